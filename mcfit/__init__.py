@@ -1,0 +1,1 @@
+"""Bayesian curve fitting from the command line."""

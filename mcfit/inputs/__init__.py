@@ -1,0 +1,1 @@
+"""Config and table files, read into typed values."""
