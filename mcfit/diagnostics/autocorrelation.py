@@ -1,0 +1,63 @@
+"""Autocorrelation, and the effective sample size that follows from it."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+FloatArray = NDArray[np.float64]
+
+# Well-mixed chains decorrelate within a few lags, where direct sums beat an FFT.
+_DIRECT_LAGS = (12, 64)
+
+
+def autocorrelation(series: FloatArray, lags: int) -> FloatArray:
+    """Return the autocorrelation of (chain, draw) at the first `lags` lags; NaN if no chain moves."""
+    shifted = series - series[:, :1]
+    extent = np.abs(shifted).max()
+    lags = min(lags, series.shape[1])
+    if not 0 < extent < np.inf:
+        return np.full(lags, np.nan)
+    shifted /= extent
+    covariance = _autocovariance(shifted - shifted.mean(axis=1, keepdims=True), lags)
+    return covariance / covariance[0]
+
+
+def effective_size(series: FloatArray) -> float:
+    """Return the ESS for the mean of (chain, draw), by Vehtari et al. (2021), eqs. 10 to 13."""
+    chains, length = series.shape
+    means = series.mean(axis=1, keepdims=True)
+    centred = series - means
+    between = float(means.var(ddof=1)) if chains > 1 else 0.0
+    # The last lags rest on too few products to use.
+    most_lags = 2 * max((length - 1) // 2, 1)
+    for lags in (*(lags for lags in _DIRECT_LAGS if lags < most_lags), most_lags):
+        covariance = _autocovariance(centred, lags)
+        if covariance[0] + between == 0:
+            return float(series.size)
+        within = covariance[0] * length / (length - 1)
+        correlation = 1 - (within - covariance) / (covariance[0] + between)
+        correlation[0] = 1
+        pairs = correlation[::2] + correlation[1::2]
+        ended = np.flatnonzero(pairs <= 0)
+        if ended.size:
+            break
+    # Geyer's initial monotone sequence.
+    end = ended[0] if ended.size else pairs.size - 1
+    time = 2 * np.minimum.accumulate(pairs[:end]).sum() - 1 + max(correlation[2 * end], 0)
+    return float(series.size / max(time, 1 / math.log10(series.size)))
+
+
+def _autocovariance(centred: FloatArray, lags: int) -> FloatArray:
+    """Average the autocovariances of centred chains."""
+    chains, length = centred.shape
+    if lags <= _DIRECT_LAGS[-1]:
+        padded = np.zeros((chains, length + lags))
+        padded[:, :length] = centred
+        row, item = padded.strides
+        shifted = np.ndarray((lags, chains, length), buffer=padded, strides=(item, row, item))
+        return np.einsum("lcn,cn->l", shifted, centred) / centred.size
+    size = 1 << (length + lags - 1).bit_length()
+    spectrum = np.fft.rfft(centred, size)
+    power = (spectrum.real**2 + spectrum.imag**2).sum(axis=0)
+    return np.fft.irfft(power, size)[:lags] / centred.size
