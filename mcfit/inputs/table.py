@@ -43,7 +43,9 @@ class ArrayTable(Table):
     ) -> None:
         self._numbers = {name: np.asarray(column, dtype=np.float64) for name, column in numbers.items()}
         self._labels = {name: np.asarray(column, dtype=np.str_) for name, column in (labels or {}).items()}
-        rows = len(next(iter({**self._numbers, **self._labels}.values()))) if lines is None else np.size(lines)
+        rows = (
+            len(next(iter({**self._numbers, **self._labels}.values()))) if lines is None else np.size(lines)
+        )
         self.source, self.reading = source, ""
         self.lines = np.arange(1, rows + 1) if lines is None else np.asarray(lines, dtype=np.int64)
         self._numbers.setdefault("row", np.arange(rows, dtype=np.float64))

@@ -1,0 +1,106 @@
+"""The bytes of a file, and their text."""
+
+import sys
+from io import BufferedIOBase
+from pathlib import Path
+from typing import BinaryIO
+
+from mcfit.errors import InputError, suggestion
+
+# Some 25 million rows of two columns; reading takes a few times this much memory.
+MAX_FILE_BYTES = 1_000_000_000
+# A few kilobytes of gzip or zip can unpack to more than any memory holds.
+MAX_UNPACKED_BYTES = 1_000_000_000
+_CHUNK_BYTES = 1 << 24
+
+
+def display_name(file: str) -> str:
+    return "standard input" if file == "-" else file
+
+
+def prefix(place: str) -> str:
+    return f"{place}: " if place else ""
+
+
+def read_bytes(file: str, place: str, limit: int | None = None) -> bytes:
+    """Return a file's content; "-" is standard input, and `place` is where the file was named."""
+    limit = limit or MAX_FILE_BYTES
+    if not file:
+        raise InputError(f'{prefix(place)}no data file is named. Add "data: FILE" or give --data FILE.')
+    try:
+        content = _read_up_to(file, limit)
+    except (OSError, ValueError) as error:
+        raise InputError(prefix(place) + _unreadable(file, error)) from None
+    if content is None:
+        raise InputError(f"{prefix(place)}{display_name(file)} is larger than the limit of {limit:,} bytes.")
+    return content
+
+
+def _read_up_to(file: str, limit: int) -> bytes | None:
+    if file == "-":
+        return read_stream(sys.stdin.buffer, limit)
+    path = Path(file)
+    if path.is_file():
+        return path.read_bytes() if path.stat().st_size <= limit else None
+    with path.open("rb") as stream:  # a pipe has no size to ask for
+        return read_stream(stream, limit)
+
+
+def read_stream(stream: BinaryIO | BufferedIOBase, limit: int) -> bytes | None:
+    """Return all that a stream holds, or None as soon as that is more than `limit`."""
+    chunks, size = [], 0
+    while chunk := stream.read(_CHUNK_BYTES):
+        size += len(chunk)
+        if size > limit:
+            return None
+        chunks.append(chunk)
+    return b"".join(chunks)
+
+
+def _unreadable(file: str, error: Exception) -> str:
+    path = Path(file)
+    if isinstance(error, FileNotFoundError):
+        return f"there is no file {file}.{suggestion(path.name, _neighbours(path))}"
+    if isinstance(error, IsADirectoryError):
+        return f"{file} is a folder. Name a file in it."
+    return f"cannot read {file}: {getattr(error, 'strerror', None) or error}."
+
+
+def _neighbours(path: Path) -> list[str]:
+    try:
+        return [other.name for other in path.parent.iterdir()]
+    except OSError:
+        return []
+
+
+def decode(content: bytes, name: str, encoding: str | None = None) -> str:
+    """Return the text, with no byte-order mark and with every line ended by a bare newline."""
+    if encoding or (content.isascii() and b"\0" not in content):
+        text = _decode_as(content, name, encoding or "ascii")
+    else:
+        text = _decode_unknown(content, name)
+    if "\0" in text:
+        raise InputError(f"{name} is not a text file. Save it as UTF-8 text.")
+    if "\r" in text:
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    return text.removeprefix("\ufeff")
+
+
+def _decode_as(content: bytes, name: str, encoding: str) -> str:
+    try:
+        return content.decode(encoding)
+    except (UnicodeError, LookupError):
+        raise InputError(f'{name} is not {encoding} text. Change or remove "encoding".') from None
+
+
+def _decode_unknown(content: bytes, name: str) -> str:
+    from charset_normalizer import from_bytes
+
+    # Left to choose among all code pages, it misreads Western European tables.
+    best = from_bytes(content, cp_isolation=["utf_8", "utf_16", "utf_16_le", "cp1252"], threshold=1.0).best()
+    if best is None:
+        raise InputError(
+            f"{name} is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8 or, "
+            'for a data file, give "encoding" under "data".'
+        )
+    return str(best)
