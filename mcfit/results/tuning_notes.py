@@ -28,6 +28,10 @@ _FAR_TOO_SMALL = 10
 _CLOSE_ENOUGH = 2
 # Estimating the posterior's shape takes about this many accepted moves per parameter.
 _MOVES_PER_PARAMETER = 10
+# A chain with over 1/4 of a free walk's variance has not seen the posterior's width, which is then
+# guessed to be 3 times its own.
+_CONFINED = 4
+_UNSEEN_ROOM = 3
 # With nothing else to go on, the widths of a chain that barely moved are cut by this factor.
 _BLIND_CUT = 30
 _SIMULATED_STEPS = 500
@@ -88,7 +92,10 @@ def _conditional_sds(draws: FloatArray) -> FloatArray | None:
     if not np.isfinite(correlation).all():
         return None
     precision = np.linalg.inv(correlation + 1e-12 * np.eye(count))
-    return np.array([mean_and_sd(column)[1] for column in within_chains.T]) / np.sqrt(np.diag(precision))
+    sds = np.array([mean_and_sd(column)[1] for column in within_chains.T])
+    # A walk that never meets the posterior's sides has a variance of its summed squared steps over 6.
+    free_walk = np.square(np.diff(draws, axis=1) / sds).sum(axis=1).mean(axis=0) / 6
+    return np.where(free_walk < _CONFINED, _UNSEEN_ROOM * sds, sds) / np.sqrt(np.diag(precision))
 
 
 def _calibration(widths_in_sds: FloatArray, acceptance: float, is_uniform: bool) -> float:
