@@ -1,0 +1,1 @@
+"""Tables, figures and exports. Import from the modules, so that matplotlib loads only for a figure."""

@@ -1,0 +1,84 @@
+"""Keeping user text literal on a terminal and in CSV, Markdown and LaTeX."""
+
+import os
+import re
+import unicodedata
+from typing import TextIO
+
+# C0 and C1 controls, line separators, overrides of the writing direction, and undecodable bytes.
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# An underscore inside a word and a bracket that opens no link are already literal.
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*|<>$~&]|(?<![^\W_])_|_(?![^\W_])|(?<=\])\(")
+_SPREADSHEET_FORMULA = ("=", "+", "-", "@")
+_LATEX = {
+    **{character: "\\" + character for character in "$_%&#{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # Bare, these would be read as options of the \\ that ends the row before.
+    "[": "{[}",
+    "*": "{*}",
+    "±": r"$\pm$",
+    "×": r"$\times$",
+    "²": r"$^2$",
+    "µ": r"$\mu$",
+}
+# pdfLaTeX has no Greek in text mode.
+_GREEK_NAMES = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi "
+    "chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+)
+_LATEX |= {
+    letter: f"$\\{name}$"
+    for letter, name in zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ", _GREEK_NAMES.split(), strict=True)
+}
+_STYLES = {"bold": 1, "red": 31, "green": 32, "yellow": 33}
+
+
+def visible(text: str) -> str:
+    """Spell out the characters that a terminal would obey rather than show."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def display_width(text: str) -> int:
+    """Count the terminal columns that `text` fills."""
+    if text.isascii():
+        return len(text)
+    spacing = (character for character in text if not unicodedata.combining(character))
+    return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in spacing)
+
+
+def csv_text(text: str) -> str:
+    """Quote one field, with a leading apostrophe where a spreadsheet would run it as a formula."""
+    text = visible(text)
+    if text.lstrip().startswith(_SPREADSHEET_FORMULA):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"' if re.search('[",;]', text) else text
+
+
+def markdown_text(text: str) -> str:
+    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", visible(text))
+
+
+def latex_text(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in visible(text))
+
+
+def latex_numbers(text: str) -> str:
+    """Set rounded numbers, such as '1.2e-23 ± 3e-25', as mathematics."""
+    if not re.fullmatch(r"[-+±\d.,e ]*\d", text):
+        return "--" if text == "-" else latex_text(text)
+    text = re.sub(r"e([-+]\d+)", lambda found: rf"\times10^{{{int(found[1])}}}", text)
+    return "$" + text.replace("±", r"\pm").replace(",", "{,}") + "$"
+
+
+def wants_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def styled(text: str, style: str, colour: bool) -> str:
+    """Make `text` bold, red, green or yellow if `colour` is on."""
+    return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if colour else text
