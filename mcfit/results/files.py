@@ -7,6 +7,7 @@ import stat
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
@@ -51,14 +52,23 @@ def check_writable(path: PathLike) -> None:
 
 
 @contextmanager
-def writing(path: PathLike, install: Callable[[Path, Path], object] = os.replace) -> Iterator[BinaryIO]:
-    """Yield a seekable file whose contents reach `path` whole, or not at all.
+def writing(
+    path: PathLike, install: Callable[[Path, Path], object] = os.replace, seekable: bool = True
+) -> Iterator[BinaryIO]:
+    """Yield a file whose contents reach `path` whole, or not at all.
 
-    `install(temporary, target)` moves the finished file into place.
+    `install(temporary, target)` moves the finished file into place. What goes to a pipe or a device is
+    held in memory until the end, unless it need not be `seekable`.
     """
     try:
-        with _buffered(path) if is_stream(path) else _staged(_real(path), install) as handle:
-            yield handle
+        if not is_stream(path):
+            with _staged(_real(path), install) as handle:
+                yield handle
+        else:
+            with _opened_stream(path) as stream:
+                buffer = BytesIO()
+                yield buffer if seekable else stream
+                stream.write(buffer.getbuffer())
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -116,17 +126,14 @@ def _staged(target: Path, install: Callable[[Path, Path], object]) -> Iterator[B
 
 
 @contextmanager
-def _buffered(path: PathLike) -> Iterator[BinaryIO]:
-    from io import BytesIO
-
-    buffer = BytesIO()
-    yield buffer
+def _opened_stream(path: PathLike) -> Iterator[BinaryIO]:
     if os.fspath(path) == STANDARD_STREAM:
         sys.stdout.flush()
-        sys.stdout.buffer.write(buffer.getbuffer())
+        yield sys.stdout.buffer
         sys.stdout.buffer.flush()
     else:
-        Path(path).write_bytes(buffer.getbuffer())
+        with Path(path).open("wb") as stream:
+            yield stream
 
 
 def _link_or_copy(source: Path, destination: Path) -> None:
