@@ -180,7 +180,8 @@ def _check_length(config: Config, fields: dict[str, Node]) -> None:
     left = config.iterations - (config.burn or 0)
     if left <= 0:
         raise fields["burn"].error(
-            f'"burn" ({config.burn:,}) must be less than "iterations" ({config.iterations:,}), which includes it.'
+            f'"burn" ({config.burn:,}) must be less than "iterations" ({config.iterations:,}), '
+            "which includes it."
         )
     if left < config.thin:
         raise fields["thin"].error(

@@ -1,7 +1,7 @@
 """The bytes of a file, and their text."""
 
 import sys
-from io import BufferedIOBase
+from io import BufferedIOBase, BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,7 +18,7 @@ def display_name(file: str) -> str:
     return "standard input" if file == "-" else file
 
 
-def prefix(place: str) -> str:
+def _prefix(place: str) -> str:
     return f"{place}: " if place else ""
 
 
@@ -26,27 +26,27 @@ def read_bytes(file: str, place: str, limit: int | None = None) -> bytes:
     """Return a file's content; "-" is standard input, and `place` is where the file was named."""
     limit = limit or MAX_FILE_BYTES
     if not file:
-        raise InputError(f'{prefix(place)}no data file is named. Add "data: FILE" or give --data FILE.')
+        raise InputError(f'{_prefix(place)}no data file is named. Add "data: FILE" or give --data FILE.')
     try:
         content = _read_up_to(file, limit)
     except (OSError, ValueError) as error:
-        raise InputError(prefix(place) + _unreadable(file, error)) from None
+        raise InputError(_prefix(place) + _unreadable(file, error)) from None
     if content is None:
-        raise InputError(f"{prefix(place)}{display_name(file)} is larger than the limit of {limit:,} bytes.")
+        raise InputError(f"{_prefix(place)}{display_name(file)} is larger than the limit of {limit:,} bytes.")
     return content
 
 
 def _read_up_to(file: str, limit: int) -> bytes | None:
     if file == "-":
-        return read_stream(sys.stdin.buffer, limit)
+        return _read_stream(sys.stdin.buffer, limit)
     path = Path(file)
     if path.is_file():
         return path.read_bytes() if path.stat().st_size <= limit else None
     with path.open("rb") as stream:  # a pipe has no size to ask for
-        return read_stream(stream, limit)
+        return _read_stream(stream, limit)
 
 
-def read_stream(stream: BinaryIO | BufferedIOBase, limit: int) -> bytes | None:
+def _read_stream(stream: BinaryIO | BufferedIOBase, limit: int) -> bytes | None:
     """Return all that a stream holds, or None as soon as that is more than `limit`."""
     chunks, size = [], 0
     while chunk := stream.read(_CHUNK_BYTES):
@@ -73,6 +73,26 @@ def _neighbours(path: Path) -> list[str]:
         return []
 
 
+def unpack(content: bytes, name: str) -> bytes:
+    """Return what a gzip file holds, and any other content as it is."""
+    if not content.startswith(b"\x1f\x8b"):
+        return content
+    import gzip
+    import zlib
+
+    try:
+        unpacked = _read_stream(gzip.GzipFile(fileobj=BytesIO(content)), MAX_UNPACKED_BYTES)
+    except (OSError, EOFError, zlib.error):
+        raise InputError(f"{name} is a damaged or incomplete gzip file. Copy or pack it again.") from None
+    check_unpacked_size(MAX_UNPACKED_BYTES + 1 if unpacked is None else len(unpacked), name)
+    return unpacked or b""
+
+
+def check_unpacked_size(size: int, name: str) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise InputError(f"{name} unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes.")
+
+
 def decode(content: bytes, name: str, encoding: str | None = None) -> str:
     """Return the text, with no byte-order mark and with every line ended by a bare newline."""
     if encoding or (content.isascii() and b"\0" not in content):
@@ -83,7 +103,8 @@ def decode(content: bytes, name: str, encoding: str | None = None) -> str:
         raise InputError(f"{name} is not a text file. Save it as UTF-8 text.")
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    return text.removeprefix("\ufeff")
+    # DOS programs end a file with Ctrl-Z, and files that were joined have a byte-order mark each.
+    return text.replace("\ufeff", "").removesuffix("\x1a")
 
 
 def _decode_as(content: bytes, name: str, encoding: str) -> str:

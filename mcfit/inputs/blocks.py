@@ -1,0 +1,204 @@
+"""Find the runs of lines that are rows of a table.
+
+Rows are judged against the commonest pattern of cells. When in doubt a line counts as a row: it
+then gives an error if it is used, where leaving it out would go unnoticed.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from mcfit.inputs.cells import CODE, EMPTY, MISSING, NUMBER, TEXT, TYPO
+from mcfit.inputs.dialect import BLANK, COMMENT, split
+
+# What a line holds in the columns where the table has numbers.
+DATA = "data"  # numbers, some perhaps missing or mistyped
+MIXED = "mixed"  # numbers and words
+GAPS = "gaps"  # only missing values
+WORDS = "words"
+
+_TOTALS = r"(?:grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|mittelwert|moyenne"
+_STATISTICS = (
+    rf"{_TOTALS}|median|min\w*|max\w*|s\.?d\.?|st\w*[. ]*dev\w*|std|sem|n|count|rows|points|end.*|.*[:=]"
+)
+# Rarer patterns than these are stray lines, not tables.
+_MOST_PATTERNS = 30
+
+
+class Page(NamedTuple):
+    """Lines as one delimiter reads them, with what is known of the table sought."""
+
+    texts: list[str]
+    patterns: list[str]
+    delimiter: str
+    wanted: frozenset[str]  # names of columns, folded
+    breaks: frozenset[str]  # the roles of lines that always end a table
+
+    def cells(self, index: int) -> list[str]:
+        return split(self.texts[index], self.delimiter)
+
+
+class Block(NamedTuple):
+    rows: list[int]  # indices of lines
+    seed: str  # the commonest pattern
+    ceiling: int  # the first line that may belong to its header
+
+
+def folded(name: str) -> str:
+    return " ".join(name.casefold().split())
+
+
+@lru_cache(maxsize=256)
+def numeric_columns(seed: str) -> tuple[int, ...]:
+    number = NUMBER if NUMBER in seed else TYPO
+    return tuple(column for column, kind in enumerate(seed) if kind == number)
+
+
+@lru_cache(maxsize=4096)
+def role(pattern: str, seed: str) -> str:
+    if pattern in (BLANK, COMMENT):
+        return pattern
+    kinds = {pattern[column] for column in numeric_columns(seed) if column < len(pattern)}
+    if NUMBER in kinds:
+        return MIXED if TEXT in kinds else DATA
+    if kinds & {TEXT, CODE}:
+        return WORDS
+    if TYPO in kinds or NUMBER in pattern:
+        return DATA
+    return GAPS if MISSING in kinds or (kinds and EMPTY not in pattern[:1] and TEXT in seed[:1]) else WORDS
+
+
+def find_blocks(page: Page) -> list[Block]:
+    """Return the blocks in the order of the file. The commonest patterns claim their lines first."""
+    counts = Counter(page.patterns)
+    weights = {seed: count * (seed.count(NUMBER) or 0.1 * seed.count(TYPO)) for seed, count in counts.items()}
+    seeds = sorted((seed for seed in weights if weights[seed]), key=lambda seed: -weights[seed])
+    blocks: list[Block] = []
+    for seed in seeds[:_MOST_PATTERNS]:
+        starts = [0, *(block.rows[-1] + 1 for block in blocks)]
+        stops = [*(block.rows[0] for block in blocks), len(page.patterns)]
+        for start, stop in zip(starts, stops, strict=True):
+            if seed in page.patterns[start:stop]:
+                blocks.extend(_Scan(page, seed, start, stop).blocks())
+        blocks.sort()
+    return blocks
+
+
+class _Scan:
+    """One pass over a stretch of lines, for the tables that have the pattern `seed`."""
+
+    def __init__(self, page: Page, seed: str, start: int, stop: int) -> None:
+        self._page, self._seed, self._start, self._stop = page, seed, start, stop
+
+    def _role(self, index: int) -> str:
+        return role(self._page.patterns[index], self._seed)
+
+    def blocks(self) -> Iterator[Block]:
+        patterns = self._page.patterns
+        data = {
+            pattern
+            for pattern in set(patterns[self._start : self._stop])
+            if role(pattern, self._seed) == DATA
+        }
+        rows: list[int] = []
+        seen: set[str] = set()
+        ceiling = self._start
+        for index in range(self._start, self._stop):
+            if patterns[index] not in data:
+                continue
+            if rows and index > rows[-1] + 1:
+                gap = range(rows[-1] + 1, index)
+                if self._ends_table(gap, rows, seen):
+                    if self._seed in seen:
+                        yield Block(self._with_end(rows, index), self._seed, ceiling)
+                    rows, seen, ceiling = [], set(), rows[-1] + 1
+                else:
+                    rows.extend(line for line in gap if self._is_stray_row(line, rows[0]))
+            rows.append(index)
+            seen.add(patterns[index])
+        if self._seed in seen:
+            yield Block(self._with_end(rows, self._stop), self._seed, ceiling)
+
+    def _is_stray_row(self, index: int, first_row: int) -> bool:
+        return self._role(index) not in (BLANK, COMMENT) and not self._repeats_header(index, first_row)
+
+    def _repeats_header(self, index: int, first_row: int) -> bool:
+        above = self._page.texts[max(first_row - 3, 0) : first_row]
+        return self._role(index) == WORDS and self._page.texts[index] in above
+
+    def _ends_table(self, gap: range, rows: list[int], seen: set[str]) -> bool:
+        roles = [self._role(index) for index in gap]
+        if self._page.breaks.intersection(roles):
+            return True
+        following = [pattern for pattern in self._page.patterns[gap.stop : gap.stop + 3] if NUMBER in pattern]
+        words = [index for index in gap if self._role(index) == WORDS]
+        if not words:
+            is_new_width = {_extent(pattern) for pattern in following}.isdisjoint(map(_extent, seen))
+            is_new_width &= set(map(len, following)).isdisjoint(map(len, seen))
+            return BLANK in roles and len(following) > 1 and is_new_width
+        is_set_apart = BLANK in roles or COMMENT in roles
+        if not is_set_apart and all(self._repeats_header(index, rows[0]) for index in words):
+            return False
+        text_lines = len(words) + roles.count(MIXED)
+        if text_lines > 1 and (is_set_apart or len(rows) < text_lines):
+            return True
+        is_new_pattern = bool(following) and seen.isdisjoint(following)
+        headers = [index for index in words if self._could_be_header(index, following)]
+        if headers:
+            return is_set_apart or is_new_pattern or text_lines > 1 or self._names_wanted(headers[-1])
+        return (
+            is_new_pattern
+            and len(following) > 1
+            and (is_set_apart or self._is_other_layout(following[0], seen))
+        )
+
+    def _could_be_header(self, index: int, following: list[str]) -> bool:
+        names = [name for name in self._page.cells(index) if name]
+        needed = following[0].count(NUMBER) if following else 0
+        return len(set(names)) >= max(needed - 1, 2) or self._names_wanted(index)
+
+    def _names_wanted(self, index: int) -> bool:
+        return not self._page.wanted.isdisjoint(map(folded, self._page.cells(index)))
+
+    def _is_other_layout(self, pattern: str, seen: set[str]) -> bool:
+        return pattern.count(NUMBER) > max(other.count(NUMBER) for other in seen)
+
+    def _with_end(self, rows: list[int], stop: int) -> list[int]:
+        """Add the damaged rows that follow the last good one, or take off a closing row of totals."""
+        for position in range(max(len(rows) - 8, 2), len(rows)):
+            if self._is_footer(rows, position):
+                return rows[:position]
+        for index in range(rows[-1] + 1, stop):
+            if self._is_last_row(index, index == rows[-1] + 1):
+                rows.append(index)
+            elif self._role(index) not in (BLANK, COMMENT):
+                break
+        return rows
+
+    def _is_footer(self, rows: list[int], position: int) -> bool:
+        index = rows[position]
+        if self._page.patterns[index] == NUMBER != self._seed:  # a count or a date on its own
+            return position == len(rows) - 1 and index > rows[position - 1] + 1
+        label = self._page.cells(index)[0]
+        return is_total(label) and all(self._page.cells(row)[0] != label for row in rows[:position][-1000:])
+
+    def _is_last_row(self, index: int, is_adjacent: bool) -> bool:
+        pattern = self._page.patterns[index]
+        if self._role(index) != MIXED:
+            return self._role(index) == GAPS and (is_adjacent or MISSING in pattern)
+        if self._page.delimiter.startswith(" ") and len(pattern) != len(self._seed):
+            return pattern.startswith(NUMBER * 2)
+        if pattern[numeric_columns(self._seed)[0]] != TEXT:
+            return True
+        label = next(cell for cell in self._page.cells(index) if cell)
+        return is_adjacent and not re.fullmatch(_STATISTICS, label.lower())
+
+
+def is_total(label: str) -> bool:
+    return label[:1].isalpha() and bool(re.fullmatch(rf"(?:{_TOTALS}):?", label.lower()))
+
+
+def _extent(pattern: str) -> int:
+    return pattern.rfind(NUMBER)
