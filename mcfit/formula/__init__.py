@@ -1,0 +1,1 @@
+"""The formula language: parse to a frozen tree, differentiate, and compile to batched NumPy."""

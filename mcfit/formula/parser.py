@@ -1,0 +1,200 @@
+"""A Pratt parser for formulas. It builds a tree and never runs anything."""
+
+import math
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple, NoReturn
+
+from mcfit.errors import InputError
+from mcfit.formula.functions import FUNCTIONS
+from mcfit.formula.tree import Node, call, number, walk
+
+# A sum of 100 peaks takes about 4,000 characters, and real formulas nest about 10 deep.
+MAX_LENGTH = 50_000
+MAX_NESTING = 100
+
+_TOKEN = re.compile(
+    r"""\s*(?:
+      (?P<python>(?:\.{1,2}/|/(?=\S+/))?[\w.][\w.\-/\\]*\.py:\w+(?=\s*\() | "[^"]+\.py":\w+(?=\s*\())
+    | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
+    | (?P<name>[^\W\d][\w\u0300-\u036f]*)
+    | `(?P<header>[^`]+)`
+    | (?P<text>"[^"]*"|'[^']*')
+    | (?P<symbol>\*\*|[<>=!]=|\S)
+    )""",
+    re.VERBOSE,
+)
+# Symbols that arrive when a formula is pasted from a paper or a word processor.
+_SPELLINGS = {"**": "^", "−": "-", "–": "-", "×": "*", "·": "*", "÷": "/", "≤": "<=", "≥": ">=", "≠": "!="}
+_COMPARISON, _SIGN = 4, 7
+_PRECEDENCE = {"or": 1, "and": 2, "+": 5, "-": 5, "*": 6, "/": 6, "^": 8}
+_PRECEDENCE |= dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), _COMPARISON)
+_HINTS = {
+    "&": 'Write "and".',
+    "|": 'Write "or", or abs(x) for an absolute value.',
+    "%": "Write mod(a, b).",
+    "!": 'Write "not", or gamma(n + 1) for a factorial.',
+    "=": 'Write "==" to compare.',
+    ",": "Write decimals with a point.",
+    ".": "Write functions without a prefix, as exp(x), and put a header with a dot in backticks.",
+    "`": "Close the backtick.",
+}
+
+
+class _Token(NamedTuple):
+    kind: str
+    text: str
+    start: int
+
+
+def _tokens(text: str) -> Iterator[_Token]:
+    for match in _TOKEN.finditer(text.rstrip()):
+        kind = match.lastgroup or ""
+        word = match[kind]
+        if kind == "symbol" or (kind == "name" and word in ("and", "or", "not")):
+            yield _Token("symbol", _SPELLINGS.get(word, word), match.start(kind))
+        else:
+            yield _Token(kind, word, match.start(kind))
+    yield _Token("end", "", len(text))
+
+
+class _Parser:
+    def __init__(self, text: str, place: str) -> None:
+        if len(text) > MAX_LENGTH:
+            raise InputError(
+                f"{place}: the formula has {len(text):,} characters, and the limit is {MAX_LENGTH:,}. "
+                "Use grouped parameters or a Python model."
+            )
+        self.text, self.place = text, place
+        self.tokens = list(_tokens(text))
+        self.position = self.nesting = 0
+
+    @property
+    def next(self) -> _Token:
+        return self.tokens[self.position]
+
+    def accept(self, symbol: str) -> bool:
+        found = self.next.kind == "symbol" and self.next.text == symbol
+        self.position += found
+        return found
+
+    def fail(self, problem: str) -> NoReturn:
+        first = max(0, self.next.start - 50)
+        excerpt = re.sub(r"\s", " ", self.text[first : first + 90])
+        raise InputError(f"{self.place}: {problem}\n  {excerpt}\n  {' ' * (self.next.start - first)}^")
+
+    def expect(self, closing: str) -> None:
+        """Pass a closing bracket, or the end of the formula if `closing` is empty."""
+        token = self.next
+        if self.accept(closing) or (token.kind == "end" and not closing):
+            return
+        if token.kind == "end":
+            self.fail(f'the formula lacks a closing "{closing}".')
+        if token.kind != "symbol" or token.text == "(":
+            self.fail(
+                f'an operator is missing before "{token.text}". '
+                "Write * for a product, and put a header with spaces in backticks."
+            )
+        self.fail(f'"{token.text}" does not belong here. {_HINTS.get(token.text, "")}'.rstrip())
+
+    def expression(self, weakest: int = 1) -> Node:
+        self.nesting += 1
+        if self.nesting > MAX_NESTING:
+            self.fail(f"the formula nests more than {MAX_NESTING} deep. Name its parts under define.")
+        left = self.operand()
+        compared = None
+        while self.next.kind == "symbol" and (precedence := _PRECEDENCE.get(self.next.text, 0)) >= weakest:
+            operator = self.next.text
+            self.position += 1
+            right = self.expression(_SIGN if operator == "^" else precedence + 1)
+            if precedence == _COMPARISON and compared:
+                left = Node("apply", "and", (left, Node("apply", operator, (compared, right))))
+            else:
+                left = Node("apply", operator, (left, right))
+            compared = right if precedence == _COMPARISON else None
+        self.nesting -= 1
+        return left
+
+    def operand(self) -> Node:
+        if self.accept("-"):
+            return Node("apply", "unary -", (self.expression(_SIGN),))
+        if self.accept("+"):
+            return self.expression(_SIGN)
+        if self.accept("not"):
+            return Node("apply", "not", (self.expression(_COMPARISON),))
+        if self.accept("("):
+            inner = self.expression()
+            self.expect(")")
+            return inner
+        kind, text, _ = self.next
+        if kind in ("symbol", "end"):
+            found = f'"{text}"' if text else "the end"
+            self.fail(f"a number or a name is missing before {found}. {_HINTS.get(text, '')}".rstrip())
+        self.position += 1
+        if kind == "number":
+            return number(float(text))
+        if kind == "text":
+            return Node("text", text[1:-1])
+        if kind != "header" and self.accept("("):
+            return Node("apply", text.replace('"', ""), self.arguments())
+        if self.accept("["):
+            return Node("member", text, (self.key(),))
+        return Node("name", text)
+
+    def key(self) -> Node:
+        kind, text, _ = self.next
+        if kind not in ("name", "header", "text", "number"):
+            self.fail('write a column or a quoted label in the brackets, as in A[sample] or A["K12A"].')
+        self.position += 1
+        self.expect("]")
+        if kind in ("name", "header"):
+            return Node("name", text)
+        return Node("text", text[1:-1] if kind == "text" else text)
+
+    def arguments(self) -> tuple[Node, ...]:
+        arguments: list[Node] = []
+        while not self.accept(")"):
+            argument = self.expression()
+            if argument.kind == "name" and self.accept("="):
+                argument = Node("keyword", argument.label, (self.expression(),))
+            arguments.append(argument)
+            if not self.accept(","):
+                self.expect(")")
+                break
+        return tuple(arguments)
+
+
+def parse(text: str, place: str = "formula") -> Node:
+    parser = _Parser(text, place)
+    tree = parser.expression()
+    parser.expect("")
+    return tree
+
+
+def parse_equation(text: str, place: str) -> tuple[Node | None, Node]:
+    """Parse `left = right`, or a formula with no left side."""
+    parser = _Parser(text, place)
+    left, right = None, parser.expression()
+    if parser.accept("="):
+        left, right = right, parser.expression()
+    parser.expect("")
+    return left, right
+
+
+@lru_cache(maxsize=512)
+def _template(text: str) -> list[Node]:
+    return walk(parse(text))
+
+
+def expand(text: str, **values: Node) -> Node:
+    """Build the tree of one of mcfit's own formulas, with its names replaced by `values`."""
+    built: dict[Node, Node] = {}
+    for node in _template(text):
+        if node.kind == "apply":
+            built[node] = call(FUNCTIONS[node.label], *(built[argument] for argument in node.arguments))
+        elif node.kind == "name":
+            built[node] = values.get(node.label) or number({"pi": math.pi, "inf": math.inf}[node.label])
+        else:
+            built[node] = node
+    return built[node]
