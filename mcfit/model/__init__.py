@@ -1,0 +1,1 @@
+"""Distributions, priors, noise and shapes, and the posterior that they make with the data."""

@@ -1,0 +1,90 @@
+"""One table with its model and noise."""
+
+from functools import cached_property
+
+import numpy as np
+
+from mcfit.density import FloatArray
+from mcfit.errors import InputError
+from mcfit.formula.parser import parse_equation
+from mcfit.formula.tree import Node, substitute, walk
+from mcfit.inputs.settings import DatasetSettings
+from mcfit.model import likelihood
+from mcfit.model.frame import Frame, single_row
+from mcfit.model.likelihood import REFERENCE, Likelihood
+from mcfit.model.noise import Noise, bind_noise
+from mcfit.model.python_model import PythonCall
+from mcfit.model.scope import Scope, columns_of
+
+
+class Dataset:
+    """`response`, `model` and `noise` are None where the config gives a `log_likelihood`."""
+
+    def __init__(
+        self, settings: DatasetSettings, scope: Scope, covariance: FloatArray | None, wraps: dict[Node, Node]
+    ) -> None:
+        self.name, self.settings, self.covariance = settings.name, settings, covariance
+        self.frame = Frame(scope.tables[0]) if scope.tables else single_row()
+        self.has_data = bool(scope.tables)
+        self.response: Node | None = None
+        self.model: Node | None = None
+        self.noise: Noise | None = None
+        self.scope = scope
+        if settings.log_likelihood:
+            self._formula = substitute(scope.formula(settings.log_likelihood), wraps)
+            return
+        assert settings.model and settings.noise
+        left, right = parse_equation(*settings.model)
+        assert left
+        self.model = self._formula = substitute(scope.bind(right, settings.model.place), wraps)
+        self.response = scope.bind(left, settings.model.place)
+        if self.response.by_point or not self.response.by_row:
+            raise InputError(
+                f'{settings.model.place}: the left of "=" must be a column, or a formula of columns.'
+            )
+        self.noise = bind_noise(settings.noise, self.name, scope)
+        self.scope = scope.knowing(model=self.model)
+
+    @property
+    def response_text(self) -> str:
+        """The left of the model's "=", as typed."""
+        return self.settings.model.text.split("=")[0].strip().strip("`") if self.settings.model else ""
+
+    @property
+    def trees(self) -> list[Node]:
+        return [self._formula, *filter(None, [self.response]), *(self.noise.trees if self.noise else [])]
+
+    @property
+    def inputs(self) -> list[str]:
+        """The numeric columns that the model, or the log likelihood, reads."""
+        return [name for name in self.frame.table.names if name in columns_of(self._formula)[0]]
+
+    @property
+    def python_calls(self) -> list[PythonCall]:
+        calls = [node.label.evaluate for node in walk(*self.trees) if node.kind == "call"]
+        return [evaluate for evaluate in calls if isinstance(evaluate, PythonCall)]
+
+    @property
+    def couples_rows(self) -> bool:
+        """Whether a row's likelihood can be found only together with the others."""
+        correlated = self.covariance is not None or bool(self.noise and self.noise.ar1)
+        return correlated or any(call.couples_rows for call in self.python_calls)
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        if not (self.response and self.model and self.noise):
+            return likelihood.of_formula(self._formula)
+        self.frame.extra[REFERENCE] = self.reference(None)
+        return likelihood.of_noise(self.response, self.model, self.noise, self.frame, self.covariance)
+
+    def reference(self, point: FloatArray | None, frame: Frame | None = None) -> FloatArray:
+        """Return fitted values to weight rows by, kept from the edges where a weight is infinite."""
+        assert self.response and self.model and self.noise
+        frame = frame or self.frame
+        observed = frame.constant(self.response)
+        fitted = observed if point is None else frame.evaluate([self.model], point[None])[0][0]
+        if self.noise.kind.name == "binomial":
+            return np.full(frame.rows, 0.5) if point is None else np.clip(fitted, 0.01, 0.99)
+        if self.noise.kind.counts:
+            return ((fitted + observed.mean()) / 2 if point is None else fitted) + 0.1
+        return fitted

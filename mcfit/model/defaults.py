@@ -1,0 +1,131 @@
+"""What a config leaves unsaid: a model's equation, the default noise, and the priors that go with them."""
+
+import inspect
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from mcfit.errors import InputError, listing, suggestion
+from mcfit.formula.parser import parse, parse_equation
+from mcfit.formula.tree import walk
+from mcfit.inputs.settings import Config, DatasetSettings, Entry, NoiseSettings
+from mcfit.inputs.table import Table
+from mcfit.model.noise import population_names
+from mcfit.model.python_model import Callee
+from mcfit.model.scope import SourceReader
+from mcfit.model.shapes import SHAPES
+from mcfit.model.statements import declarations
+
+
+def quoted(column: str) -> str:
+    return column if column.isidentifier() and column not in ("and", "or", "not") else f"`{column}`"
+
+
+def _column(table: Table, name: str) -> str | None:
+    alike = [header for header in table.names if header.casefold() == name.casefold()]
+    return name if name in alike else alike[0] if len(alike) == 1 else None
+
+
+def _names_in(*formulas: str) -> set[str]:
+    return {
+        node.label for text in formulas for node in walk(parse_equation(text, "")[1]) if node.kind == "name"
+    }
+
+
+def _x_and_y(table: Table, model: Entry) -> tuple[str, str]:
+    columns = [name for name in table.names if name != "row"]
+    x, y = _column(table, "x"), _column(table, "y")
+    if len(columns) == 2 and not (x and y):
+        x, y = columns[::-1] if x == columns[1] or y == columns[0] else columns
+    if not (x and y):
+        shape = SHAPES[model.text.strip().lower()]
+        raise InputError(
+            f"{model.place}: {table.source} has the columns {listing(columns)}, so say which to fit: "
+            f"model: Y = {model.text.strip()}(X, {', '.join(shape.parameters)})"
+        )
+    return x, y
+
+
+def _python_call(model: Entry, table: Table, known: set[str], read_source: SourceReader) -> str:
+    """Call a function named alone with the names in its signature."""
+    assert read_source
+    file, _, name = model.text.strip().rpartition(":")
+    function = Callee(read_source(file, model.place), name, (), (), ()).function()
+    arguments = [
+        key
+        if parameter.default is parameter.empty and parameter.kind != parameter.KEYWORD_ONLY
+        else f"{key}={key}"
+        for key, parameter in inspect.signature(function).parameters.items()
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        and (parameter.default is parameter.empty or key in known or key in table.names)
+    ]
+    return f'"{file}":{name}({", ".join(arguments)})'
+
+
+def complete_equation(model: Entry, table: Table, config: Config, read_source: SourceReader) -> Entry:
+    """Write a model as `response = formula`, however it was given."""
+    text = model.text.strip()
+    known = {*declarations(config.priors), *declarations(config.define)}
+    if text.lower() in SHAPES and text not in known:
+        x, y = _x_and_y(table, model)
+        arguments = ", ".join([quoted(x), *SHAPES[text.lower()].parameters])
+        if missing := [name for name in SHAPES[text.lower()].parameters if name not in known]:
+            raise InputError(
+                f"{model.place}: {text} is {text}({arguments}). Give {listing(missing)} a prior under priors."
+            )
+        return Entry(f"{quoted(y)} = {text}({arguments})", model.place)
+    if re.fullmatch(r"[^=()]+\.py:\w+", text):
+        text = _python_call(model, table, known, read_source)
+    left, right = parse_equation(text, model.place)
+    if left:
+        return model
+    if right.kind == "name" and text not in known:
+        hint = suggestion(text, SHAPES) or ' "mcfit models" lists them.'
+        raise InputError(f'{model.place}: there is no built-in model "{text}".{hint}')
+    used = {name.casefold() for name in _names_in(text, *(entry.text for entry in config.define.values()))}
+    spare = [name for name in table.names if name.casefold() not in {*used, "row"}]
+    response = spare[0] if len(spare) == 1 else _column(table, "y")
+    if response not in spare:
+        raise InputError(f"{model.place}: say which column the model predicts, as in model: y = {text}")
+    return Entry(f"{quoted(response)} = {text}", model.place)
+
+
+def with_default_noise(settings: DatasetSettings) -> DatasetSettings:
+    if not settings.model:
+        return settings
+    place = settings.model.place
+    noise = settings.noise or NoiseSettings(place, None, None, None, None, None, None, {}, {})
+    if not (noise.distribution or noise.covariance):
+        noise = noise._replace(distribution=Entry("normal(sigma)", noise.place))
+    return settings._replace(noise=noise)
+
+
+def leaves_out_noise(settings: DatasetSettings) -> bool:
+    noise = settings.noise
+    return bool(settings.model) and not (noise and (noise.distribution or noise.covariance))
+
+
+def default_priors(config: Config, settings: DatasetSettings, table: Table) -> Mapping[str, str]:
+    """Return priors for the noise scale that a config leaves out, and for populations of true x."""
+    known = {*declarations(config.priors), *declarations(config.define)}
+    priors = {}
+    if settings.model and leaves_out_noise(settings):
+        parse_equation(*settings.model)
+        for entry in config.define.values():
+            parse(*entry)
+        if "sigma" in _names_in(settings.model.text, *(entry.text for entry in config.define.values())):
+            raise InputError(
+                f'{settings.model.place}: the model uses "sigma", which is also the name of the default '
+                'noise level. Name the noise yourself: add "noise: normal(scatter)" and the prior '
+                '"scatter: jeffreys".'
+            )
+        if not _column(table, "sigma"):
+            priors["sigma"] = "jeffreys"
+    for name in settings.noise.x_error if settings.noise else ():
+        if column := _column(table, name):
+            values = table.numbers(column)
+            centre, spread = np.nanmean(values), 10 * (np.nanstd(values) or 1.0)
+            mean, sd = population_names(settings.name, name)
+            priors |= {mean: f"normal({centre:.17g}, {spread:.17g})", sd: f"halfnormal({spread:.17g})"}
+    return {quoted(name): text for name, text in priors.items() if name not in known}

@@ -1,0 +1,243 @@
+"""A config bound to its data: parameters, priors, datasets, constraints and derived values."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
+
+import numpy as np
+
+from mcfit.density import FloatArray
+from mcfit.errors import InputError, listing, suggestion
+from mcfit.formula.parser import expand, parse
+from mcfit.formula.tree import ZERO, Node, number, parameters_in, substitute, walk
+from mcfit.inputs.settings import Config, DatasetSettings, Entry, Value
+from mcfit.inputs.table import Table
+from mcfit.model.dataset import Dataset
+from mcfit.model.distributions import PRIORS
+from mcfit.model.frame import Family, Frame
+from mcfit.model.groups import frame_for, frames_covering, group_labels
+from mcfit.model.priors import Prior
+from mcfit.model.python_model import PythonCall
+from mcfit.model.scope import Scope, SourceReader, Symbols
+from mcfit.model.statements import Declaration, declarations, is_distribution
+
+# The search and the metric hold dense matrices of this size.
+MAX_PARAMETERS = 3000
+
+
+class Data(NamedTuple):
+    """A dataset's settings, complete with defaults, and what was read for it."""
+
+    settings: DatasetSettings
+    table: Table | None
+    covariance: FloatArray | None = None
+
+
+class Quantity(NamedTuple):
+    """A formula of the parameters: one value, or one per group."""
+
+    name: str
+    tree: Node
+    column: str | None
+    tables: Sequence[Table]
+    place: str
+
+    def frame(self) -> Frame:
+        return frame_for(self.tables, self.column, [self.tree], self.place)
+
+    @property
+    def names(self) -> list[str]:
+        return member_names(self.name, group_labels(self.tables, self.column) if self.column else None)
+
+    def evaluate(self, points: FloatArray) -> FloatArray:
+        """Return (point, member) values."""
+        return self.frame().evaluate([self.tree], points)[0]
+
+
+def member_names(name: str, labels: Sequence[str] | None) -> list[str]:
+    return [name] if labels is None else [f"{name}[{label}]" for label in labels]
+
+
+class Model:
+    def __init__(self, config: Config, data: Sequence[Data], read_source: SourceReader) -> None:
+        """`config` must hold every prior, defaults included. Without `read_source`, no code runs."""
+        self.config = config
+        self.tables = [part.table for part in data if part.table is not None]
+        declared = declarations(config.priors)
+        self.fixed = {
+            name: entry.formula for name, entry in declared.items() if not is_distribution(entry.formula)
+        }
+        free = [entry for name, entry in declared.items() if name not in self.fixed]
+        definitions = {name: entry.formula for name, entry in declarations(config.define).items()}
+        self._check_distinct(declared, definitions)
+        self.symbols = Symbols(definitions | self.fixed, read_source)
+        self.scope = Scope(self.symbols, self.tables)
+        self.names = self._lay_out(free)
+        self._check_fixed()
+        leaves = self.symbols.parameters
+        self.priors = [Prior(entry.name, leaves[entry.name], entry.formula, self.scope) for entry in free]
+        wraps = {
+            prior.leaf: expand("mod(angle + pi, 2 * pi) - pi", angle=prior.leaf)
+            for prior in self.priors
+            if prior.distribution.name == "angle"
+        }
+        self.datasets = [
+            Dataset(settings, Scope(self.symbols, [] if table is None else [table]), covariance, wraps)
+            for settings, table, covariance in data
+        ]
+        self.constraints = [substitute(self._condition(entry), wraps) for entry in config.constraints]
+        self.derived: list[Quantity] = []
+        for declaration in declarations(config.derived).values():
+            self.derived.append(self.quantity(declaration))
+        self._check_used(declared)
+        self.plot_x = self.scope.formula(config.plot.x) if config.plot.x else None
+        group = config.plot.group
+        self.plot_group = self.scope.label_column(group.text.strip("`"), group.place) if group else None
+        self.components = {entry.text: self.scope.formula(entry) for entry in config.plot.components}
+        for name in definitions.keys() - self.symbols.used:
+            self.scope.knowing(model=ZERO).formula(definitions[name])
+
+    def _check_distinct(self, priors: Mapping[str, Declaration], definitions: Mapping[str, Entry]) -> None:
+        entries = [(name, "a parameter", entry.formula) for name, entry in priors.items()]
+        entries += [(name, "a definition", formula) for name, formula in definitions.items()]
+        roles = {
+            name: f"a column of {table.source}"
+            for table in self.tables
+            for name in table.names
+            if name != "row"
+        }
+        for name, role, formula in entries:
+            if name in roles:
+                raise InputError(f'{formula.place}: "{name}" is both {role} and {roles[name]}. Rename one.')
+            roles[name] = role
+
+    def _lay_out(self, free: Sequence[Declaration]) -> tuple[str, ...]:
+        names: list[str] = []
+        for name, key, formula in free:
+            labels = None
+            self.symbols.parameters[name] = Node("parameter", len(names))
+            if key:
+                column = self.scope.label_column(key, formula.place)
+                labels = group_labels(self.tables, column)
+                self.symbols.parameters[name] = Node("grouped", Family(name, column, labels, len(names)))
+            names += member_names(name, labels)
+            if len(names) > MAX_PARAMETERS:
+                raise InputError(
+                    f'{formula.place}: with "{name}" there are {len(names):,} parameters, and the limit is '
+                    f'{MAX_PARAMETERS:,}. To fit groups separately, use "mcfit batch --by COLUMN".'
+                )
+        return tuple(names)
+
+    def _check_fixed(self) -> None:
+        for name, formula in self.fixed.items():
+            tree = parse(*formula)
+            hint = suggestion(tree.label, PRIORS) if tree.kind in ("name", "apply") else ""
+            try:
+                value = self.scope.formula(formula)
+            except InputError:
+                if tree.kind not in ("name", "apply") or not tree.label.isidentifier():
+                    raise
+                value = number(math.nan)
+            if value.kind != "number" or not math.isfinite(value.label):
+                raise InputError(
+                    f'{formula.place}: "{formula.text}" is neither a prior nor a number.'
+                    + (
+                        hint
+                        or f" Write {name}: uniform(low, high), or put a formula under define. "
+                        '"mcfit models" lists the priors.'
+                    )
+                )
+
+    def _condition(self, formula: Entry) -> Node:
+        tree = self.scope.formula(formula)
+        if not tree.by_point or tree.operation not in ("<", "<=", ">", ">=", "and", "or", "not"):
+            raise InputError(
+                f"{formula.place}: a constraint is an inequality on the parameters, such as tau1 < tau2. "
+                "To make two parameters equal, use one name, or define one by the other."
+            )
+        return tree
+
+    def quantity(self, declaration: Declaration) -> Quantity:
+        """Bind a derived value, which may use those before it."""
+        name, key, formula = declaration
+        earlier = {quantity.name: quantity.tree for quantity in self.derived}
+        if name in self.symbols.parameters or name in earlier:
+            raise InputError(f'{formula.place}: the name "{name}" is taken. Choose another.')
+        tree = self.scope.knowing(**earlier).formula(formula)
+        families = [node.label for node in walk(tree) if node.kind == "grouped"]
+        finest = max(families, key=lambda family: len(family.labels)).column if families else None
+        column = self.scope.label_column(key, formula.place) if key else finest
+        return Quantity(name, tree, column, self.tables, formula.place)
+
+    def _check_used(self, declared: Mapping[str, Declaration]) -> None:
+        for name, declaration in declared.items():
+            if name not in self.symbols.used:
+                raise InputError(
+                    f'{declaration.formula.place}: no formula uses "{name}". Remove its prior, or use it.'
+                    + suggestion(name, sorted(self.symbols.other_case))
+                )
+        if not self.names:
+            raise InputError(
+                f"{self.config.source}: there is nothing to fit. Give a parameter a prior under priors."
+            )
+
+    @cached_property
+    def drawing_order(self) -> list[Prior]:
+        """The priors, each after those that it depends on."""
+        owners = {int(index): prior for prior in self.priors for index in prior.indices}
+
+        def parents(prior: Prior) -> list[Prior]:
+            leaves = parameters_in(*prior.trees)
+            return [owners[leaf.label.first if leaf.kind == "grouped" else leaf.label] for leaf in leaves]
+
+        try:
+            return list(TopologicalSorter({prior: parents(prior) for prior in self.priors}).static_order())
+        except CycleError as error:
+            circle = error.args[1][:-1]
+            raise InputError(
+                f"{circle[0].place}: the priors of {listing(prior.name for prior in circle)} depend on "
+                "themselves. Use constraints to relate parameters both ways."
+            ) from None
+
+    @cached_property
+    def constraint_frames(self) -> list[tuple[Frame, Node]]:
+        pairs = zip(self.constraints, self.config.constraints, strict=True)
+        return [
+            (frame, tree)
+            for tree, entry in pairs
+            for frame in frames_covering(self.tables, tree, entry.place)
+        ]
+
+    @property
+    def python_calls(self) -> list[PythonCall]:
+        calls = [function.evaluate for function in self.symbols.python_calls.values()]
+        return [call for call in calls if isinstance(call, PythonCall)]
+
+    def derive(self, points: FloatArray) -> tuple[list[str], FloatArray]:
+        """Return the names of the derived values, and their (point, value) array."""
+        names = [name for quantity in self.derived for name in quantity.names]
+        return names, np.hstack([points[:, :0], *(quantity.evaluate(points) for quantity in self.derived)])
+
+    def indices_of(self, key: str, place: str) -> list[int]:
+        """Find a parameter by its reported name, or all the members of a family."""
+        plain = key.replace('["', "[").replace('"]', "]")
+        if plain in self.names:
+            return [self.names.index(plain)]
+        for prior in self.priors:
+            if prior.leaf.kind == "grouped" and key in (
+                prior.name,
+                f"{prior.name}[{prior.leaf.label.column}]",
+            ):
+                return prior.indices.tolist()
+        hint = " It is fixed by its prior." if key in self.fixed else suggestion(key, self.names)
+        raise InputError(f'{place}: "{key}" is not a parameter.{hint}')
+
+    def vector(self, values: Mapping[str, Value]) -> FloatArray:
+        """Lay out values given by name, with NaN for the rest."""
+        vector = np.full(len(self.names), np.nan)
+        found = [(self.indices_of(key, place), value) for key, (value, place) in values.items()]
+        for indices, value in sorted(found, key=lambda pair: -len(pair[0])):  # a member overrides its family
+            vector[indices] = value
+        return vector

@@ -1,0 +1,190 @@
+"""Models written as a Python function, `file.py:function`."""
+
+import sys
+import time
+import types
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from mcfit.density import FloatArray
+from mcfit.errors import InputError, McfitError, suggestion
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+# Sending a batch to other processes costs a few milliseconds, and starting them far more.
+_WORTH_SPREADING_SECONDS = 0.05
+_SECONDS_BEFORE_SPREADING = 1.0
+
+
+class Source(NamedTuple):
+    """A module's text, which can travel to a machine that has no such file."""
+
+    path: str
+    text: bytes
+
+
+class Workers(NamedTuple):
+    start: Callable[[], "Executor"]  # called when first needed; the caller shuts the executor down
+    size: int
+
+
+class UserCodeError(McfitError):
+    pass
+
+
+def _failure(source: Source, error: BaseException, values: str) -> str:
+    import traceback
+
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == source.path]
+    line = frames[-1].lineno if frames else getattr(error, "lineno", None)
+    lines = source.text.decode(errors="replace").splitlines()
+    if not line or line > len(lines):
+        return f"{source.path}: {type(error).__name__}: {error}{values}"
+    return f"{source.path}, line {line}: {type(error).__name__}: {error}\n  {lines[line - 1].strip()}{values}"
+
+
+@lru_cache(maxsize=16)
+def _module(source: Source) -> types.ModuleType:
+    module = types.ModuleType(f"mcfit_model_{Path(source.path).stem}")
+    module.__file__ = source.path
+    sys.modules[module.__name__] = module  # dataclasses look their module up here
+    if (folder := str(Path(source.path).absolute().parent)) not in sys.path:
+        sys.path.append(folder)  # so that it can import its neighbours
+    try:
+        exec(compile(source.text, source.path, "exec"), module.__dict__)
+    except (Exception, SystemExit) as error:
+        raise InputError(_failure(source, error, "")) from error
+    return module
+
+
+class Callee(NamedTuple):
+    """One call in a formula: the function, and what its arguments are."""
+
+    source: Source
+    name: str
+    labels: tuple[str, ...]  # for messages
+    keywords: tuple[str | None, ...]
+    by_row: tuple[bool, ...]
+
+    def function(self) -> Callable[..., Any]:
+        members = vars(_module(self.source))
+        if not callable(members.get(self.name)):
+            functions = [name for name, member in members.items() if isinstance(member, types.FunctionType)]
+            raise InputError(
+                f'{self.source.path} has no function "{self.name}".{suggestion(self.name, functions)}'
+            )
+        return members[self.name]
+
+    def call(self, arguments: Sequence[Any], shape: tuple[int, ...]) -> FloatArray:
+        # Copies, because the function may work in place on what it is given.
+        copies = [np.array(value) if np.ndim(value) else float(value) for value in arguments]
+        pairs = list(zip(self.keywords, copies, strict=True))
+        result = self.function()(
+            *(value for keyword, value in pairs if not keyword), **{key: value for key, value in pairs if key}
+        )
+        if result is None or np.iscomplexobj(result):
+            raise TypeError(f"{self.name} must return real numbers, one per row")
+        values = np.asarray(result, dtype=np.float64)
+        if len(shape) == 1 and values.shape not in ((), shape):
+            raise ValueError(f"{self.name} returned shape {values.shape} for {shape[0]} rows")
+        return np.broadcast_to(values, shape).copy()
+
+    def one_by_one(self, arguments: Sequence[Any], shape: tuple[int, int]) -> FloatArray:
+        results = np.empty(shape)
+        for index in range(shape[0]):
+            values = [
+                value if np.ndim(value) < 2 else value[index] if by_row else value[index, 0]
+                for value, by_row in zip(arguments, self.by_row, strict=True)
+            ]
+            try:
+                with np.errstate(all="ignore"):
+                    results[index] = self.call(values, shape[1:])
+            except OverflowError:
+                results[index] = np.nan  # as NumPy would answer
+            except McfitError:
+                raise
+            except (Exception, SystemExit) as error:
+                raise UserCodeError(_failure(self.source, error, self._describe(values))) from error
+        return results
+
+    def _describe(self, values: Sequence[Any]) -> str:
+        shown = [
+            f"{label} = {float(value)!r}"
+            for label, value in zip(self.labels, values, strict=True)
+            if not np.ndim(value)
+        ]
+        return f"\nIt was called with {', '.join(shown)}." if shown else ""
+
+
+class PythonCall:
+    """Evaluates a Callee on a batch: at once if it broadcasts, else point by point."""
+
+    def __init__(self, callee: Callee) -> None:
+        callee.function()
+        self.callee = callee
+        self.broadcasts = False
+        self.couples_rows = True
+        self.examining = False  # while set, each call tests the two claims above
+        self.workers: Workers | None = None
+        self._seconds = 0.0
+        self._seconds_per_point = 0.0
+
+    def __call__(self, *arguments: Any) -> FloatArray:
+        points, rows = np.broadcast_shapes((1, 1), *(np.shape(value) for value in arguments))
+        if self.examining:
+            values = self.callee.one_by_one(arguments, (points, rows))
+            self._examine(arguments, values)
+        elif self.broadcasts:
+            values = self._at_once(arguments, (points, rows))
+        else:
+            values = self._one_by_one(arguments, (points, rows))
+        return values if any(np.ndim(value) == 2 for value in arguments) else values[0]
+
+    def _at_once(self, arguments: Sequence[Any], shape: tuple[int, int]) -> FloatArray:
+        try:
+            return self.callee.call(arguments, shape)
+        except Exception:
+            return self.callee.one_by_one(arguments, shape)  # finds the point at fault
+
+    def _one_by_one(self, arguments: Sequence[Any], shape: tuple[int, int]) -> FloatArray:
+        """Where a point is evaluated never changes its value, so the clock may decide that."""
+        slow = self._seconds_per_point * shape[0] > _WORTH_SPREADING_SECONDS
+        if self.workers and slow and shape[0] > 1 and self._seconds > _SECONDS_BEFORE_SPREADING:
+            parts = np.array_split(np.arange(shape[0]), min(shape[0], 2 * self.workers.size))
+            tasks = [[value[part] if np.ndim(value) == 2 else value for value in arguments] for part in parts]
+            shapes = [(len(part), shape[1]) for part in parts]
+            return np.concatenate(list(self.workers.start().map(self.callee.one_by_one, tasks, shapes)))
+        began = time.perf_counter()
+        values = self.callee.one_by_one(arguments, shape)
+        seconds = time.perf_counter() - began
+        self._seconds += seconds
+        self._seconds_per_point = seconds / shape[0]
+        return values
+
+    def _examine(self, arguments: Sequence[Any], expected: FloatArray) -> None:
+        points, rows = expected.shape
+        if np.isfinite(expected).all(axis=1).sum() < 3:
+            return
+        self.broadcasts = _agrees(partial(self.callee.call, arguments, (points, rows)), expected)
+        self.examining = self.couples_rows = False
+        for kept in (np.arange(rows // 2, rows)[::-1], np.arange(0, rows - 1, 3)):
+            subset = [
+                value[..., kept] if by_row else value
+                for value, by_row in zip(arguments, self.callee.by_row, strict=True)
+            ]
+            attempt = partial(self.callee.one_by_one, subset, (points, len(kept)))
+            self.couples_rows |= rows > 1 and not _agrees(attempt, expected[:, kept])
+
+
+def _agrees(attempt: Callable[[], FloatArray], expected: FloatArray) -> bool:
+    try:
+        values = attempt()
+    except Exception:
+        return False
+    scale = np.abs(np.nan_to_num(expected, posinf=0, neginf=0)).max(axis=1, keepdims=True)
+    return bool(np.isclose(values, expected, rtol=1e-10, atol=1e-13 * scale, equal_nan=True).all())

@@ -1,0 +1,37 @@
+"""Spreads large batches over cores. NumPy releases the interpreter's lock while it computes."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
+# Below this many array elements per point, threads mostly wait for each other's turn at the lock.
+THREADED_COST = 20_000
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@lru_cache(maxsize=4)
+def _pool(jobs: int, process: int) -> "ThreadPoolExecutor":
+    """Threads do not survive a fork, so each process has its own."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(jobs)
+
+
+class Threads:
+    def __init__(self, jobs: int = 1) -> None:
+        self.jobs = jobs
+
+    def run(self, task: Callable[[slice], None], chunks: Sequence[slice], cost: int) -> None:
+        """The chunks are the same for any number of jobs, and so are the results."""
+        if self.jobs > 1 and len(chunks) > 1 and cost >= THREADED_COST:
+            list(_pool(self.jobs, os.getpid()).map(task, chunks))
+        else:
+            for chunk in chunks:
+                task(chunk)
