@@ -1,0 +1,76 @@
+"""Options that several commands share, and what they load."""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from mcfit.output.tables import FORMATS
+from mcfit.output.text import visible
+
+if TYPE_CHECKING:
+    from mcfit.api.reading import Config
+
+# Files are checked where they are opened, with better messages. This type is for shell completion.
+FILE = click.Path(readable=False, allow_dash=True)
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+config_argument = click.argument("config_path", metavar="CONFIG", type=FILE)
+chain_argument = click.argument("chain_path", metavar="CHAIN", type=FILE)
+
+format_option = click.option(
+    "--format",
+    type=click.Choice(FORMATS, case_sensitive=False),
+    default="table",
+    help="How to print the results. JSON and CSV keep every digit.",
+)
+set_option = click.option(
+    "--set",
+    "overrides",
+    metavar="KEY=VALUE",
+    multiple=True,
+    help="Change a key of the config, such as ess=1e4 or priors.A=flat. Repeatable.",
+)
+data_option = click.option("--data", metavar="FILE", type=FILE, help="Use this data file, not the config's.")
+seed_option = click.option(
+    "--seed", metavar="N", type=click.IntRange(min=0), help="Seed the random numbers, to repeat a result."
+)
+burn_option = click.option(
+    "--burn", metavar="N", type=click.IntRange(min=0), help="Drop the run's first N iterations."
+)
+thin_option = click.option(
+    "--thin", metavar="N", type=click.IntRange(min=1), help="Keep one in N of the run's iterations."
+)
+jobs_option = click.option(
+    "-j",
+    "--jobs",
+    metavar="N",
+    type=click.IntRange(min=1),
+    default=available_cores,
+    help="Cores to use; by default, all. The results do not depend on it.",
+)
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Work on a Dask cluster, such as tcp://head-node:8786."
+)
+correlations_option = click.option("--correlations", is_flag=True, help="Add the parameters' correlations.")
+quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print only results and errors.")
+
+
+def load_config(
+    path: str, overrides: Sequence[str] = (), data: str | None = None, seed: int | None = None
+) -> "Config":
+    """Read CONFIG as changed by --set, --data and --seed."""
+    from mcfit.api.reading import read_config
+
+    return read_config(path, [*overrides, *([] if seed is None else [f"seed={seed}"])], data=data)
+
+
+def say(message: str, quiet: bool = False) -> None:
+    """Tell the user something that is not a result."""
+    if not quiet:
+        click.echo(visible(message), err=True)
