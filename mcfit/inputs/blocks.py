@@ -134,17 +134,18 @@ class _Scan:
             return True
         following = [pattern for pattern in self._page.patterns[gap.stop : gap.stop + 3] if NUMBER in pattern]
         words = [index for index in gap if self._role(index) == WORDS]
-        if not words:
-            is_new_width = {_extent(pattern) for pattern in following}.isdisjoint(map(_extent, seen))
-            is_new_width &= set(map(len, following)).isdisjoint(map(len, seen))
-            return BLANK in roles and len(following) > 1 and is_new_width
         is_set_apart = BLANK in roles or COMMENT in roles
+        if not words:
+            is_heading = (BLANK in roles or self._seed not in seen) and any(
+                map(self._is_commented_header, gap)
+            )
+            return is_heading or (is_set_apart and len(following) > 1 and _is_new_width(following, seen))
         if not is_set_apart and all(self._repeats_header(index, rows[0]) for index in words):
             return False
         text_lines = len(words) + roles.count(MIXED)
         if text_lines > 1 and (is_set_apart or len(rows) < text_lines):
             return True
-        is_new_pattern = bool(following) and seen.isdisjoint(following)
+        is_new_pattern = seen.isdisjoint(following) and (len(following) > 1 or _is_new_width(following, seen))
         headers = [index for index in words if self._could_be_header(index, following)]
         if headers:
             return is_set_apart or is_new_pattern or text_lines > 1 or self._names_wanted(headers[-1])
@@ -158,6 +159,12 @@ class _Scan:
         names = [name for name in self._page.cells(index) if name]
         needed = following[0].count(NUMBER) if following else 0
         return len(set(names)) >= max(needed - 1, 2) or self._names_wanted(index)
+
+    def _is_commented_header(self, index: int) -> bool:
+        if self._role(index) != COMMENT:
+            return False
+        names = split(self._page.texts[index].lstrip("#%!/; "), self._page.delimiter)
+        return len(names) == len(self._seed) and len(self._page.wanted.intersection(map(folded, names))) > 1
 
     def _names_wanted(self, index: int) -> bool:
         return not self._page.wanted.isdisjoint(map(folded, self._page.cells(index)))
@@ -193,12 +200,17 @@ class _Scan:
         if pattern[numeric_columns(self._seed)[0]] != TEXT:
             return True
         label = next(cell for cell in self._page.cells(index) if cell)
-        return is_adjacent and not re.fullmatch(_STATISTICS, label.lower())
+        is_like_rows = len(pattern) == len(self._seed) and pattern.count(NUMBER) > 1
+        return (is_adjacent or is_like_rows) and not re.fullmatch(_STATISTICS, label.lower())
 
 
 def is_total(label: str) -> bool:
     return label[:1].isalpha() and bool(re.fullmatch(rf"(?:{_TOTALS}):?", label.lower()))
 
 
-def _extent(pattern: str) -> int:
-    return pattern.rfind(NUMBER)
+def _is_new_width(following: list[str], seen: set[str]) -> bool:
+    """Both must differ: remarks lengthen a row, and missing values move its last number."""
+    is_new_length = set(map(len, following)).isdisjoint(map(len, seen))
+    return is_new_length and {row.rfind(NUMBER) for row in following}.isdisjoint(
+        row.rfind(NUMBER) for row in seen
+    )

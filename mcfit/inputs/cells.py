@@ -48,6 +48,9 @@ def shape(text: str) -> str:
     return text.translate(_ALL_ONES)
 
 
+_MISSING_SHAPES = frozenset(map(shape, MISSING_WORDS))
+
+
 def tidy(text: str) -> str:
     """Replace typographic minus signs."""
     return text.replace("−", "-").replace("–", "-")
@@ -73,13 +76,14 @@ def kind(cell: str) -> str:
     text = tidy(cell.strip())
     if not text:
         return EMPTY
-    if text.lower() in MISSING_WORDS:
+    if shape(text.lower()) in _MISSING_SHAPES:
         return MISSING
     if not any(character.isdigit() for character in text):
         return TYPO if text.lower().lstrip("+-") in ("inf", "infinity") else CODE if text in "OolI" else TEXT
     if decimal_marks(text) or is_clock(text) or is_date(text):
         return NUMBER
     letters = sum(character.isalpha() for character in text)
-    if letters > 2 or re.match(r"[(\[]|1/[^\d]", text):  # units such as [m2] and 1/s
+    is_wordy = letters > 2 and (text[0].isalpha() or letters >= sum(map(str.isdigit, text)))
+    if is_wordy or re.match(r"[(\[]|1/[^\d]", text):  # units such as [m2] and 1/s
         return TEXT
     return CODE if text[0].isalpha() and not re.search(r"[.,]\d", text) else TYPO

@@ -117,8 +117,11 @@ def _decode_as(content: bytes, name: str, encoding: str) -> str:
 def _decode_unknown(content: bytes, name: str) -> str:
     from charset_normalizer import from_bytes
 
-    # Left to choose among all code pages, it misreads Western European tables.
-    best = from_bytes(content, cp_isolation=["utf_8", "utf_16", "utf_16_le", "cp1252"], threshold=1.0).best()
+    # Its scores are made for prose: left to choose, it misreads Western European tables, and can rank
+    # "âˆ’1" above "−1". Digits in UTF-16 have zero bytes, and valid UTF-8 is no accident.
+    encodings = ["utf_16", "utf_16_le"] if b"\0" in content else ["utf_8", "cp1252"]
+    matches = from_bytes(content, cp_isolation=encodings, threshold=float("inf"))
+    best = max(matches, key=lambda match: match.encoding == "utf_8", default=None)
     if best is None:
         raise InputError(
             f"{name} is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8 or, "

@@ -23,8 +23,13 @@ DELIMITER_NAMES = {
 BLANK = ""
 COMMENT = "#"
 
+# Lines drawn across a table; "---" alone is a missing value.
+_RULES = ("----", "====", "____", "****", "|---", "| ---", "|:--")
 # A quoted cell of more lines than this is taken for a stray quote.
 _MOST_QUOTED_LINES = 50
+
+# Tried with the wrong delimiter, a wide table's whole line is one cell.
+csv.field_size_limit(max(csv.field_size_limit(), 1 << 30))
 
 
 class Lines(NamedTuple):
@@ -112,5 +117,5 @@ def _pattern(text: str, delimiter: str) -> str:
         return BLANK
     start = text.lstrip(" ")
     is_marked = start.startswith(("#", "%", "!", "//", '"# ')) or (start[0] == ";" != delimiter)
-    is_rule = not text.strip("-=_*+:|,; \t") and any(mark * 4 in text for mark in "-=_*")
+    is_rule = not text.strip("-=_*+:|,; \t") and any(run in text for run in _RULES)
     return COMMENT if is_rule or (is_marked and kinds[0] != MISSING) else kinds

@@ -38,7 +38,14 @@ def find_header(page: Page, block: Block) -> tuple[Header | None, list[int]]:
 def lines_above(page: Page, block: Block) -> list[int]:
     """Return the lines that could be a header, nearest first."""
     lines = range(block.rows[0] - 1, max(block.ceiling, block.rows[0] - _REACH) - 1, -1)
-    return [index for index in lines if page.patterns[index] != BLANK]
+    above, has_passed_words = [], False
+    for index in (index for index in lines if page.patterns[index] != BLANK):
+        above.append(index)
+        line_role = role(page.patterns[index], block.seed)
+        if has_passed_words and line_role == MIXED:  # what lies above this belongs to other rows
+            break
+        has_passed_words |= line_role == WORDS
+    return above
 
 
 def _candidates(page: Page, block: Block) -> Iterator[Header]:
@@ -146,7 +153,9 @@ def _is_first_row(page: Page, block: Block, index: int) -> bool:
     """Say whether a line between the header and the first good row is a damaged row."""
     if role(page.patterns[index], block.seed) not in (DATA, MIXED, GAPS):
         return False
-    return not _is_units(page.cells(index)) or all(kind(cell) != TEXT for cell in page.cells(index))
+    cells = page.cells(index)
+    kinds = set(map(kind, cells))
+    return not _is_units(cells) or (NUMBER in kinds and TEXT not in kinds)
 
 
 def _rows_without_header(page: Page, block: Block) -> list[int]:

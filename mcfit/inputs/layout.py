@@ -119,7 +119,14 @@ def _quality(layout: Layout) -> tuple[int, bool, int, bool]:
 
 
 def _best_table(page: Page, request: Request) -> Layout | None:
-    layouts = [Layout(page, block, *find_header(page, block)) for block in find_blocks(page)]
+    layouts: list[Layout] = []
+    for block in find_blocks(page):
+        layout = Layout(page, block, *find_header(page, block))
+        if layouts and _continues(layouts[-1], layout):
+            start = layouts.pop()
+            if start.header is None or start.header != layout.header:
+                layout = layout._replace(header=start.header, rows=start.rows + block.rows)
+        layouts.append(layout)
 
     def is_more_than_settings(layout: Layout) -> bool:
         return len(layout.rows) > 1 and (layout.matches > 0 or len(numeric_columns(layout.block.seed)) > 1)
@@ -130,6 +137,20 @@ def _best_table(page: Page, request: Request) -> Layout | None:
 
     first = next(filter(is_more_than_settings, layouts), None) if request.breaks else None
     return first or max(layouts, key=rank, default=None)
+
+
+def _continues(first: Layout, second: Layout) -> bool:
+    """Labels that begin as text and go on as numbers make two blocks of one table."""
+    patterns, seed = first.page.patterns, first.block.seed
+    is_adjacent = set(patterns[first.rows[-1] + 1 : second.block.rows[0]]) <= {BLANK, COMMENT}
+    # Had the first been the commoner, it would have taken in what belongs to it.
+    is_rarer = len(first.block.rows) * seed.count(NUMBER) <= len(second.rows) * second.block.seed.count(
+        NUMBER
+    )
+    if not (is_adjacent and is_rarer) or second.matches > first.matches:
+        return False
+    is_like_rows = len(seed) == len(second.block.seed) and (seed.count(NUMBER) > 1 or seed[0] == NUMBER)
+    return first.matches > 0 or (is_like_rows and (len(first.rows) > 1 or first.header is not None))
 
 
 def check_rows(layout: Layout, lines: Lines, request: Request) -> None:
@@ -144,8 +165,8 @@ def check_rows(layout: Layout, lines: Lines, request: Request) -> None:
         raise request.error(
             lines.numbers[index],
             f'"{page.texts[index].strip()[:80]}" has {len(page.patterns[index])} cells, but the table has '
-            f"{layout.width} columns. Look for a stray or missing separator; write NA for a missing value, "
-            "and put quotes around text that holds the separator.",
+            f"{len(column_headers(layout))} columns. Look for a stray or missing separator; "
+            "write NA for a missing value, and put quotes around text that holds the separator.",
         )
 
 
@@ -162,25 +183,31 @@ def _header_misfit(layout: Layout, index: int) -> str:
 
 def _first_misfit(layout: Layout) -> int | None:
     patterns = layout.page.patterns
-    misfits = {
-        pattern for pattern in {patterns[index] for index in layout.rows} if _is_misfit(pattern, layout)
-    }
+    counts = Counter([patterns[index] for index in layout.rows])
+    misfits = {pattern for pattern in counts if _is_pushed_along(pattern, layout)}
+    short = [pattern for pattern in counts if 1 < len(pattern) <= numeric_columns(layout.block.seed)[-1]]
+    # Some programs leave off empty last cells, but a lone short row has more likely lost a separator.
+    # Between spaces, nothing shows which cell is missing.
+    if layout.page.delimiter in (SPACES, WIDE_SPACES) or sum(counts[pattern] for pattern in short) == 1:
+        misfits.update(short)
     return next(index for index in layout.rows if patterns[index] in misfits) if misfits else None
 
 
-def _is_misfit(pattern: str, layout: Layout) -> bool:
-    width, columns = layout.width, numeric_columns(layout.block.seed)
-    if len(pattern) > width:
-        # Remarks may spill over at the end. A number there has been pushed along.
-        last_is_number = pattern[width - 1] == NUMBER and width - 1 not in columns
-        return pattern[width] in (NUMBER, TYPO) or last_is_number or _fills_empty_column(pattern, layout)
-    if layout.page.delimiter in (SPACES, WIDE_SPACES):
-        return 1 < len(pattern) <= columns[-1]  # nothing shows which cell is missing
-    return False
+def _is_pushed_along(pattern: str, layout: Layout) -> bool:
+    """Remarks may spill over at the end of a row; a number there comes from a stray separator."""
+    width, seed = layout.width, layout.block.seed
+    if len(pattern) <= width:
+        is_unnamed = layout.header is not None and not any(layout.header.names[width - 1 :])
+        return is_unnamed and seed.endswith(NUMBER + EMPTY) and pattern[width - 1 :] == NUMBER
+    return pattern[width] in (NUMBER, TYPO) or (pattern[width - 1] == NUMBER != seed[width - 1 : width])
 
 
-def _fills_empty_column(pattern: str, layout: Layout) -> bool:
-    return layout.block.seed[-1] == EMPTY and NUMBER in pattern[len(layout.block.seed.rstrip(EMPTY)) :][:1]
+def column_headers(layout: Layout, least: int = 0) -> list[str]:
+    """Return each column's header, or "". A delimiter at the end of every line makes no column."""
+    headers = [*(layout.header.names if layout.header else []), *[""] * layout.width][: layout.width]
+    while len(headers) > max(len(layout.block.seed.rstrip(EMPTY)), least) and not headers[-1]:
+        headers.pop()
+    return headers
 
 
 def delimiter_name(delimiter: str) -> str:

@@ -16,6 +16,7 @@ from mcfit.inputs.layout import (
     Request,
     breaks_after,
     check_rows,
+    column_headers,
     delimiter_name,
     describe,
     find_layout,
@@ -99,12 +100,9 @@ def _conventions(layout: Layout, source: DataSource) -> Conventions:
 def _positions(
     layout: Layout, source: DataSource, needed: Collection[str], request: Request
 ) -> dict[str, list[int]]:
-    headers = [*(layout.header.names if layout.header else []), *[""] * layout.width][: layout.width]
-    # A delimiter at the end of every line makes no column.
     patterns = {layout.page.patterns[index] for index in layout.rows}
     filled = max(len(pattern.rstrip(EMPTY)) for pattern in patterns)
-    while len(headers) > max(filled, request.least_columns) and not headers[-1]:
-        headers.pop()
+    headers = column_headers(layout, max(filled, request.least_columns))
     return name_columns(headers, source, needed, request.name)
 
 

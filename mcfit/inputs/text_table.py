@@ -56,7 +56,9 @@ class Cells:
 
     def labels(self, column: int) -> NDArray[np.str_]:
         if column not in self._labels:
-            self._labels[column] = np.array([text.strip() for text in self.texts(column)], dtype=np.str_)
+            # A no-break space would make a second group that looks the same as the first.
+            texts = [text.strip().replace("\xa0", " ") for text in self.texts(column)]
+            self._labels[column] = np.array(texts, dtype=np.str_)
         return self._labels[column]
 
     def only(self, rows: NDArray[np.intp]) -> "Cells":

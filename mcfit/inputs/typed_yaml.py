@@ -51,13 +51,15 @@ def parse_yaml(text: str, place_of: Callable[[int], str], key: str = "") -> Node
 
 
 def _protect(text: str) -> str:
+    text = re.sub(r"(?m)^```\w*$", "", text)  # a Markdown fence that was copied along
     text = re.sub(r'"(?:[^"\\\n]|\\.){0,1000}"', _hide_backslashes, text)
     for pattern in _LITERAL:
         text = re.sub(pattern, _hide_group, text, flags=re.MULTILINE)
     for _ in range(MAX_NESTING):  # innermost parentheses first
         text = re.sub(r"(\([^()\n#:]*\))", _hide_group, text)
     # YAML indents with spaces only; web pages and word processors supply no-break ones.
-    return text.replace("\xa0", " ").expandtabs()
+    text = text.replace("\xa0", " ")
+    return text.expandtabs(min([8, *map(len, re.findall(r"(?m)^ +(?=\w)", text))]))  # a tab is one level
 
 
 def _hide_group(match: re.Match[str]) -> str:

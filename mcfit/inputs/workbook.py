@@ -22,7 +22,7 @@ def read_sheets(content: bytes, name: str, sheet: str | None) -> Iterator[tuple[
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         visible = [each.name for each in workbook.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
         for title in visible if sheet is None else [_find(sheet, workbook.sheet_names, name)]:
-            rows = workbook.get_sheet_by_name(title).to_python(skip_empty_area=False)
+            rows = workbook.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
             yield title, "\n".join(join_cells(map(_text, row)) for row in rows)
     except (CalamineError, zipfile.BadZipFile, NotImplementedError, ValueError) as error:
         raise InputError(
