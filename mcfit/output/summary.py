@@ -3,7 +3,7 @@
 import itertools
 import os
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TextIO
 
 from mcfit.errors import listing
@@ -46,34 +46,51 @@ def render_summary(
         return _csv(summary, rows, correlations)
     blocks = _tables(summary, rows, format, colour, width)
     if correlations:
-        blocks.append(render_table(*_correlation_table(summary), format, colour))
-    facts = _facts(summary, correlations)
-    if format == "table":
-        blocks.append("".join(_wrapped(f"{topic + ':':<14}", text, width) for topic, text in facts))
-        return "\n".join([*blocks, render_remarks(summary, colour, width)])
-    remarks = [*facts, *((f"Note ({note['kind']})", note["message"]) for note in summary["notes"])]
-    lines = [f"{topic}: {text}".replace("\n", " ") for topic, text in remarks]
-    if format == "markdown":
-        blocks.append("".join(f"- {markdown_text(line)}\n" for line in lines))
-        blocks.append(markdown_text(summary["verdict"]) + "\n")
-    else:
-        blocks.append("".join(f"% {visible(line)}\n" for line in [*lines, summary["verdict"]]))
-    return "\n".join(blocks)
+        blocks.append(render_table(*correlation_table(summary), format, colour))
+    prose = render_prose(_facts(summary, correlations), summary["notes"], format, colour, width)
+    verdict = _verdict(summary, format, colour)
+    return "\n".join([*blocks, prose + verdict] if format == "latex" else [*blocks, prose, verdict])
 
 
 def render_remarks(summary: Summary, colour: bool = False, width: int = DEFAULT_WIDTH) -> str:
     """Return the notes and the verdict, for a terminal."""
-    blocks = []
-    for note in summary["notes"]:
-        heading = f"Note ({visible(note['kind'])}):"
-        # Lines after the first are for pasting, so they stay whole.
-        prose, *verbatim = note["message"].split("\n")
-        text = _wrapped(f"{heading} ", prose, width, indent=2) + "".join(
-            f"  {visible(line)}\n" for line in verbatim
-        )
-        blocks.append(text.replace(heading, styled(heading, "yellow", colour), 1))
-    verdict = styled(visible(summary["verdict"]), "green" if summary["converged"] else "red", colour)
-    return "\n".join([*blocks, verdict + "\n"])
+    notes = [_note(note, colour, width) for note in summary["notes"]]
+    return "\n".join([*notes, _verdict(summary, "table", colour)])
+
+
+def render_prose(
+    facts: Sequence[tuple[str, str]],
+    notes: Sequence[Mapping[str, Any]],
+    format: str = "table",
+    colour: bool = False,
+    width: int = DEFAULT_WIDTH,
+) -> str:
+    """Write what goes under a table: facts by topic, then notes."""
+    if format == "table":
+        stated = "".join(_wrapped(f"{topic + ':':<13} ", text, width) for topic, text in facts)
+        return "\n".join(filter(None, [stated, *(_note(note, colour, width) for note in notes)]))
+    remarks = [*facts, *((f"Note ({note['kind']})", note["message"]) for note in notes)]
+    lines = [f"{topic}: {text}".replace("\n", " ") for topic, text in remarks]
+    if format == "markdown":
+        return "".join(f"- {markdown_text(line)}\n" for line in lines)
+    return "".join(f"% {visible(line)}\n" for line in lines)
+
+
+def _note(note: Mapping[str, Any], colour: bool, width: int) -> str:
+    heading = f"Note ({visible(note['kind'])}):"
+    # Lines after the first are for pasting, so they stay whole.
+    prose, *verbatim = note["message"].split("\n")
+    text = _wrapped(f"{heading} ", prose, width, indent=2)
+    text += "".join(f"  {visible(line)}\n" for line in verbatim)
+    return text.replace(heading, styled(heading, "yellow", colour), 1)
+
+
+def _verdict(summary: Summary, format: str, colour: bool) -> str:
+    if format == "markdown":
+        return markdown_text(summary["verdict"]) + "\n"
+    if format == "latex":
+        return f"% {visible(summary['verdict'])}\n"
+    return styled(visible(summary["verdict"]), "green" if summary["converged"] else "red", colour) + "\n"
 
 
 def fit_in_words(fit: Mapping[str, Any]) -> str:
@@ -201,7 +218,7 @@ def _pairs(summary: Summary) -> list[dict[str, Any]]:
     return sorted(pairs, key=lambda pair: -abs(pair["correlation"]))
 
 
-def _correlation_table(summary: Summary) -> tuple[list[Column], list[dict[str, Any]]]:
+def correlation_table(summary: Summary) -> tuple[list[Column], list[dict[str, Any]]]:
     matrix = summary["correlation"]
     if len(matrix) > _LARGEST_MATRIX:
         names = [text_column("first", "most correlated"), text_column("second", "with")]

@@ -10,6 +10,7 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 # An underscore inside a word and a bracket that opens no link are already literal.
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*|<>$~&]|(?<![^\W_])_|_(?![^\W_])|(?<=\])\(")
 _SPREADSHEET_FORMULA = ("=", "+", "-", "@")
+_NEGATIVE_NUMBER = re.compile(r"-\d+([.,]\d+)?([eE][-+]?\d+)?")  # such as the label -20, which runs nothing
 _LATEX = {
     **{character: "\\" + character for character in "$_%&#{}"},
     "\\": r"\textbackslash{}",
@@ -54,7 +55,7 @@ def display_width(text: str) -> int:
 def csv_text(text: str) -> str:
     """Quote one field, with a leading apostrophe where a spreadsheet would run it as a formula."""
     text = visible(text)
-    if text.lstrip().startswith(_SPREADSHEET_FORMULA):
+    if text.lstrip().startswith(_SPREADSHEET_FORMULA) and not _NEGATIVE_NUMBER.fullmatch(text):
         text = "'" + text
     return '"' + text.replace('"', '""') + '"' if re.search('[",;]', text) else text
 
