@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -73,6 +74,8 @@ def _prepare_process() -> None:
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
     # Imports make some 50,000 lasting objects, which the default of 700 would scan over and over.
     gc.set_threshold(100_000)
+    # A job scheduler's request to stop gets the same tidy ending as Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name)
         if stream is None:  # closed by the shell

@@ -1,6 +1,5 @@
 """Options that several commands share, and what they load."""
 
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -16,8 +15,10 @@ if TYPE_CHECKING:
 FILE = click.Path(readable=False, allow_dash=True)
 
 
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _all_cores() -> int:
+    from mcfit.api.reading import available_cores
+
+    return available_cores()
 
 
 config_argument = click.argument("config_path", metavar="CONFIG", type=FILE)
@@ -51,13 +52,16 @@ jobs_option = click.option(
     "--jobs",
     metavar="N",
     type=click.IntRange(min=1),
-    default=available_cores,
+    default=_all_cores,
     help="Cores to use; by default, all. The results do not depend on it.",
 )
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS", help="Work on a Dask cluster, such as tcp://head-node:8786."
 )
 correlations_option = click.option("--correlations", is_flag=True, help="Add the parameters' correlations.")
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="Replace an existing chain, with no backup."
+)
 quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print only results and errors.")
 
 
