@@ -164,10 +164,10 @@ class Scale(NamedTuple):
         if self.offset:
             size = repr(abs(self.offset)).removesuffix(".0")
             mantissa, _, power = size.partition("e")
-            size = f"{mantissa}{_times_ten_to(int(power))}" if power else size
+            size = f"{mantissa}×{power_of_ten(int(power))}" if power else size
             parts.append(f"{'−' if self.offset > 0 else '+'} {size}")
         if self.exponent:
-            parts.append(f"({_times_ten_to(self.exponent)})")
+            parts.append(f"(×{power_of_ten(self.exponent)})")
         return separator.join(filter(None, [parts[0], " ".join(parts[1:])]))
 
 
@@ -220,5 +220,5 @@ def thinned(count: int, most: int) -> slice:
     return slice(None, None, max(1, math.ceil(count / most)))
 
 
-def _times_ten_to(exponent: int) -> str:
-    return f"×10{str(exponent).translate(_SUPERSCRIPTS)}"
+def power_of_ten(exponent: int) -> str:
+    return f"10{str(exponent).translate(_SUPERSCRIPTS)}"

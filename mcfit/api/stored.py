@@ -1,0 +1,112 @@
+"""Questions put to a finished chain: further formulas, and the log likelihood of each row."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from mcfit.density import FloatArray
+from mcfit.errors import InputError, listing
+from mcfit.inputs.config import read_config
+from mcfit.inputs.settings import Entry
+from mcfit.model.model import Model
+from mcfit.model.scope import source_reader
+from mcfit.model.statements import Declaration, declare
+from mcfit.results.chain import Chain
+from mcfit.results.files import PathLike
+from mcfit.results.pointwise import log_likelihood_blocks
+from mcfit.results.restored import holds_model, is_prior_only, model_of
+
+# Draws times rows: 2 GB.
+MAX_LOG_LIKELIHOOD_VALUES = 250_000_000
+
+_NAMED = re.compile(r"""([^=<>!("']+)=(?!=)(.*)""", re.DOTALL)
+_CONDITIONS = ("<", "<=", ">", ">=", "==", "!=", "and", "or", "not")
+
+
+def declaration_of(pair: str) -> Declaration:
+    """Read `--expr NAME=FORMULA`, or a bare formula, which is its own name."""
+    if named := _NAMED.fullmatch(pair):
+        return declare(named[1].strip(), Entry(named[2].strip(), "--expr"))
+    return Declaration(pair.strip(), None, Entry(pair.strip(), "--expr"))
+
+
+def expressions(chain: Chain, pairs: Sequence[str]) -> dict[str, np.ndarray]:
+    """Evaluate each formula at `chain.sample().values`. A formula may use those before it."""
+    if not pairs:
+        return {}
+    model, points = model_of(chain), chain.sample().values
+    found = {}
+    for pair in pairs:
+        quantity = model.quantity(declaration_of(pair))
+        model.derived.append(quantity)
+        values = quantity.evaluate(points)
+        columns = values.T != 0 if quantity.tree.operation in _CONDITIONS else values.T
+        found |= dict(zip(quantity.names, columns, strict=True))
+    return found
+
+
+def runnable_model(chain: Chain, config_path: PathLike | None) -> Model:
+    """Rebuild the chain's model, with only those Python functions that the user's own config names."""
+    model = model_of(chain)
+    functions = sorted({node.label for node in model.symbols.python_calls})
+    if config_path is None or not functions:
+        return model
+    config = read_config(config_path)
+    text = "\n".join(_texts(config.plain)).replace('"', "")
+    unnamed = [name for name in functions if not re.search(rf"(?<![\w./\\]){re.escape(name)}(?!\w)", text)]
+    if unnamed:
+        raise InputError(
+            f"{config.source} does not name {listing(unnamed)}, which the chain uses. "
+            "Give the config that the chain was fitted with."
+        )
+    return model_of(chain, source_reader(config.folder))
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _texts(part)
+
+
+def observed_and_log_likelihood(
+    chain: Chain, config_path: PathLike | None = None
+) -> tuple[dict[str, FloatArray], dict[str, FloatArray]]:
+    """Return each dataset's (row,) observations, and its (chain, draw, row) log likelihood.
+
+    Under correlated noise, a row's likelihood is conditional on all the others, as LOO needs.
+    """
+    observed: dict[str, FloatArray] = {}
+    log_likelihood: dict[str, FloatArray] = {}
+    if not holds_model(chain):
+        return observed, log_likelihood
+    datasets = [dataset for dataset in runnable_model(chain, config_path).datasets if dataset.has_data]
+    points = chain.draws.reshape(-1, len(chain.names))
+    is_wanted = bool(len(points)) and not is_prior_only(chain)
+    if is_wanted:
+        _check_size(len(points), sum(dataset.frame.rows for dataset in datasets))
+    for dataset in datasets:
+        frame, inputs = dataset.frame, dataset.inputs
+        name = dataset.name or dataset.response_text or (inputs[0] if len(inputs) == 1 else "rows")
+        if dataset.response:
+            observed[name] = frame.constant(dataset.response)
+        else:
+            prefix = f"{dataset.name}_" if dataset.name else ""
+            observed |= {prefix + column: frame.table.numbers(column) for column in inputs}
+        if is_wanted:
+            values = np.empty((len(points), frame.rows))
+            for rows, block in log_likelihood_blocks(dataset, points):
+                values[:, rows] = block
+            log_likelihood[name] = values.reshape(*chain.log_posterior.shape, frame.rows)
+    return observed, log_likelihood
+
+
+def _check_size(draws: int, rows: int) -> None:
+    if draws * rows > MAX_LOG_LIKELIHOOD_VALUES:
+        raise InputError(
+            f"The log likelihood of {rows:,} rows at {draws:,} draws would take {draws * rows * 8e-9:.1f} GB, "
+            f"and the limit is {MAX_LOG_LIKELIHOOD_VALUES * 8e-9:.0f} GB. Keep fewer draws with --thin, "
+            "or export as csv."
+        )

@@ -1,0 +1,41 @@
+"""Evaluating trees at many draws, a block of rows at a time, so that memory stays bounded."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mcfit.density import FloatArray, IntArray
+from mcfit.formula.rearrange import rearranged
+from mcfit.formula.tree import Node, walk
+from mcfit.model.frame import Frame
+from mcfit.model.python_model import PythonCall
+
+# Draws times rows in a block. A formula's block stays in the cache; a Python function is called less often.
+_BLOCK_VALUES = 200_000
+_PYTHON_BLOCK_VALUES = 2_000_000
+
+
+def _python_calls(trees: Sequence[Node]) -> list[PythonCall]:
+    calls = (node.label.evaluate for node in walk(*trees) if node.kind == "call")
+    return [call for call in calls if isinstance(call, PythonCall)]
+
+
+def couples_rows(trees: Sequence[Node]) -> bool:
+    """Whether the trees call a Python function that can be evaluated only at all the data's rows."""
+    return any(call.couples_rows for call in _python_calls(trees))
+
+
+def row_blocks(trees: Sequence[Node], rows: int, points: int) -> list[IntArray]:
+    if couples_rows(trees):
+        return [np.arange(rows)]
+    size = max(1, (_PYTHON_BLOCK_VALUES if _python_calls(trees) else _BLOCK_VALUES) // points)
+    return [np.arange(first, min(first + size, rows)) for first in range(0, rows, size)]
+
+
+def evaluate_rows(
+    frame: Frame, rows: IntArray, trees: Sequence[Node], points: FloatArray
+) -> list[FloatArray]:
+    """Return each tree's values at a block of rows, in any shape that broadcasts to (point, row)."""
+    block = frame if len(rows) == frame.rows else frame.take(rows)
+    with np.errstate(all="ignore"):
+        return block.compile(rearranged(list(trees)))(points)
