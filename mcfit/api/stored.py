@@ -36,7 +36,7 @@ def expressions(chain: Chain, pairs: Sequence[str]) -> dict[str, np.ndarray]:
     if not pairs:
         return {}
     model, points = model_of(chain), chain.sample().values
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for pair in pairs:
         quantity = model.quantity(declaration_of(pair))
         model.derived.append(quantity)
@@ -106,7 +106,7 @@ def observed_and_log_likelihood(
 def _check_size(draws: int, rows: int) -> None:
     if draws * rows > MAX_LOG_LIKELIHOOD_VALUES:
         raise InputError(
-            f"The log likelihood of {rows:,} rows at {draws:,} draws would take {draws * rows * 8e-9:.1f} GB, "
-            f"and the limit is {MAX_LOG_LIKELIHOOD_VALUES * 8e-9:.0f} GB. Keep fewer draws with --thin, "
-            "or export as csv."
+            f"The log likelihood of {rows:,} rows at {draws:,} draws would take "
+            f"{draws * rows * 8e-9:.1f} GB, and the limit is {MAX_LOG_LIKELIHOOD_VALUES * 8e-9:.0f} GB. "
+            "Keep fewer draws with --thin, or export as csv."
         )

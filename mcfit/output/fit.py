@@ -110,7 +110,7 @@ class _Painter:
         for points, curves, look in self._layers():
             self._draw(main, points, curves, look)
         if self.kind == "parity":
-            line = np.geomspace(*10 ** np.array(self.x[1:]), 2) if self.logx else _unscaled(self.x)
+            line = self.x.limits()
             main.axes.plot(self.x(line), y(line), color=Look().curve, linewidth=1.3, zorder=2)
         y.mark(main.axes.yaxis, 7)
         main.axes.set_ylabel(y.label(self._label(self.view.words.y)))
@@ -165,7 +165,7 @@ class _Painter:
         y = whole
         if len(points.x):
             own = self._y_ruler(points, curves)
-            y = own if self.logy else Ruler(whole.scale, *whole.scale(_unscaled(own)))
+            y = own if self.logy else Ruler(whole.scale, *whole.scale(own.limits()))
         panel = self._panel(figure, box, y, len(points.x))
         self._draw(panel, points, curves, Look())
         panel.axes.tick_params(labelsize=7, length=2, pad=1.5)
@@ -222,8 +222,8 @@ class _Painter:
         return self.x.label(f"Fitted {label}" if self.kind == "parity" else label)
 
     def _named_ticks(self) -> list[str]:
-        names = self.view.names.groups if self.kind == "groups" else []
-        return [literal(str(name)) for name in names[:: math.ceil(len(names) / _MOST_NAMED_TICKS) or 1]]
+        names: list[str] = self.view.names.groups.tolist() if self.kind == "groups" else []
+        return [literal(name) for name in names[:: math.ceil(len(names) / _MOST_NAMED_TICKS) or 1]]
 
     def _are_crowded(self, names: Sequence[str]) -> bool:
         return bool(names) and (room_for(names) - 0.1) * len(names) > _WIDTH
@@ -303,8 +303,3 @@ class _Painter:
 def _legend_columns(handles: Sequence[Artist], width: float) -> int:
     widest = 0.42 + 0.06 * max(len(str(handle.get_label())) for handle in handles)
     return max(1, min(len(handles), int((width + _RIGHT) / widest)))
-
-
-def _unscaled(ruler: Ruler) -> np.ndarray:
-    """Return a linear ruler's limits in the data's units."""
-    return np.array(ruler[1:]) * 10.0**ruler.scale.exponent + ruler.scale.offset

@@ -1,6 +1,6 @@
 """The marks of the fit figure: data, error bars, limits, curves, bands and residuals."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -31,7 +31,7 @@ def group_look(index: int) -> Look:
     return Look(COLOURS[index], COLOURS[index], "os^D"[index])
 
 
-def component_line(index: int) -> dict[str, str]:
+def component_line(index: int) -> dict[str, Any]:
     return {
         "color": _COMPONENT_COLOURS[index % len(_COMPONENT_COLOURS)],
         "linestyle": _COMPONENT_DASHES[index % len(_COMPONENT_DASHES)],

@@ -28,6 +28,11 @@ class Ruler(NamedTuple):
         reach = _FAR * (self.high - self.low)
         return np.clip(placed, self.low - reach, self.high + reach)
 
+    def limits(self) -> FloatArray:
+        """Return the axis's ends in the data's units."""
+        ends = np.array([self.low, self.high])
+        return 10**ends if self.scale.is_log else ends * 10.0**self.scale.exponent + self.scale.offset
+
     def label(self, label: str) -> str:
         return self.scale._replace(is_log=False).label(label)
 

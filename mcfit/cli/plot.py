@@ -1,0 +1,67 @@
+"""mcfit plot"""
+
+import re
+from pathlib import Path
+
+import click
+
+from mcfit.api.chains import load_chain
+from mcfit.api.plotting import KINDS, plot_chain
+from mcfit.cli import options
+from mcfit.errors import InputError
+
+
+@click.command("plot")
+@options.chain_argument
+@click.option(
+    "-o", "--output", metavar="DIR", type=options.FILE, help="By default, chain_plots beside chain.npz."
+)
+@click.option(
+    "--kind", "kinds", metavar="KIND,...", multiple=True, help="trace, corner or fit; by default, all."
+)
+@click.option(
+    "--parameters",
+    metavar="NAME,...",
+    multiple=True,
+    help="For trace and corner: parameters, derived values or whole families.",
+)
+@click.option("--format", type=click.Choice(("png", "svg", "pdf"), case_sensitive=False), default="png")
+@click.option("--logx", is_flag=True, help="Give the fit figure a logarithmic x axis.")
+@click.option("--logy", is_flag=True, help="Give the fit figure a logarithmic y axis.")
+@options.burn_option
+@options.thin_option
+def command(
+    chain_path: str,
+    output: str | None,
+    kinds: tuple[str, ...],
+    parameters: tuple[str, ...],
+    format: str,
+    logx: bool,
+    logy: bool,
+    burn: int | None,
+    thin: int | None,
+) -> None:
+    """Draw a chain's figures, and print their paths.
+
+    \b
+    Examples:
+      mcfit plot chain.npz --kind fit --logy --format pdf
+      mcfit plot chain.npz --kind corner --parameters A,tau -o figures
+    """
+    if output == "-":
+        raise click.UsageError("Figures are files in a folder, so -o cannot be standard output.")
+    chain = load_chain(chain_path, burn, thin)
+    path = Path("chain" if chain_path == "-" else chain_path)
+    folder = output or path.with_name(f"{path.stem}_plots")
+    paths = plot_chain(chain, folder, _split(kinds) or KINDS, _split(parameters), format, logx, logy)
+    if not paths:
+        raise InputError(
+            "This chain has no fit figure. One needs a model with data, or a log_likelihood of one column; "
+            "a Python model's is stored when its run ends. Choose --kind trace or corner."
+        )
+    click.echo("\n".join(map(str, paths)))
+
+
+def _split(lists: tuple[str, ...]) -> list[str]:
+    """Split at commas, but not at one inside a group's label."""
+    return [name.strip() for text in lists for name in re.split(r",(?![^[]*\])", text) if name.strip()]

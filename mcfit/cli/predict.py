@@ -1,0 +1,55 @@
+"""mcfit predict"""
+
+import click
+
+from mcfit.api.chains import check_spares, load_chain
+from mcfit.api.predicting import predict
+from mcfit.cli import options, table_options
+from mcfit.output.columns import write_columns
+
+
+@click.command("predict")
+@options.chain_argument
+@table_options.at_option
+@click.option("--data", metavar="FILE", type=options.FILE, help="Predict at the rows of this file.")
+@click.option("--expr", "expression", metavar="FORMULA", help="Evaluate this formula in place of the model.")
+@table_options.dataset_option
+@click.option("--interval", metavar="P", type=float, help="Probability inside the bands, such as 0.68.")
+@click.option(
+    "--config", "config_path", metavar="FILE", type=options.FILE, help="The config, to run a Python model."
+)
+@table_options.output_option
+@options.burn_option
+@options.thin_option
+def command(
+    chain_path: str,
+    at: tuple[str, ...],
+    data: str | None,
+    expression: str | None,
+    dataset: str | None,
+    interval: float | None,
+    config_path: str | None,
+    output: str,
+    burn: int | None,
+    thin: int | None,
+) -> None:
+    """Print the curve as CSV, with its credible band and the predictive band for a new measurement.
+
+    By default it is evaluated at the fitted rows, with their residuals.
+
+    \b
+    Examples:
+      mcfit predict chain.npz > residuals.csv
+      mcfit predict chain.npz --at t=0:200:50
+      mcfit predict chain.npz --at t=0:200:50 --expr 'model / A'
+    """
+    inputs = list(filter(None, [chain_path, data, config_path]))
+    if inputs.count("-") > 1:
+        raise click.UsageError("Standard input can be read only once. Name the other files.")
+    check_spares(output, inputs)
+    prediction = predict(
+        load_chain(chain_path, burn, thin), at, data, expression, dataset, interval, config_path
+    )
+    for remark in prediction.remarks:
+        options.say(remark)
+    write_columns(prediction.columns, output)

@@ -1,0 +1,56 @@
+"""mcfit simulate"""
+
+import click
+
+from mcfit.api.chains import check_spares
+from mcfit.api.simulating import simulate
+from mcfit.cli import options, table_options
+from mcfit.output.columns import write_columns
+
+
+@click.command("simulate")
+@options.config_argument
+@table_options.at_option
+@click.option(
+    "--value",
+    "values",
+    metavar="NAME=NUMBER",
+    multiple=True,
+    help="A parameter's true value. Repeatable; the rest are drawn from their priors.",
+)
+@table_options.dataset_option
+@options.data_option
+@options.set_option
+@options.seed_option
+@table_options.output_option
+@options.quiet_option
+def command(
+    config_path: str,
+    at: tuple[str, ...],
+    values: tuple[str, ...],
+    dataset: str | None,
+    data: str | None,
+    overrides: tuple[str, ...],
+    seed: int | None,
+    output: str,
+    quiet: bool,
+) -> None:
+    """Print synthetic data as CSV, drawn from the config's model and noise.
+
+    The rows are those of --at, or else of the config's data file. The seed, and the parameters drawn from
+    the priors, go to standard error.
+
+    \b
+    Example:
+      mcfit simulate fit.yaml --at t=0:100:200 --value tau=20 | mcfit run fit.yaml --data -
+    """
+    if at and data:
+        raise click.UsageError("--at and --data both give the rows. Give one of them.")
+    config = options.load_config(config_path, overrides, data, seed)
+    templates = [] if at else [each.data.file for each in config.datasets if each.data and each.data.file]
+    check_spares(output, [config_path, *templates])
+    simulation = simulate(config, at, values, dataset)
+    options.say(f"Seed {simulation.seed}." + " Drawn from the priors:" * bool(simulation.drawn), quiet)
+    for line in [*(f"  {name}={value!r}" for name, value in simulation.drawn.items()), *simulation.remarks]:
+        options.say(line, quiet)
+    write_columns(simulation.columns, output)
