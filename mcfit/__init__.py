@@ -1,1 +1,35 @@
-"""Bayesian curve fitting from the command line."""
+"""Bayesian curve fitting from the command line, and from Python.
+
+>>> chain = mcfit.run("fit.yaml")
+>>> chain["tau"].mean(), chain.summary()["converged"]
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mcfit.api.fitting import run
+    from mcfit.errors import InputError, McfitError
+    from mcfit.results.chain import Chain, load
+
+__version__ = "0.1.0"
+__all__ = ["Chain", "InputError", "McfitError", "load", "run"]
+
+_HOMES = {
+    "run": "api.fitting",
+    "load": "results.chain",
+    "Chain": "results.chain",
+    "InputError": "errors",
+    "McfitError": "errors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `mcfit --help` loads no NumPy."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mcfit' has no attribute {name!r}")
+    return getattr(import_module(f"mcfit.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

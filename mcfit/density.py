@@ -84,7 +84,11 @@ class Target(Differentiable, Protocol):
     rows: int
     cost: int  # array elements computed per point; tuning weighs work by this, never by the clock
     evaluations: int
-    smooth: bool  # whether the gradient sees every parameter's effect
+    exact_curvature: bool  # whether it keeps all its digits in ill-conditioned models
+
+    @property
+    def smooth(self) -> bool:
+        """Whether the gradient sees every parameter's effect."""
 
     @property
     def linear(self) -> LinearStructure | None: ...

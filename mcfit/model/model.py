@@ -185,15 +185,19 @@ class Model:
 
     @cached_property
     def drawing_order(self) -> list[Prior]:
-        """The priors, each after those that it depends on."""
-        owners = {int(index): prior for prior in self.priors for index in prior.indices}
+        return self.in_drawing_order(self.priors)
+
+    @staticmethod
+    def in_drawing_order(priors: Sequence[Prior]) -> list[Prior]:
+        """Put each prior after those that it depends on."""
+        owners = {int(index): prior for prior in priors for index in prior.indices}
 
         def parents(prior: Prior) -> list[Prior]:
             leaves = parameters_in(*prior.trees)
             return [owners[leaf.label.first if leaf.kind == "grouped" else leaf.label] for leaf in leaves]
 
         try:
-            return list(TopologicalSorter({prior: parents(prior) for prior in self.priors}).static_order())
+            return list(TopologicalSorter({prior: parents(prior) for prior in priors}).static_order())
         except CycleError as error:
             circle = error.args[1][:-1]
             raise InputError(

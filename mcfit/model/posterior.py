@@ -1,6 +1,7 @@
 """A model's posterior, as the density that inference works on."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -23,14 +24,12 @@ _JUMPS = ("<", "<=", ">", ">=", "floor", "ceil", "round", "sign")
 
 
 class Posterior:
-    """Implements `Target`. With `weigh_priors` off, the priors only bound the likelihood."""
+    """Implements `Target`."""
 
-    def __init__(
-        self, model: Model, jobs: int = 1, *, weigh_priors: bool = True, parts: Sequence[Part] | None = None
-    ) -> None:
+    def __init__(self, model: Model, jobs: int = 1, *, parts: Sequence[Part] | None = None) -> None:
         self.model = model
         self.evaluations = 0
-        self._weigh_priors = weigh_priors
+        self._weigh_priors = True
         self._threads = Threads(1 if model.python_calls else jobs)
         self._parts = parts if parts is not None else _parts_of(model)
         self._likelihoods = [
@@ -43,8 +42,16 @@ class Posterior:
         self.cost = sum(term.cost for term in self._likelihoods)
         if model.python_calls:
             self.cost *= 4 if all(call.broadcasts for call in model.python_calls) else 40
+        self.exact_curvature = not (self.families or is_opaque(*self._trees))
         self._row_length = max(term.frame.rows for term in self._likelihoods)
         self._subsample_of: Posterior | None = None
+
+    def likelihood_only(self) -> "Posterior":
+        """Return the density in which the priors only bound the likelihood."""
+        other = copy(self)
+        other._weigh_priors = False
+        other._priors = other._prior_terms()
+        return other
 
     def _prior_terms(self) -> list[Term]:
         def term(frame: Frame, priors: Sequence[Prior]) -> Term:
@@ -205,9 +212,14 @@ class Posterior:
         return [tree for dataset in self.model.datasets for tree in dataset.trees]
 
     @cached_property
+    def _levels(self) -> list[PriorLevel]:
+        return [
+            PriorLevel(prior, self._nudge) for prior in self.model.drawing_order if location_and_scale(prior)
+        ]
+
+    @property
     def levels(self) -> list[PriorLevel]:
-        hierarchical = [prior for prior in self.model.drawing_order if location_and_scale(prior)]
-        return [PriorLevel(prior, self._nudge) for prior in hierarchical if self._weigh_priors]
+        return self._levels if self._weigh_priors else []
 
     @property
     def families(self) -> list[IntArray]:
@@ -252,7 +264,8 @@ class Posterior:
             parts.append(
                 (dataset, dataset.frame.take(np.sort(rng.choice(dataset.frame.rows, count, replace=False))))
             )
-        smaller = Posterior(self.model, weigh_priors=self._weigh_priors, parts=parts)
+        smaller = Posterior(self.model, parts=parts)
+        smaller._weigh_priors, smaller._priors = self._weigh_priors, self._priors
         smaller._subsample_of = self
         return smaller
 

@@ -1,0 +1,1 @@
+"""Whole jobs: each joins inputs, model, inference and results for one command."""

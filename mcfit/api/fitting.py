@@ -1,0 +1,153 @@
+"""The main job: sample a model's posterior."""
+
+import os
+import signal
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcfit.api import requests, resuming
+from mcfit.api.recording import Recorder
+from mcfit.errors import InputError
+from mcfit.inference.choosing import DEFAULT_CHAINS, prepare, rebuild
+from mcfit.inference.driver import PREPARING, Driver, Outcome, Plan, Progress, Run, stream
+from mcfit.inference.landscape import Landscape
+from mcfit.inference.search import ZeroDensityError
+from mcfit.inference.survey import Survey, survey_from_arrays
+from mcfit.inputs.config import read_config
+from mcfit.inputs.table import ArrayTable
+from mcfit.model.loading import Loaded, load_model, read_files
+from mcfit.model.posterior import Posterior
+from mcfit.model.python_model import Workers
+from mcfit.model.threads import available_cores
+from mcfit.results.chain import Chain
+
+__all__ = ["Fit", "Monitor", "Progress", "fit", "run"]
+
+
+class Monitor(NamedTuple):
+    progress: Callable[[Progress], None] | None = None
+    checkpoint: Callable[[Chain], None] | None = None
+    catch_signals: bool = False  # whether Ctrl-C and SIGTERM return the chain so far
+
+
+class Fit(NamedTuple):
+    chain: Chain
+    summary: dict[str, Any]
+
+
+def run(
+    config: str | os.PathLike[str] | Mapping[str, Any],
+    data: Any = None,
+    *,
+    seed: int | None = None,
+    prior_only: bool = False,
+    jobs: int | None = None,
+) -> Chain:
+    """Sample the posterior that a config file, or a dict with the same keys, describes.
+
+    `data` replaces the config's data: a path, a dict of columns, or a DataFrame. Bad input raises
+    `InputError`. A run that did not converge still returns its chain, so check `summary()["converged"]`.
+    """
+    is_path = isinstance(data, str | os.PathLike)
+    settings = read_config(
+        config, [] if seed is None else [f"seed={seed}"], data=os.fspath(data) if is_path else None
+    )
+    tables = {} if data is None or is_path else {"": ArrayTable("the data", data)}
+    if tables and settings.datasets[0].name:
+        raise InputError(f'{settings.source}: with "datasets", each names its own data file.')
+    loaded = load_model(settings, read_files(settings, tables))
+    return _sample(loaded, jobs or available_cores(), prior_only, None, Monitor())[0]
+
+
+def fit(
+    loaded: Loaded,
+    *,
+    jobs: int = 1,
+    prior_only: bool = False,
+    resume: Chain | None = None,
+    monitor: Monitor | None = None,
+    workers: Workers | None = None,
+) -> Fit:
+    for call in loaded.model.python_calls:
+        call.workers = workers
+    monitor = monitor or Monitor()
+    with _interrupt_on_terminate() if monitor.catch_signals else nullcontext():
+        chain, outcome = _sample(loaded, jobs, prior_only, resume, monitor)
+    # Wrapping angles changes the draws that the sampler diagnosed.
+    unchanged = not chain.arrays["state/angles"].size and chain.run["sampler"] != "rejection"
+    return Fit(chain, chain.summary(diagnostics=outcome.diagnostics if unchanged else None))
+
+
+@contextmanager
+def _interrupt_on_terminate() -> Iterator[None]:
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _prior_run(posterior: Posterior, plan: Plan, resume: Chain | None) -> tuple[Landscape, None, Run]:
+    from mcfit.inference.prior import PriorDraws
+
+    requests.require_proper(posterior.model.priors, "drawing from the priors")
+    sampler = PriorDraws(posterior, {"chains": np.array(posterior.model.config.chains or DEFAULT_CHAINS)})
+    first = (
+        resuming.stored_run(resume, sampler, resuming.stored_state(resume), plan)
+        if resume
+        else Run(sampler, sampler.state)
+    )
+    return Landscape(posterior), None, first
+
+
+def _posterior_run(posterior: Posterior, plan: Plan, resume: Chain | None) -> tuple[Landscape, Survey, Run]:
+    request = requests.request_for(posterior, plan)
+    if resume:
+        state = resuming.stored_state(resume)
+        survey = survey_from_arrays(state)
+        landscape = survey.landscape(posterior)
+        return (
+            landscape,
+            survey,
+            resuming.stored_run(resume, rebuild(landscape, survey, request, state), state, plan),
+        )
+    landscape, survey, sampler = prepare(posterior, request, stream(plan.seed, PREPARING))
+    if request.sampler == "metropolis" and (sampler.state["log_posterior"] == -np.inf).any():
+        raise InputError(
+            f"{requests.start_place(posterior.model.config)}: the density is zero at the start, so Metropolis "
+            "cannot begin there. Move the start, or leave it out."
+        )
+    return landscape, survey, Run(sampler, sampler.state)
+
+
+def _sample(
+    loaded: Loaded, jobs: int, prior_only: bool, resume: Chain | None, monitor: Monitor
+) -> tuple[Chain, Outcome]:
+    model, began = loaded.model, time.perf_counter()
+    if resume:
+        resuming.check_resumable(resume, model, prior_only)
+        plan = requests.plan_for(model, resume.meta["seed"], resume.burn)
+    else:
+        plan = requests.plan_for(model, requests.seed_of(model.config), model.config.burn)
+    progress = monitor.progress or (lambda _: None)
+    progress(Progress("searching", None, ""))
+    posterior = Posterior(model, jobs)
+    with np.errstate(all="ignore"):
+        try:
+            landscape, survey, first = (_prior_run if prior_only else _posterior_run)(posterior, plan, resume)
+            recorder = Recorder(loaded, posterior, landscape, survey, plan, began, resume)
+
+            def checkpoint(outcome: Outcome) -> None:
+                if monitor.checkpoint:
+                    monitor.checkpoint(recorder.chain(outcome))
+
+            outcome = Driver(plan, model.names, survey, progress, checkpoint).drive(first, began)
+        except ZeroDensityError:
+            raise requests.zero_density(posterior) from None
+        if outcome.stopped == "interrupted" and not monitor.catch_signals:
+            raise KeyboardInterrupt
+        return recorder.chain(outcome), outcome

@@ -1,0 +1,166 @@
+"""Alarms for posteriors that cannot be normalised, or that the search could not cover."""
+
+import numpy as np
+
+from mcfit.density import FloatArray
+from mcfit.errors import listing
+from mcfit.inference.climbing import climb, column_lengths
+from mcfit.inference.families import level_scales
+from mcfit.inference.landscape import Landscape
+from mcfit.inference.modes import Mode, shares
+from mcfit.inference.scans import along
+from mcfit.inference.search import Found
+from mcfit.triangular import diagonal, with_diagonal
+
+# Mass is sought out to this many times the fitted scale. A plateau too low to matter there is no alarm.
+_FAR = 1e12
+# Redundant parameters give singular-value ratios near 1e-16, or 1e-8 by way of a Gram matrix or
+# finite differences. The hardest sound models give 1e-5, and a cubic in calendar years 1e-8.
+_SINGULAR, _SINGULAR_IF_ROUNDED = 1e-11, 3e-7
+_REMEDY = "a proper prior, such as uniform(low, high)"
+
+
+def redundant(landscape: Landscape, point: FloatArray, among: np.ndarray) -> np.ndarray:
+    """Return those of the parameters `among` that can change together with no effect on the fit."""
+    if not (among.size and landscape.target.rows and landscape.target.smooth):
+        return among[:0]
+    columns = landscape.density.curvature(point[None])[:, :, among]
+    lengths = column_lengths(columns)[0]
+    among, columns = among[lengths > 0], columns[0][:, lengths > 0] / lengths[lengths > 0]
+    if not among.size:
+        return among
+    sizes, directions = np.linalg.eigh(columns.T @ columns)
+    if sizes[0] > 1e-10:
+        return among[:0]
+    _, sizes, directions = np.linalg.svd(columns, full_matrices=False)
+    limit = _SINGULAR if landscape.target.exact_curvature else _SINGULAR_IF_ROUNDED
+    return among[(directions[sizes < limit * sizes[0]] ** 2).sum(axis=0) > 1e-6]
+
+
+def _open_ends(landscape: Landscape, axes: np.ndarray) -> tuple[np.ndarray, FloatArray]:
+    """List each (axis, direction) in which an improper prior has no bound."""
+    space = landscape.space
+    ends = [(axis, 1) for axis in axes if not space.proper[axis] and space.upper[axis] == np.inf]
+    ends += [(axis, -1) for axis in axes if not space.proper[axis] and space.lower[axis] == -np.inf]
+    table = np.array(ends, dtype=np.intp).reshape(-1, 2)
+    return table[:, 0], table[:, 1].astype(np.float64)
+
+
+def _moved(
+    landscape: Landscape, mode: Mode, axes: np.ndarray, signs: FloatArray, factor: float
+) -> tuple[FloatArray, FloatArray]:
+    """Return positions `factor` times the fitted scale away, and the log length of the way there."""
+    conditional_sd = 1 / column_lengths(mode.factor[None])[0]
+    distance = factor * np.maximum(np.abs(mode.point), conditional_sd)[axes]
+    logarithmic = landscape.space.log_scale[axes]
+    return mode.point[axes] + signs * np.where(logarithmic, np.log1p(factor), distance), np.log(
+        np.where(logarithmic, 1, distance)
+    )
+
+
+def _endless_ridge(landscape: Landscape, mode: Mode) -> list[int]:
+    """Follow redundant parameters outwards, in case a bound ends the ridge."""
+    suspects = redundant(landscape, mode.point, np.flatnonzero(~landscape.space.proper))
+    axes, signs = (part[:4] for part in _open_ends(landscape, suspects))
+    held = np.eye(landscape.size, dtype=bool)[axes]
+    points, solver = np.tile(mode.point, (len(axes), 1)), landscape.solving(~held.any(axis=0))
+    alive = np.ones(len(axes), dtype=bool)
+    for factor in 2.0 ** np.arange(-1, 14):
+        if not alive.any():
+            return []
+        points[held] = _moved(landscape, mode, axes, signs, factor)[0]
+        points, values = climb(solver, points, held=held, steps=20, to_beat=None)
+        alive &= values > mode.value - 10
+    return suspects.tolist() if alive.any() else []
+
+
+def _far_mass(landscape: Landscape, mode: Mode, axes: np.ndarray, signs: FloatArray) -> FloatArray:
+    """Estimate the log mass far out along each axis, relative to the mode's."""
+    positions, log_length = _moved(landscape, mode, axes, signs, _FAR)
+    held = np.eye(landscape.size, dtype=bool)[axes]
+    starts = landscape.polish(along(mode.point, axes, positions)).points
+    points, values = climb(
+        landscape, starts, held=held | level_scales(landscape), steps=12, to_beat=mode.value - 40
+    )
+    curvature = landscape.curvature(np.where(values[:, None] > -np.inf, points, mode.point))
+    # A parameter that has lost its effect out there is taken to keep its width.
+    roots = np.where(column_lengths(curvature) > 0, landscape.prior_root, column_lengths(mode.factor[None]))
+    factors = with_diagonal(
+        curvature * ~held[:, None], np.where(held, 1, np.maximum(roots, 1 / (_FAR * mode.sd)))
+    )
+    return values + log_length - np.log(diagonal(factors)).sum(axis=1) - mode.log_mass
+
+
+def _runaways(landscape: Landscape, mode: Mode) -> list[int]:
+    axes, signs = _open_ends(landscape, landscape.nonlinear)
+    found = []
+    for first in range(0, len(axes), step := max(1, 20_000_000 // landscape.size**3)):
+        part = slice(first, first + step)
+        found += axes[part][_far_mass(landscape, mode, axes[part], signs[part]) > -4].tolist()
+        if len(found) > 8 or first > 16 * step:
+            break
+    if landscape.scale is not None:
+        axes, signs = _open_ends(landscape, np.array([landscape.scale]))
+        if axes.size and _far_mass(landscape.solving(landscape.solved), mode, axes, signs)[0] > -4:
+            found.append(landscape.scale)
+    return sorted(set(found))
+
+
+def _fits_exactly(landscape: Landscape, mode: Mode) -> bool:
+    if landscape.scale is None or not landscape.linear or landscape.space.lower[landscape.scale] > 0:
+        return False
+    user = landscape.density.to_user(mode.point[None])
+    observed = np.linalg.norm(landscape.linear.system(user).factor[0, :, -1]) / np.sqrt(landscape.linear.rows)
+    return bool(user[0, landscape.scale] < 3e-15 * observed + 1e-140)
+
+
+def _repeating(found: Found) -> list[int]:
+    """Find unbounded parameters in which equally good fits recur, as a phase's or an alias's do."""
+    space, weights = found.landscape.space, shares(found.modes)
+    equal = np.array(
+        [
+            mode.point
+            for mode, weight in zip(found.modes, weights, strict=True)
+            if weight > 0.3 * weights.max()
+        ]
+    )
+    gaps = np.diff(np.sort(np.abs(equal), axis=0), axis=0)
+    return np.flatnonzero(
+        ~space.proper & space.oscillating & ((gaps > 5 * found.modes[0].sd).sum(axis=0) >= 2)
+    ).tolist()
+
+
+def alarms(found: Found) -> list[str]:
+    landscape, mode = found.landscape, found.modes[0]
+
+    def names(axes: list[int]) -> str:
+        return listing(landscape.space.names[axis] for axis in axes)
+
+    if _fits_exactly(landscape, mode):
+        scale = names([landscape.scale or 0])
+        return [
+            f"The model fits the data exactly, so the noise level {scale} runs to zero. Give the error bars, as in noise: normal(0.1), or give {scale} a lower bound."
+        ]
+    if not landscape.space.proper.all():
+        if ridge := _endless_ridge(landscape, mode):
+            return [
+                f"The posterior is improper: {names(ridge)} can change together without limit and fit equally well. Fix one to a number, or give it {_REMEDY}."
+            ]
+        if runaways := _runaways(landscape, mode):
+            return [
+                f"The posterior is improper: the data do not stop {names(runaways)} from growing without limit. Give it {_REMEDY}."
+            ]
+        if repeating := _repeating(found):
+            return [
+                f"The posterior is improper: equally good fits recur without end in {names(repeating)}. Give a phase the prior angle, and a frequency {_REMEDY}."
+            ]
+    crowded = [
+        profile.axis
+        for profile in found.profiles
+        if profile.unresolved > 0.25 and landscape.space.proper[profile.axis]
+    ]
+    return (
+        [f"The prior of {names(sorted(set(crowded)))} spans more peaks than can be searched. Narrow it."]
+        if crowded
+        else []
+    )

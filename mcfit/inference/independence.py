@@ -1,0 +1,113 @@
+"""Metropolis-Hastings with a frozen independence proposal.
+
+The proposals do not depend on the chains, so thousands are evaluated in one batch, and only the
+cheap accept step is sequential.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from mcfit.density import FloatArray, IntArray
+from mcfit.inference import evidence
+from mcfit.inference.adaptation import Adapted, adapt, point_nanoseconds, population_size
+from mcfit.inference.coordinates import Coordinates
+from mcfit.inference.mixture import Mixture, mixture_from_arrays
+from mcfit.inference.moves import Population
+from mcfit.inference.pool import autocorrelation_time, draw_pool, fill_pool, resample
+from mcfit.inference.sampler import Block, Sampler, State, block_points
+
+MOST_RETRIES = 3
+
+
+def walk(log_weights: FloatArray, thresholds: FloatArray, current: float) -> IntArray:
+    """Return which proposal a chain holds after each step; -1 is where it started."""
+    held, path = -1, []
+    for step, (log_weight, threshold) in enumerate(
+        zip(log_weights.tolist(), thresholds.tolist(), strict=True)
+    ):
+        if threshold > current:
+            held, current = step, log_weight
+        path.append(held)
+    return np.array(path, dtype=np.intp)
+
+
+def tuning_state(core: Mixture, adapted: Adapted, goal: float, retries: int = 0) -> dict[str, np.ndarray]:
+    tuning = np.array([adapted.steps, goal, retries])
+    return (
+        core.to_arrays("core")
+        | adapted.proposal.to_arrays("proposal")
+        | {"tuning": tuning, "weights": evidence.NO_WEIGHTS}
+    )
+
+
+def readapted(
+    density: Coordinates, state: State, draws: FloatArray, rng: np.random.Generator
+) -> tuple[Adapted, dict[str, np.ndarray]]:
+    """Adapt again, starting from draws that have shown where the proposal is thin."""
+    core, proposal = mixture_from_arrays(state, "core"), mixture_from_arrays(state, "proposal")
+    _, goal, retries = state["tuning"]
+    user = draws.reshape(-1, draws.shape[-1])
+    count = population_size(user.shape[1])
+    points = density.from_user(user[rng.integers(len(user), size=count)])
+    pool = fill_pool(density, proposal, count, rng)
+    first = Adapted(proposal, pool, autocorrelation_time(pool))
+    adapted = adapt(density, core, first, 4 * goal, rng, Population(points, density(points)))
+    return adapted, tuning_state(core, adapted, goal, retries + 1)
+
+
+def starting_state(adapted: Adapted, chains: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Start each chain at a proposal drawn by weight, so that there is nothing to burn in."""
+    starts = adapted.pool.take(resample(adapted.pool.log_weights, chains, rng))
+    return {"position": starts.user, "log_posterior": starts.log_posterior, "log_weight": starts.log_weights}
+
+
+class Independence(Sampler):
+    method = "independence proposals"
+
+    def __init__(self, density: Coordinates, state: State) -> None:
+        super().__init__(state)
+        self._density, self._proposal = density, mixture_from_arrays(state, "proposal")
+        self.steps = float(state["tuning"][0])
+        chains, size = state["position"].shape
+        self._nanoseconds = point_nanoseconds(density, self._proposal, size)
+        self._points = max(block_points(self._nanoseconds, 2048 if self.steps < 8 else 8192), 8 * chains)
+
+    def advance(self, state: State, rng: np.random.Generator) -> tuple[State, Block]:
+        pool = draw_pool(self._density, self._proposal, self._points, rng)
+        chains = len(state["position"])
+        # A block with too few proposals inside the support still takes a step, in place.
+        length = len(pool.points) // chains
+        log_weights = pool.log_weights[: chains * length].reshape(chains, length)
+        thresholds = log_weights + rng.standard_exponential(log_weights.shape)
+        paths = np.array(
+            [walk(*chain) for chain in zip(log_weights, thresholds, state["log_weight"], strict=True)]
+        )
+        if not length:
+            paths = np.full((chains, 1), -1)
+        first = np.arange(chains)[:, None]
+        rows = np.where(paths < 0, first, chains + first * length + paths)
+        draws = np.concatenate([state["position"], pool.user])[rows]
+        log_posterior = np.concatenate([state["log_posterior"], pool.log_posterior])[rows]
+        ending = {
+            "position": draws[:, -1].copy(),
+            "log_posterior": log_posterior[:, -1].copy(),
+            "log_weight": np.concatenate([state["log_weight"], pool.log_weights])[rows[:, -1]],
+            "weights": evidence.with_weights(state["weights"], pool),
+        }
+        return {**state, **ending}, Block(
+            draws, log_posterior, (paths == np.arange(paths.shape[1])).astype(np.float64)
+        )
+
+    def revised(
+        self, state: State, draws: FloatArray, steps: float, rng: np.random.Generator
+    ) -> Sampler | None:
+        if state["tuning"][2] >= MOST_RETRIES or steps < max(2.5 * self.steps, 8):
+            return None
+        adapted, tuning = readapted(self._density, state, draws, rng)
+        if not len(adapted.pool.points):
+            return None
+        return Independence(self._density, {**state, **tuning, **starting_state(adapted, len(draws), rng)})
+
+    def report(self, state: State, draws: FloatArray, rng: np.random.Generator) -> dict[str, Any]:
+        return {"log_evidence": evidence.from_weights(state["weights"])}

@@ -1,0 +1,178 @@
+"""From the search's modes to a first proposal, in whichever coordinates a pilot batch prefers."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mcfit.density import FloatArray, LogDensity
+from mcfit.diagnostics import normalised_weights
+from mcfit.inference import improper, sweeps
+from mcfit.inference.adaptation import GOOD_ENOUGH, Adapted, point_nanoseconds, with_tails
+from mcfit.inference.coordinates import Coordinates, Natural
+from mcfit.inference.families import Landmark
+from mcfit.inference.landscape import Landscape
+from mcfit.inference.mixture import Component, Mixture, mixture_of, scatter_factor
+from mcfit.inference.modes import Mode, shares
+from mcfit.inference.pool import autocorrelation_time, draw_pool, fill_pool, resample
+from mcfit.inference.refitting import degrees_for, fitted, refit, split
+from mcfit.inference.search import Found
+from mcfit.inference.standardised import Standardised
+from mcfit.inference.survey import Survey
+
+# Past this many parameters, a Gaussian is rarely near enough for independent proposals.
+MOST_INDEPENDENT_PARAMETERS = 40
+_LEAST_MODE_SHARE = 1e-4
+
+
+class Pilot(NamedTuple):
+    density: Coordinates
+    core: Mixture  # a component for each mode and each sweep
+    first: Adapted
+
+
+def coordinates(
+    landscape: Landscape, best: FloatArray, restriction: LogDensity | None, standardised: bool
+) -> Coordinates:
+    return (
+        Standardised(landscape, best, restriction) if standardised else Natural(landscape.target, restriction)
+    )
+
+
+def _component(landscape: Landscape, density: Coordinates, mode: Mode) -> Component:
+    """Carry a mode's Gaussian into other coordinates."""
+    if not isinstance(density, Standardised):
+        return Component(mode.point, scatter_factor(mode.axes), degrees_for(landscape.size))
+    step = 0.02
+    probes = mode.point + step * np.vstack([np.zeros(landscape.size), mode.axes.T, -mode.axes.T])
+    centre, *moved = density.from_user(landscape.density.to_user(probes))
+    above, below = np.split(np.array(moved), 2)
+    axes = np.nan_to_num((above - below).T / (2 * step), posinf=0, neginf=0)
+    return Component(np.nan_to_num(centre), scatter_factor(axes), degrees_for(landscape.size))
+
+
+def _core(
+    found: Found, density: Coordinates, modes: Sequence[Mode], suspects: Sequence[sweeps.Sweep]
+) -> Mixture:
+    landscape = found.landscape
+    core = mixture_of(
+        [_component(landscape, density, mode) for mode in modes], np.maximum(shares(modes), 0.003)
+    )
+    if not suspects:
+        return core
+    swept = [_component(landscape, density, base).swept(how, 6) for base, how, _ in suspects]
+    expected = np.array([share for _, _, share in suspects]) + 0.01
+    return core.with_share(mixture_of(swept, expected), float(min(2 * expected.sum(), 0.9)))
+
+
+def _try(density: Coordinates, core: Mixture, rng: np.random.Generator) -> Pilot:
+    proposal = with_tails(core)
+    pool = fill_pool(density, proposal, int(np.clip(3e7 / density.nanoseconds, 300, 1000)), rng)
+    return Pilot(density, core, Adapted(proposal, pool, autocorrelation_time(pool)))
+
+
+def _expense(pilot: Pilot) -> float:
+    """The work per effective draw. Adapting evens out the steps more than it does their cost."""
+    pool = pilot.first.pool
+    point = point_nanoseconds(pilot.density, pilot.first.proposal, pool.points.shape[1])
+    return pilot.first.steps * np.sqrt(point * pool.drawn / (len(pool.points) + 1))
+
+
+def _best_pilot(
+    found: Found, modes: Sequence[Mode], suspects: Sequence[sweeps.Sweep], rng: np.random.Generator
+) -> Pilot:
+    landscape, restriction = found.landscape, found.symmetry or None
+    options = [
+        coordinates(landscape, found.modes[0].point, restriction, standardised)
+        for standardised in {False, landscape.can_solve}
+    ]
+    # A sweep works only where the linear parameters follow it.
+    options = options[-1:] if suspects else sorted(options, key=lambda density: density.nanoseconds)
+    pilots = []
+    for density in options:
+        pilots.append(_try(density, _core(found, density, modes, suspects), rng))
+        if pilots[-1].first.steps < GOOD_ENOUGH:
+            break
+    return min(pilots, key=_expense)
+
+
+def _witnesses(
+    found: Found, pilot: Pilot, swept: bool, rng: np.random.Generator
+) -> tuple[FloatArray, FloatArray]:
+    pool = pilot.first.pool
+    if swept:
+        # Unrestricted, so that a sweep may carry one component past another.
+        density = coordinates(found.landscape, found.modes[0].point, None, found.landscape.can_solve)
+        evened = mixture_of(pilot.core.components, np.sqrt(pilot.core.weights))
+        pool = draw_pool(density, evened, int(np.clip(5e7 / density.nanoseconds, 500, 4000)), rng)
+    return found.symmetry.fold(pool.user), normalised_weights(pool.log_weights)
+
+
+def _landmarks(found: Found) -> list[Landmark]:
+    """Mark each rival mode on the axis where it differs most from the best."""
+    landscape, best, marks = found.landscape, found.modes[0], list(found.landmarks)
+    for mode, share in zip(found.modes, shares(found.modes), strict=True):
+        axis = int((np.abs(mode.point - best.point) / (mode.sd + best.sd)).argmax())
+        position = landscape.density.to_user(mode.point[None])[0, axis]
+        marks.append(
+            Landmark(
+                axis, position, mode.sd[axis] * (position if landscape.space.log_scale[axis] else 1), share
+            )
+        )
+    return marks
+
+
+def survey_and_pilot(
+    found: Found, rng: np.random.Generator, *, always: bool = False
+) -> tuple[Survey, Pilot | None]:
+    """Unless `always`, there is no pilot where the model is a hierarchy, or has too many parameters."""
+    landscape, best = found.landscape, found.modes[0]
+    survey = Survey(
+        best.point,
+        best.sd,
+        found.symmetry,
+        improper.alarms(found),
+        np.empty((0, landscape.size)),
+        np.empty(0),
+        [],
+    )
+    linear = (
+        landscape.linear and landscape.linear.constant and landscape.linear.exact and landscape.size <= 300
+    )
+    if not always and (
+        landscape.target.levels or (landscape.size > MOST_INDEPENDENT_PARAMETERS and not linear)
+    ):
+        return survey._replace(landmarks=_landmarks(found)), None
+    modes = [
+        mode
+        for mode, share in zip(found.modes, shares(found.modes), strict=True)
+        if share > _LEAST_MODE_SHARE
+    ]
+    suspects = [] if survey.alarms else sweeps.suspects(found, modes, rng)
+    pilot = _best_pilot(found, modes, suspects, rng)
+    witnesses, weights = _witnesses(found, pilot, bool(suspects), rng)
+    survey = survey._replace(witnesses=witnesses, weights=weights)
+    return survey, _mended(pilot, survey, rng) if suspects and found.symmetry.tables else pilot
+
+
+def _mended(pilot: Pilot, survey: Survey, rng: np.random.Generator) -> Pilot:
+    """Add components for witnesses that folding has put where the proposal is thin."""
+    if not len(survey.weights):
+        return pilot
+    points = pilot.density.from_user(survey.witnesses)
+    log_weights = pilot.density(points) - pilot.first.proposal.log_density(points)
+    uncovered = survey.weights * (log_weights > pilot.first.pool.log_mean_weight + np.log(30))
+    if uncovered.sum() < 0.002:
+        return pilot
+    chosen = points[resample(np.log(uncovered) / 2, 1000, rng)]
+    ones = np.ones(len(chosen))
+    widths = np.vstack(
+        [chosen - chosen.mean(axis=0), np.sqrt(len(chosen)) * pilot.core.components[0].factor]
+    ).T
+    patch = mixture_of(
+        [Component(chosen.mean(axis=0), scatter_factor(widths / np.sqrt(len(chosen))), 6)], [1.0]
+    )
+    patch = mixture_of([fitted(patch.components[0], chosen.T, ones)], [1.0])
+    for _ in range(2):
+        patch = refit(split(patch, chosen, ones, ones), chosen, ones, 3)
+    return _try(pilot.density, pilot.core.with_share(patch, float(np.clip(uncovered.sum(), 0.05, 0.8))), rng)

@@ -1,0 +1,178 @@
+"""The search for every mode that matters: guess, climb, scan, and climb again."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mcfit.density import FloatArray, IntArray
+from mcfit.inference import scans
+from mcfit.inference.climbing import climb
+from mcfit.inference.families import Landmark, level_scales, scan_members, settle_scales
+from mcfit.inference.landscape import Landscape
+from mcfit.inference.modes import MOST_MODES, Mode, merged, shares
+from mcfit.inference.symmetry import Symmetry, symmetry_at
+
+_SUBSAMPLE_ROWS = 2000
+# With more nonlinear parameters than this, grouped ones are scanned family by family.
+MOST_SCANNED_AXES = 48
+_MOST_ROUNDS = 12
+
+
+class ZeroDensityError(Exception):
+    """No point was found where the posterior is above zero."""
+
+
+class Found(NamedTuple):
+    landscape: Landscape  # as seen from the best mode
+    symmetry: Symmetry
+    modes: list[Mode]  # highest first, folded
+    profiles: list[scans.Profile]
+    landmarks: list[Landmark]
+
+
+def _affordable(
+    landscape: Landscape, seconds: float, fewest: int, most: int, *, climbing: bool = False
+) -> int:
+    linear, size = landscape.solved.sum(), landscape.size
+    work = 2 * landscape.density.nanoseconds + 100 * linear**2 + 0.3 * linear**3
+    if climbing:
+        work = 20 * (8 * work + size**3)
+    return int(np.clip(seconds * 1e9 / work, fewest, most))
+
+
+def _guesses(landscape: Landscape, count: int, rng: np.random.Generator) -> FloatArray:
+    """Draw from the priors, mixed with the data's own scales in case the priors are far too wide."""
+    target, space = landscape.target, landscape.space
+    user = target.guess(rng, count)
+    plausible = target.plausible(rng, count * min(landscape.size, 16)).reshape(count, -1)
+    plausible = plausible[:, np.arange(landscape.size) % plausible.shape[1]]
+    usable = (plausible > space.lower) & (plausible < space.upper) & (np.arange(count) % 3 == 0)[:, None]
+    user = np.where(usable, plausible, user)
+    for members in target.families:
+        # Members drawn one by one are never all near the truth; a common value often is.
+        tied = user[np.arange(count) % 4 > 0][:, members[:1]]
+        user[np.ix_(np.arange(count) % 4 > 0, members)] = np.clip(
+            tied, space.lower[members], space.upper[members]
+        )
+    return landscape.density.from_user(user)
+
+
+def _starts(landscape: Landscape, start: FloatArray, rng: np.random.Generator) -> FloatArray:
+    """Return the most promising guesses, after the user's own start if there is one."""
+    freedom = max(len(landscape.nonlinear), 0)
+    unguided = (~landscape.space.proper[landscape.nonlinear]).sum()
+    count = _affordable(landscape, 0.1 * (1 + unguided), 32, 32 + 300 * freedom + 1000 * unguided)
+    climbers = _affordable(
+        landscape, 0.2 * (1 + unguided), 2, min(2 + 5 * freedom + 10 * unguided, 64), climbing=True
+    )
+    scales = level_scales(landscape)
+    given = landscape.density.from_user(start[None])[0]
+    for attempt in range(4):
+        points = _guesses(landscape, count * 6**attempt, rng)
+        points[:, scales] = landscape.guesses[len(landscape.guesses) * 9 // 10, scales]
+        own = count // 8 if np.isfinite(given).any() else 0
+        points[:own] = np.where(np.isfinite(given), given, points[:own])
+        points, values, _ = (
+            landscape.polish(points[np.isfinite(points).all(axis=1)]) if attempt else landscape.polish(points)
+        )
+        if (values > -np.inf).any():
+            order = np.argsort(-values)[: (values > -np.inf).sum()]
+            # The very best guesses tend to share one basin, so some come from further down.
+            picks = np.concatenate(
+                [
+                    order[: climbers * 2 // 3 + 1],
+                    order[climbers : len(order) // 4 : len(order) // climbers + 1],
+                ]
+            )
+            return points[np.concatenate([values[:own].argsort()[-1:], picks])]
+    raise ZeroDensityError
+
+
+def _first_modes(landscape: Landscape, start: FloatArray, rng: np.random.Generator) -> list[Mode]:
+    target, scales = landscape.target, level_scales(landscape)
+    smaller = target.subsample(rng, _SUBSAMPLE_ROWS)
+    rough = landscape if smaller is target else landscape.on(smaller)
+    points, values = climb(rough, _starts(rough, start, rng), held=scales)
+    if smaller is not target:
+        points = np.array([mode.point for mode in merged(rough, [], points, values)[:8]])
+        points, values = climb(landscape, landscape.polish(points).points, held=scales)
+    if scales.any():
+        points, values = settle_scales(landscape, points[values.argmax()], scales)
+    # Of equally good fits, keep the one that the user's start leads to.
+    values[0] += 1e-6 * np.isfinite(start).any()
+    return merged(landscape, [], points, values)
+
+
+def term_axes(landscape: Landscape) -> list[IntArray]:
+    """List the sets of nonlinear parameters that can wander together when their term vanishes."""
+    nonlinear = set(landscape.nonlinear.tolist())
+    sets = [tuple(axis for axis in term.tolist() if axis in nonlinear) for term in landscape.target.terms]
+    return [np.array(axes) for axes in dict.fromkeys([*sets, tuple(sorted(nonlinear))]) if 1 < len(axes) <= 8]
+
+
+def scanned_axes(landscape: Landscape) -> list[int]:
+    axes = landscape.nonlinear[~level_scales(landscape)[landscape.nonlinear]]
+    if len(axes) > MOST_SCANNED_AXES or landscape.target.levels:
+        axes = axes[~np.isin(axes, np.concatenate([[], *landscape.target.families]))]
+    return axes.tolist()
+
+
+def _leads(found: Found, bases: list[Mode], rng: np.random.Generator) -> tuple[FloatArray, Found]:
+    """Scan through the bases, and return the places worth climbing from."""
+    landscape, axes = found.landscape, scanned_axes(found.landscape)
+    profiles = [profile for base in bases for profile in scans.scan(landscape, base, axes, rng)]
+    leads, landmarks = [np.empty((0, landscape.size))], []
+    most = _affordable(landscape, 0.3, 4, MOST_MODES, climbing=True)
+    for profile in profiles:
+        points, values = scans.peaks(profile, found.modes, most)
+        # A few low peaks are climbed too, since the other parameters may raise them.
+        leads.append(
+            points[(values > profile.base.value - 12) | (np.arange(len(values)) < 2 + 6 // len(axes))]
+        )
+    for term in term_axes(landscape) if axes else ():
+        points, values, _ = scans.redraw(
+            landscape, bases[0], term, _affordable(landscape, 0.004, 16, 256), rng
+        )
+        remote = bases[0].distance(points) > 5
+        leads.append(points[remote][np.argsort(-values[remote])[:1]])
+    for family, members in enumerate(landscape.target.families):
+        if not landscape.solved[members].all():
+            improved, rivals = scan_members(landscape, bases[0], family)
+            leads.append(improved[None][: int((improved != bases[0].point).any())])
+            landmarks += rivals
+    points, values, _ = landscape.polish(np.concatenate(leads))
+    return points[np.argsort(-values)[:most]], found._replace(profiles=profiles, landmarks=landmarks)
+
+
+def _seen_from(landscape: Landscape, modes: list[Mode]) -> Found:
+    best = modes[0]
+    symmetry = symmetry_at(landscape.target, best.point, best.sd, landscape.solved)
+    if symmetry:
+        points = symmetry.fold(np.array([mode.point for mode in modes]))
+        modes = merged(landscape, [], points, np.array([mode.value for mode in modes]))
+    return Found(landscape.around(modes[0].point, modes[0].sd), symmetry, modes, [], [])
+
+
+def search(landscape: Landscape, start: FloatArray, rng: np.random.Generator) -> Found:
+    """`start` is in the user's units, with NaN where none was given."""
+    modes = _first_modes(landscape, start, rng)
+    if not modes:
+        raise ZeroDensityError
+    scales = level_scales(landscape)
+    for _ in range(_MOST_ROUNDS):
+        found = _seen_from(landscape, modes)
+        best, weights = found.modes[0], shares(found.modes)
+        rivals = [found.modes[rank] for rank in np.argsort(-weights)[:3] if rank and weights[rank] > 0.02]
+        bases = [best, *rivals] if len(found.landscape.nonlinear) > 1 else [best]
+        leads, found = _leads(found, bases, rng)
+        if not len(leads):
+            return found
+        points, values = climb(found.landscape, leads, held=scales, to_beat=best.value)
+        modes = merged(landscape, found.modes, found.symmetry.fold(points), values)
+        if modes[0].value < best.value + 0.5:
+            return found._replace(modes=modes)
+        if len(found.landscape.nonlinear) == 1 and found.landscape.linear and found.landscape.linear.exact:
+            return _seen_from(landscape, modes)._replace(
+                profiles=found.profiles
+            )  # a rescan would be the same
+    return _seen_from(landscape, modes)
