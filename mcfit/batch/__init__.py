@@ -1,0 +1,1 @@
+"""One model fitted to many curves, on this machine's cores or on a cluster."""
