@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 import click
 
+from mcfit import __version__
 from mcfit.errors import McfitError, suggestion
 
 NOT_CONVERGED = 3
@@ -129,7 +130,7 @@ def _discard_output() -> None:
 
 
 @click.group("mcfit", cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="mcfit-cli", prog_name="mcfit", message="%(prog)s %(version)s")
+@click.version_option(__version__, prog_name="mcfit", message="%(prog)s %(version)s")
 def main() -> None:
     """Bayesian curve fitting: from a table and a formula to parameters with honest errors.
 

@@ -1,0 +1,37 @@
+"""mcfit check"""
+
+import sys
+
+import click
+
+from mcfit.api.checking import check_fit, describe
+from mcfit.api.reading import load_model
+from mcfit.cli import options
+from mcfit.output.description import render_description
+from mcfit.output.tables import json_text
+from mcfit.output.text import wants_colour
+
+
+@click.command("check")
+@options.config_argument
+@options.data_option
+@options.set_option
+@click.option("--format", type=click.Choice(["table", "json"], case_sensitive=False), default="table")
+def command(config_path: str, data: str | None, overrides: tuple[str, ...], format: str) -> None:
+    """Show what was read and understood, without sampling. Exits with 2 if a run could not start.
+
+    \b
+    Examples:
+      mcfit check fit.yaml
+      mcfit check fit.yaml --data day2.xlsx --set data.sheet=Results
+    """
+    loaded = load_model(options.load_config(config_path, overrides, data))
+    description = describe(loaded)
+    # What was read comes first, as it often explains the problem.
+    if format == "json":
+        sys.stdout.write(json_text(description))
+    else:
+        sys.stdout.write(render_description(description, wants_colour(sys.stdout)))
+    sys.stdout.flush()
+    check_fit(loaded)
+    options.say("Ready to run.")

@@ -1,0 +1,54 @@
+"""mcfit optimize"""
+
+import sys
+from typing import Literal
+
+import click
+
+from mcfit.api.optimizing import optimize
+from mcfit.api.reading import load_model, what_was_read
+from mcfit.cli import options
+from mcfit.output.optimum import render_optimum
+from mcfit.output.summary import render_prose
+from mcfit.output.text import wants_colour
+
+
+@click.command("optimize")
+@options.config_argument
+@click.option(
+    "--method",
+    type=click.Choice(["lsq", "map", "anneal"], case_sensitive=False),
+    help="Least squares, the posterior's maximum, or simulated annealing. By default lsq for normal noise, "
+    "and otherwise map.",
+)
+@options.data_option
+@options.set_option
+@options.seed_option
+@options.correlations_option
+@options.format_option
+@options.jobs_option
+@options.quiet_option
+def command(
+    config_path: str,
+    method: Literal["lsq", "map", "anneal"] | None,
+    data: str | None,
+    overrides: tuple[str, ...],
+    seed: int | None,
+    correlations: bool,
+    format: str,
+    jobs: int,
+    quiet: bool,
+) -> None:
+    """Find the best values and their standard errors, without sampling. No start is needed.
+
+    \b
+    Examples:
+      mcfit optimize fit.yaml --correlations
+      mcfit optimize fit.yaml --method anneal --format json
+    """
+    loaded = load_model(options.load_config(config_path, overrides, data, seed))
+    options.say(what_was_read(loaded), quiet)
+    optimum = optimize(loaded, method, jobs)
+    sys.stdout.write(render_optimum(optimum, format, correlations, wants_colour(sys.stdout)))
+    if format == "csv":
+        click.echo(render_prose([], optimum["notes"]), err=True, nl=False)
