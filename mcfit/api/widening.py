@@ -1,0 +1,129 @@
+"""Wide proper priors, in round numbers, around a best fit."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mcfit.density import FloatArray
+from mcfit.formula.tree import Node, walk
+from mcfit.model.model import Model
+from mcfit.model.posterior import Posterior
+from mcfit.results.rounding import plus_minus, rounded
+
+# A prior reaches as far from the value as zero is, but within these numbers of standard errors. The
+# upper limit keeps the position of a narrow peak, or a Unix time, near the data.
+_FEWEST_ERRORS = 20
+_MOST_ERRORS = 1000
+# Where the data do not determine a value, its prior reaches this many times its size.
+_UNDETERMINED_REACH = 10
+# A noise level's prior runs from this factor below the best fit to this factor above.
+_NOISE_FACTOR = 100
+
+
+def scale_names(model: Model) -> set[str]:
+    """Name the parameters that the model divides by, as it does by widths and lifetimes."""
+    trees = [dataset.model for dataset in model.datasets if dataset.model]
+    divisors = [node.arguments[1] for node in walk(*trees) if node.operation == "/"]
+    factors = set(walk(*divisors, enter=_is_product))
+    return {prior.name for prior in model.priors if prior.leaf in factors}
+
+
+def _is_product(node: Node) -> bool:
+    return node.operation in ("*", "/", "square", "sqrt")
+
+
+def suggest_priors(
+    model: Model, optimum: Mapping[str, Any], keys: Sequence[str], noise_keys: Sequence[str]
+) -> dict[str, tuple[str, str]]:
+    """Return a prior, and a comment on it, for each of `keys`."""
+    values, errors = (
+        np.array([optimum["parameters"].get(name, {}).get(field) for name in model.names], dtype=float)
+        for field in ("value", "stderr")
+    )
+    values, posterior = np.nan_to_num(values), Posterior(model)
+    angles = [index for index in range(len(values)) if _is_angle(posterior, values, index)]
+    values = _fewest_negatives(posterior, values, angles)
+    scales = scale_names(model)
+    priors = {}
+    for key in keys:
+        name = key.partition("[")[0].strip("`")
+        indices = model.indices_of(name, "")
+        comment = _comment(values[indices], errors[indices])
+        if key in noise_keys:
+            text = _noise_prior(values[indices])
+        elif set(indices) <= set(angles):
+            text = "angle"
+        else:
+            text = _uniform_prior(values[indices], errors[indices], name in scales)
+        priors[key] = (text, comment)
+    return priors
+
+
+def _same_density(posterior: Posterior, first: FloatArray, second: FloatArray) -> bool:
+    before, after = posterior(np.array([first, second]))
+    return bool(np.isfinite(before) and abs(float(before) - float(after)) < 1e-6 * max(1, abs(before)))
+
+
+def _is_angle(posterior: Posterior, values: FloatArray, index: int) -> bool:
+    """An angle can turn by 2π, but not by a fraction of that, with no change to the fit."""
+    turn = 2 * math.pi * (np.arange(len(values)) == index)
+    return (
+        bool(posterior.space.oscillating[index])
+        and _same_density(posterior, values, values + turn)
+        and not _same_density(posterior, values, values + turn / 7)
+    )
+
+
+def _fewest_negatives(posterior: Posterior, values: FloatArray, angles: Sequence[int]) -> FloatArray:
+    """Among fits that differ only in signs and phases, choose the one with positive amplitudes."""
+    for index in np.flatnonzero(values < 0):
+        flipped = values * np.where(np.arange(len(values)) == index, -1, 1)
+        candidates = [flipped]
+        for angle, (sign, shift) in itertools.product(angles, [(1, math.pi), (-1, math.pi), (-1, 0)]):
+            candidates.append(flipped.copy())
+            candidates[-1][angle] = sign * values[angle] + shift
+        values = next((one for one in candidates if _same_density(posterior, values, one)), values)
+    values[angles] = (values[angles] + math.pi) % (2 * math.pi) - math.pi
+    return values
+
+
+def _uniform_prior(values: FloatArray, errors: FloatArray, is_scale: bool) -> str:
+    sizes = np.abs(values)
+    reach = np.clip(sizes, _FEWEST_ERRORS * errors, _MOST_ERRORS * errors)
+    # Data without noise give errors of nothing but rounding.
+    reach = np.where(errors > 1e-13 * sizes, reach, sizes)
+    reach = np.where(np.isfinite(errors), reach, _UNDETERMINED_REACH * sizes)
+    reach = np.where(reach > 0, reach, 1.0)
+    low, high = (values - reach).min(), (values + reach).max()
+    exponent = math.floor(math.log10((high - low) / 2))
+    low, high = math.floor(low / 10.0**exponent + 1e-9), math.ceil(high / 10.0**exponent)
+    if is_scale or (sizes > _FEWEST_ERRORS * errors).all():
+        low, high = max(low, 0) if (values > 0).all() else low, min(high, 0) if (values < 0).all() else high
+    return f"uniform({_written(low, exponent)}, {_written(high, exponent)})"
+
+
+def _noise_prior(values: FloatArray) -> str:
+    largest = values.max() if values.max() > 0 else 1.0
+    # A level that fits as zero says nothing of its size, so the prior stays within a few more decades.
+    low, high = max(values.min(), 1e-3 * largest) / _NOISE_FACTOR, largest * _NOISE_FACTOR
+    return (
+        f"loguniform({_written(1, math.floor(math.log10(low)))}, {_written(1, math.ceil(math.log10(high)))})"
+    )
+
+
+def _written(digits: int, exponent: int) -> str:
+    text = f"{float(f'{digits}e{exponent}'):.15g}"
+    short = np.format_float_scientific(float(text), trim="-", exp_digits=1).replace("e+", "e")
+    return short if "e" in text or len(text) > len(short) + 2 else text
+
+
+def _comment(values: FloatArray, errors: FloatArray) -> str:
+    if not np.isfinite(errors).all():
+        return "the data do not determine this: fix it, or give it a prior from what you know"
+    if len(values) > 1:
+        error = float(errors.min())
+        return f"best fits {rounded(values.min(), error)} to {rounded(values.max(), error)}"
+    return f"best fit {plus_minus(values[0], errors[0])}"
