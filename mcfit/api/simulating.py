@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +14,14 @@ from mcfit.errors import InputError, listing
 from mcfit.formula.parser import parse, parse_equation
 from mcfit.formula.tree import Node, parameters_in, walk
 from mcfit.inputs.files import read_table
-from mcfit.inputs.settings import Config, DatasetSettings, Entry, Value
+from mcfit.inputs.settings import Config, DatasetSettings, Entry, PlotSettings, Value
 from mcfit.inputs.table import ArrayTable, Table
 from mcfit.model.dataset import Dataset
 from mcfit.model.extended import ExtendedTable
 from mcfit.model.frame import indices_of
 from mcfit.model.loading import load_model, read_files
 from mcfit.model.model import Model
+from mcfit.model.noise import MODEL
 from mcfit.model.priors import Prior
 from mcfit.model.recording import recorded_columns
 from mcfit.model.scope import columns_of
@@ -50,8 +52,9 @@ def simulate(
     config, table = _rows(config, number, at)
     settings = config.datasets[number]
     stand_ins = _stand_ins(config, settings, table)
-    files = read_files(config, {settings.name: ExtendedTable(table, stand_ins)})
-    model = load_model(config, files, observed=False).model
+    tables = _placeholders(config, table) | {settings.name: ExtendedTable(table, stand_ins)}
+    config = replace(config, plot=PlotSettings())  # its columns need not be among the rows
+    model = load_model(config, read_files(config, tables), observed=False).model
     dataset = model.datasets[number]
 
     seed = config.seed if config.seed is not None else int(np.random.default_rng().integers(2**31))
@@ -165,6 +168,17 @@ def _stand_ins(config: Config, settings: DatasetSettings, table: Table) -> dict[
     }
 
 
+def _placeholders(config: Config, table: Table) -> dict[str, Table]:
+    """Make up rows for the datasets that have no file yet, since a config is only bound as a whole."""
+    return {
+        each.name: ExtendedTable(
+            table, {name: np.ones(len(table)) for name in likely_columns(config, each) - set(table.names)}
+        )
+        for each in config.datasets
+        if each.data and each.data.file != "-" and not Path(each.data.file).is_file()
+    }
+
+
 def _response_column(dataset: Dataset, stand_ins: Mapping[str, np.ndarray]) -> str:
     assert dataset.response
     names = [node.label for node in walk(dataset.response) if node.kind == "column"]
@@ -180,7 +194,8 @@ def _priors_to_draw(
     noise = dataset.noise._replace(
         uncertain=tuple(x._replace(population=None) for x in dataset.noise.uncertain)
     )
-    needed = set(indices_of(*parameters_in(dataset.model, *noise.trees, *model.constraints)).tolist())
+    leaves = set(parameters_in(dataset.model, *noise.trees, *model.constraints)) - {MODEL}
+    needed = set(indices_of(*leaves).tolist())
     priors: list[Prior] = []
     for prior in reversed(model.drawing_order):
         if needed & set(prior.indices[np.isnan(given[prior.indices])].tolist()):

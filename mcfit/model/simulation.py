@@ -88,18 +88,26 @@ def replicate_trees(dataset: Dataset, parameters: int) -> tuple[Node, ...]:
 class Replicator:
     """Draws a new observation for each point and row. Only each row's own distribution is right."""
 
-    def __init__(self, dataset: Dataset, points: FloatArray, rng: np.random.Generator) -> None:
+    def __init__(
+        self, dataset: Dataset, points: FloatArray, rng: np.random.Generator, whole: bool = True
+    ) -> None:
+        """With `whole` off, each count is spread over ±½, so that a drawn band does not flicker."""
         assert dataset.noise
         self.trees = replicate_trees(dataset, points.shape[1])
         misses = [_stratified_normal(rng, len(points)) for _ in dataset.noise.uncertain]
         self.points = np.column_stack([points, *misses])
         self._kind = dataset.noise.kind
-        self.counts = self._kind.counts
-        self._source = rng if self.counts else _SharedNoise(rng, len(points))
+        self.whole = whole and self._kind.counts
+        self._source = rng if self._kind.counts else _SharedNoise(rng, len(points))
+        self._offsets = (rng.permutation(len(points))[:, None] + 0.5) / len(points) - 0.5
 
     def __call__(self, arguments: Sequence[FloatArray], rows: int) -> FloatArray:
         """Map the values of `trees` at `points` to (point, row) observations."""
-        return draw(self._kind, self._source, (len(self.points), rows), arguments)
+        drawn = draw(self._kind, self._source, (len(self.points), rows), arguments)
+        if self.whole or not self._kind.counts:
+            return drawn
+        most = np.rint(arguments[0]) if self._kind.name == "binomial" else np.inf
+        return np.clip(drawn + self._offsets, 0, most)
 
 
 def simulate_response(

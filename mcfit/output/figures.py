@@ -207,7 +207,9 @@ def tick_labels(ticks: Sequence[float]) -> list[str]:
     """Write ticks with the same number of decimals: just enough to tell them apart."""
     step = ticks[1] - ticks[0] if len(ticks) > 1 else 0.01
     decimals = max(0, -math.floor(math.log10(step) + 1e-6))
-    return [f"{tick:z,.{decimals}f}".replace("-", "−") for tick in ticks]
+    # Four digits are often a year.
+    commas = "," if any(abs(tick) >= 10_000 for tick in ticks) else ""
+    return [f"{tick:z{commas}.{decimals}f}".replace("-", "−") for tick in ticks]
 
 
 def room_for(labels: Iterable[str]) -> float:

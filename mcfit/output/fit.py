@@ -33,6 +33,8 @@ from mcfit.results.view import Curves, Points, View, select
 _MOST_OVERLAID = 4
 _PANELS_PER_PAGE, _MOST_PAGES = 36, 6
 _MOST_NAMED_TICKS = 60
+# A curve that turns more often than this is a solid band on the page.
+_MOST_TURNS = 400
 # How far the bands may stretch the y axis, in heights of the data.
 _STRETCH, _PRIOR_STRETCH = 0.5, 20
 
@@ -123,7 +125,8 @@ class _Painter:
         room = max(room_for(text.get_text() for text in axes.get_yticklabels()) for axes in figure.axes)
         for axes in figure.axes:
             axes.yaxis.set_label_coords(-min(room, _LEFT - 0.2) / _WIDTH, 0.5)
-        self._legend(figure, handles, _WIDTH, self._remarks())
+        grouping = f"by {self._label(self.view.words.group)}" if self.looks else ""
+        self._legend(figure, handles, _WIDTH, [grouping, *self._remarks()])
         return figure
 
     def multiple(self, groups: Sequence[int]) -> Figure:
@@ -274,7 +277,9 @@ class _Painter:
         points = self.view.points
         hidden = int(((self.logx & (points.x <= 0)) | (self.logy & (points.y <= 0))).sum())
         lost = f"{hidden:,} not above zero left out" if hidden and self.kind != "density" else ""
-        return [self.view.words.remark, lost]
+        turns = np.count_nonzero(np.diff(np.diff(self.view.curves.median) > 0)) / len(self.view.names.groups)
+        is_blur = self.kind == "curve" and turns > _MOST_TURNS
+        return [self.view.words.remark, lost, "to see one cycle, fold with plot.x" if is_blur else ""]
 
     def _legend_height(self, handles: Sequence[Artist], width: float) -> float:
         return 0.32 + _LEGEND_ROW * math.ceil(len(handles) / _legend_columns(handles, width))

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 from matplotlib.path import Path as Outline
 
 from mcfit.output.figures import COLOURS, DARK, FloatArray
@@ -16,7 +17,12 @@ _COMPONENT_COLOURS = (COLOURS[5], COLOURS[2], COLOURS[3], COLOURS[1], COLOURS[7]
 _COMPONENT_DASHES = ("--", "-.", ":")
 # With more points than this, error bars merge into a wall.
 _MOST_BARS = 400
+# And with more than this, the points would hide the bands.
+_MOST_IN_FRONT = 2000
 _ARROW_POINTS = 11
+_MOST_BOLD_PLACES = 1500
+# Points per square inch at which the curve goes in front of them.
+_CROWDED = 15
 
 
 class Look(NamedTuple):
@@ -52,8 +58,9 @@ class Panel(NamedTuple):
         for index, component in enumerate(curves.components.T):
             self.axes.plot(x, self.y.clipped(component), linewidth=0.9, zorder=3, **component_line(index))
         # Thin lines keep fast oscillations apart.
-        width = 1.3 if len(x) < 1500 else 0.4
-        order = 4 if self.crowd > 15 and len(x) < 1500 else 2
+        is_fine = len(x) > _MOST_BOLD_PLACES
+        width = 0.4 if is_fine else 1.3
+        order = 4 if self.crowd > _CROWDED and not is_fine else 2
         self.axes.plot(x, self.y.clipped(curves.median), color=look.curve, linewidth=width, zorder=order)
 
     def draw_intervals(self, curves: Curves, look: Look, with_median: bool) -> None:
@@ -62,7 +69,9 @@ class Panel(NamedTuple):
         width = float(np.clip(40 * inches / len(np.unique(x)), 1.0, 9 if with_median else 3))
         for lower, upper, alpha in _bands(curves):
             ends = self.y.clipped(lower), self.y.clipped(upper)
-            self.axes.vlines(x, *ends, color=look.curve, alpha=alpha, linewidth=width, zorder=1)
+            # Opaque, or bars that overlap would pass for the darker band.
+            tint = tuple(1 - alpha * (1 - np.array(to_rgb(look.curve))))
+            self.axes.vlines(x, *ends, color=tint, linewidth=width, zorder=1 + alpha)
         if with_median:
             self.axes.plot(x, self.y(curves.median), "_", color=look.curve, markersize=width + 2, mew=1.3)
 
@@ -73,7 +82,7 @@ class Panel(NamedTuple):
             widths = self.x.clipped(points.x - points.x_error), self.x.clipped(points.x + points.x_error)
             self._segments((x[exact], x[exact]), (heights[0][exact], heights[1][exact]), look.data)
             self._segments(widths, (y, y), look.data)
-        self.draw_dots(x[exact], y[exact], look)
+        self.draw_dots(x[exact], y[exact], look, behind=len(x) > _MOST_IN_FRONT)
         for direction in (-1, 1):
             if (marked := points.limit == direction).any():
                 marker, size = arrow(direction), 2 * _ARROW_POINTS
@@ -91,7 +100,7 @@ class Panel(NamedTuple):
         heights = self.y.clipped(bins.y - bins.y_error), self.y.clipped(bins.y + bins.y_error)
         self._segments((self.x(bins.x), self.x(bins.x)), heights, look.data)
 
-    def draw_dots(self, x: FloatArray, y: FloatArray, look: Look) -> None:
+    def draw_dots(self, x: FloatArray, y: FloatArray, look: Look, behind: bool = False) -> None:
         size = float(np.clip(5.2 * max(self.crowd, 1) ** -0.2, 1.6, 4.2))
         self.axes.plot(
             x,
@@ -101,9 +110,9 @@ class Panel(NamedTuple):
             markersize=size,
             markeredgewidth=0,
             color=look.data,
-            alpha=1 if len(x) <= _MOST_BARS else 0.55,
-            zorder=3,
-            rasterized=len(x) > 5 * _MOST_BARS,
+            alpha=0.3 if behind else 1 if len(x) <= _MOST_BARS else 0.6,
+            zorder=0.5 if behind else 3,
+            rasterized=len(x) > _MOST_IN_FRONT,
         )
 
     def _segments(

@@ -54,7 +54,7 @@ def bands(
             results[:2, rows], results[2:5, rows] = _moments(ordered, quantiles[0]), quantiles
             if replicator:
                 replicates = _ordered(replicator(arguments, len(rows)))
-                results[5:, rows] = _quantiles(replicates, levels[1:], whole=replicator.counts)
+                results[5:, rows] = _quantiles(replicates, levels[1:], whole=replicator.whole)
     return Bands(*results)
 
 

@@ -162,7 +162,7 @@ class _Viewer:
     def _curves(self, frame: Frame, group: IntArray) -> Curves:
         draws = self._draws(frame.rows, _CURVE_VALUES)
         interval = self.chain.meta.get("interval") or DEFAULT_INTERVAL
-        replicator = Replicator(self.dataset, draws, self.rng) if self.dataset.noise else None
+        replicator = Replicator(self.dataset, draws, self.rng, whole=False) if self.dataset.noise else None
         band, trials = bands(self.curve, frame, draws, interval, replicator), self._trials(frame)
         few = self._draws(frame.rows, _RESIDUAL_VALUES)
         parts = [bands(tree, frame, few, interval).median for tree in self.components.values()]
