@@ -22,6 +22,7 @@ GOOD_ENOUGH = 1.9  # steps per effective draw; an importance efficiency of about
 
 
 class Adapted(NamedTuple):
+    core: Mixture  # the fitted components, without the safeguards around them
     proposal: Mixture
     pool: Pool  # fresh from that proposal
     steps: float  # predicted, per effective draw
@@ -65,8 +66,7 @@ def _temper(
     population, log_ratios, beta = Population(pool.points, pool.values), pool.log_weights, 0.0
     for stage in range(_MOST_STAGES + 1):
         step = _next_temperature(log_ratios, 1 - beta) if stage < _MOST_STAGES else 1 - beta
-        if last := step == 1 - beta:
-            step = 1 - beta
+        last = step == 1 - beta
         beta += step
         core = refit(core, population.points, normalised_weights(step * log_ratios), 2)
         rows = resample(step * log_ratios, count, rng)
@@ -130,19 +130,19 @@ def _worth_a_round(density: Coordinates, best: Adapted, goal: float, gain: float
 
 def adapt(
     density: Coordinates,
-    core: Mixture,
+    searched: Mixture,
     first: Adapted,
     goal: float,
     rng: np.random.Generator,
     population: Population | None = None,
 ) -> Adapted:
-    """Start from `core`, the search's own components. `goal` is the ESS that will be needed."""
+    """`searched` holds the search's own components. `goal` is the ESS that will be needed."""
     insist = population is not None
     if not len(first.pool.points) or not (
         insist or first.steps > 3 or _worth_a_round(density, first, goal, 0.6)
     ):
         return first
-    anchors = mixture_of(core.components, np.sqrt(core.weights))
+    core, anchors = first.core, mixture_of(searched.components, np.sqrt(searched.weights))
     best = latest = first
     if population is None:
         population, core = _temper(density, first.proposal, core, first.pool, rng)
@@ -176,7 +176,7 @@ def adapt(
             break
         log_weights = population.values - proposal.log_density(population.points)
         seen_by_population = float(np.mean(2 * np.minimum(holding_times(pool, log_weights), 10 * count) - 1))
-        latest = Adapted(proposal, pool, (autocorrelation_time(pool) + seen_by_population) / 2)
+        latest = Adapted(core, proposal, pool, (autocorrelation_time(pool) + seen_by_population) / 2)
         population = _exchange(population, log_weights, pool, rng)
         idle = 0 if latest.steps < 0.9 * best.steps else idle + 1
         # A later proposal has seen more of the tails, so it is preferred even if it seems a little worse.

@@ -122,7 +122,9 @@ def _automatic_state(
     can_follow_gradient = target.smooth and (not pilot or shares(found.modes).max() > 0.99)
     if pilot:
         adapted = (
-            pilot.first if survey.alarms else adapt(pilot.density, pilot.core, pilot.first, request.ess, rng)
+            pilot.first
+            if survey.alarms
+            else adapt(pilot.density, pilot.first.core, pilot.first, request.ess, rng)
         )
         most = _HAMILTONIAN_STEPS if can_follow_gradient and found.landscape.size >= 10 else _EVOLUTION_STEPS
         if len(adapted.pool.points) and (adapted.steps < most or survey.alarms):
@@ -130,7 +132,7 @@ def _automatic_state(
             return _marked(
                 "independence",
                 pilot.density,
-                independence.tuning_state(pilot.core, adapted, request.ess),
+                independence.tuning_state(pilot.first.core, adapted, request.ess),
                 starts,
             )
     if can_follow_gradient and (not pilot or found.landscape.size >= 10):
@@ -149,9 +151,9 @@ def _weighted_state(survey: Survey, pilot: Pilot | None, request: Request, rng: 
     if request.proposal or not pilot:
         return _marked(request.sampler, None, empty)
     goal = 4 * request.ess  # these need more of a proposal than a chain does
-    adapted = pilot.first if survey.alarms else adapt(pilot.density, pilot.core, pilot.first, goal, rng)
+    adapted = pilot.first if survey.alarms else adapt(pilot.density, pilot.first.core, pilot.first, goal, rng)
     return _marked(
-        request.sampler, pilot.density, independence.tuning_state(pilot.core, adapted, goal), empty
+        request.sampler, pilot.density, independence.tuning_state(pilot.first.core, adapted, goal), empty
     )
 
 

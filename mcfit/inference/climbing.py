@@ -64,7 +64,7 @@ def climb(
 ) -> tuple[FloatArray, FloatArray]:
     """Return where each start ends, and its log density there.
 
-    Climbers that cannot come near the best, or near `to_beat`, stop early; None lets all finish.
+    Those that join a higher one, or cannot come near it or `to_beat`, end at -inf. None lets all finish.
     """
     points, values = starts.copy(), landscape.density(starts)
     held = np.broadcast_to(False if held is None else held, points.shape)
@@ -90,7 +90,9 @@ def climb(
         going = (promised > tolerance) & (idle[rows] < 6)
         if to_beat is not None and step >= 2:
             reach = values[rows] + np.where(recent[rows] > 0, 20 * recent[rows], np.inf) + _HOPELESS
-            going &= reach > max(to_beat, values.max())
-            going &= ~_shadowed(points, values, rows, curvature, landscape.prior_root)
+            abandoned = reach < max(to_beat, values.max())
+            abandoned |= _shadowed(points, values, rows, curvature, landscape.prior_root)
+            values[rows[abandoned & going]] = -np.inf
+            going &= ~abandoned
         rows = rows[going]
     return points, values

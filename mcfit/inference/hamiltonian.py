@@ -10,13 +10,13 @@ from mcfit.inference.coordinates import Natural
 from mcfit.inference.mixture import scatter_factor
 from mcfit.inference.modes import Mode
 from mcfit.inference.sampler import Block, Sampler, State, empty_block
-from mcfit.inference.unbounded import NonCentred, Unbounded, choose_centring
+from mcfit.inference.unbounded import NonCentred, Unbounded, members_evidence, no_evidence
 
 CHAINS = 16
 # Iterations between updates of the coordinates and the metric. The last window tunes only the step.
 _WINDOWS = (10, 15, 25, 40, 15)
-# Each retry after divergences asks for a higher acceptance, and fits the hierarchy to a smaller scatter.
-_ACCEPTANCE, _SCATTER_QUANTILE = (0.85, 0.95, 0.99), (0.05, 0.01, 0.0)
+# Each retry after divergences asks for a higher acceptance.
+_ACCEPTANCE = (0.85, 0.95, 0.99)
 _MOST_LEAPS = 128
 _DIVERGENT_ENERGY = 1000
 # A few divergent paths in ten thousand cannot hide a noticeable share of the probability.
@@ -101,14 +101,14 @@ def starting_state(
             np.where(np.isfinite(natural.lower) | np.isfinite(natural.upper), 2 / mode.sd, np.inf)[:, None],
         )
     )
-    density = NonCentred(unbounded, np.ones(len(axes)))
+    density = NonCentred(unbounded, no_evidence(len(axes)))
     scattered = position + 0.5 * rng.standard_normal((chains, len(axes))) @ axes
     position = np.where(density(scattered)[:, None] > density(position) - 5 * len(axes), scattered, position)
     counts = {"window": np.array(0), "retries": np.array(0), "transitions": np.zeros(2)}
     return {
         "position": position,
         "axes": axes,
-        "centring": np.ones(len(axes)),
+        "members": no_evidence(len(axes)),
         "path": np.array([0.3, 1.0]),
         **counts,
     }
@@ -129,7 +129,7 @@ class Hamiltonian(Sampler):
     def _run(
         self, state: State, iterations: int, tuning: bool, rng: np.random.Generator
     ) -> tuple[dict[str, np.ndarray], FloatArray, FloatArray]:
-        density = NonCentred(self._unbounded, state["centring"])
+        density = NonCentred(self._unbounded, state["members"])
         point = _Point(state["position"], *density.gradient(state["position"]))
         (step, length), transitions = state["path"], state["transitions"].copy()
         positions, chances, steps = [], [], []
@@ -163,23 +163,21 @@ class Hamiltonian(Sampler):
     def _retuned(self, state: State, user: FloatArray, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Choose the coordinates, the metric and the path length from (chain, draw, parameter) draws."""
         flat = user.reshape(-1, user.shape[-1])
-        centring = choose_centring(
-            self._target, self._target.levels, flat, _SCATTER_QUANTILE[state["retries"]]
-        )
-        density = NonCentred(self._unbounded, centring)
+        members = members_evidence(self._target, flat)
+        density = NonCentred(self._unbounded, members)
         points = density.from_user(flat)
         values, gradients = density.gradient(points)
         # Chains that lag far behind are still on their way, or trapped; they restart from the others.
         heights = values.reshape(user.shape[:2]).mean(axis=1)
         sound = heights >= np.median(heights) - 10 - 3 * np.sqrt(user.shape[-1])
         usable = np.repeat(sound, user.shape[1]) & (values > -np.inf) & np.isfinite(gradients).all(axis=1)
-        same = np.abs(centring - state["centring"]).max() < 0.1
+        same = (np.isnan(members) == np.isnan(state["members"])).all()
         axes = _metric(points[usable], gradients[usable], state["axes"] if same else None)
         position = points.reshape(user.shape)[:, -1]
         position[~sound] = position[rng.choice(np.flatnonzero(sound), (~sound).sum())]
         widest = np.linalg.solve(axes.T, points[usable].T).std(axis=1).max()
         path = np.array([state["path"][0] if same else 0.3, 1.7 * np.clip(widest, 1, 5)])
-        return {**state, "centring": centring, "axes": axes, "position": position, "path": path}
+        return {**state, "members": members, "axes": axes, "position": position, "path": path}
 
     def advance(self, state: State, rng: np.random.Generator) -> tuple[State, Block]:
         (chains, size), window = state["position"].shape, int(state["window"])
@@ -189,7 +187,7 @@ class Hamiltonian(Sampler):
             iterations = _WINDOWS[window] * (1 + int(state["retries"])) * max(1, CHAINS // chains)
             iterations = max(iterations, 3 * size // chains if window == len(_WINDOWS) - 2 else 0)
         ending, positions, chances = self._run(state, iterations, tuning, rng)
-        user = NonCentred(self._unbounded, state["centring"]).to_user(positions.reshape(-1, size))
+        user = NonCentred(self._unbounded, state["members"]).to_user(positions.reshape(-1, size))
         draws = user.reshape(positions.shape)
         if not tuning:
             return ending, Block(draws, self._target(user).reshape(chains, -1), chances)
@@ -223,7 +221,7 @@ class Hamiltonian(Sampler):
                 f"may be missed. Give the scale parameters priors that keep them away from zero."
             ]
         elif self._target.space.proper.all() and draws.shape[1] >= 16:
-            density, axes = NonCentred(self._unbounded, state["centring"]), state["axes"]
+            density, axes = NonCentred(self._unbounded, state["members"]), state["axes"]
             some = draws[:, :: max(1, draws.shape[1] // 500)]
             whitened = np.linalg.solve(axes.T, density.from_user(some.reshape(-1, len(axes))).T).T
             found = evidence.by_bridge(

@@ -32,10 +32,11 @@ def walk(log_weights: FloatArray, thresholds: FloatArray, current: float) -> Int
     return np.array(path, dtype=np.intp)
 
 
-def tuning_state(core: Mixture, adapted: Adapted, goal: float, retries: int = 0) -> dict[str, np.ndarray]:
+def tuning_state(searched: Mixture, adapted: Adapted, goal: float, retries: int = 0) -> dict[str, np.ndarray]:
     tuning = np.array([adapted.steps, goal, retries])
     return (
-        core.to_arrays("core")
+        searched.to_arrays("searched")
+        | adapted.core.to_arrays("core")
         | adapted.proposal.to_arrays("proposal")
         | {"tuning": tuning, "weights": evidence.NO_WEIGHTS}
     )
@@ -45,15 +46,15 @@ def readapted(
     density: Coordinates, state: State, draws: FloatArray, rng: np.random.Generator
 ) -> tuple[Adapted, dict[str, np.ndarray]]:
     """Adapt again, starting from draws that have shown where the proposal is thin."""
-    core, proposal = mixture_from_arrays(state, "core"), mixture_from_arrays(state, "proposal")
+    searched, core, proposal = (mixture_from_arrays(state, key) for key in ("searched", "core", "proposal"))
     _, goal, retries = state["tuning"]
     user = draws.reshape(-1, draws.shape[-1])
     count = population_size(user.shape[1])
     points = density.from_user(user[rng.integers(len(user), size=count)])
     pool = fill_pool(density, proposal, count, rng)
-    first = Adapted(proposal, pool, autocorrelation_time(pool))
-    adapted = adapt(density, core, first, 4 * goal, rng, Population(points, density(points)))
-    return adapted, tuning_state(core, adapted, goal, retries + 1)
+    first = Adapted(core, proposal, pool, autocorrelation_time(pool))
+    adapted = adapt(density, searched, first, 4 * goal, rng, Population(points, density(points)))
+    return adapted, tuning_state(searched, adapted, goal, retries + 1)
 
 
 def starting_state(adapted: Adapted, chains: int, rng: np.random.Generator) -> dict[str, np.ndarray]:

@@ -46,12 +46,15 @@ def _width_by_probing(landscape: Landscape, point: FloatArray, value: float, axi
     return float(offsets[np.where(fallen.any(axis=1), fallen.argmax(axis=1), -1)].mean() / 2)
 
 
-def describe(landscape: Landscape, points: FloatArray, values: FloatArray) -> list[Mode]:
-    """Fit a Gaussian at each maximum."""
+def describe(
+    landscape: Landscape, points: FloatArray, values: FloatArray, narrowing: FloatArray | float = 0
+) -> list[Mode]:
+    """Fit a Gaussian at each maximum, with `narrowing` as a further 1 / sd on each axis."""
     gradients, curvature = landscape.density.gradient(points)[1], landscape.curvature(points)
     lengths = column_lengths(curvature)
     # Against a bound, the density falls off at the rate of its gradient.
     roots = np.hypot(landscape.prior_root, np.where(blocked(landscape, points, gradients), gradients, 0))
+    roots = np.hypot(roots, narrowing)
     for row, axis in np.argwhere(lengths == 0)[:200]:
         roots[row, axis] = max(
             roots[row, axis], 1 / _width_by_probing(landscape, points[row], values[row], axis)

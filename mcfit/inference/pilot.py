@@ -7,7 +7,7 @@ import numpy as np
 
 from mcfit.density import FloatArray, LogDensity
 from mcfit.diagnostics import normalised_weights
-from mcfit.inference import improper, sweeps
+from mcfit.inference import improper, ridges, sweeps
 from mcfit.inference.adaptation import GOOD_ENOUGH, Adapted, point_nanoseconds, with_tails
 from mcfit.inference.coordinates import Coordinates, Natural
 from mcfit.inference.families import Landmark
@@ -27,8 +27,7 @@ _LEAST_MODE_SHARE = 1e-4
 
 class Pilot(NamedTuple):
     density: Coordinates
-    core: Mixture  # a component for each mode and each sweep
-    first: Adapted
+    first: Adapted  # with a component for each mode, stretch of ridge and sweep
 
 
 def coordinates(
@@ -68,7 +67,7 @@ def _core(
 def _try(density: Coordinates, core: Mixture, rng: np.random.Generator) -> Pilot:
     proposal = with_tails(core)
     pool = fill_pool(density, proposal, int(np.clip(3e7 / density.nanoseconds, 300, 1000)), rng)
-    return Pilot(density, core, Adapted(proposal, pool, autocorrelation_time(pool)))
+    return Pilot(density, Adapted(core, proposal, pool, autocorrelation_time(pool)))
 
 
 def _expense(pilot: Pilot) -> float:
@@ -102,8 +101,10 @@ def _witnesses(
     pool = pilot.first.pool
     if swept:
         # Unrestricted, so that a sweep may carry one component past another.
-        density = coordinates(found.landscape, found.modes[0].point, None, found.landscape.can_solve)
-        evened = mixture_of(pilot.core.components, np.sqrt(pilot.core.weights))
+        density = coordinates(
+            found.landscape, found.modes[0].point, None, isinstance(pilot.density, Standardised)
+        )
+        evened = mixture_of(pilot.first.core.components, np.sqrt(pilot.first.core.weights))
         pool = draw_pool(density, evened, int(np.clip(5e7 / density.nanoseconds, 500, 4000)), rng)
     return found.symmetry.fold(pool.user), normalised_weights(pool.log_weights)
 
@@ -149,8 +150,11 @@ def survey_and_pilot(
         if share > _LEAST_MODE_SHARE
     ]
     suspects = [] if survey.alarms else sweeps.suspects(found, modes, rng)
-    pilot = _best_pilot(found, modes, suspects, rng)
-    witnesses, weights = _witnesses(found, pilot, bool(suspects), rng)
+    stretches = (
+        [] if survey.alarms else ridges.stretches(landscape, max(modes, key=lambda mode: mode.log_mass))
+    )
+    pilot = _best_pilot(found, [*modes, *stretches], suspects, rng)
+    witnesses, weights = _witnesses(found, pilot, bool(suspects or stretches), rng)
     survey = survey._replace(witnesses=witnesses, weights=weights)
     return survey, _mended(pilot, survey, rng) if suspects and found.symmetry.tables else pilot
 
@@ -167,7 +171,7 @@ def _mended(pilot: Pilot, survey: Survey, rng: np.random.Generator) -> Pilot:
     chosen = points[resample(np.log(uncovered) / 2, 1000, rng)]
     ones = np.ones(len(chosen))
     widths = np.vstack(
-        [chosen - chosen.mean(axis=0), np.sqrt(len(chosen)) * pilot.core.components[0].factor]
+        [chosen - chosen.mean(axis=0), np.sqrt(len(chosen)) * pilot.first.core.components[0].factor]
     ).T
     patch = mixture_of(
         [Component(chosen.mean(axis=0), scatter_factor(widths / np.sqrt(len(chosen))), 6)], [1.0]
@@ -175,4 +179,6 @@ def _mended(pilot: Pilot, survey: Survey, rng: np.random.Generator) -> Pilot:
     patch = mixture_of([fitted(patch.components[0], chosen.T, ones)], [1.0])
     for _ in range(2):
         patch = refit(split(patch, chosen, ones, ones), chosen, ones, 3)
-    return _try(pilot.density, pilot.core.with_share(patch, float(np.clip(uncovered.sum(), 0.05, 0.8))), rng)
+    return _try(
+        pilot.density, pilot.first.core.with_share(patch, float(np.clip(uncovered.sum(), 0.05, 0.8))), rng
+    )

@@ -1,11 +1,14 @@
 """Coordinates for Hamiltonian paths: no bounds, and no funnels."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.density import FloatArray, Level, LogDensity, Target
+from mcfit.density import FloatArray, LogDensity, Target
 from mcfit.inference.coordinates import defined
+
+# Where the data outweigh the prior by this much at every draw, a level has no funnel to remove.
+_FULLY_CENTRED = 30
 
 
 class Unbounded:
@@ -48,76 +51,99 @@ class Unbounded:
             gradients[:, self._two] -= np.tanh(points[:, self._two] / 2)
 
 
-class NonCentred:
-    """Members of a hierarchy as x = (1 - c) location + scale^(1 - c) z, with `centring` c from 0 to 1.
+class _Member(NamedTuple):
+    """One level's terms at some points."""
 
-    c = 1 suits members that their data pin down, and c = 0 those that follow the prior
-    (Gorinova et al. 2020). A lognormal member's unbounded coordinate is already its logarithm.
+    pull: FloatArray  # the prior's share of the precision
+    offset: FloatArray  # of the location from the data's estimate
+    scale: FloatArray
+    sd: FloatArray
+
+
+def _conditional(location: FloatArray, scale: FloatArray, evidence: FloatArray) -> tuple[FloatArray, _Member]:
+    precision, estimate = evidence
+    pull = 1 / (1 + precision * scale**2)
+    member = _Member(pull, location - estimate, scale, scale * np.sqrt(pull))
+    return estimate + pull * member.offset, member
+
+
+class NonCentred:
+    """Each member of a hierarchy, standardised by its mean and sd given the level above.
+
+    `evidence` (2, parameter) sums up each member's data as a precision and an estimate; it is NaN
+    where a level stays as it is. The coordinates are then non-centred wherever the scatter is
+    small beside that precision and centred wherever it is large, so neither end has a funnel.
+    A lognormal member's unbounded coordinate is already its logarithm.
     """
 
-    def __init__(self, inner: Unbounded, centring: FloatArray) -> None:
+    def __init__(self, inner: Unbounded, evidence: FloatArray) -> None:
         self._inner = inner
-        self._levels = [level for level in inner.target.levels if (centring[level.indices] < 1).any()]
-        self._freedom = [1 - centring[level.indices] for level in self._levels]
+        self._levels = [
+            (level, slice(level.indices[0], level.indices[-1] + 1), evidence[:, level.indices])
+            for level in inner.target.levels
+            if not np.isnan(evidence[0, level.indices[0]])
+        ]
 
-    def _transform(
-        self, points: FloatArray
-    ) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray, list[tuple[FloatArray, FloatArray]]]:
-        inner, log_jacobian, scales = points.copy(), np.zeros(len(points)), []
-        user, slopes = self._inner.transform(inner)
-        for level, freedom in zip(self._levels, self._freedom, strict=True):
-            location, scale = level.location_and_scale(user)
-            log_stretch = freedom * np.log(scale)
-            stretch = np.exp(log_stretch)
-            inner[:, level.indices] = values = freedom * location + stretch * points[:, level.indices]
-            user[:, level.indices] = np.exp(values) if level.logarithmic else values
+    def _transform(self, points: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray, list[_Member]]:
+        log_jacobian, members = np.zeros(len(points)), []
+        user, slopes = self._inner.transform(points)
+        for level, columns, evidence in self._levels:
+            mean, member = _conditional(*level.location_and_scale(user), evidence)
+            user[:, columns] = mean + member.sd * points[:, columns]
             if level.logarithmic:
-                slopes[:, level.indices] = user[:, level.indices]
-            log_jacobian += log_stretch.sum(axis=-1)
-            scales.append((scale, stretch))
-        return inner, user, slopes, log_jacobian + self._inner.log_jacobian(user, slopes), scales
+                slopes[:, columns] = user[:, columns] = np.exp(user[:, columns])
+            log_jacobian += np.log(member.sd).sum(axis=-1)
+            members.append(member)
+        return user, slopes, log_jacobian + self._inner.log_jacobian(user, slopes), members
 
     def to_user(self, points: FloatArray) -> FloatArray:
-        return self._transform(points)[1]
+        return self._transform(points)[0]
 
     def from_user(self, user: FloatArray) -> FloatArray:
         points = self._inner.from_user(user)
-        for level, freedom in zip(self._levels, self._freedom, strict=True):
-            location, scale = level.location_and_scale(user)
-            points[:, level.indices] = (points[:, level.indices] - freedom * location) / scale**freedom
+        for level, columns, evidence in self._levels:
+            mean, member = _conditional(*level.location_and_scale(user), evidence)
+            points[:, columns] = (points[:, columns] - mean) / member.sd
         return points
 
     def __call__(self, points: FloatArray) -> FloatArray:
-        _, user, _, log_jacobian, _ = self._transform(points)
+        user, _, log_jacobian, _ = self._transform(points)
         return defined(self._inner.target(user) + log_jacobian)
 
     def gradient(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
-        inner, user, slopes, log_jacobian, scales = self._transform(points)
+        user, slopes, log_jacobian, members = self._transform(points)
         values, gradients = self._inner.target.gradient(user)
         gradients *= slopes
-        self._inner.add_jacobian_gradient(inner, gradients)
-        for level, freedom, (scale, stretch) in reversed(
-            list(zip(self._levels, self._freedom, scales, strict=True))
+        self._inner.add_jacobian_gradient(points, gradients)
+        for (level, columns, _), (pull, offset, scale, sd) in zip(
+            self._levels[::-1], members[::-1], strict=True
         ):
-            outer = gradients[:, level.indices]
-            gradients[:, level.indices] = own = outer * stretch
-            by_scale = freedom / scale * (own * points[:, level.indices] + 1)
-            gradients += level.pull_back(user, outer * freedom, by_scale) * slopes
+            outer = gradients[:, columns]
+            by_scale = pull / scale * (outer * (sd * points[:, columns] - 2 * (1 - pull) * offset) + 1)
+            upwards = level.pull_back(user, outer * pull, by_scale)
+            outer *= sd
+            gradients += upwards * slopes
         return defined(values + log_jacobian), gradients
 
 
-def choose_centring(target: Target, levels: Sequence[Level], user: FloatArray, quantile: float) -> FloatArray:
-    """Centre each member by the share of its precision that the data give, when the scatter is small."""
-    centring = np.ones(user.shape[1])
-    if not levels:
-        return centring
-    typical = np.median(user, axis=0, keepdims=True)
-    precision = (target.curvature(typical)[0] ** 2).sum(axis=0)
-    for level in levels:
-        own = precision[level.indices] * (typical[0, level.indices] ** 2 if level.logarithmic else 1)
-        from_data = np.maximum(own - 1 / np.ravel(level.location_and_scale(typical)[1]) ** 2, 0)
-        scales = np.broadcast_to(level.location_and_scale(user)[1], (len(user), len(own)))
-        ratio = from_data * np.quantile(scales, quantile, axis=0) ** 2
-        share = np.nan_to_num(ratio / (1 + ratio))
-        centring[level.indices] = np.where(share < 0.2, 0, np.where(share > 0.85, 1, share))
-    return centring
+def no_evidence(size: int) -> FloatArray:
+    return np.full((2, size), np.nan)
+
+
+def members_evidence(target: Target, user: FloatArray) -> FloatArray:
+    """Fit each member's precision and estimate to (point, parameter) draws, by maximum likelihood."""
+    evidence = no_evidence(user.shape[1])
+    for level in target.levels:
+        values = np.log(user[:, level.indices]) if level.logarithmic else user[:, level.indices]
+        location, scale = (np.broadcast_to(part, values.shape) for part in level.location_and_scale(user))
+        fits, misfits = [], []
+        for precision in np.outer(np.geomspace(1e-2, 1e4, 19), np.median(scale, axis=0) ** -2.0):
+            pull = 1 / (1 + precision * scale**2)
+            weight, rest = 1 / (scale**2 * pull), values - pull * location
+            estimate = (weight * (1 - pull) * rest).sum(axis=0) / (weight * (1 - pull) ** 2).sum(axis=0)
+            fits.append([precision, estimate])
+            misfits.append((weight * (rest - (1 - pull) * estimate) ** 2 - np.log(weight)).mean(axis=0))
+        best = np.array(fits)[np.argmin(misfits, axis=0), :, np.arange(len(level.indices))].T
+        if (best[0] * scale.min(axis=0) ** 2 < _FULLY_CENTRED).any():
+            evidence[:, level.indices] = best
+    return evidence
