@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from mcfit.api.aliases import slowest_alias
 from mcfit.api.optimizing import optimize
 from mcfit.api.reading import what_was_read
-from mcfit.api.widening import scale_names, suggest_priors
+from mcfit.api.widening import CLEARLY_BETTER, angle_names, declared_name, scale_names, suggest_priors
 from mcfit.errors import InputError, McfitError, listing
 from mcfit.formula.parser import parse, parse_equation
 from mcfit.formula.tree import Node, walk
@@ -26,8 +27,6 @@ from mcfit.output.starter import Starter
 
 # Data often set no upper limit on these arguments of the noise, so no best fit can place their priors.
 _NOISE_SHAPE_PRIORS = {"nu": "gamma(2, 0.1)", "phi": "loguniform(0.01, 10000)"}
-# How much higher the log likelihood must be to accept a width or lifetime below zero.
-_CLEARLY_BETTER = 5.0
 _PLACE = "the model"
 
 
@@ -163,28 +162,34 @@ def _best_fit(
 ) -> tuple[Loaded, dict[str, Any]]:
     """Fit under flat priors, with widths and lifetimes positive unless that is clearly worse."""
 
-    def load(positive: Sequence[str]) -> Loaded:
-        texts = (
-            dict.fromkeys(in_model, "flat") | dict.fromkeys([*positive, *in_noise], "positive") | {**given}
-        )
-        priors = {key: Entry(text, config.source) for key, text in texts.items()}
+    def load(priors: Mapping[str, str]) -> Loaded:
+        entries = {key: Entry(text, config.source) for key, text in {**priors, **given}.items()}
         # A fixed seed, so that the same file always gives the same config.
-        return load_model(replace(config, priors=priors, seed=config.seed or 0), files)
+        return load_model(replace(config, priors=entries, seed=config.seed or 0), files)
 
-    free = load([])
-    scales = [key for key in in_model if key.partition("[")[0].strip("`") in scale_names(free.model)]
+    free = dict.fromkeys(in_model, "flat") | dict.fromkeys(in_noise, "positive")
+    model = load(free).model
+    scales, angles = scale_names(model), angle_names(model)
+    free |= {key: "angle" for key in in_model if declared_name(key) in angles}
+    positive = free | {key: "positive" for key in in_model if declared_name(key) in scales}
     fits, errors = [], []
-    for loaded, handicap in [(load(scales), 0.0), (free, _CLEARLY_BETTER)][not scales :]:
+    for priors, handicap in [(positive, 0.0), (free, CLEARLY_BETTER)][positive == free :]:
         try:
-            optimum = optimize(loaded, None, jobs)
+            optimum = optimize(load(priors), None, jobs)
         except McfitError as error:
             errors.append(error)
         else:
             height = optimum["log_posterior"]
-            fits.append((np.inf if height is None else height - handicap, loaded, optimum))
+            fits.append((np.inf if height is None else height - handicap, priors, optimum))
     if not fits:
         raise errors[-1]
-    return max(fits, key=lambda fit: fit[0])[1:]
+    _, priors, optimum = max(fits, key=lambda fit: fit[0])
+    loaded, keys = load(priors), {declared_name(key): key for key in in_model}
+
+    def refit(name: str, prior: str) -> dict[str, Any]:
+        return optimize(load(priors | {keys[name]: prior}), None, jobs)
+
+    return loaded, slowest_alias(loaded.model, optimum, keys, refit)
 
 
 def _with_absolute_paths(settings: Mapping[str, Any], loaded: Loaded) -> dict[str, Any]:

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from mcfit.density import FloatArray
+from mcfit.density import FloatArray, IntArray
 from mcfit.formula.tree import Node, walk
+from mcfit.inputs.settings import Entry
 from mcfit.model.model import Model
 from mcfit.model.posterior import Posterior
+from mcfit.model.statements import declare
 from mcfit.results.rounding import plus_minus, rounded
 
 # A prior reaches as far from the value as zero is, but within these numbers of standard errors. The
@@ -21,37 +23,51 @@ _MOST_ERRORS = 1000
 _UNDETERMINED_REACH = 10
 # A noise level's prior runs from this factor below the best fit to this factor above.
 _NOISE_FACTOR = 100
+# The gain in log likelihood that justifies an odd fit, such as one with a negative lifetime.
+CLEARLY_BETTER = 5.0
+
+
+def declared_name(key: str) -> str:
+    return declare(key, Entry("", "the model")).name
 
 
 def scale_names(model: Model) -> set[str]:
     """Name the parameters that the model divides by, as it does by widths and lifetimes."""
-    trees = [dataset.model for dataset in model.datasets if dataset.model]
-    divisors = [node.arguments[1] for node in walk(*trees) if node.operation == "/"]
+    divisors = [node.arguments[1] for node in walk(*_curves(model)) if node.operation == "/"]
     factors = set(walk(*divisors, enter=_is_product))
     return {prior.name for prior in model.priors if prior.leaf in factors}
+
+
+def _curves(model: Model) -> list[Node]:
+    return [dataset.model for dataset in model.datasets if dataset.model]
 
 
 def _is_product(node: Node) -> bool:
     return node.operation in ("*", "/", "square", "sqrt")
 
 
-def suggest_priors(
-    model: Model, optimum: Mapping[str, Any], keys: Sequence[str], noise_keys: Sequence[str]
-) -> dict[str, tuple[str, str]]:
-    """Return a prior, and a comment on it, for each of `keys`."""
+def estimates(model: Model, optimum: Mapping[str, Any]) -> tuple[FloatArray, FloatArray]:
+    """Return the best values, and their standard errors with NaN for those that have none."""
     values, errors = (
         np.array([optimum["parameters"].get(name, {}).get(field) for name in model.names], dtype=float)
         for field in ("value", "stderr")
     )
-    values, posterior = np.nan_to_num(values), Posterior(model)
-    angles = [index for index in range(len(values)) if _is_angle(posterior, values, index)]
+    return np.nan_to_num(values), errors
+
+
+def suggest_priors(
+    model: Model, optimum: Mapping[str, Any], keys: Sequence[str], noise_keys: Sequence[str]
+) -> dict[str, tuple[str, str]]:
+    """Return a prior, and a comment on it, for each of `keys`."""
+    (values, errors), posterior = estimates(model, optimum), Posterior(model)
+    angles = np.flatnonzero(posterior.space.periodic).tolist()
     values = _fewest_negatives(posterior, values, angles)
     scales = scale_names(model)
     priors = {}
     for key in keys:
-        name = key.partition("[")[0].strip("`")
+        name = declared_name(key)
         indices = model.indices_of(name, "")
-        comment = _comment(values[indices], errors[indices])
+        comment = _comment(values[indices], errors[indices], posterior.smooth)
         if key in noise_keys:
             text = _noise_prior(values[indices])
         elif set(indices) <= set(angles):
@@ -67,14 +83,24 @@ def _same_density(posterior: Posterior, first: FloatArray, second: FloatArray) -
     return bool(np.isfinite(before) and abs(float(before) - float(after)) < 1e-6 * max(1, abs(before)))
 
 
-def _is_angle(posterior: Posterior, values: FloatArray, index: int) -> bool:
-    """An angle can turn by 2π, but not by a fraction of that, with no change to the fit."""
-    turn = 2 * math.pi * (np.arange(len(values)) == index)
-    return (
-        bool(posterior.space.oscillating[index])
-        and _same_density(posterior, values, values + turn)
-        and not _same_density(posterior, values, values + turn / 7)
-    )
+def angle_names(model: Model) -> set[str]:
+    """Name the parameters that can turn by 2π, but not by a fraction of that, with no change to the fit."""
+    posterior = Posterior(model)
+    # A frequency repeats too where x is whole, but it multiplies x.
+    products = [node for node in walk(*_curves(model)) if _is_product(node) and node.by_row]
+    rates = set(walk(*products, enter=_is_product))
+
+    def is_angle(indices: IntArray) -> bool:
+        turn = 2 * math.pi * np.isin(np.arange(len(model.names)), indices)
+        points = np.where(turn, 1.0, posterior.allowed_samples(32))
+        here, whole, part = (posterior(points + share * turn) for share in (0, 1, 1 / 7))
+        with np.errstate(invalid="ignore"):
+            changed = np.abs(part - here) > 1e-9 * np.abs(here)
+            repeats = np.abs(whole - here) < 1e-4 * np.abs(part - here)
+        return bool(repeats[changed].sum() > changed.sum() / 2)
+
+    oscillating = [prior for prior in model.priors if posterior.space.oscillating[prior.indices].all()]
+    return {prior.name for prior in oscillating if prior.leaf not in rates and is_angle(prior.indices)}
 
 
 def _fewest_negatives(posterior: Posterior, values: FloatArray, angles: Sequence[int]) -> FloatArray:
@@ -120,10 +146,11 @@ def _written(digits: int, exponent: int) -> str:
     return short if "e" in text or len(text) > len(short) + 2 else text
 
 
-def _comment(values: FloatArray, errors: FloatArray) -> str:
-    if not np.isfinite(errors).all():
+def _comment(values: FloatArray, errors: FloatArray, is_smooth: bool) -> str:
+    # The place of a jump has no standard error, however well it is known.
+    if is_smooth and not np.isfinite(errors).all():
         return "the data do not determine this: fix it, or give it a prior from what you know"
     if len(values) > 1:
         error = float(errors.min())
         return f"best fits {rounded(values.min(), error)} to {rounded(values.max(), error)}"
-    return f"best fit {plus_minus(values[0], errors[0])}"
+    return f"best fit {plus_minus(values[0], errors[0] if np.isfinite(errors[0]) else None)}"
