@@ -8,8 +8,7 @@ from mcfit.formula.parser import expand
 from mcfit.formula.tree import Node, walk
 from mcfit.model.dataset import Dataset
 from mcfit.model.extended import ExtendedTable
-from mcfit.model.frame import Frame
-from mcfit.model.scope import columns_of
+from mcfit.model.frame import Frame, columns_of
 
 _DRAWN = Node("column", ("drawn response",))
 

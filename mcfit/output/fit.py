@@ -157,7 +157,7 @@ class _Painter:
         else:
             self._finish_x(self._residuals(figure, top + height + 0.45, width, points))
         count = len(self.view.names.groups)
-        which = f" {groups[0] + 1} to {groups[-1] + 1} of {count}" if len(groups) < count else ""
+        which = f": {groups[0] + 1} to {groups[-1] + 1} of {count}" if len(groups) < count else ""
         self._legend(
             figure, handles, width, [f"by {self._label(self.view.words.group)}{which}", *self._remarks()]
         )

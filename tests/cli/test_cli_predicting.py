@@ -23,7 +23,7 @@ def decay(t, A, tau):
 
 
 def running(t, A, tau):
-    return A * np.exp(-np.cumsum(np.diff(t, prepend=0)) / tau)
+    return A * np.exp(-(t - t[0]) / tau)
 """
 
 
