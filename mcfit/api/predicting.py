@@ -140,9 +140,9 @@ def _table_at(axes: Mapping[str, np.ndarray], dataset: Dataset, trees: Sequence[
     columns = combinations({"": _chosen(fitted, groups.first_rows, named), **given})
     rows = columns.pop("")
     response = columns_of(*filter(None, [dataset.response]))[0] - columns_of(trees[0])[0]
-    constants: dict[str, np.ndarray] = {}
+    constants = {name: fitted.labels(name)[rows] for name in grouping}
     for name in fitted.names:
-        if name in (numeric | labelled) - response - set(given):
+        if name in (numeric | labelled) - response - {*given, *grouping}:
             values = fitted.labels(name) if name in labelled else fitted.numbers(name)
             constants |= {name: values[rows]} if groups.is_constant(values) else {}
     return ArrayTable("--at", constants | columns)

@@ -11,7 +11,7 @@ from mcfit.results.restored import is_prior_only, needs_code, some_draws
 from mcfit.results.view import Curves, Names, Points, View, Words
 from mcfit.results.viewing import view_of
 
-# The function may be slow, and this many draws still place a band's edge to 7% of its half-width.
+# The function may be slow. With this many draws, a credible band's edge errs by 7% of its half-width.
 _STORED_DRAWS = 400
 _VIEW_PARTS = {"words": Words, "names": Names, "points": Points, "curves": Curves}
 
