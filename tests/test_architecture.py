@@ -1,0 +1,79 @@
+"""Data flows one way through the package, and a heavy library loads only when a job needs it."""
+
+import ast
+import subprocess
+import sys
+from collections.abc import Iterator
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PACKAGE = ROOT / "mcfit"
+
+OPEN_TO_ALL = {"errors", "triangular"}
+BELOW_JOBS = {"formula", "inputs", "diagnostics", "density", "model", "inference", "results", "output"}
+MAY_IMPORT = {
+    "errors": set(),
+    "triangular": set(),
+    "formula": set(),
+    "inputs": set(),
+    "diagnostics": set(),
+    "density": set(),
+    "model": {"formula", "inputs", "density"},
+    "inference": {"density", "diagnostics"},
+    "results": {"model", "diagnostics", "density"},
+    "output": {"results", "density"},
+    "api": BELOW_JOBS,
+    "batch": BELOW_JOBS | {"api"},
+    "cli": {"api", "batch", "output", "density"},
+}
+
+
+def imported_names(path: Path) -> Iterator[str]:
+    """Every import in a file, those inside functions and for type checking included."""
+    package = ".".join(path.relative_to(ROOT).parent.parts)
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def libraries_loaded(*arguments: object) -> set[str]:
+    command = [sys.executable, "-X", "importtime", "-m", "mcfit", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    lines = [line for line in done.stderr.splitlines() if line.startswith("import time:")]
+    return {line.rpartition("|")[2].strip().partition(".")[0] for line in lines}
+
+
+def test_every_part_has_a_rule():
+    parts = {Path(path.relative_to(PACKAGE).parts[0]).stem for path in PACKAGE.rglob("*.py")}
+    assert parts - {"__init__", "__main__"} == set(MAY_IMPORT)
+
+
+@pytest.mark.parametrize("part", MAY_IMPORT)
+def test_a_part_imports_only_what_is_below_it(part):
+    allowed = MAY_IMPORT[part] | OPEN_TO_ALL | {part, "__version__"}
+    violations = [
+        f"{path.relative_to(ROOT)} imports {name}"
+        for path in [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]
+        for name in imported_names(path)
+        if name.startswith("mcfit.") and name.split(".")[1] not in allowed
+    ]
+    assert not violations, "\n".join(violations)
+
+
+def test_help_loads_no_numpy():
+    loaded = libraries_loaded("--help")
+    assert "click" in loaded
+    assert "numpy" not in loaded
+
+
+def test_a_plain_fit_loads_no_heavy_library(tmp_path):
+    config = ROOT / "configs" / "decay.yaml"
+    loaded = libraries_loaded("run", config, "--no-plots", "--seed", 1, "-o", tmp_path / "chain.npz")
+    assert "numpy" in loaded
+    assert not loaded & {"scipy", "matplotlib", "rich"}
