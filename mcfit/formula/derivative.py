@@ -1,5 +1,7 @@
 """Exact derivatives of a tree, as trees."""
 
+from collections import Counter
+
 from mcfit.formula.parser import expand
 from mcfit.formula.tree import ONE, ZERO, Node, add_all, call, parameters_in, walk
 
@@ -25,26 +27,39 @@ def derivatives(root: Node, seeds: dict[Node, Node] | None = None) -> dict[Node,
     """
     seeds = seeds if seeds is not None else dict.fromkeys(parameters_in(root), ONE)
     found: dict[Node, dict[Node, Node]] = {leaf: {leaf: seed} for leaf, seed in seeds.items()}
-    for node in walk(root):
-        inner = [found.get(argument, {}) for argument in node.arguments]
-        leaves = [leaf for slopes in inner for leaf in slopes]
-        if not leaves:
-            continue
-        if node.label.transpose:
-            found[node] = {leaf: call(node.label, slope) for leaf, slope in inner[0].items()}
-        elif node.operation == "where":
-            # Choosing, rather than multiplying by zero, keeps out a NaN in the branch not taken.
-            found[node] = {
-                leaf: call("where", node.arguments[0], inner[1].get(leaf, ZERO), inner[2].get(leaf, ZERO))
-                for leaf in leaves
-            }
-        else:
-            chained = found[node] = {}
-            for position, slopes in enumerate(inner):
-                partial = _partial(node, position) if slopes else ZERO
-                for leaf, slope in slopes.items():
-                    chained[leaf] = chained.get(leaf, ZERO) + partial * slope
+    order = walk(root)
+    uses = Counter(argument for node in order for argument in node.arguments)
+    for node in order:
+        # Slopes with no further use are taken over, not copied, so that a long sum costs linear time.
+        owned = [uses[argument] == 1 for argument in node.arguments]
+        inner = [
+            found.pop(argument, {}) if own else found.get(argument, {})
+            for argument, own in zip(node.arguments, owned, strict=True)
+        ]
+        if any(inner):
+            found[node] = _chained(node, inner, owned[0])
     return found.get(root, {})
+
+
+def _chained(node: Node, inner: list[dict[Node, Node]], may_change_first: bool) -> dict[Node, Node]:
+    """Apply the chain rule to the slopes of each argument."""
+    if node.label.transpose:
+        return {leaf: call(node.label, slope) for leaf, slope in inner[0].items()}
+    if node.operation == "where":
+        # Choosing, rather than multiplying by zero, keeps out a NaN in the branch not taken.
+        return {
+            leaf: call("where", node.arguments[0], inner[1].get(leaf, ZERO), inner[2].get(leaf, ZERO))
+            for leaf in inner[0] | inner[1] | inner[2]
+        }
+    chained: dict[Node, Node] = {}
+    for position, slopes in enumerate(inner):
+        partial = _partial(node, position) if slopes else ZERO
+        if position == 0 and partial is ONE and may_change_first:
+            chained = slopes
+            continue
+        for leaf, slope in slopes.items():
+            chained[leaf] = chained.get(leaf, ZERO) + partial * slope
+    return chained
 
 
 def adjoints(root: Node) -> dict[Node, Node]:

@@ -29,9 +29,18 @@ class Function:
         self.transpose: Function | None = None
 
 
-def _condition(name: str, test: np.ufunc) -> Function:
+def _comparison(name: str, test: np.ufunc) -> Function:
     """Truth is 1.0 or 0.0, so that conditions can be added and multiplied."""
-    return Function(name, lambda *values: test(*values).astype(np.float64), *["0"] * test.nin)
+    return Function(name, lambda a, b: test(a, b).astype(np.float64), "0", "0")
+
+
+def _logic(name: str, test: np.ufunc) -> Function:
+    """A missing value counts as false, as it does in a comparison."""
+    return Function(
+        name,
+        lambda *values: test(*(np.abs(value) > 0 for value in values)).astype(np.float64),
+        *["0"] * test.nin,
+    )
 
 
 def _slope(call: str, name: str) -> str:
@@ -47,15 +56,15 @@ _OPERATORS = (
     Function("/", np.divide, "1 / b", "-result / b"),
     Function("^", np.power, "b * a^(b - 1)", "where(result == 0, 0, result * log(a))"),
     Function("unary -", np.negative, "-1"),
-    _condition("<", np.less),
-    _condition("<=", np.less_equal),
-    _condition(">", np.greater),
-    _condition(">=", np.greater_equal),
-    _condition("==", np.equal),
-    _condition("!=", np.not_equal),
-    _condition("and", np.logical_and),
-    _condition("or", np.logical_or),
-    _condition("not", np.logical_not),
+    _comparison("<", np.less),
+    _comparison("<=", np.less_equal),
+    _comparison(">", np.greater),
+    _comparison(">=", np.greater_equal),
+    _comparison("==", np.equal),
+    _comparison("!=", np.not_equal),
+    _logic("and", np.logical_and),
+    _logic("or", np.logical_or),
+    _logic("not", np.logical_not),
 )
 
 _ELEMENTARY = (
@@ -94,11 +103,13 @@ _ELEMENTARY = (
     Function("mod", np.mod, "1", "-floor(a / b)"),
     Function("min", np.minimum, "a <= b", "a > b"),
     Function("max", np.maximum, "a >= b", "a < b"),
-    Function("clip", np.clip, "b <= a <= c", "a < b", "a > c"),
+    Function("clip", np.clip, "b <= a <= c", "a < b < c", "max(a, b) > c"),
     Function("sinc", np.sinc, "where(a == 0, 0, (cos(pi * a) - result) / a)"),
     Function("expit", lambda a: 1 / (1 + np.exp(-a)), "result * (1 - result)"),
     Function("logit", lambda a: np.log(a / (1 - a)), "1 / (a * (1 - a))"),
 )
+
+_GAMMA_DENSITY = "exp((a - 1) * log(b) - b - lgamma(a))"
 
 _SPECIAL = (
     Function("erf", special.erf, "2 / sqrt(pi) * exp(-a^2)"),
@@ -109,15 +120,9 @@ _SPECIAL = (
     Function("gamma", special.gamma, "result * digamma(a)"),
     Function("lgamma", special.lgamma, "digamma(a)"),
     Function("digamma", from_scipy("digamma"), _slope("digamma(?)", "a")),
-    Function(
-        "gammainc", from_scipy("gammainc"), _slope("gammainc(?, b)", "a"), "b^(a - 1) * exp(-b - lgamma(a))"
-    ),
-    Function(
-        "gammaincc",
-        from_scipy("gammaincc"),
-        _slope("gammaincc(?, b)", "a"),
-        "-b^(a - 1) * exp(-b - lgamma(a))",
-    ),
+    Function("log_rising", special.log_rising, "digamma(a + b) - digamma(a)", "digamma(a + b)"),
+    Function("gammainc", from_scipy("gammainc"), _slope("gammainc(?, b)", "a"), _GAMMA_DENSITY),
+    Function("gammaincc", from_scipy("gammaincc"), _slope("gammaincc(?, b)", "a"), f"-{_GAMMA_DENSITY}"),
     Function(
         "betainc",
         from_scipy("betainc"),
@@ -138,7 +143,7 @@ _SPECIAL = (
     Function("k0", from_scipy("k0"), "-k1(a)"),
     Function("k1", from_scipy("k1"), "-k0(a) - result / a"),
     Function("exp1", from_scipy("exp1"), "-exp(-a) / a"),
-    Function("lambertw", lambda a: _real_lambertw(a), "1 / (exp(result) + a)"),
+    Function("lambertw", special.lambertw, "1 / (exp(result) + a)"),
     Function(
         "faddeeva_real",
         special.faddeeva_real,
@@ -152,10 +157,6 @@ _SPECIAL = (
         "2 * (b * result - a * faddeeva_real(a, b))",
     ),
 )
-
-
-def _real_lambertw(value: Any) -> Any:
-    return np.where(value >= -1 / np.e, from_scipy("lambertw")(value).real, np.nan)
 
 
 FUNCTIONS = {function.name: function for function in (*_OPERATORS, *_ELEMENTARY, *_SPECIAL)}

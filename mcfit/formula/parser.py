@@ -14,10 +14,11 @@ from mcfit.formula.tree import Node, call, number, walk
 MAX_LENGTH = 50_000
 MAX_NESTING = 100
 
+# A path's length is bounded, or a-b-c-... would be scanned to its end from every name.
+_PYTHON = re.compile(r"""\s*(?P<python>(?:/?[\w.][\w.\-/\\]{0,255}\.py|"[^"]+\.py"):\w+)(?=\s*\()""")
 _TOKEN = re.compile(
     r"""\s*(?:
-      (?P<python>(?:\.{1,2}/|/(?=\S+/))?[\w.][\w.\-/\\]*\.py:\w+(?=\s*\() | "[^"]+\.py":\w+(?=\s*\())
-    | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
+      (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
     | (?P<name>[^\W\d][\w\u0300-\u036f]*)
     | `(?P<header>[^`]+)`
     | (?P<text>"[^"]*"|'[^']*')
@@ -39,6 +40,10 @@ _HINTS = {
     ",": "Write decimals with a point.",
     ".": "Write functions without a prefix, as exp(x), and put a header with a dot in backticks.",
     "`": "Close the backtick.",
+    '"': "Close the quote.",
+    "'": "Close the quote.",
+    "[": "Group with round brackets.",
+    "{": "Group with round brackets.",
 }
 
 
@@ -49,13 +54,18 @@ class _Token(NamedTuple):
 
 
 def _tokens(text: str) -> Iterator[_Token]:
-    for match in _TOKEN.finditer(text.rstrip()):
+    position, may_be_path = 0, True
+    has_python = ".py" in text
+    while match := (
+        (has_python and may_be_path and _PYTHON.match(text, position)) or _TOKEN.match(text, position)
+    ):
         kind = match.lastgroup or ""
-        word = match[kind]
+        word, start, position = match[kind], match.start(kind), match.end()
         if kind == "symbol" or (kind == "name" and word in ("and", "or", "not")):
-            yield _Token("symbol", _SPELLINGS.get(word, word), match.start(kind))
-        else:
-            yield _Token(kind, word, match.start(kind))
+            kind, word = "symbol", _SPELLINGS.get(word, word)
+        # After an operand, a slash divides.
+        may_be_path = kind == "symbol" and word not in (")", "]")
+        yield _Token(kind, word, start)
     yield _Token("end", "", len(text))
 
 
@@ -182,12 +192,22 @@ def parse_equation(text: str, place: str) -> tuple[Node | None, Node]:
     return left, right
 
 
+def left_side(equation: str) -> str:
+    """Return what stands before an equation's "=", as typed."""
+    depth = 0
+    for kind, text, start in _tokens(equation):
+        if kind == "symbol" and text == "=" and not depth:
+            return equation[:start].strip()
+        depth += (kind == "symbol") * ((text == "(") - (text == ")"))
+    return ""
+
+
 @lru_cache(maxsize=512)
 def _template(text: str) -> list[Node]:
     return walk(parse(text))
 
 
-def expand(text: str, **values: Node) -> Node:
+def expand(text: str, /, **values: Node) -> Node:
     """Build the tree of one of mcfit's own formulas, with its names replaced by `values`."""
     built: dict[Node, Node] = {}
     for node in _template(text):

@@ -8,6 +8,8 @@ import numpy as np
 
 # At about 80 ns a value, a few hundred calls of this size cost what importing scipy.special does.
 SMALL_ARRAY = 4096
+# From here on, the second term of Stirling's series is below rounding.
+_STIRLING_FROM = 1e4
 
 
 def from_scipy(name: str) -> Callable[..., Any]:
@@ -37,6 +39,20 @@ erfc = _from_math(math.erfc, "erfc", -math.inf, math.inf)
 lgamma = _from_math(math.lgamma, "gammaln", 0, 1e300)
 gamma = _from_math(math.gamma, "gamma", 1e-300, 171)
 log_ndtr = _from_math(lambda z: math.log(math.erfc(-z / math.sqrt(2)) / 2), "log_ndtr", -37, math.inf)
+
+
+def log_rising(start: Any, steps: Any) -> Any:
+    """Return lgamma(start + steps) - lgamma(start), which loses every digit as `start` nears 1e15."""
+    end = start + steps
+    plain = lgamma(end) - lgamma(start)
+    if not np.any(start > _STIRLING_FROM):
+        return plain
+    stirling = (end - 0.5) * np.log1p(steps / start) + steps * (np.log(start) - 1 - 1 / (12 * start * end))
+    return np.where(np.minimum(start, end) > _STIRLING_FROM, stirling, plain)
+
+
+def lambertw(value: Any) -> Any:
+    return np.where(value >= -1 / np.e, from_scipy("lambertw")(value).real, np.nan)
 
 
 def faddeeva_real(real: Any, imaginary: Any) -> Any:

@@ -1,43 +1,49 @@
 """What a tree shows without being evaluated: linear parameters, terms and symmetries."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, reduce
+from operator import or_
 
 from mcfit.formula.functions import OSCILLATING
-from mcfit.formula.tree import ZERO, Node, parameters_in, substitute, walk
+from mcfit.formula.tree import MINUS_ONE, ZERO, Node, parameters_in, substitute, walk
 
 _SUMS = ("+", "-", "unary -")
 _PRODUCTS = ("*", "/")
+_MOST_SWAPS = 32  # tried one by one, each at the cost of the whole tree
 
 
-def _parameter_sets(roots: Sequence[Node]) -> dict[Node, frozenset[Node]]:
-    inside: dict[Node, frozenset[Node]] = {}
-    for node in walk(*roots):
-        own = frozenset([node] if node.by_point and not node.arguments else [])
-        inside[node] = own.union(*(inside[argument] for argument in node.arguments))
-    return inside
+def _members(bits: int) -> Iterator[int]:
+    while bits:
+        yield (lowest := bits & -bits).bit_length() - 1
+        bits ^= lowest
 
 
 def linear_parameters(roots: Sequence[Node], candidates: Sequence[Node]) -> list[Node]:
     """Choose as many candidates as possible in which every root is jointly linear."""
-    inside = _parameter_sets(roots)
-    rivals: dict[Node, set[Node]] = {leaf: set() for leaf in candidates if leaf in inside}
-    for node in inside:
-        if not node.arguments or node.operation in _SUMS or node.label.transpose:
+    # Sets of candidates are bit masks: a sum of thousands of terms has one for each partial sum.
+    own = {leaf: 1 << position for position, leaf in enumerate(candidates)}
+    inside: dict[Node, int] = {}
+    rivals = [0] * len(candidates)  # what each one is multiplied by
+    present = curved = 0
+    for node in walk(*roots):
+        parts = [inside[argument] for argument in node.arguments]
+        inside[node] = reduce(or_, parts, own.get(node, 0))
+        present |= inside[node]
+        if not parts or node.operation in _SUMS or node.label.transpose:
             continue
-        if node.operation == "*":
-            left, right = (inside[argument] for argument in node.arguments)
-            for leaf in (left | right) & rivals.keys():
-                rivals[leaf].update(right if leaf in left else (), left if leaf in right else ())
-            continue
-        curved = {"/": node.arguments[1:], "where": node.arguments[:1]}.get(node.operation, node.arguments)
-        for leaf in frozenset().union(*(inside[argument] for argument in curved)):
-            rivals.pop(leaf, None)
-    eligible = [leaf for leaf in rivals if leaf not in rivals[leaf]]
-    chosen: set[Node] = set()
-    for leaf in sorted(eligible, key=lambda leaf: len(rivals[leaf].intersection(eligible))):
-        if not rivals[leaf] & chosen:
-            chosen.add(leaf)
-    return [leaf for leaf in candidates if leaf in chosen]
+        if node.operation != "*":
+            curved = reduce(or_, {"/": parts[1:], "where": parts[:1]}.get(node.operation, parts), curved)
+        elif all(parts):
+            for side, other in (parts, parts[::-1]):
+                for position in _members(side & ~curved):
+                    rivals[position] |= other
+            curved |= parts[0] & parts[1]
+    eligible, chosen = present & ~curved, 0
+    for position in sorted(_members(eligible), key=lambda at: (rivals[at] & eligible).bit_count()):
+        if not rivals[position] & chosen:
+            chosen |= 1 << position
+    return [candidates[position] for position in _members(chosen)]
 
 
 def is_proportional(root: Node, leaf: Node) -> bool:
@@ -56,6 +62,9 @@ def _flattened(node: Node, operations: Collection[str]) -> list[tuple[int, Node]
     stack = [(1, node)]
     while stack and len(parts) < 10_000:  # shared definitions can double a sum at every level
         sign, part = stack.pop()
+        if operations is _PRODUCTS and part.operation == "unary -":  # so that -a * x equals -x * a
+            stack += [(1, MINUS_ONE), (sign, part.arguments[0])]
+            continue
         if part.operation not in operations:
             parts.append((sign, part))
             continue
@@ -97,13 +106,13 @@ def _is_small(roots: Sequence[Node]) -> bool:
     depth: dict[Node, int] = {}
     for node in size:
         depth[node] = (node.operation not in _SUMS) + max((depth[part] for part in node.arguments), default=0)
-    return sum(size[root] for root in roots) < 20_000 and max(depth.values(), default=0) < 200
+    return sum(size[root] for root in roots) < 20_000 and max(depth.values(), default=0) < 100
 
 
 def _private_parameters(terms: list[tuple[int, Node]]) -> list[list[Node]]:
     used = [parameters_in(term) for _, term in terms]
-    everywhere = [leaf for leaves in used for leaf in leaves]
-    return [[leaf for leaf in leaves if everywhere.count(leaf) == 1] for leaves in used]
+    uses = Counter(leaf for leaves in used for leaf in leaves)
+    return [[leaf for leaf in leaves if uses[leaf] == 1] for leaves in used]
 
 
 def interchangeable(roots: Sequence[Node], kinds: Mapping[Node, Hashable]) -> list[list[list[Node]]]:
@@ -117,9 +126,18 @@ def interchangeable(roots: Sequence[Node], kinds: Mapping[Node, Hashable]) -> li
     shapes = _Shapes()
     found: list[list[list[Node]]] = []
 
-    def keeps_roots(first: list[Node], second: list[Node]) -> bool:
-        swap = dict(zip(first + second, second + first, strict=True))
-        return all(shapes.of(root, swap)[0] == shapes.of(root, {})[0] for root in roots)
+    unchanged = cache(lambda root: shapes.of(root, {})[0])
+
+    def may_rotate(*terms: list[Node]) -> bool:
+        leaves = [leaf for term in terms for leaf in term]
+        moved = dict(zip(leaves, leaves[len(terms[0]) :] + terms[0], strict=True))
+        return all(shapes.of(root, moved)[0] == unchanged(root) for root in roots)
+
+    def twins_of(first: list[Node], others: list[list[Node]]) -> list[list[Node]]:
+        # One swap and one full rotation generate every permutation.
+        if len(others) > 1 and may_rotate(first, others[0]) and may_rotate(first, *others):
+            return others
+        return [other for other in others[:_MOST_SWAPS] if may_rotate(first, other)]
 
     for terms in _sums(roots):
         alike: dict[Hashable, list[list[Node]]] = {}
@@ -129,7 +147,7 @@ def interchangeable(roots: Sequence[Node], kinds: Mapping[Node, Hashable]) -> li
                 shape, order = shapes.of(term, {leaf: ("own", kinds[leaf]) for leaf in private})
                 alike.setdefault((sign, shape), []).append(order)
         for first, *others in alike.values():
-            if twins := [other for other in others if keeps_roots(first, other)]:
+            if twins := twins_of(first, others):
                 found.append([first, *twins])
     return found
 

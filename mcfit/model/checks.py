@@ -1,18 +1,23 @@
 """Refuses, before any sampling, data that the noise model cannot have produced."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 
 import numpy as np
 
 from mcfit.density import BoolArray, FloatArray
 from mcfit.errors import InputError
-from mcfit.formula.tree import Node, parameters_in, substitute
-from mcfit.formula.tree import number as constant
+from mcfit.formula.tree import ZERO, Node, walk
 from mcfit.model.dataset import Dataset
 from mcfit.model.linear import scales_noise
 from mcfit.model.model import Model
+from mcfit.model.noise import Noise
 
+_LEAVE_OUT = "Correct such rows, or leave them out with where, under data."
 _COUNT_REMEDY = "Fit the raw counts, with any background or exposure in the model, or use normal noise."
+
+
+Problems = Iterator[tuple[BoolArray, str]]  # the rows that have each problem, and what to say
 
 
 def check_model(model: Model) -> None:
@@ -26,76 +31,108 @@ def check_model(model: Model) -> None:
                 raise InputError(f"{dataset.frame.lines_of(bad)}: {problem}")
         if dataset.covariance is not None:
             _check_covariance(dataset, dataset.covariance)
+    _check_jeffreys(model)
+
+
+def _check_jeffreys(model: Model) -> None:
+    scaled: set[Dataset] = set()
     for prior in model.priors:
-        unbounded = prior.distribution.name == "jeffreys" and "lower" not in prior.cuts
-        if unbounded and not any(scales_noise(dataset, prior.leaf) for dataset in model.datasets):
+        if prior.distribution.name != "jeffreys" or "lower" in prior.cuts:
+            continue
+        own = {dataset for dataset in model.datasets if scales_noise(dataset, prior.leaf)}
+        if not own or own <= scaled:
             raise InputError(
                 f'{prior.place}: "{prior.name}" has the prior jeffreys but is not the noise\'s only scale, '
                 "so its posterior would probably be improper at zero. Give it a prior such as "
                 "loguniform(low, high), halfnormal(sd) or jeffreys(lower=low)."
             )
+        scaled |= own
 
 
-def _data_part(dataset: Dataset, tree: Node) -> FloatArray:
-    """Evaluate an error bar at ordinary parameter values: a zero that remains comes from the data."""
-    return dataset.frame.constant(substitute(tree, dict.fromkeys(parameters_in(tree), constant(0.7))))
-
-
-def _impossible_rows(dataset: Dataset) -> Iterator[tuple[BoolArray, str]]:
+def _impossible_rows(dataset: Dataset) -> Problems:
     for name in dataset.inputs:
         yield np.isinf(dataset.frame.table.numbers(name)), f'"{name}" is infinite. Correct or remove the row.'
-    if not (dataset.noise and dataset.response):
-        return
-    noise, text = dataset.noise, f'"{dataset.response_text}"'
-    y = dataset.frame.constant(dataset.response)
-    yield ~np.isfinite(y), f"{text} is not a finite number here. Leave such rows out with where, under data."
-    if noise.kind.name == "lognormal":
-        yield (
-            y <= 0,
-            f"{text} is not above zero, as lognormal noise needs. "
-            "Use normal noise, or give such rows as upper limits.",
-        )
+    if dataset.noise and dataset.response:
+        y = dataset.frame.constant(dataset.response)
+        yield from _impossible_responses(dataset, dataset.noise, y)
+        yield from _impossible_arguments(dataset, dataset.noise)
+        yield from _impossible_options(dataset, dataset.noise)
+
+
+def _impossible_responses(dataset: Dataset, noise: Noise, y: FloatArray) -> Problems:
+    text, kind = f'"{dataset.response_text}"', noise.kind.name
+    yield ~np.isfinite(y), f"{text} is not a finite number here. {_LEAVE_OUT}"
+    if kind == "lognormal":
+        remedy = "Use normal noise, or put the detection limit in such rows and mark them with upper_limit."
+        yield y <= 0, f"{text} is not above zero, as lognormal noise needs. {remedy}"
     if noise.kind.counts:
-        yield y < 0, f"{text} is negative, but {noise.kind.name} noise needs counts. {_COUNT_REMEDY}"
-        yield (
-            y != np.rint(y),
-            f"{text} is not a whole number, but {noise.kind.name} noise needs counts. {_COUNT_REMEDY}",
-        )
+        yield y < 0, f"{text} is negative, but {kind} noise needs counts. {_COUNT_REMEDY}"
+        yield ~_is_whole(y), f"{text} is not a whole number, but {kind} noise needs counts. {_COUNT_REMEDY}"
+    if kind == "binomial" and not noise.arguments["n"].by_point:
+        trials = dataset.frame.constant(noise.arguments["n"])
+        yield ~_is_whole(trials), "the number of trials is not a whole number. Check binomial(n)."
+        yield np.rint(y) > np.rint(trials), f"{text} is more than the number of trials. Check both columns."
+
+
+def _is_whole(values: FloatArray) -> BoolArray:
+    """Allow for rounding, as in `fraction * n`."""
+    return np.abs(values - np.rint(values)) <= 1e-13 * np.abs(values)
+
+
+def _data_factors(tree: Node) -> list[Node]:
+    """List the factors that come from the data alone: no parameter can make up for a zero in one."""
+
+    def is_product(node: Node) -> bool:
+        return node.by_point and node.operation in ("*", "/", "sqrt", "square", "abs")
+
+    return [node for node in walk(tree, enter=is_product) if node.by_row and not node.by_point]
+
+
+def _impossible_arguments(dataset: Dataset, noise: Noise) -> Problems:
+    if dataset.covariance is not None:  # whose variances are added
+        return
     for name, tree in noise.arguments.items():
-        if name == "n" and not tree.by_point:
-            trials = dataset.frame.constant(tree)
-            yield (
-                ~(trials == np.rint(trials)),
-                "the number of trials is not a whole number. Check binomial(n).",
+        if name == "n":
+            continue
+        if not (tree.by_point or tree.by_row or 0 < dataset.frame.constant(tree)[0] < np.inf):
+            raise InputError(f"{noise.place}: the {name} of the noise must be a number above zero.")
+        problem = (
+            f"the noise's {name} is zero, negative or undefined. {_LEAVE_OUT} "
+            "For counts, use noise: poisson, which needs no error bars."
+        )
+        for factor in _data_factors(tree):
+            values = dataset.frame.constant(factor)
+            # A factor that is squared, or negative throughout, may still give a positive result.
+            signed = factor is tree or (
+                tree.operation == "*" and factor in tree.arguments and values.max() > 0
             )
-            yield y > trials, f"{text} is more than the number of trials. Check both columns."
-        elif dataset.covariance is None and (tree.by_row or not tree.by_point):
-            values = _data_part(dataset, tree)
-            bad = (values == 0) if tree.by_point else ~((values > 0) & (values < np.inf))
-            if not tree.by_row and bad.any():
-                raise InputError(f"{noise.place}: the {name} of the noise must be a number above zero.")
-            yield (
-                bad,
-                (
-                    f"the noise's {name} is zero, negative or undefined. For counts, use noise: poisson, "
-                    "which needs no error bars. Otherwise correct these rows, or leave them out "
-                    "with where, under data."
-                ),
-            )
+            yield ~np.isfinite(values) | (values <= 0 if signed else values == 0), problem
+
+
+def _impossible_options(dataset: Dataset, noise: Noise) -> Problems:
+    values = dataset.frame.constant
     for uncertain in noise.uncertain:
         if not uncertain.sd.by_point:
-            bad = ~(dataset.frame.constant(uncertain.sd) > 0)
-            yield (
-                bad,
-                f'the error of "{uncertain.column.label}" is not above zero. Give exact values a tiny one.',
+            problem = (
+                f'the error of "{uncertain.column.label}" is not above zero. Give exact values a tiny one.'
             )
-    if noise.upper_limit and noise.lower_limit:
-        both = (dataset.frame.constant(noise.upper_limit) != 0) & (
-            dataset.frame.constant(noise.lower_limit) != 0
+            yield ~(values(uncertain.sd) > 0), problem
+    marked = [values(marks) != 0 for marks in noise.limits]
+    if len(marked) == 2:
+        yield (
+            marked[0] & marked[1],
+            "a row cannot be both an upper and a lower limit. Check the two conditions.",
         )
-        yield both, "a row cannot be both an upper and a lower limit. Check the two conditions."
-    if noise.ar1 and not noise.ar1.by_point and not (np.abs(dataset.frame.constant(noise.ar1)) < 1).all():
+    if noise.ar1 and not noise.ar1.by_point and not (np.abs(values(noise.ar1)) < 1).all():
         raise InputError(f"{noise.place}: ar1 is a correlation, so it must lie between -1 and 1.")
+    for marks, rows in zip(noise.limits, marked, strict=True):
+        # Only a column of ones can mean that nothing was detected; any other holds the limits themselves.
+        flags = [part for part in marks.arguments if part.operation == "abs" and marks.arguments[-1] is ZERO]
+        if rows.all() and any((values(part) != 1).any() for part in flags):
+            raise InputError(
+                f"{noise.place}: this marks every row as a limit. Give a column that is 1 for limits and 0 "
+                f"for the rest, or a condition such as {dataset.response_text} <= limit."
+            )
 
 
 def _check_covariance(dataset: Dataset, matrix: FloatArray) -> None:
@@ -117,8 +154,6 @@ def _check_covariance(dataset: Dataset, matrix: FloatArray) -> None:
     added = 1e-6 * variances.max() if sd.by_point else dataset.frame.constant(sd) ** 2
     total = matrix + added * np.eye(len(matrix))
     if not _is_definite(total):
-        from bisect import bisect_left
-
         row = bisect_left(
             range(len(total)), True, key=lambda row: not _is_definite(total[: row + 1, : row + 1])
         )

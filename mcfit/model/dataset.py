@@ -6,49 +6,52 @@ import numpy as np
 
 from mcfit.density import FloatArray
 from mcfit.errors import InputError
-from mcfit.formula.parser import parse_equation
-from mcfit.formula.tree import Node, substitute, walk
+from mcfit.formula.parser import left_side, parse_equation
+from mcfit.formula.tree import Node, walk
 from mcfit.inputs.settings import DatasetSettings
+from mcfit.inputs.table import Table
 from mcfit.model import likelihood
-from mcfit.model.frame import Frame, single_row
+from mcfit.model.frame import Frame, columns_of, single_row
 from mcfit.model.likelihood import REFERENCE, Likelihood
 from mcfit.model.noise import Noise, bind_noise
 from mcfit.model.python_model import PythonCall
-from mcfit.model.scope import Scope, columns_of
+from mcfit.model.scope import Scope, Symbols
 
 
 class Dataset:
     """`response`, `model` and `noise` are None where the config gives a `log_likelihood`."""
 
     def __init__(
-        self, settings: DatasetSettings, scope: Scope, covariance: FloatArray | None, wraps: dict[Node, Node]
+        self, settings: DatasetSettings, symbols: Symbols, table: Table | None, covariance: FloatArray | None
     ) -> None:
         self.name, self.settings, self.covariance = settings.name, settings, covariance
-        self.frame = Frame(scope.tables[0]) if scope.tables else single_row()
-        self.has_data = bool(scope.tables)
+        self.frame = single_row() if table is None else Frame(table)
+        self.has_data = table is not None
         self.response: Node | None = None
         self.model: Node | None = None
         self.noise: Noise | None = None
-        self.scope = scope
+        self.scope = Scope(symbols, [] if table is None else [table])
+        scope = Scope(symbols, self.scope.tables, wraps_angles=True)
         if settings.log_likelihood:
-            self._formula = substitute(scope.formula(settings.log_likelihood), wraps)
+            self._formula = scope.formula(settings.log_likelihood)
             return
         assert settings.model and settings.noise
         left, right = parse_equation(*settings.model)
         assert left
-        self.model = self._formula = substitute(scope.bind(right, settings.model.place), wraps)
+        self.model = self._formula = scope.bind(right, settings.model.place)
         self.response = scope.bind(left, settings.model.place)
         if self.response.by_point or not self.response.by_row:
             raise InputError(
                 f'{settings.model.place}: the left of "=" must be a column, or a formula of columns.'
             )
-        self.noise = bind_noise(settings.noise, self.name, scope)
-        self.scope = scope.knowing(model=self.model)
+        self.noise = bind_noise(settings, scope)
+        self.scope = self.scope.knowing(model=self.model)
 
     @property
     def response_text(self) -> str:
         """The left of the model's "=", as typed."""
-        return self.settings.model.text.split("=")[0].strip().strip("`") if self.settings.model else ""
+        text = left_side(self.settings.model.text) if self.settings.model else ""
+        return text[1:-1] if text[:1] == text[-1:] == "`" and text.count("`") == 2 else text
 
     @property
     def trees(self) -> list[Node]:
@@ -57,7 +60,8 @@ class Dataset:
     @property
     def inputs(self) -> list[str]:
         """The numeric columns that the model, or the log likelihood, reads."""
-        return [name for name in self.frame.table.names if name in columns_of(self._formula)[0]]
+        used = columns_of(self._formula)[0]
+        return [name for name in self.frame.table.names if name in used]
 
     @property
     def python_calls(self) -> list[PythonCall]:

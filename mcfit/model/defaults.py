@@ -7,15 +7,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from mcfit.errors import InputError, listing, suggestion
-from mcfit.formula.parser import parse, parse_equation
-from mcfit.formula.tree import walk
+from mcfit.formula.parser import parse_equation
 from mcfit.inputs.settings import Config, DatasetSettings, Entry, NoiseSettings
 from mcfit.inputs.table import Table
 from mcfit.model.noise import population_names
 from mcfit.model.python_model import Callee
 from mcfit.model.scope import SourceReader
 from mcfit.model.shapes import SHAPES
-from mcfit.model.statements import declarations
+from mcfit.model.statements import declarations, formulas_of, names_reached
 
 
 def quoted(column: str) -> str:
@@ -25,12 +24,6 @@ def quoted(column: str) -> str:
 def _column(table: Table, name: str) -> str | None:
     alike = [header for header in table.names if header.casefold() == name.casefold()]
     return name if name in alike else alike[0] if len(alike) == 1 else None
-
-
-def _names_in(*formulas: str) -> set[str]:
-    return {
-        node.label for text in formulas for node in walk(parse_equation(text, "")[1]) if node.kind == "name"
-    }
 
 
 def _x_and_y(table: Table, model: Entry) -> tuple[str, str]:
@@ -51,12 +44,17 @@ def _python_call(model: Entry, table: Table, known: set[str], read_source: Sourc
     """Call a function named alone with the names in its signature."""
     assert read_source
     file, _, name = model.text.strip().rpartition(":")
+    file = file.strip('"')
     function = Callee(read_source(file, model.place), name, (), (), ()).function()
+    try:
+        signature = inspect.signature(function)
+    except ValueError:
+        raise InputError(f"{model.place}: give {name} its arguments, as in {file}:{name}(x, a, b).") from None
     arguments = [
         key
         if parameter.default is parameter.empty and parameter.kind != parameter.KEYWORD_ONLY
         else f"{key}={key}"
-        for key, parameter in inspect.signature(function).parameters.items()
+        for key, parameter in signature.parameters.items()
         if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         and (parameter.default is parameter.empty or key in known or key in table.names)
     ]
@@ -75,15 +73,16 @@ def complete_equation(model: Entry, table: Table, config: Config, read_source: S
                 f"{model.place}: {text} is {text}({arguments}). Give {listing(missing)} a prior under priors."
             )
         return Entry(f"{quoted(y)} = {text}({arguments})", model.place)
-    if re.fullmatch(r"[^=()]+\.py:\w+", text):
-        text = _python_call(model, table, known, read_source)
+    if alone := re.fullmatch(r'(.*=)?([^=()]+\.py"?:\w+)', text):
+        call = _python_call(Entry(alone[2], model.place), table, known, read_source)
+        text = f"{alone[1] or ''} {call}".strip()
     left, right = parse_equation(text, model.place)
     if left:
-        return model
+        return Entry(text, model.place)
     if right.kind == "name" and text not in known:
         hint = suggestion(text, SHAPES) or ' "mcfit models" lists them.'
         raise InputError(f'{model.place}: there is no built-in model "{text}".{hint}')
-    used = {name.casefold() for name in _names_in(text, *(entry.text for entry in config.define.values()))}
+    used = {name.casefold() for name in names_reached(Entry(text, model.place), formulas_of(config.define))}
     spare = [name for name in table.names if name.casefold() not in {*used, "row"}]
     response = spare[0] if len(spare) == 1 else _column(table, "y")
     if response not in spare:
@@ -111,21 +110,21 @@ def default_priors(config: Config, settings: DatasetSettings, table: Table) -> M
     known = {*declarations(config.priors), *declarations(config.define)}
     priors = {}
     if settings.model and leaves_out_noise(settings):
-        parse_equation(*settings.model)
-        for entry in config.define.values():
-            parse(*entry)
-        if "sigma" in _names_in(settings.model.text, *(entry.text for entry in config.define.values())):
+        used = names_reached(settings.model, formulas_of(config.define))
+        # Unless sigma is declared, a column of that name in any letter case gives the error bars.
+        column = None if "sigma" in known else _column(table, "sigma")
+        if "sigma" in used or (column and column in {_column(table, name) for name in used - known}):
             raise InputError(
                 f'{settings.model.place}: the model uses "sigma", which is also the name of the default '
                 'noise level. Name the noise yourself: add "noise: normal(scatter)" and the prior '
                 '"scatter: jeffreys".'
             )
-        if not _column(table, "sigma"):
+        if not column:
             priors["sigma"] = "jeffreys"
     for name in settings.noise.x_error if settings.noise else ():
-        if column := _column(table, name):
+        if (column := _column(table, name.strip("`"))) and np.isfinite(table.numbers(column)).any():
             values = table.numbers(column)
             centre, spread = np.nanmean(values), 10 * (np.nanstd(values) or 1.0)
-            mean, sd = population_names(settings.name, name)
+            mean, sd = population_names(settings, name, formulas_of(config.define))
             priors |= {mean: f"normal({centre:.17g}, {spread:.17g})", sd: f"halfnormal({spread:.17g})"}
     return {quoted(name): text for name, text in priors.items() if name not in known}

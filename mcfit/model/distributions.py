@@ -133,8 +133,7 @@ _ALL = (
         "student_t",
         ("nu", "centre", "scale"),
         "like a Gaussian, with heavier tails for small nu",
-        f"-(nu + 1) / 2 * log1p(({_T})^2 / nu)"
-        " + (lgamma((nu + 1) / 2) - lgamma(nu / 2) - log(scale * sqrt(pi * nu)))",
+        f"-(nu + 1) / 2 * log1p(({_T})^2 / nu) + (log_rising(nu / 2, 0.5) - log(scale * sqrt(pi * nu)))",
         lambda rng, shape, nu, centre, scale: centre + scale * rng.standard_t(nu, shape),
         f"log(stdtr(nu, {_T}))",
         f"log(stdtr(nu, -{_T}))",
@@ -213,8 +212,7 @@ NEGATIVE_BINOMIAL = Distribution(
     "negative_binomial",
     ("mean", "phi"),
     "counts with variance mean + mean² / phi",
-    f"x * log((mean + {_TINY}) / phi) - (x + phi) * log1p(mean / phi)"
-    " + (lgamma(x + phi) - lgamma(phi)) - lgamma(x + 1)",
+    f"x * log((mean + {_TINY}) / phi) - (x + phi) * log1p(mean / phi) + log_rising(phi, x) - lgamma(x + 1)",
     lambda rng, shape, mean, phi: rng.negative_binomial(phi, phi / (phi + mean), shape),
     "log(betainc(phi, x + 1, phi / (phi + mean)))",
     "where(x > 0, log(betainc(x, phi, mean / (phi + mean))), 0)",
@@ -239,8 +237,9 @@ BINOMIAL = Distribution(
 
 def density(distribution: Distribution, x: Node, arguments: tuple[Node, ...]) -> Node:
     """Build `name_pdf(x, ...)`, which is zero outside the support."""
-    formula = f"exp({distribution.log_density})"
+    formula = distribution.log_density
     if distribution.lower != "-inf":
-        above = ">" if distribution.name == "lognormal" else ">="
-        formula = f"where(x {above} {distribution.lower} and x <= {distribution.upper}, {formula}, 0)"
-    return distribution.tree(formula, arguments, x=x)
+        below = "<=" if distribution.name == "lognormal" else "<"
+        formula = f"where(x {below} {distribution.lower} or x > {distribution.upper}, -inf, {formula})"
+    # With exp outermost, log(name_pdf(...)) cancels it, and far tails do not underflow.
+    return distribution.tree(f"exp({formula})", arguments, x=x)

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.density import FloatArray, IntArray
+from mcfit.density import BoolArray, FloatArray, IntArray
 from mcfit.errors import InputError, listing
 from mcfit.formula.program import Program
 from mcfit.formula.rearrange import ONES, rearranged
-from mcfit.formula.tree import Node
+from mcfit.formula.tree import Node, parameters_in, walk
 from mcfit.inputs.table import ArrayTable, Table
 
 
@@ -34,6 +34,20 @@ class HasLabel(NamedTuple):
 
     column: str
     text: str
+
+
+def columns_of(*trees: Node) -> tuple[set[str], set[str]]:
+    """Return the columns that bound trees read as numbers, and as labels."""
+    leaves = [node.label for node in walk(*trees) if node.kind in ("column", "grouped")]
+    labels = {leaf.column for leaf in leaves if isinstance(leaf, HasLabel | Family)}
+    return {leaf for leaf in leaves if isinstance(leaf, str)}, labels
+
+
+def present_values(table: Table, trees: Sequence[Node]) -> dict[str, BoolArray]:
+    """Mark, for each column that the trees need, the rows that have a value."""
+    present = {name: ~np.isnan(table.numbers(name)) for name in sorted(columns_of(*trees)[0])}
+    # An empty cell that is only compared with a text is not missing: it just differs.
+    return present | {name: table.labels(name) != "" for name in columns_of(*parameters_in(*trees))[1]}
 
 
 def indices_of(*leaves: Node) -> IntArray:

@@ -4,16 +4,42 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mcfit.errors import InputError
-from mcfit.formula.tree import Node
+from mcfit.errors import InputError, listing, suggestion
+from mcfit.formula.tree import Node, number, substitute, walk
 from mcfit.inputs.table import ArrayTable, Table
-from mcfit.model.frame import Frame, distinct, single_row
-from mcfit.model.scope import columns_of
+from mcfit.model.frame import Family, Frame, columns_of, distinct, present_values, single_row
 
 
 def group_labels(tables: Sequence[Table], column: str) -> tuple[str, ...]:
     labels = np.concatenate([table.labels(column) for table in tables if column in table.names])
     return tuple(distinct(labels[labels != ""])[0])
+
+
+def families_in(tree: Node) -> list[Family]:
+    return [node.label for node in walk(tree) if isinstance(node.label, Family)]
+
+
+def finest_column(tree: Node) -> str | None:
+    """Return the column with the most groups among those of a tree's grouped parameters."""
+    families = families_in(tree)
+    return max(families, key=lambda family: len(family.labels)).column if families else None
+
+
+def in_group(tree: Node, tables: Sequence[Table], group: str, label: str, place: str) -> Node:
+    """Return a tree as it is within one group, where it no longer depends on the row."""
+    labels = group_labels(tables, group)
+    if label not in labels:
+        hint = suggestion(label, labels) or f" Its groups are {listing(labels)}."
+        raise InputError(f'{place}: column "{group}" has no group "{label}".{hint}')
+    frame, row = frame_for(tables, group, [tree], place), labels.index(label)
+    leaves = {
+        leaf: Node("parameter", int(np.take(frame.position(leaf), row)))
+        if leaf.by_point
+        else number(frame.column(leaf)[row])
+        for leaf in walk(tree)
+        if leaf.kind == "column" or isinstance(leaf.label, Family)
+    }
+    return substitute(tree, leaves)
 
 
 def _per_group(tables: Sequence[Table], group: str, column: str, numeric: bool, place: str) -> np.ndarray:
@@ -29,7 +55,7 @@ def _per_group(tables: Sequence[Table], group: str, column: str, numeric: bool, 
     if (differing := values != values[first_rows][members]).any():
         raise InputError(
             f'{place}: column "{column}" is not constant within {group} "{labels[members[differing][0]]}". '
-            "A formula with one value per group can use only columns that are."
+            "A formula with one value per group can use only columns, and groups, that are."
         )
     found = dict(zip(labels, values[first_rows], strict=True))
     for label in (wanted := group_labels(tables, group)):
@@ -64,6 +90,10 @@ def frames_covering(tables: Sequence[Table], tree: Node, place: str) -> list[Fra
     frames = []
     for table in tables:
         if numeric | labelled <= set(table.names):
+            complete = np.all(
+                [np.ones(len(table), dtype=bool), *present_values(table, [tree]).values()], axis=0
+            )
+            table = table.take(np.flatnonzero(complete))
             keys = [table.numbers(name) for name in numeric] + [
                 distinct(table.labels(name))[2] for name in labelled
             ]

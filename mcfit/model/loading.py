@@ -9,19 +9,18 @@ import numpy as np
 
 from mcfit.density import FloatArray, IntArray
 from mcfit.errors import InputError, listing
-from mcfit.formula.tree import parameters_in
 from mcfit.inputs.files import read_matrix, read_table
 from mcfit.inputs.settings import Config, DatasetSettings, Entry
 from mcfit.inputs.table import ArrayTable, Table
 from mcfit.model.checks import check_model
 from mcfit.model.dataset import Dataset
 from mcfit.model.defaults import complete_equation, default_priors, leaves_out_noise, with_default_noise
-from mcfit.model.frame import Frame
+from mcfit.model.frame import Frame, columns_of, present_values
 from mcfit.model.model import Data, Model
 from mcfit.model.posterior import Posterior
 from mcfit.model.python_model import Source
-from mcfit.model.scope import Scope, SourceReader, Symbols, columns_of, source_reader
-from mcfit.model.statements import declarations, is_distribution, likely_columns
+from mcfit.model.scope import Scope, SourceReader, Symbols, source_reader
+from mcfit.model.statements import formulas_of, is_distribution, likely_columns, names_reached
 
 _ERROR_WORDS = r"err(or|ors)?|sigma|sd|std|stdev|stddev|stderr|sem|se|unc|uncert(ainty)?|σ|±"
 
@@ -74,16 +73,24 @@ def error_columns(table: Table, response: str) -> list[str]:
     ]
 
 
+def _no_python(file: str, place: str) -> Source:
+    raise InputError(f'{place}: "where" cannot call a Python function. Write the condition as a formula.')
+
+
 def _filtered(config: Config, settings: DatasetSettings, table: Table) -> IntArray:
     """Return the rows that pass `where`."""
     if not (settings.data and settings.data.where):
         return np.arange(len(table))
     where = settings.data.where
-    declared = declarations(config.priors) | declarations(config.define)
-    constants = {
-        name: entry.formula for name, entry in declared.items() if not is_distribution(entry.formula)
-    }
-    marks = Frame(table).constant(Scope(Symbols(constants, None), [table]).formula(where))
+    priors, definitions = formulas_of(config.priors), formulas_of(config.define)
+    definitions |= {name: formula for name, formula in priors.items() if not is_distribution(formula)}
+    if fitted := sorted(names_reached(where, definitions) & priors.keys() - definitions.keys()):
+        raise InputError(
+            f'{where.place}: rows are chosen before the fit, so "where" cannot use the parameter '
+            f'"{fitted[0]}". Use columns and fixed numbers.'
+        )
+    tree = Scope(Symbols(definitions, _no_python), [table]).formula(where)
+    marks = Frame(table).constant(tree)
     if not (rows := np.flatnonzero(np.nan_to_num(marks))).size:
         raise InputError(f"{where.place}: no row of {table.source} has {where.text}. Check the condition.")
     return rows
@@ -91,17 +98,18 @@ def _filtered(config: Config, settings: DatasetSettings, table: Table) -> IntArr
 
 def _complete_rows(dataset: Dataset) -> np.ndarray:
     table = dataset.frame.table
-    numeric = columns_of(*dataset.trees)[0]
-    # An empty cell that is only compared with a text is not missing: it just differs.
-    labelled = columns_of(*parameters_in(*dataset.trees))[1]
+    # A row with no mark is not a limit, and is no less complete for that.
+    limits = dataset.noise.limits if dataset.noise else []
+    present = present_values(table, [tree for tree in dataset.trees if tree not in limits])
     if dataset.noise and dataset.noise.ar1_by:
-        labelled.add(dataset.noise.ar1_by)
-    present = {name: ~np.isnan(table.numbers(name)) for name in numeric}
-    present |= {name: table.labels(name) != "" for name in labelled}
+        present[dataset.noise.ar1_by] = table.labels(dataset.noise.ar1_by) != ""
     complete = np.all([np.ones(len(table), dtype=bool), *present.values()], axis=0)
     if not complete.any():
         empty = [f'"{name}"' for name, mask in sorted(present.items()) if not mask.all()]
-        raise InputError(f"{table.source}: no row is complete. Values are missing in {listing(empty)}.")
+        raise InputError(
+            f"{table.source}: no row is complete. Values are missing in {listing(empty)}. "
+            "Fill them in, or use other columns."
+        )
     return complete
 
 
@@ -183,15 +191,17 @@ def examine_python(model: Model) -> None:
     if not model.python_calls:
         return
     points = Posterior(model).allowed_samples(32)
-    for call in model.python_calls:
-        call.examining = True
     for dataset in model.datasets:
+        calls = dataset.python_calls
         count = 7 if dataset.frame.rows != 7 else 6  # equal sizes would hide a transposed result
-        for first in range(0, len(points) - count + 1, count):
-            if any(call.examining for call in dataset.python_calls):
+        for call in calls:
+            call.examining = True
+        # Two batches or more, since a branch on a parameter may go wrong for only some mixtures of values.
+        for batch, first in enumerate(range(0, len(points), count)):
+            if calls and (batch < 2 or not all(call.examined for call in calls)):
                 dataset.frame.evaluate([dataset.likelihood.log_density], points[first : first + count])
-    for call in model.python_calls:
-        call.examining = False
+        for call in calls:
+            call.examining = False
 
 
 def stored_form(model: Model) -> tuple[list[dict[str, Any]], dict[str, np.ndarray]]:

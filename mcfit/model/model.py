@@ -10,18 +10,26 @@ import numpy as np
 
 from mcfit.density import FloatArray
 from mcfit.errors import InputError, listing, suggestion
-from mcfit.formula.parser import expand, parse
-from mcfit.formula.tree import ZERO, Node, number, parameters_in, substitute, walk
+from mcfit.formula.parser import parse
+from mcfit.formula.tree import ZERO, Node, number, parameters_in
 from mcfit.inputs.settings import Config, DatasetSettings, Entry, Value
 from mcfit.inputs.table import Table
 from mcfit.model.dataset import Dataset
 from mcfit.model.distributions import PRIORS
 from mcfit.model.frame import Family, Frame
-from mcfit.model.groups import frame_for, frames_covering, group_labels
+from mcfit.model.groups import finest_column, frame_for, frames_covering, group_labels
 from mcfit.model.priors import Prior
 from mcfit.model.python_model import PythonCall
-from mcfit.model.scope import Scope, SourceReader, Symbols
-from mcfit.model.statements import Declaration, declarations, is_distribution
+from mcfit.model.scope import CALLABLE_NAMES, Scope, SourceReader, Symbols
+from mcfit.model.shapes import SHAPES
+from mcfit.model.statements import (
+    Declaration,
+    declarations,
+    formulas_of,
+    is_angle,
+    is_distribution,
+    names_reached,
+)
 
 # The search and the metric hold dense matrices of this size.
 MAX_PARAMETERS = 3000
@@ -60,6 +68,16 @@ def member_names(name: str, labels: Sequence[str] | None) -> list[str]:
     return [name] if labels is None else [f"{name}[{label}]" for label in labels]
 
 
+def _condition(formula: Entry, scope: Scope) -> Node:
+    tree = scope.formula(formula)
+    if not tree.by_point or tree.operation not in ("<", "<=", ">", ">=", "and", "or", "not"):
+        raise InputError(
+            f"{formula.place}: a constraint is an inequality on the parameters, such as tau1 < tau2. "
+            "To make two parameters equal, use one name, or define one by the other."
+        )
+    return tree
+
+
 class Model:
     def __init__(self, config: Config, data: Sequence[Data], read_source: SourceReader) -> None:
         """`config` must hold every prior, defaults included. Without `read_source`, no code runs."""
@@ -70,34 +88,31 @@ class Model:
             name: entry.formula for name, entry in declared.items() if not is_distribution(entry.formula)
         }
         free = [entry for name, entry in declared.items() if name not in self.fixed]
-        definitions = {name: entry.formula for name, entry in declarations(config.define).items()}
+        definitions = formulas_of(config.define)
         self._check_distinct(declared, definitions)
         self.symbols = Symbols(definitions | self.fixed, read_source)
+        self.symbols.groups = {name: key for name, key, _ in declarations(config.define).values() if key}
         self.scope = Scope(self.symbols, self.tables)
         self.names = self._lay_out(free)
-        self._check_fixed()
+        # Bound once, so that mean(x) is the same number in every dataset.
+        self.symbols.fixed = {name: self._fixed_value(name, formula) for name, formula in self.fixed.items()}
+        periodic = Scope(self.symbols, self.tables, wraps_angles=True)
         leaves = self.symbols.parameters
-        self.priors = [Prior(entry.name, leaves[entry.name], entry.formula, self.scope) for entry in free]
-        wraps = {
-            prior.leaf: expand("mod(angle + pi, 2 * pi) - pi", angle=prior.leaf)
-            for prior in self.priors
-            if prior.distribution.name == "angle"
-        }
-        self.datasets = [
-            Dataset(settings, Scope(self.symbols, [] if table is None else [table]), covariance, wraps)
-            for settings, table, covariance in data
-        ]
-        self.constraints = [substitute(self._condition(entry), wraps) for entry in config.constraints]
+        self.priors = [Prior(entry.name, leaves[entry.name], entry.formula, periodic) for entry in free]
+        self.datasets = [Dataset(settings, self.symbols, table, matrix) for settings, table, matrix in data]
+        self.constraints = [_condition(entry, periodic) for entry in config.constraints]
         self.derived: list[Quantity] = []
         for declaration in declarations(config.derived).values():
             self.derived.append(self.quantity(declaration))
-        self._check_used(declared)
         self.plot_x = self.scope.formula(config.plot.x) if config.plot.x else None
         group = config.plot.group
         self.plot_group = self.scope.label_column(group.text.strip("`"), group.place) if group else None
         self.components = {entry.text: self.scope.formula(entry) for entry in config.plot.components}
-        for name in definitions.keys() - self.symbols.used:
-            self.scope.knowing(model=ZERO).formula(definitions[name])
+        self._check_used(declared)
+        spare = self.scope.knowing(model=ZERO)
+        for name, formula in definitions.items():
+            if name not in self.symbols.used:
+                spare.formula(formula)
 
     def _check_distinct(self, priors: Mapping[str, Declaration], definitions: Mapping[str, Entry]) -> None:
         entries = [(name, "a parameter", entry.formula) for name, entry in priors.items()]
@@ -117,6 +132,8 @@ class Model:
         names: list[str] = []
         for name, key, formula in free:
             labels = None
+            if is_angle(formula):
+                self.symbols.angles.add(name)
             self.symbols.parameters[name] = Node("parameter", len(names))
             if key:
                 column = self.scope.label_column(key, formula.place)
@@ -130,50 +147,47 @@ class Model:
                 )
         return tuple(names)
 
-    def _check_fixed(self) -> None:
-        for name, formula in self.fixed.items():
-            tree = parse(*formula)
-            hint = suggestion(tree.label, PRIORS) if tree.kind in ("name", "apply") else ""
-            try:
-                value = self.scope.formula(formula)
-            except InputError:
-                if tree.kind not in ("name", "apply") or not tree.label.isidentifier():
-                    raise
-                value = number(math.nan)
-            if value.kind != "number" or not math.isfinite(value.label):
-                raise InputError(
-                    f'{formula.place}: "{formula.text}" is neither a prior nor a number.'
-                    + (
-                        hint
-                        or f" Write {name}: uniform(low, high), or put a formula under define. "
-                        '"mcfit models" lists the priors.'
-                    )
-                )
-
-    def _condition(self, formula: Entry) -> Node:
-        tree = self.scope.formula(formula)
-        if not tree.by_point or tree.operation not in ("<", "<=", ">", ">=", "and", "or", "not"):
-            raise InputError(
-                f"{formula.place}: a constraint is an inequality on the parameters, such as tau1 < tau2. "
-                "To make two parameters equal, use one name, or define one by the other."
+    def _fixed_value(self, name: str, formula: Entry) -> Node:
+        tree = parse(*formula)
+        word = tree.label if tree.kind in ("name", "apply") and tree.label.isidentifier() else ""
+        try:
+            value = self.scope.formula(formula)
+        except InputError:
+            # Unless a real function failed, the likeliest slip is in the name of a prior.
+            if not word or (tree.arguments and word.lower() in CALLABLE_NAMES and word.lower() not in SHAPES):
+                raise
+            value = number(math.nan)
+        if value.kind != "number" or not math.isfinite(value.label):
+            hint = ' Did you mean "normal"?' if word.lower().startswith("gauss") else suggestion(word, PRIORS)
+            remedy = (
+                f" Write {name}: uniform(low, high), or put a formula under define. "
+                '"mcfit models" lists the priors.'
             )
-        return tree
+            raise InputError(
+                f'{formula.place}: "{formula.text}" is neither a prior nor a number.{hint or remedy}'
+            )
+        return value
 
     def quantity(self, declaration: Declaration) -> Quantity:
         """Bind a derived value, which may use those before it."""
         name, key, formula = declaration
         earlier = {quantity.name: quantity.tree for quantity in self.derived}
+        self.symbols.groups |= {
+            quantity.name: quantity.column for quantity in self.derived if quantity.column
+        }
         if name in self.symbols.parameters or name in earlier:
             raise InputError(f'{formula.place}: the name "{name}" is taken. Choose another.')
         tree = self.scope.knowing(**earlier).formula(formula)
-        families = [node.label for node in walk(tree) if node.kind == "grouped"]
-        finest = max(families, key=lambda family: len(family.labels)).column if families else None
-        column = self.scope.label_column(key, formula.place) if key else finest
+        column = self.scope.label_column(key, formula.place) if key else finest_column(tree)
         return Quantity(name, tree, column, self.tables, formula.place)
 
     def _check_used(self, declared: Mapping[str, Declaration]) -> None:
+        used = set(self.symbols.used)
+        for settings in self.config.datasets:
+            if settings.data and settings.data.where:
+                used |= names_reached(settings.data.where, self.symbols.definitions)
         for name, declaration in declared.items():
-            if name not in self.symbols.used:
+            if name not in used:
                 raise InputError(
                     f'{declaration.formula.place}: no formula uses "{name}". Remove its prior, or use it.'
                     + suggestion(name, sorted(self.symbols.other_case))

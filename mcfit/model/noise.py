@@ -1,14 +1,16 @@
 """The noise models, and a config's `noise` bound to its dataset."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from mcfit.errors import InputError, listing, suggestion
 from mcfit.formula.parser import expand, parse
 from mcfit.formula.tree import ZERO, Node, substitute
-from mcfit.inputs.settings import Entry, NoiseSettings
+from mcfit.inputs.settings import DatasetSettings, Entry
 from mcfit.model.distributions import BINOMIAL, NEGATIVE_BINOMIAL, POISSON, PRIORS, Distribution
+from mcfit.model.frame import HasLabel
 from mcfit.model.scope import Scope
-from mcfit.model.statements import match_arguments
+from mcfit.model.statements import entries_in, match_arguments, names_reached
 
 
 class NoiseKind(NamedTuple):
@@ -93,6 +95,8 @@ _KINDS = (
 )
 NOISE_KINDS = {kind.name: kind for kind in _KINDS}
 
+_CONDITIONS = ("<", "<=", ">", ">=", "==", "!=", "and", "or", "not")
+
 # Stands for the fitted value in the noise's arguments.
 MODEL = Node("grouped", ("fitted value",))
 
@@ -116,8 +120,12 @@ class Noise(NamedTuple):
     uncertain: tuple[UncertainColumn, ...] = ()
 
     @property
+    def limits(self) -> list[Node]:
+        return [marks for marks in (self.upper_limit, self.lower_limit) if marks]
+
+    @property
     def trees(self) -> list[Node]:
-        optional = filter(None, [self.ar1, self.upper_limit, self.lower_limit])
+        optional = filter(None, [self.ar1, *self.limits])
         uncertain = [tree for x in self.uncertain for tree in (x.column, x.sd, *(x.population or ()))]
         return [*self.arguments.values(), *optional, *uncertain]
 
@@ -129,17 +137,29 @@ class Noise(NamedTuple):
         return tuple(self.tree(formula, model) for formula in self.kind.mapping)
 
 
-def population_names(dataset: str, column: str) -> tuple[str, str]:
-    """Name the parameters of the population that true x values come from."""
-    prefix = f"{dataset}_{column}" if dataset else column
-    return f"{prefix}_mean", f"{prefix}_sd"
+def population_names(
+    dataset: DatasetSettings, column: str, definitions: Mapping[str, Entry]
+) -> tuple[str, str]:
+    """Name the mean and sd of the population of true x values, avoiding an error bar called x_sd."""
+    assert dataset.noise
+    formulas = entries_in(
+        (dataset.model, dataset.noise.distribution, dataset.noise.x_error, dataset.noise.x_jitter)
+    )
+    taken = {name.casefold() for formula in formulas for name in names_reached(formula, definitions)}
+    stem = "_".join(filter(None, [dataset.name, column.strip("`")]))
+    if {f"{stem}_mean".casefold(), f"{stem}_sd".casefold()} & taken:
+        stem = f"true_{stem}"
+    return f"{stem}_mean", f"{stem}_sd"
 
 
 def _distribution(formula: Entry, scope: Scope) -> tuple[NoiseKind, dict[str, Node]]:
     tree = parse(*formula)
     name = tree.label.lower() if tree.kind in ("name", "apply") else ""
     if name not in NOISE_KINDS:
-        hint = suggestion(name, NOISE_KINDS) or f" The noise models are {listing(NOISE_KINDS)}."
+        hint = (
+            suggestion("normal" if name.startswith("gauss") else name, NOISE_KINDS)
+            or f" The noise models are {listing(NOISE_KINDS)}."
+        )
         raise InputError(
             f'{formula.place}: "{formula.text}" is not a noise model.{hint} '
             "For error bars, write normal(...)."
@@ -148,41 +168,53 @@ def _distribution(formula: Entry, scope: Scope) -> tuple[NoiseKind, dict[str, No
     return NOISE_KINDS[name], {key: scope.bind(part, formula.place) for key, part in given.items()}
 
 
-def _data_only(formula: Entry | None, scope: Scope) -> Node | None:
-    tree = scope.formula(formula) if formula else None
-    if formula and tree and (tree.by_point or not tree.by_row):
+def _marks(formula: Entry | None, scope: Scope) -> Node | None:
+    if not formula:
+        return None
+    tree = scope.formula(formula)
+    if tree.by_point or not tree.by_row:
         raise InputError(f"{formula.place}: a limit is marked by a column, or a condition on columns.")
-    return tree
+    # An empty cell marks nothing.
+    is_condition = tree.operation in _CONDITIONS or isinstance(tree.label, HasLabel)
+    return tree if is_condition else expand("abs(marks) > 0", marks=tree)
 
 
-def _uncertain(name: str, sd: Entry, dataset: str | None, scope: Scope) -> UncertainColumn:
-    column = scope.bind(Node("name", name), sd.place)
+def _uncertain(name: str, sd: Entry, dataset: DatasetSettings | None, scope: Scope) -> UncertainColumn:
+    column = scope.bind(Node("name", name.strip("`")), sd.place)
     if column.kind != "column":
         raise InputError(f'{sd.place}: "{name}" must be a column.')
     if dataset is None:
         return UncertainColumn(column, scope.formula(sd), None)
-    mean, spread = (scope.bind(Node("name", key), sd.place) for key in population_names(dataset, name))
+    names = population_names(dataset, name, scope.symbols.definitions)
+    mean, spread = (scope.bind(Node("name", key), sd.place) for key in names)
     return UncertainColumn(column, scope.formula(sd), (mean, spread))
 
 
-def bind_noise(settings: NoiseSettings, dataset: str, scope: Scope) -> Noise:
-    scope = scope.knowing(model=MODEL)
+def bind_noise(dataset: DatasetSettings, scope: Scope) -> Noise:
+    settings = dataset.noise
+    assert settings
+    fitted = scope.knowing(model=MODEL)
     kind, arguments = NOISE_KINDS["normal"], {"sd": ZERO}
     if settings.distribution:
-        kind, arguments = _distribution(settings.distribution, scope)
+        kind, arguments = _distribution(settings.distribution, fitted)
     if (settings.covariance or settings.ar1) and kind.name != "normal":
         raise InputError(f"{settings.place}: covariance and ar1 go with normal noise only.")
     measured = [_uncertain(name, sd, dataset, scope) for name, sd in settings.x_error.items()]
     missed = [_uncertain(name, sd, None, scope) for name, sd in settings.x_jitter.items()]
+    if len({uncertain.column for uncertain in (*measured, *missed)}) < len(measured) + len(missed):
+        raise InputError(
+            f"{settings.place}: a column is given two errors. Keep x_error if it was measured, "
+            "or x_jitter if it was set."
+        )
     return Noise(
         kind,
         arguments,
         settings.place,
-        scope.formula(settings.ar1) if settings.ar1 else None,
+        fitted.formula(settings.ar1) if settings.ar1 else None,
         scope.label_column(settings.ar1_by.text.strip("`"), settings.ar1_by.place)
         if settings.ar1_by
         else None,
-        _data_only(settings.upper_limit, scope),
-        _data_only(settings.lower_limit, scope),
+        _marks(settings.upper_limit, scope),
+        _marks(settings.lower_limit, scope),
         (*measured, *missed),
     )

@@ -207,7 +207,7 @@ def _read(formula: Entry, scope: Scope) -> tuple[Distribution, tuple[Node, ...],
     bound = {name: scope.bind(part, formula.place) for name, part in given.items()}
     infinite = {"lower": number(-math.inf), "upper": number(math.inf)}
     cuts = {end: bound[end] for end in infinite if bound.get(end, infinite[end]) is not infinite[end]}
-    if distribution.name == "angle" and cuts:
+    if distribution.name == "angle" and given:
         cuts = {"lower": number(-math.pi), "upper": number(math.pi)} | cuts
     if distribution.name in ("positive", "jeffreys") and "lower" in cuts:
         cuts["lower"] = call("max", ZERO, cuts["lower"])

@@ -4,6 +4,7 @@ import sys
 import time
 import types
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -56,7 +57,8 @@ def _module(source: Source) -> types.ModuleType:
     if (folder := str(Path(source.path).absolute().parent)) not in sys.path:
         sys.path.append(folder)  # so that it can import its neighbours
     try:
-        exec(compile(source.text, source.path, "exec"), module.__dict__)
+        with redirect_stdout(sys.stderr):
+            exec(compile(source.text, source.path, "exec"), module.__dict__)
     except (Exception, SystemExit) as error:
         raise InputError(_failure(source, error, "")) from error
     return module
@@ -82,16 +84,18 @@ class Callee(NamedTuple):
 
     def call(self, arguments: Sequence[Any], shape: tuple[int, ...]) -> FloatArray:
         # Copies, because the function may work in place on what it is given.
-        copies = [np.array(value) if np.ndim(value) else float(value) for value in arguments]
+        copies = [np.array(value) if np.ndim(value) else np.float64(value) for value in arguments]
         pairs = list(zip(self.keywords, copies, strict=True))
-        result = self.function()(
-            *(value for keyword, value in pairs if not keyword), **{key: value for key, value in pairs if key}
-        )
+        positional = [value for keyword, value in pairs if not keyword]
+        with redirect_stdout(sys.stderr):  # standard output is for results
+            result = self.function()(*positional, **{key: value for key, value in pairs if key})
         if result is None or np.iscomplexobj(result):
             raise TypeError(f"{self.name} must return real numbers, one per row")
         values = np.asarray(result, dtype=np.float64)
         if len(shape) == 1 and values.shape not in ((), shape):
-            raise ValueError(f"{self.name} returned shape {values.shape} for {shape[0]} rows")
+            raise ValueError(
+                f"{self.name} returned shape {values.shape}, but the columns given to it have shape {shape}"
+            )
         return np.broadcast_to(values, shape).copy()
 
     def one_by_one(self, arguments: Sequence[Any], shape: tuple[int, int]) -> FloatArray:
@@ -127,19 +131,32 @@ class PythonCall:
     def __init__(self, callee: Callee) -> None:
         callee.function()
         self.callee = callee
-        self.broadcasts = False
-        self.couples_rows = True
-        self.examining = False  # while set, each call tests the two claims above
+        self.examining = False  # while set, each call adds evidence for the two properties below
         self.workers: Workers | None = None
+        # By which arguments are batches: a function may broadcast over its parameters, but not over x.
+        self._broadcasts: dict[tuple[int, ...], bool] = {}
+        self._coupling: list[bool] = []
         self._seconds = 0.0
         self._seconds_per_point = 0.0
+
+    @property
+    def examined(self) -> bool:
+        return bool(self._broadcasts)
+
+    @property
+    def broadcasts(self) -> bool:
+        return self.examined and all(self._broadcasts.values())
+
+    @property
+    def couples_rows(self) -> bool:
+        return any(self.callee.by_row) and (not self._coupling or any(self._coupling))
 
     def __call__(self, *arguments: Any) -> FloatArray:
         points, rows = np.broadcast_shapes((1, 1), *(np.shape(value) for value in arguments))
         if self.examining:
             values = self.callee.one_by_one(arguments, (points, rows))
             self._examine(arguments, values)
-        elif self.broadcasts:
+        elif self._broadcasts.get(_dimensions(arguments)):
             values = self._at_once(arguments, (points, rows))
         else:
             values = self._one_by_one(arguments, (points, rows))
@@ -168,17 +185,25 @@ class PythonCall:
 
     def _examine(self, arguments: Sequence[Any], expected: FloatArray) -> None:
         points, rows = expected.shape
-        if np.isfinite(expected).all(axis=1).sum() < 3:
+        defined = np.isfinite(expected).any(axis=1).sum()
+        if defined >= 3:
+            agrees = _agrees(partial(self.callee.call, arguments, (points, rows)), expected)
+            self._broadcasts[_dimensions(arguments)] = (
+                self._broadcasts.get(_dimensions(arguments), True) and agrees
+            )
+        if not defined:
             return
-        self.broadcasts = _agrees(partial(self.callee.call, arguments, (points, rows)), expected)
-        self.examining = self.couples_rows = False
         for kept in (np.arange(rows // 2, rows)[::-1], np.arange(0, rows - 1, 3)):
             subset = [
                 value[..., kept] if by_row else value
                 for value, by_row in zip(arguments, self.callee.by_row, strict=True)
             ]
             attempt = partial(self.callee.one_by_one, subset, (points, len(kept)))
-            self.couples_rows |= rows > 1 and not _agrees(attempt, expected[:, kept])
+            self._coupling.append(rows > 1 and not _agrees(attempt, expected[:, kept]))
+
+
+def _dimensions(arguments: Sequence[Any]) -> tuple[int, ...]:
+    return tuple(np.ndim(value) for value in arguments)
 
 
 def _agrees(attempt: Callable[[], FloatArray], expected: FloatArray) -> bool:

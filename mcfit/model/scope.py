@@ -1,6 +1,7 @@
 """Gives each name in a formula its meaning: column, parameter, definition or function."""
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from pathlib import Path
@@ -10,15 +11,18 @@ import numpy as np
 from mcfit.errors import InputError, listing, suggestion
 from mcfit.formula.functions import FUNCTIONS, Function
 from mcfit.formula.parser import expand, parse
-from mcfit.formula.tree import Node, call, number, substitute, walk
+from mcfit.formula.tree import Node, call, number, walk
 from mcfit.inputs.files import read_bytes
 from mcfit.inputs.settings import Entry
 from mcfit.inputs.table import Table
 from mcfit.model.distributions import PRIORS, density
-from mcfit.model.frame import Family, Frame, HasLabel
+from mcfit.model.frame import Frame, HasLabel, columns_of
+from mcfit.model.groups import finest_column, group_labels, in_group
 from mcfit.model.python_model import Callee, PythonCall, Source
 from mcfit.model.shapes import SHAPES
 from mcfit.model.statements import match_arguments
+
+__all__ = ["CALLABLE_NAMES", "Scope", "SourceReader", "Symbols", "columns_of", "source_reader"]
 
 # Real configs chain two or three.
 MAX_DEFINITION_DEPTH = 100
@@ -31,6 +35,7 @@ _AGGREGATES: dict[str, Callable[[np.ndarray], float]] = {
     "sum": np.sum,
 }
 _DENSITIES = {f"{name}_pdf": prior for name, prior in PRIORS.items() if prior.arguments}
+CALLABLE_NAMES = [name for name in (*FUNCTIONS, *SHAPES, *_DENSITIES, *_AGGREGATES) if name.isidentifier()]
 
 # Gives the text of a Python file that a config names. None where no code may run.
 SourceReader = Callable[[str, str], Source] | None
@@ -41,6 +46,9 @@ class Symbols:
 
     def __init__(self, definitions: Mapping[str, Entry], read_source: SourceReader) -> None:
         self.parameters: dict[str, Node] = {}
+        self.angles: set[str] = set()
+        self.groups: dict[str, str] = {}  # the column of each formula declared as name[column]
+        self.fixed: dict[str, Node] = {}
         self.definitions = dict(definitions)
         self.read_source = read_source
         self.used: set[str] = set()
@@ -50,23 +58,25 @@ class Symbols:
         self.python_calls: dict[Node, Function] = {}
 
 
-def columns_of(*trees: Node) -> tuple[set[str], set[str]]:
-    """Return the columns that bound trees read as numbers, and as labels."""
-    leaves = [node.label for node in walk(*trees) if node.kind in ("column", "grouped")]
-    labels = {leaf.column for leaf in leaves if isinstance(leaf, HasLabel | Family)}
-    return {leaf for leaf in leaves if isinstance(leaf, str)}, labels
-
-
 class Scope:
-    def __init__(self, symbols: Symbols, tables: Sequence[Table], known: Mapping[str, Node] = {}) -> None:
+    def __init__(
+        self,
+        symbols: Symbols,
+        tables: Sequence[Table],
+        known: Mapping[str, Node] = {},
+        *,
+        wraps_angles: bool = False,
+    ) -> None:
+        """A density needs `wraps_angles`, so that it repeats every 2π whatever the formula."""
         self.symbols = symbols
         self.tables = tables
         self._known = dict(known)
+        self._wraps_angles = wraps_angles
         self._open: list[str] = []
 
-    def knowing(self, **known: Node) -> "Scope":
+    def knowing(self, /, **known: Node) -> "Scope":
         """Return a scope with more names, such as `model`."""
-        return Scope(self.symbols, self.tables, self._known | known)
+        return Scope(self.symbols, self.tables, self._known | known, wraps_angles=self._wraps_angles)
 
     def formula(self, entry: Entry) -> Node:
         return self.bind(parse(*entry), entry.place)
@@ -126,9 +136,11 @@ class Scope:
         symbols = self.symbols
         symbols.used.add(name)
         if name in symbols.parameters:
-            return self._parameter(symbols.parameters[name], place)
+            return self._parameter(name, None, place)
         if name in self._known:
             return self._known[name]
+        if name in symbols.fixed:
+            return symbols.fixed[name]
         if name in symbols.definitions:
             return self._definition(name, place)
         if name in _CONSTANTS and name not in self._headers():
@@ -136,18 +148,44 @@ class Scope:
         if column := self.find_column(name):
             symbols.numeric_columns.add(column)
             return Node("column", column)
-        hint = suggestion(name, [*symbols.parameters, *symbols.definitions, *self._known, *self._headers()])
-        if name == "e":
-            hint = " Write exp(x) for e^x."
         raise InputError(
             f'{place}: the formula uses "{name}", which is not a column, a parameter or a definition.'
-            + (hint or f" If it is a parameter, give it a prior under priors.{self._list_columns()}")
+            + self._remedy(name)
         )
 
-    def _parameter(self, leaf: Node, place: str) -> Node:
+    def _remedy(self, name: str) -> str:
+        if name == "e":
+            return " Write exp(x) for e^x. If it is a parameter, give it a prior under priors."
+        if name == "model":
+            return " It means the fitted value only under noise."
+        if name in SHAPES:
+            return f" For the built-in shape, write {name}(x, {', '.join(SHAPES[name].parameters)})."
+        if power := re.fullmatch(r"(\w+)([²³])", name):
+            return f" For a power, write {power[1]}^{'²³'.index(power[2]) + 2}."
+        names = [*self.symbols.parameters, *self.symbols.definitions, *self._known, *self._headers()]
+        return (
+            suggestion(name, names)
+            or f" If it is a parameter, give it a prior under priors.{self._list_columns()}"
+        )
+
+    def _parameter(self, name: str, key: str | None, place: str) -> Node:
+        """`key` picks a family's members by another column than the one that it was declared with."""
+        leaf = self.symbols.parameters[name]
         if leaf.kind == "grouped":
-            self.label_column(leaf.label.column, place)
-        return leaf
+            family = leaf.label._replace(column=self.label_column(key or leaf.label.column, place))
+            labels = group_labels(self.tables, family.column) if family != leaf.label else ()
+            if unknown := sorted(set(labels) - set(family.labels)):
+                raise InputError(
+                    f'{place}: {name} has one value per {leaf.label.column}, and none for "{unknown[0]}" in '
+                    f'column "{family.column}". Write {name}[{leaf.label.column}], with that column spelt '
+                    "alike in every table."
+                )
+            leaf = Node("grouped", family)
+        return self._wrapped(name, leaf)
+
+    def _wrapped(self, name: str, leaf: Node) -> Node:
+        wraps = self._wraps_angles and name in self.symbols.angles
+        return expand("mod(angle + pi, 2 * pi) - pi", angle=leaf) if wraps else leaf
 
     def _definition(self, name: str, place: str) -> Node:
         if name in self._open:
@@ -159,18 +197,37 @@ class Scope:
         return self._known[self._open.pop()]
 
     def _member(self, name: str, key: Node, place: str) -> Node:
-        leaf = self._name(name, place)
-        families = [node for node in walk(leaf) if node.kind == "grouped"]
-        if name not in self.symbols.parameters and key.kind == "name" and leaf.by_row:
-            return leaf  # a definition that already differs between groups
-        if not families:
-            raise InputError(
-                f'{place}: "{name}" has no groups. Write its prior as {name}[column]: ..., '
-                "or drop the brackets."
-            )
+        leaf = self.symbols.parameters.get(name)
+        if leaf is None or leaf.kind != "grouped":
+            return self._member_of_formula(name, key, place)
+        self.symbols.used.add(name)
         if key.kind == "name":
-            return Node("grouped", leaf.label._replace(column=self.label_column(key.label, place)))
-        return _for_label(leaf, families, key.label, place)
+            return self._parameter(name, key.label, place)
+        labels = leaf.label.labels
+        if key.label not in labels:
+            hint = suggestion(key.label, labels) or f" Its groups are {listing(labels)}."
+            raise InputError(f'{place}: {name} has no group "{key.label}".{hint}')
+        return self._wrapped(name, Node("parameter", leaf.label.first + labels.index(key.label)))
+
+    def _member_of_formula(self, name: str, key: Node, place: str) -> Node:
+        tree = self._name(name, place)
+        is_named = name in self.symbols.definitions or name in self._known
+        group = self.symbols.groups.get(name) or finest_column(tree)
+        if name in self.symbols.fixed and key.kind == "name":
+            self.label_column(key.label, place)
+            return tree
+        if not (is_named and group):
+            raise InputError(
+                f'{place}: "{name}" has no groups. Declare it as {name}[column]: ..., or drop the brackets.'
+            )
+        group = self.label_column(group, place)
+        if key.kind == "text":
+            return in_group(tree, self.tables, group, key.label, place)
+        if self.label_column(key.label, place) != group:
+            raise InputError(
+                f'{place}: "{name}" has one value per {group}, not per {key.label}. Write {name}[{group}].'
+            )
+        return tree
 
     def _has_label(self, node: Node, place: str) -> Node:
         column, text = sorted(node.arguments, key=lambda part: part.kind)
@@ -188,25 +245,28 @@ class Scope:
             given = match_arguments(node, ("x", *_DENSITIES[name].arguments), place)
             arguments = tuple(bound[given[key]] for key in _DENSITIES[name].arguments)
             return density(_DENSITIES[name], bound[given["x"]], arguments)
-        if name in _AGGREGATES and len(node.arguments) == 1:
-            return self._aggregate(name, bound[node.arguments[0]], place)
-        if name in ("min", "max") and node.arguments:
+        if name in ("min", "max") and len(node.arguments) > 1:
             return reduce(lambda a, b: call(name, a, b), (bound[part] for part in node.arguments))
+        if name in _AGGREGATES:
+            (argument,) = match_arguments(node, ("column",), place).values()
+            return self._aggregate(name, bound[argument], place)
         if name in FUNCTIONS:
             names = tuple("abc"[: len(FUNCTIONS[name].partials)])
             given = match_arguments(node, names, place)
             return call(name, *(bound[given[key]] for key in names))
-        if node.label in self.symbols.parameters or node.label in self._headers():
+        if node.label in (*self.symbols.parameters, *self.symbols.definitions, *self._headers()):
             raise InputError(f'{place}: "{node.label}" is not a function. Write {node.label} * (...).')
-        known = [name for name in (*FUNCTIONS, *SHAPES, *_DENSITIES, *_AGGREGATES) if name.isidentifier()]
-        hint = suggestion(name, known) or ' "mcfit models" lists them.'
+        hint = suggestion(name, CALLABLE_NAMES) or ' "mcfit models" lists them.'
         raise InputError(f'{place}: there is no function "{node.label}".{hint}')
 
     def _aggregate(self, name: str, argument: Node, place: str) -> Node:
         needed = set.union(*columns_of(argument))
         tables = [table for table in self.tables if needed <= set(table.names)]
         if argument.by_point or not argument.by_row or not tables:
-            raise InputError(f"{place}: {name}(...) of one argument takes a column, or a formula of columns.")
+            raise InputError(
+                f"{place}: {name}(...) of one argument takes a column, or a formula of columns. "
+                "Move any parameters outside it."
+            )
         values = np.concatenate([Frame(table).constant(argument) for table in tables])
         values = values[~np.isnan(values)]
         return number(_AGGREGATES[name](values) if values.size else math.nan)
@@ -218,7 +278,7 @@ class Scope:
             if self.symbols.read_source:
                 file, _, name = node.label.rpartition(":")
                 callee = Callee(
-                    self.symbols.read_source(file, place),
+                    _source(self.symbols.read_source, file, place),
                     name,
                     tuple(_describe(part, position) for position, part in enumerate(node.arguments)),
                     tuple(part.label if part.kind == "keyword" else None for part in node.arguments),
@@ -229,15 +289,15 @@ class Scope:
         return call(self.symbols.python_calls[key], *arguments)
 
 
-def _for_label(tree: Node, families: list[Node], label: str, place: str) -> Node:
-    members = {}
-    for leaf in families:
-        family: Family = leaf.label
-        if label not in family.labels:
-            hint = suggestion(label, family.labels) or f" Its groups are {listing(family.labels)}."
-            raise InputError(f'{place}: {family.name} has no group "{label}".{hint}')
-        members[leaf] = Node("parameter", family.first + family.labels.index(label))
-    return substitute(tree, members)
+def _source(read_source: Callable[[str, str], Source], file: str, place: str) -> Source:
+    try:
+        return read_source(file, place)
+    except InputError as error:
+        if not (parts := re.fullmatch(r"(\w[\w.]*)([-/])(.+)", file)):
+            raise
+        raise InputError(
+            f'{error} If "{parts[2]}" is arithmetic, put spaces around it: {" ".join(parts.groups())}:...'
+        ) from None
 
 
 def _compares_text(node: Node) -> bool:
