@@ -1,11 +1,13 @@
 """Batched triangular factors. Sums of squares are kept as square roots, which doubles their range."""
 
+from contextlib import suppress
+
 import numpy as np
 from numpy.typing import NDArray
 
 FloatArray = NDArray[np.float64]
 
-# Below this, the product of two squared pivots leaves a Cholesky factor with under five good digits.
+# Below this, the last pivot times the least other, squared, leaves a Cholesky factor with under five good digits.
 _LEAST_PIVOTS = 1e-10
 
 
@@ -14,48 +16,43 @@ def diagonal(matrices: FloatArray) -> FloatArray:
     return np.einsum("...ii->...i", matrices)
 
 
-def factor_of_gram(gram: FloatArray) -> FloatArray:
-    """Return upper triangular R with RᵀR = gram, for positive semi-definite (..., k, k)."""
-    factor, lengths = _unit_cholesky(gram)
-    return factor * lengths[..., None, :]
-
-
-def _unit_cholesky(gram: FloatArray) -> tuple[FloatArray, FloatArray]:
+def cholesky(gram: FloatArray) -> tuple[FloatArray, NDArray[np.intp]]:
+    """Return upper triangular R with RᵀR = gram, and the points where that has too few good digits."""
     lengths = np.sqrt(diagonal(gram))
     inverse = 1 / np.maximum(lengths, 1e-150)
-    unit = gram * inverse[..., None] * inverse[..., None, :]
-    unit[~np.isfinite(lengths).all(axis=-1)] = 0
+    unit = gram * inverse[:, :, None] * inverse[:, None, :]
+    broken = ~np.isfinite(lengths).all(axis=1)
+    unit[broken] = 0
+    factor = _unit_cholesky(unit)
+    pivots = diagonal(factor).T.copy()
+    weakest = (pivots[:-1].min(axis=0, initial=1) * pivots[-1]) ** 2
+    return factor * lengths[:, None, :], np.flatnonzero(broken | (weakest < _LEAST_PIVOTS))
+
+
+def _unit_cholesky(unit: FloatArray) -> FloatArray:
     # Rounding can leave a singular matrix slightly indefinite, and LAPACK then refuses the whole batch.
     for jitter in (1e-15, 1e-12, 1e-8):
-        diagonal(unit)[...] = 1 + jitter * gram.shape[-1]
-        try:
-            return np.asarray(np.linalg.cholesky(unit, upper=True), dtype=np.float64), lengths
-        except np.linalg.LinAlgError:
-            continue
-    return np.broadcast_to(np.eye(gram.shape[-1]), gram.shape).copy(), lengths
+        diagonal(unit)[...] = 1 + jitter * unit.shape[-1]
+        with suppress(np.linalg.LinAlgError):
+            return np.asarray(np.linalg.cholesky(unit, upper=True), dtype=np.float64)
+    return np.broadcast_to(np.eye(unit.shape[-1]), unit.shape)
+
+
+def orthogonal_factor(vectors: FloatArray) -> FloatArray:
+    """As `factor_of_vectors`, always by QR: several times slower than Cholesky, with twice the range."""
+    count, size, length = vectors.shape
+    upper = np.asarray(np.linalg.qr(vectors.swapaxes(1, 2), mode="r"))
+    factor = np.zeros((count, size, size))
+    factor[:, :length] = upper * np.where(diagonal(upper[..., :length]) < 0, -1, 1)[..., None]
+    return factor
 
 
 def factor_of_vectors(vectors: FloatArray) -> FloatArray:
     """Return upper triangular R with RᵀR = V Vᵀ, for V of shape (point, k, length)."""
-    _, size, length = vectors.shape
-    factor, lengths = _unit_cholesky(gram_of(vectors))
-    weakest = np.sort(diagonal(factor), axis=1)[:, :2].prod(axis=1) ** 2
-    factor *= lengths[:, None, :]
-    doubtful = np.flatnonzero(weakest < _LEAST_PIVOTS)
+    factor, doubtful = cholesky(vectors @ vectors.swapaxes(1, 2))
     if doubtful.size:
-        exact = np.asarray(np.linalg.qr(vectors[doubtful].swapaxes(1, 2), mode="r"))
-        factor[doubtful] = 0
-        factor[doubtful, : min(size, length)] = (
-            exact * np.where(diagonal(exact[..., :length]) < 0, -1, 1)[..., None]
-        )
+        factor[doubtful] = orthogonal_factor(vectors[doubtful])
     return factor
-
-
-def gram_of(vectors: FloatArray) -> FloatArray:
-    if vectors.shape[1] <= 4 and vectors.shape[2] > 64:
-        # BLAS has a high fixed cost for a product this thin.
-        return np.vecdot(vectors[:, :, None], vectors[:, None])
-    return vectors @ vectors.swapaxes(1, 2)
 
 
 def with_diagonal(factors: FloatArray, roots: FloatArray) -> FloatArray:

@@ -34,8 +34,10 @@ class Estimate(NamedTuple):
 
 def fitted_indices(model: Model) -> IntArray:
     """Return the parameters that the likelihood holds."""
-    return np.unique(
-        indices_of(*parameters_in(*(dataset.likelihood.log_density for dataset in model.datasets)))
+    return np.flatnonzero(
+        np.bincount(
+            indices_of(*parameters_in(*(dataset.likelihood.log_density for dataset in model.datasets)))
+        )
     )
 
 

@@ -1,6 +1,7 @@
 """Autocorrelation, and the effective sample size that follows from it."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 FloatArray = NDArray[np.float64]
 
 # Well-mixed chains decorrelate within a few lags, where direct sums beat an FFT.
-_DIRECT_LAGS = (12, 64)
+_DIRECT_LAGS = (8, 16, 32, 64, 160)
 
 
 def autocorrelation(series: FloatArray, lags: int) -> FloatArray:
@@ -31,8 +32,7 @@ def effective_size(series: FloatArray) -> float:
     between = float(means.var(ddof=1)) if chains > 1 else 0.0
     # The last lags rest on too few products to use.
     most_lags = 2 * max((length - 1) // 2, 1)
-    for lags in (*(lags for lags in _DIRECT_LAGS if lags < most_lags), most_lags):
-        covariance = _autocovariance(centred, lags)
+    for covariance in _growing_autocovariance(centred, most_lags):
         if covariance[0] + between == 0:
             return float(series.size)
         within = covariance[0] * length / (length - 1)
@@ -48,15 +48,22 @@ def effective_size(series: FloatArray) -> float:
     return float(series.size / max(time, 1 / math.log10(series.size)))
 
 
+def _growing_autocovariance(centred: FloatArray, most_lags: int) -> Iterator[FloatArray]:
+    """Yield the autocovariance at ever more lags, for as long as the caller wants them."""
+    chains, length = centred.shape
+    # With zeros between the chains, each lag is one dot product.
+    padded = np.zeros((chains, length + _DIRECT_LAGS[-1]))
+    padded[:, :length] = centred
+    flat, sums = padded.ravel(), list[float]()
+    for lags in (lags for lags in _DIRECT_LAGS if lags < most_lags):
+        sums += [flat[lag:].dot(flat[: flat.size - lag]) for lag in range(len(sums), lags)]
+        yield np.array(sums) / centred.size
+    yield _autocovariance(centred, most_lags)
+
+
 def _autocovariance(centred: FloatArray, lags: int) -> FloatArray:
     """Average the autocovariances of centred chains."""
-    chains, length = centred.shape
-    if lags <= _DIRECT_LAGS[-1]:
-        padded = np.zeros((chains, length + lags))
-        padded[:, :length] = centred
-        row, item = padded.strides
-        shifted = np.ndarray((lags, chains, length), buffer=padded, strides=(item, row, item))
-        return np.einsum("lcn,cn->l", shifted, centred) / centred.size
+    length = centred.shape[1]
     size = 1 << (length + lags - 1).bit_length()
     spectrum = np.fft.rfft(centred, size)
     power = (spectrum.real**2 + spectrum.imag**2).sum(axis=0)

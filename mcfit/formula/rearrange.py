@@ -23,7 +23,7 @@ def _dot_of_finite(first: Any, second: Any) -> Any:
 
 def _exp_of_peak(exponent: Any) -> Any:
     """An exp that underflows is ten times slower, and the tails of a peak nearly all do."""
-    clamped = np.clip(exponent, -700.0, np.inf)
+    clamped = np.asarray(exponent).clip(-700.0, np.inf)
     return np.exp(clamped, out=clamped)
 
 

@@ -18,7 +18,8 @@ _ANCHOR_SHARE = 0.04
 _TAIL_SHARE = 0.04
 _MOST_ROUNDS, _PATIENCE = 30, 4
 _MOST_STAGES = 40
-GOOD_ENOUGH = 1.9  # steps per effective draw; an importance efficiency of about 0.7
+_LONG_WAIT, _LAGGING_SHARE = 12, 0.003
+_POOR = 3  # steps per effective draw past which a proposal is adapted whatever the cost
 
 
 class Adapted(NamedTuple):
@@ -119,13 +120,20 @@ def _exchange(
     return moves.updated(population, Population(pool.points[rows], pool.values[rows]), moved)
 
 
+def _round_cost(density: Coordinates, best: Adapted) -> float:
+    size = best.pool.points.shape[1]
+    point = point_nanoseconds(density, best.proposal, size)
+    return population_size(size) * (2.5 * point + 25 * (size + 4) * len(best.proposal.components)) + 2e6
+
+
 def _worth_a_round(density: Coordinates, best: Adapted, goal: float, gain: float) -> bool:
     size = best.pool.points.shape[1]
     point = point_nanoseconds(density, best.proposal, size)
-    round_cost = population_size(size) * (2.5 * point + 25 * (size + 4) * len(best.proposal.components)) + 2e6
     # Long waits also mean poorly covered tails, which are worth more than the time alone.
-    saving = gain * goal * (best.steps - 1.3) * point * (3 if best.steps > 4 else 1)
-    return saving > round_cost
+    # A mixture fitted to a finite population has errors of its own, which grow with its parameters.
+    floor = 1.3 + 2 * size * (size + 3) / population_size(size)
+    saving = gain * goal * (best.steps - floor) * point * (3 if best.steps > 4 else 1)
+    return saving > _round_cost(density, best)
 
 
 def adapt(
@@ -139,7 +147,9 @@ def adapt(
     """`searched` holds the search's own components. `goal` is the ESS that will be needed."""
     insist = population is not None
     if not len(first.pool.points) or not (
-        insist or first.steps > 3 or _worth_a_round(density, first, goal, 0.6)
+        insist
+        or first.steps > _POOR + first.pool.points.shape[1] / 20
+        or _worth_a_round(density, first, goal, 0.6)
     ):
         return first
     core, anchors = first.core, mixture_of(searched.components, np.sqrt(searched.weights))
@@ -175,13 +185,20 @@ def adapt(
         if len(pool.points) < 16:
             break
         log_weights = population.values - proposal.log_density(population.points)
-        seen_by_population = float(np.mean(2 * np.minimum(holding_times(pool, log_weights), 10 * count) - 1))
-        latest = Adapted(core, proposal, pool, (autocorrelation_time(pool) + seen_by_population) / 2)
+        waits = np.minimum(holding_times(pool, log_weights), count)
+        latest = Adapted(core, proposal, pool, (autocorrelation_time(pool) + 2 * float(waits.mean()) - 1) / 2)
         population = _exchange(population, log_weights, pool, rng)
         idle = 0 if latest.steps < 0.9 * best.steps else idle + 1
         # A later proposal has seen more of the tails, so it is preferred even if it seems a little worse.
-        if latest.steps < 1.3 * best.steps or (best is first and (insist or first.steps > 3)):
+        if latest.steps < (1.3 if best.steps > _POOR else 1.05) * best.steps or (
+            best is first and (insist or first.steps > 2 * _POOR)
+        ):
             best = latest
-        if idle >= _PATIENCE or not _worth_a_round(density, best, goal, 0.4 / (1 + idle)):
+        # Members that would wait long are in a tail that the proposal has yet to reach.
+        lagging = (waits > _LONG_WAIT * max(1, size / 8)).mean() > _LAGGING_SHARE
+        unsettled = (lagging or (number < 2 and first.steps > 3 * _POOR)) and (number + 1) * _round_cost(
+            density, best
+        ) < 1.5e8
+        if idle >= _PATIENCE or not (unsettled or _worth_a_round(density, best, goal, 0.4 / (1 + idle))):
             break
     return best

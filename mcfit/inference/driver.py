@@ -53,10 +53,11 @@ class Run(NamedTuple):
     iteration: int = 0
     accepted: float = 0.0  # summed over the iterations after burn-in
     next_check: int = 0  # zero until the first is scheduled
+    weakest: int = -1  # the parameter that was furthest from the goal at the last check
     checks: tuple[tuple[int, float], ...] = ()  # each one's iteration and smallest ESS
 
     def counters(self) -> dict[str, np.ndarray]:
-        numbers = np.array([self.blocks, self.iteration, self.accepted, self.next_check])
+        numbers = np.array([self.blocks, self.iteration, self.accepted, self.next_check, self.weakest])
         return {"counters": numbers, "checks": np.array(self.checks, dtype=np.float64).reshape(-1, 2)}
 
 
@@ -76,7 +77,7 @@ def burn_in_iterations(plan: Plan, first: int, last: int) -> np.ndarray:
 def resumed(
     sampler: Sampler, arrays: Mapping[str, np.ndarray], kept: Block, burn_in: Block, plan: Plan
 ) -> Run:
-    blocks, iteration, accepted, next_check = arrays["counters"]
+    blocks, iteration, accepted, next_check, weakest = arrays["counters"]
     kept = kept.part(slice(max(int(iteration) - plan.burn, 0) // plan.thin))
     burn_in = burn_in.part(slice(len(burn_in_iterations(plan, 0, int(iteration)))))
     checks = tuple((int(when), ess) for when, ess in arrays["checks"])
@@ -89,6 +90,7 @@ def resumed(
         int(iteration),
         accepted,
         int(next_check),
+        int(weakest),
         checks,
     )
 
@@ -128,6 +130,11 @@ def whole(blocks: tuple[Block, ...]) -> Block:
         if len(blocks) == 1
         else Block(*(np.concatenate(parts, axis=1) for parts in zip(*blocks, strict=True)))
     )
+
+
+def _worth(diagnostics: Diagnostics) -> np.ndarray:
+    """The tails set the intervals, so they are held to half the goal, not just to the minimum."""
+    return np.nan_to_num(np.minimum(diagnostics.ess_bulk, 2 * diagnostics.ess_tail))
 
 
 class Driver:
@@ -210,31 +217,36 @@ class Driver:
     def _check(self, run: Run) -> tuple[Run, Outcome | None]:
         """Decide whether to stop, to go on, or to start again with a better proposal."""
         plan, kept = self._plan, whole(run.kept)
-        run = run._replace(kept=(kept,))
-        diagnostics = run.sampler.diagnostics(run.state, kept.draws)
-        # The tails set the intervals, so they are held to half the goal, not just to the minimum.
-        ess = float(np.nan_to_num(np.minimum(diagnostics.ess_bulk, 2 * diagnostics.ess_tail)).min())
+        run, diagnostics = self._diagnosed(run._replace(kept=(kept,)))
         if self._survey and self._survey.alarms:
-            return run, Outcome(run, run, "done", diagnostics)
-        finished = ess >= plan.ess and bool(diagnostics.converged.all())
+            return run, Outcome(run, run, "done")
+        ess, converged = float(_worth(diagnostics).min()), bool(diagnostics.converged.all())
         if better := self._revised(run, kept, ess):
             return Run(better, better.state, blocks=run.blocks), None
-        if finished:
+        if converged and ess >= plan.ess:
             return run, Outcome(run, run, "done", diagnostics)
         sampled = run.iteration - plan.burn
-        stalled = any(
-            _STALL_RATIO * (when - plan.burn) <= sampled and ess < 2 * then + 1 for when, then in run.checks
-        )
         growth = np.clip(
-            1.04 * max(plan.ess, MIN_ESS) / max(ess, 1),
-            1.05 if diagnostics.converged.all() else 1.25,
+            1.06 * max(plan.ess, MIN_ESS) / max(ess, 1),
+            1.05 if converged else 1.25,
             2 if ess < MIN_ESS else 10,
         )
-        run = run._replace(
-            next_check=plan.burn + int(sampled * growth) + 1,
-            checks=() if stalled else (*run.checks, (run.iteration, ess)),
-        )
-        return run, Outcome(run, run, "stalled", diagnostics) if stalled else None
+        run = run._replace(next_check=plan.burn + int(sampled * growth) + 1)
+        if any(
+            _STALL_RATIO * (when - plan.burn) <= sampled and ess < 2 * then + 1 for when, then in run.checks
+        ):
+            return run, Outcome(run, run._replace(checks=()), "stalled")
+        return run._replace(checks=(*run.checks, (run.iteration, ess))), None
+
+    def _diagnosed(self, run: Run) -> tuple[Run, Diagnostics]:
+        """Diagnose the weakest parameter first: while that one falls short, the others need no look."""
+        draws = run.kept[0].draws
+        if run.weakest >= 0 and draws.shape[2] > 2:
+            diagnostics = run.sampler.diagnostics(run.state, draws[:, :, run.weakest, None])
+            if _worth(diagnostics)[0] < self._plan.ess:
+                return run, diagnostics
+        diagnostics = run.sampler.diagnostics(run.state, draws)
+        return run._replace(weakest=int(_worth(diagnostics).argmin())), diagnostics
 
     def _revised(self, run: Run, kept: Block, ess: float) -> Sampler | None:
         rng, survey = stream(self._plan.seed, REVISING, run.blocks), self._survey

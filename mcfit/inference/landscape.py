@@ -8,7 +8,7 @@ import numpy as np
 from mcfit.density import BoolArray, FloatArray, IntArray, LinearSystem, Target
 from mcfit.inference.conditional import given_rest, log_likelihood, squared_residuals
 from mcfit.inference.coordinates import Natural, defined
-from mcfit.triangular import diagonal, factor_of_gram
+from mcfit.triangular import diagonal, factor_of_vectors
 
 # A linear parameter with a logarithmic prior stays linear only this many sds from zero. Nearer,
 # its probability spreads over decades.
@@ -210,4 +210,4 @@ class Landscape:
             (hessian + hessian.swapaxes(1, 2)) / 2 / lengths / lengths.swapaxes(1, 2)
         )
         axes = axes * lengths
-        return factor_of_gram((axes * np.abs(sizes)[:, None]) @ axes.swapaxes(1, 2))
+        return factor_of_vectors(axes * np.sqrt(np.abs(sizes))[:, None])

@@ -42,7 +42,7 @@ class Component:
             self.axes = np.delete(
                 np.arange(size + len(histograms)), [histogram.axis for histogram in histograms]
             )
-        self._whitening = inverse_of(factor).T
+        self.whitening = inverse_of(factor).T
         self._log_normaliser = (
             math.lgamma((degrees + size) / 2)
             - math.lgamma(degrees / 2)
@@ -50,7 +50,7 @@ class Component:
         ) - np.log(diagonal(factor)).sum()
 
     def whitened(self, columns: FloatArray) -> FloatArray:
-        return self._whitening @ (columns[self.axes] - self.mean[:, None])
+        return self.whitening @ (columns[self.axes] - self.mean[:, None])
 
     def squared_distances(self, columns: FloatArray) -> FloatArray:
         whitened = self.whitened(columns)

@@ -54,7 +54,7 @@ def local_proposals(
         .clip(max=len(shaped) - 1)
     )
     steps = rng.standard_normal((count, size)) * (
-        2.38 / np.sqrt(size) * np.exp(rng.uniform(-1.2, 0.4, (count, 1)))
+        2.38 / np.sqrt(size) * np.exp(rng.uniform(-1.2, 0.8, (count, 1)))
     )
     for number, component in enumerate(shaped):
         steps[choice == number] @= component.factor

@@ -8,7 +8,7 @@ import numpy as np
 from mcfit.density import FloatArray, LogDensity
 from mcfit.diagnostics import normalised_weights
 from mcfit.inference import improper, ridges, sweeps
-from mcfit.inference.adaptation import GOOD_ENOUGH, Adapted, point_nanoseconds, with_tails
+from mcfit.inference.adaptation import Adapted, point_nanoseconds, with_tails
 from mcfit.inference.coordinates import Coordinates, Natural
 from mcfit.inference.families import Landmark
 from mcfit.inference.landscape import Landscape
@@ -71,28 +71,38 @@ def _try(density: Coordinates, core: Mixture, rng: np.random.Generator) -> Pilot
 
 
 def _expense(pilot: Pilot) -> float:
-    """The work per effective draw. Adapting evens out the steps more than it does their cost."""
+    """The work per effective draw, with long waits counted extra since they also hide tails."""
     pool = pilot.first.pool
     point = point_nanoseconds(pilot.density, pilot.first.proposal, pool.points.shape[1])
-    return pilot.first.steps * np.sqrt(point * pool.drawn / (len(pool.points) + 1))
+    return pilot.first.steps**1.3 * point * (pool.drawn / (len(pool.points) + 1)) ** 0.3
 
 
-def _best_pilot(
+def _pilots(
     found: Found, modes: Sequence[Mode], suspects: Sequence[sweeps.Sweep], rng: np.random.Generator
-) -> Pilot:
-    landscape, restriction = found.landscape, found.symmetry or None
-    options = [
-        coordinates(landscape, found.modes[0].point, restriction, standardised)
-        for standardised in {False, landscape.can_solve}
-    ]
-    # A sweep works only where the linear parameters follow it.
-    options = options[-1:] if suspects else sorted(options, key=lambda density: density.nanoseconds)
-    pilots = []
-    for density in options:
+) -> list[Pilot]:
+    """Try standardised coordinates first, if there are any, then natural ones where those are safe.
+
+    Away from a mode, only standardised coordinates keep the linear parameters where they belong.
+    """
+    landscape, pilots = found.landscape, []
+    for standardised in [True, False] if landscape.can_solve else [False]:
+        density = coordinates(landscape, found.modes[0].point, found.symmetry or None, standardised)
         pilots.append(_try(density, _core(found, density, modes, suspects), rng))
-        if pilots[-1].first.steps < GOOD_ENOUGH:
+        if suspects and (pilots[0].first.steps < 30 or (landscape.linear and landscape.linear.exact)):
             break
-    return min(pilots, key=_expense)
+    return pilots
+
+
+def _best(pilots: list[Pilot]) -> Pilot:
+    """A proposal that misses mass looks all the more efficient, but it also finds less evidence."""
+    most = max(pilot.first.pool.log_evidence - 2 * pilot.first.pool.evidence_error for pilot in pilots)
+    return min(
+        pilots,
+        key=lambda pilot: (
+            pilot.first.pool.log_evidence + 2 * pilot.first.pool.evidence_error < most,
+            _expense(pilot),
+        ),
+    )
 
 
 def _witnesses(
@@ -150,17 +160,23 @@ def survey_and_pilot(
         if share > _LEAST_MODE_SHARE
     ]
     suspects = [] if survey.alarms else sweeps.suspects(found, modes, rng)
-    stretches = (
-        [] if survey.alarms else ridges.stretches(landscape, max(modes, key=lambda mode: mode.log_mass))
+    major = (
+        []
+        if survey.alarms
+        else [modes[rank] for rank in np.argsort(-shares(modes))[:3] if shares(modes)[rank] > 0.05]
     )
-    pilot = _best_pilot(found, [*modes, *stretches], suspects, rng)
-    witnesses, weights = _witnesses(found, pilot, bool(suspects or stretches), rng)
+    stretches = [stretch for mode in major for stretch in ridges.stretches(landscape, mode)]
+    pilots = _pilots(found, [*modes, *stretches], suspects, rng)
+    pilot = _best(pilots)
+    witnesses, weights = _witnesses(found, pilots[0], bool(suspects or stretches), rng)
     survey = survey._replace(witnesses=witnesses, weights=weights)
-    return survey, _mended(pilot, survey, rng) if suspects and found.symmetry.tables else pilot
+    return survey, _mended(pilot, survey, rng) if (suspects and found.symmetry.tables) or pilot is not pilots[
+        0
+    ] else pilot
 
 
 def _mended(pilot: Pilot, survey: Survey, rng: np.random.Generator) -> Pilot:
-    """Add components for witnesses that folding has put where the proposal is thin."""
+    """Add components for witnesses that lie where the proposal is thin: folded ones, or other coordinates'."""
     if not len(survey.weights):
         return pilot
     points = pilot.density.from_user(survey.witnesses)

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from mcfit.density import FloatArray, IntArray
-from mcfit.diagnostics import normalised_weights
+from mcfit.diagnostics import normalised_weights, weight_ess
 from mcfit.inference.coordinates import Coordinates
 
 
@@ -46,6 +46,10 @@ class Pool(NamedTuple):
     @property
     def log_evidence(self) -> float:
         return self.log_mean_weight + np.log(len(self.points) / self.drawn)
+
+    @property
+    def evidence_error(self) -> float:
+        return float(np.sqrt(max(1 / max(weight_ess(self.log_weights), 1) - 1 / self.drawn, 0)))
 
 
 def draw_pool(density: Coordinates, proposal: Proposal, count: int, rng: np.random.Generator) -> Pool:

@@ -30,10 +30,14 @@ def fitted(
     pull = weights / weights.sum() * (degrees + size) / (degrees + distances[relevant])
     offsets = columns - parent.mean[:, None]
     shift = offsets @ pull / pull.sum()
-    trust = 1 / (1 + (2 * size + 4) / effective_count(weights))
-    vectors = np.hstack(
-        [(offsets - shift[:, None]) * np.sqrt(trust * pull), np.sqrt(1 - trust) * parent.factor.T]
-    )
+    vectors = (offsets - shift[:, None]) * np.sqrt(pull)
+    # The share of the change that sampling noise cannot explain (Ledoit and Wolf 2004).
+    count, whitened = effective_count(weights), parent.whitening @ np.column_stack([shift, vectors])
+    change = ((whitened[:, 1:] @ whitened[:, 1:].T - np.eye(size)) ** 2).sum() + 2 * (
+        whitened[:, 0] ** 2
+    ).sum()
+    trust = max(1 - size * (size + 3) / (count * change + 1e-300), 0.05) / (1 + (size + 2) / count)
+    vectors = np.hstack([vectors * np.sqrt(trust), np.sqrt(1 - trust) * parent.factor.T])
     return Component(parent.mean + trust * shift, scatter_factor(vectors), parent.degrees, parent.histograms)
 
 

@@ -1,4 +1,4 @@
-"""Follows curved ridges out from a mode.
+"""Follows curved ridges and widening funnels out from a mode.
 
 A Gaussian at the mode leaves a curved ridge at a tangent. Proposals then never reach the ridge's
 ends, so no weight ever shows that they are missing.
@@ -12,11 +12,11 @@ from mcfit.inference.landscape import Landscape
 from mcfit.inference.modes import Mode, describe
 
 _PROBE_SDS = 3.0
-# A probe that climbs this much further once the other parameters follow has left a curved ridge.
+# A ridge is followed if its log mass at the probe exceeds what the Gaussian reaches by this much.
 _CURVED_GAIN = 2.5
 # A ridge is followed until a stretch of it holds this share of the mode's mass.
 _LEAST_LOG_SHARE = -7.5
-_MOST_RIDGES, _MOST_STEPS = 3, 10
+_MOST_RIDGES, _MOST_STEPS = 3, 14
 
 
 def _along_tangent(landscape: Landscape, mode: Mode, axis: int, distance: float) -> FloatArray:
@@ -24,24 +24,40 @@ def _along_tangent(landscape: Landscape, mode: Mode, axis: int, distance: float)
     return np.clip(mode.point + distance * covariance / covariance[axis], landscape.lower, landscape.upper)
 
 
-def _crests(
-    landscape: Landscape, points: FloatArray, axes: np.ndarray
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Climb with each point's axis held. Return the values before that, and the points and values after."""
-    points, before, _ = landscape.polish(points)
+def _crests(landscape: Landscape, points: FloatArray, axes: np.ndarray) -> tuple[FloatArray, FloatArray]:
+    """Climb with each point's own axis held."""
     held = np.eye(landscape.size, dtype=bool)[axes]
-    return before, *climb(landscape, points, held=held, tolerance=0.05, steps=8, to_beat=None)
+    return climb(landscape, landscape.polish(points).points, held=held, tolerance=0.05, steps=8, to_beat=None)
+
+
+def _stretches_at(
+    landscape: Landscape, points: FloatArray, values: FloatArray, axes: np.ndarray, lengths: FloatArray
+) -> list[Mode | None]:
+    """Fit local Gaussians that reach about `lengths` along their axes."""
+    roots = np.eye(landscape.size)[axes] / np.abs(0.5 * lengths[:, None])
+    found = {mode.point.tobytes(): mode for mode in describe(landscape, points, values, roots)}
+    return [found.get(point.tobytes()) for point in points]
 
 
 def _curved_axes(landscape: Landscape, mode: Mode) -> list[int]:
+    """Find the axes along which much more mass lies a few sds out than the mode's Gaussian would reach."""
     axes, sd = np.repeat(landscape.nonlinear, 2), mode.sd
     distances = _PROBE_SDS * sd[axes] * np.resize([-1, 1], len(axes))
     probes = np.array([_along_tangent(landscape, mode, *pair) for pair in zip(axes, distances, strict=True)])
-    low = landscape.polish(probes).values < mode.value - _PROBE_SDS**2 / 2 - _CURVED_GAIN / 2
-    before, _, after = _crests(landscape, probes[low], axes[low])
-    gains = np.where(after > mode.value - 9, after - before, 0)
-    unit, chosen = mode.axes / sd[:, None], []
-    for axis in axes[low][np.argsort(-gains)[: (gains > _CURVED_GAIN).sum()]]:
+    points, values, _ = landscape.polish(probes)
+    reached = np.minimum(
+        values - mode.value, -(((points[np.arange(len(axes)), axes] - mode.point[axes]) / sd[axes]) ** 2) / 2
+    )
+    low = values < mode.value - _PROBE_SDS**2 / 2 - _CURVED_GAIN / 2
+    points[low], values[low] = _crests(landscape, points[low], axes[low])
+    rows = np.flatnonzero(values > -np.inf)
+    there = _stretches_at(landscape, points[rows], values[rows], axes[rows], 2 * sd[axes[rows]])
+    masses = np.array(
+        [stretch.log_mass - mode.log_mass + np.log(2) / 2 if stretch else -np.inf for stretch in there]
+    )
+    gains = np.where(masses > -9, masses - reached[rows], 0)
+    unit, chosen = mode.axes / sd[:, None], list[int]()
+    for axis in axes[rows][np.argsort(-gains)[: (gains > _CURVED_GAIN).sum()]]:
         if all(abs(unit[axis] @ unit[other]) < 0.9 for other in chosen):  # else it is the same ridge
             chosen.append(axis)
     return chosen[:_MOST_RIDGES]
@@ -60,17 +76,17 @@ def stretches(landscape: Landscape, mode: Mode) -> list[Mode]:
         guesses = np.array(
             [_along_tangent(landscape, *track) for track in zip(ends, axes, steps, strict=True)]
         )
-        _, points, values = _crests(landscape, guesses, axes)
-        roots = np.eye(landscape.size)[axes] / np.abs(0.5 * steps[:, None])
         going, later = [], []
-        for track, end in enumerate(ends):
-            rows = slice(track, track + 1)
-            for stretch in describe(landscape, points[rows], values[rows], roots[rows]):
-                advanced = (stretch.point - end.point)[axes[track]] / steps[track] > 0.2
-                if advanced and stretch.log_mass > mode.log_mass + _LEAST_LOG_SHARE:
-                    going.append(track)
-                    later.append(stretch)
-                    steps[track] *= 1.4 if stretch.value > end.value - 0.7 and end is not mode else 1
+        for track, stretch in enumerate(
+            _stretches_at(landscape, *_crests(landscape, guesses, axes), axes, steps)
+        ):
+            end = ends[track]
+            if not stretch or (stretch.point - end.point)[axes[track]] / steps[track] < 0.2:
+                continue  # it has met a bound
+            if stretch.log_mass > mode.log_mass + _LEAST_LOG_SHARE:
+                going.append(track)
+                later.append(stretch)
+                steps[track] *= 1.4 if abs(stretch.value - end.value) < 0.7 and end is not mode else 1
         axes, steps, ends = axes[going], steps[going], later
         found += later
     return found

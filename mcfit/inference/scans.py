@@ -22,8 +22,14 @@ class Profile(NamedTuple):
     base: Mode
     grid: FloatArray
     values: FloatArray
-    log_mass: FloatArray  # per unit length, up to a constant
+    log_volume: FloatArray  # of the solved parameters, up to a constant
+    is_crowded: bool  # whether it had more peaks than a coarse grid resolves
     unresolved: float  # the share of the prior's range with more peaks than the scan could afford
+
+    @property
+    def log_mass(self) -> FloatArray:
+        """Per unit length, up to a constant."""
+        return self.values + self.log_volume
 
 
 def _within_bounds(landscape: Landscape, axis: int, grid: FloatArray) -> FloatArray:
@@ -166,6 +172,7 @@ def scan(landscape: Landscape, base: Mode, axes: Sequence[int], rng: np.random.G
             tables[axis] = _joined(tables[axis], table)
         return bool(grids)
 
+    crowded = {axis: bool(_rough_cells(table[1], 2 * _ROUGH).any()) for axis, table in tables.items()}
     for _ in range(16):
         if not add({axis: _next_cells(landscape, axis, table) for axis, table in tables.items()}):
             break
@@ -174,7 +181,7 @@ def scan(landscape: Landscape, base: Mode, axes: Sequence[int], rng: np.random.G
     for _ in range(2):
         add({axis: _heavy_cells(table) for axis, table in tables.items()})
     return [
-        Profile(axis, base, table[0], table[1], table[1] + table[2], unresolved[axis])
+        Profile(axis, base, table[0], table[1], table[2], crowded[axis], unresolved[axis])
         for axis, table in tables.items()
     ]
 

@@ -28,6 +28,7 @@ class Found(NamedTuple):
     modes: list[Mode]  # highest first, folded
     profiles: list[scans.Profile]
     landmarks: list[Landmark]
+    crossings: list[scans.Profile]  # scans of crowded axes, with their partners moved off the mode
 
 
 def _affordable(
@@ -117,13 +118,45 @@ def scanned_axes(landscape: Landscape) -> list[int]:
     return axes.tolist()
 
 
+def _crossings(
+    landscape: Landscape, profiles: list[scans.Profile], rng: np.random.Generator
+) -> list[scans.Profile]:
+    """Scan crowded axes again at other values of their partners.
+
+    A frequency's peaks show only at the right phase, and a line's only near the right width.
+    """
+    found: list[scans.Profile] = []
+    for profile in profiles:
+        terms = [term for term in term_axes(landscape) if profile.axis in term and profile.is_crowded]
+        if not terms or len(profile.grid) * landscape.density.nanoseconds > 2e9:
+            continue
+        partners = [axis for axis in min(terms, key=len) if axis != profile.axis]
+        quarters = np.array([rng.permutation(4) + rng.random() for _ in partners]).T / 4
+        for rows in (quarters * len(landscape.guesses)).astype(int):
+            point = profile.base.point.copy()
+            point[partners] = landscape.guesses[rows, partners]
+            found += scans.scan(landscape, profile.base._replace(point=point), [profile.axis], rng)
+    return found
+
+
+def _surprises(landscape: Landscape, modes: list[Mode], rng: np.random.Generator) -> FloatArray:
+    """Return the guesses that lie highest above what the known modes explain.
+
+    With no rows to show them from afar, narrow modes are found only by many cheap guesses.
+    """
+    points = _guesses(landscape, 120_000 // landscape.size, rng)
+    explained = np.max([mode.value - mode.distance(points) ** 2 / 2 for mode in modes[:8]], axis=0)
+    return points[np.argsort(np.nan_to_num(explained - landscape.density(points), nan=np.inf))[:8]]
+
+
 def _leads(found: Found, bases: list[Mode], rng: np.random.Generator) -> tuple[FloatArray, Found]:
     """Scan through the bases, and return the places worth climbing from."""
     landscape, axes = found.landscape, scanned_axes(found.landscape)
     profiles = [profile for base in bases for profile in scans.scan(landscape, base, axes, rng)]
     leads, landmarks = [np.empty((0, landscape.size))], []
     most = _affordable(landscape, 0.3, 4, MOST_MODES, climbing=True)
-    for profile in profiles:
+    crossings = _crossings(landscape, profiles[: len(axes)], rng)
+    for profile in (*profiles, *crossings):
         points, values = scans.peaks(profile, found.modes, most)
         # A few low peaks are climbed too, since the other parameters may raise them.
         leads.append(
@@ -135,13 +168,17 @@ def _leads(found: Found, bases: list[Mode], rng: np.random.Generator) -> tuple[F
         )
         remote = bases[0].distance(points) > 5
         leads.append(points[remote][np.argsort(-values[remote])[:1]])
+    if not landscape.target.rows:
+        leads.append(_surprises(landscape, found.modes, rng))
     for family, members in enumerate(landscape.target.families):
         if not landscape.solved[members].all():
             improved, rivals = scan_members(landscape, bases[0], family)
             leads.append(improved[None][: int((improved != bases[0].point).any())])
             landmarks += rivals
     points, values, _ = landscape.polish(np.concatenate(leads))
-    return points[np.argsort(-values)[:most]], found._replace(profiles=profiles, landmarks=landmarks)
+    return points[np.argsort(-values)[: most * (1 + bool(crossings))]], found._replace(
+        profiles=profiles, landmarks=landmarks, crossings=crossings
+    )
 
 
 def _seen_from(landscape: Landscape, modes: list[Mode]) -> Found:
@@ -150,7 +187,7 @@ def _seen_from(landscape: Landscape, modes: list[Mode]) -> Found:
     if symmetry:
         points = symmetry.fold(np.array([mode.point for mode in modes]))
         modes = merged(landscape, [], points, np.array([mode.value for mode in modes]))
-    return Found(landscape.around(modes[0].point, modes[0].sd), symmetry, modes, [], [])
+    return Found(landscape.around(modes[0].point, modes[0].sd), symmetry, modes, [], [], [])
 
 
 def search(landscape: Landscape, start: FloatArray, rng: np.random.Generator) -> Found:

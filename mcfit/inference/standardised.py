@@ -25,8 +25,8 @@ class Standardised:
             np.intp
         )
         self._reference = reference[self._changed]
-        self._logarithmic = np.setdiff1d(self._natural.logarithmic, self._solved)
-        passes = (0 if self._linear.constant else 1.8) + (not self._linear.exact)
+        self._logarithmic = np.flatnonzero(landscape.space.log_scale & ~landscape.solved)
+        passes = (0 if self._linear.constant else 1 + 0.07 * len(self._free)) + (not self._linear.exact)
         self.nanoseconds = passes * self._natural.nanoseconds + 300 + 12 * len(self._free) ** 2
 
     def _system(self, points: FloatArray) -> tuple[FloatArray, LinearSystem]:

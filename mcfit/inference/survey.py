@@ -41,7 +41,8 @@ class Survey(NamedTuple):
 
     def unvisited(self, names: tuple[str, ...], draws: FloatArray, ess: float) -> list[str]:
         """Return an alarm if (point, parameter) draws, worth `ess`, leave known mass unvisited."""
-        draws = self.symmetry.fold(draws) if self.symmetry else draws
+        draws = draws[:: max(1, int(len(draws) / max(4 * min(ess, 4000), 8000)))]
+        draws, ess = self.symmetry.fold(draws) if self.symmetry else draws, min(ess, 4000)
         found = [self._in_gaps(axis, draws[:, axis], ess) for axis in range(len(names)) if len(self.weights)]
         found += [
             mark for mark in self.landmarks if np.abs(draws[:, mark.axis] - mark.position).min() > 3 * mark.sd
@@ -65,7 +66,10 @@ class Survey(NamedTuple):
         weights = np.where(sure[gaps], self.weights, 0)
         heaviest = np.flatnonzero(gaps == np.where(sure, masses, -1).argmax())
         return Landmark(
-            axis, np.median(positions[heaviest]) if sure.any() else np.nan, 0.0, float(weights.sum())
+            axis,
+            positions[heaviest[self.weights[heaviest].argmax()]] if sure.any() else np.nan,
+            0.0,
+            float(weights.sum()),
         )
 
 

@@ -7,31 +7,42 @@ import numpy as np
 from mcfit.density import FloatArray
 from mcfit.inference import scans
 from mcfit.inference.landscape import Landscape
-from mcfit.inference.mixture import Histogram
+from mcfit.inference.mixture import Histogram, scatter_factor
 from mcfit.inference.modes import Mode, shares
 from mcfit.inference.search import Found, term_axes
 
 # Well below what any summary would show, since the estimates behind it are rough.
 SUSPECT_SHARE = 3e-4
 _REMOTE_SDS = 4.5
+_WIDENING = 1.0
+_PLATEAU_WIDTH = 0.6  # of the prior's sd
 
 Sweep = tuple[Mode, list[Histogram], float]  # through which mode, how, and the share of mass expected
 
 
-def _is_remote(positions: FloatArray, axes: Sequence[int] | np.ndarray, modes: Sequence[Mode]) -> np.ndarray:
+def _is_remote(
+    landscape: Landscape, positions: FloatArray, axes: Sequence[int] | np.ndarray, modes: Sequence[Mode]
+) -> np.ndarray:
     remote = np.ones(len(positions), dtype=bool)
-    for mode in modes:
+    # A Gaussian as wide as the prior only marks a plateau, and says nothing of its shape.
+    for mode in (mode for mode in modes if (mode.sd * landscape.prior_root)[axes].max() < _PLATEAU_WIDTH):
         remote &= (np.abs(positions - mode.point[axes]) > _REMOTE_SDS * mode.sd[axes]).any(axis=1)
     return remote
 
 
 def _single(profile: scans.Profile, found: Found, modes: Sequence[Mode]) -> Sweep:
     grid, masses = profile.grid, scans.cell_masses(profile.grid, profile.log_mass)
-    middles = (grid[1:] + grid[:-1]) / 2
     heavy = np.flatnonzero(masses > 1e-9)
-    folded = found.symmetry.fold(scans.along(profile.base.point, profile.axis, middles[heavy]))
+    # Where a cell's mass lies: at its middle if it is level, else near its higher end.
+    rise = np.clip(np.nan_to_num(np.diff(profile.log_mass)[heavy]), -50, 50) + 1e-5
+    centres = grid[heavy] + np.diff(grid)[heavy] * (-1 / np.expm1(-rise) - 1 / rise)
+    folded = found.symmetry.fold(scans.along(profile.base.point, profile.axis, centres))
     axes = found.landscape.nonlinear if found.symmetry.tables else [profile.axis]
-    remote = heavy[_is_remote(folded[:, axes], axes, modes)]
+    # Where the linear parameters are much freer than at the mode, its Gaussian misses them too.
+    widening = np.interp(centres, grid, profile.log_volume) - np.interp(
+        profile.base.point[profile.axis], grid, profile.log_volume
+    )
+    remote = heavy[_is_remote(found.landscape, folded[:, axes], axes, modes) | (widening > _WIDENING)]
     share = float(masses[remote].sum())
     if share < SUSPECT_SHARE:
         return profile.base, [], 0.0
@@ -61,22 +72,41 @@ def prior_histogram(landscape: Landscape, axis: int) -> Histogram:
     return Histogram(axis, edges, np.full(len(edges) - 1, 1 / max(len(edges) - 1, 1)))
 
 
+def _crossed_histogram(found: Found, axis: int) -> Histogram | None:
+    """Average a crowded axis's scans over its partners' values, keeping a share for the prior."""
+    profiles = [profile for profile in found.crossings if profile.axis == axis and len(profile.grid) > 1]
+    if not profiles:
+        return None
+    edges, prior = (
+        max((profile.grid for profile in profiles), key=len),
+        prior_histogram(found.landscape, axis),
+    )
+    tables = [(profile.grid, scans.cell_masses(profile.grid, 0.7 * profile.log_mass)) for profile in profiles]
+    below = sum(
+        np.interp(edges, grid, np.append(0, np.cumsum(masses)))
+        for grid, masses in [*tables, *[prior[1:]] * 2]
+    )
+    masses = np.diff(below) + 1e-9
+    return Histogram(axis, edges, masses / masses.sum())
+
+
 def _joint(found: Found, axes: np.ndarray, modes: Sequence[Mode], rng: np.random.Generator) -> Sweep:
     """Estimate the mass where several parameters have left the mode together."""
     landscape, base = found.landscape, found.modes[0]
-    histograms = [prior_histogram(landscape, axis) for axis in axes]
+    histograms = [_crossed_histogram(found, axis) or prior_histogram(landscape, axis) for axis in axes]
     count = int(np.clip(2e6 / landscape.density.nanoseconds, 32, 512))
     points = np.tile(base.point, (count + 1, 1))
     points[1:, axes] = np.column_stack([histogram.draw(rng, count) for histogram in histograms])
     _, values, log_volume = landscape.profile(points)
     log_density = sum(histogram.log_density(points[1:, histogram.axis]) for histogram in histograms)
-    others = np.setdiff1d(np.arange(landscape.size), np.setdiff1d(landscape.nonlinear, axes))
-    rows = np.linalg.inv(np.linalg.qr(base.factor[:, np.append(np.setdiff1d(others, axes), axes)], mode="r"))[
-        -len(axes) :, -len(axes) :
-    ]
-    own = values[0] + log_volume[0] + np.log(np.abs(np.diag(rows)) * np.sqrt(2 * np.pi)).sum()
+    # The mode's own volume in these axes, with the solved parameters following and the rest held.
+    following = [axis for axis in range(landscape.size) if axis not in landscape.nonlinear]
+    pivots = np.diag(scatter_factor(base.factor[:, [*following, *axes]].T))[-len(axes) :]
+    own = values[0] + log_volume[0] + np.log(np.sqrt(2 * np.pi) / pivots).sum()
     ratios = np.exp(np.minimum(values[1:] + log_volume[1:] - log_density - own, 50))
-    remote = _is_remote(found.symmetry.fold(points[1:])[:, landscape.nonlinear], landscape.nonlinear, modes)
+    remote = _is_remote(
+        landscape, found.symmetry.fold(points[1:])[:, landscape.nonlinear], landscape.nonlinear, modes
+    )
     mass = float(np.nan_to_num(ratios * remote).mean())
     return base, histograms, mass / (1 + mass)
 

@@ -14,7 +14,7 @@ from mcfit.model.dataset import Dataset
 from mcfit.model.frame import Frame, indices_of
 from mcfit.model.likelihood import REFERENCE
 from mcfit.model.slopes import Nudge, Slopes
-from mcfit.model.squares import Slope, Squares
+from mcfit.model.squares import Slope, Squares, factors_of
 from mcfit.model.term import arithmetic, chunks
 from mcfit.model.threads import Threads
 
@@ -129,8 +129,8 @@ class Linear:
                     residual if self._opaque else substitute(residual, dict.fromkeys(self._leaves, ZERO))
                 )
                 normaliser = dataset.likelihood.normaliser if self.exact else None
-                others = [weight, -at_zero, summed(substitute(normaliser or ZERO, unit), frame.rows)]
-                compiled.append((Slopes(frame, [residual], others, self._nudge, self._leaves), frame.rows))
+                others = [weight, at_zero, summed(substitute(normaliser or ZERO, unit), frame.rows)]
+                compiled.append((Slopes(frame, [-residual], others, self._nudge, self._leaves), frame.rows))
         return compiled
 
     def around(self, point: FloatArray) -> "Linear":
@@ -156,25 +156,23 @@ class Linear:
         return LinearSystem(*(np.broadcast_to(part, (len(points), *part.shape[1:])) for part in self._only))
 
     def _system(self, points: FloatArray) -> LinearSystem:
-        size = len(self.indices) + 1
-        found = LinearSystem(np.empty((len(points), size, size)), np.zeros(len(points)))
-        rows = max(rows for _, rows in self._slopes)
+        size, rows = len(self.indices) + 1, max(rows for _, rows in self._slopes)
+        gram, log_normaliser = np.zeros((len(points), size, size)), np.zeros((len(points), 1))
 
-        def fill(chunk: slice) -> None:
+        def fill(chunk: slice | IntArray, squares: Squares | None = None) -> None:
             with arithmetic(rows):
-                found.factor[chunk] = self._factor(points[chunk], found.log_normaliser[chunk])
+                log_normaliser[chunk] = self._add(points[chunk], squares or Squares(gram[chunk]))
 
-        width = max(slopes.width for slopes, _ in self._slopes) + 1
-        self._threads.run(
-            fill, chunks(len(points), rows + size * size // width, width, 131_072), self.rows * size
-        )
-        return found
+        width = max(slopes.width for slopes, _ in self._slopes)
+        self._threads.run(fill, chunks(len(points), rows + size * size // width, width), self.rows * size)
+        return LinearSystem(factors_of(gram, fill, rows), log_normaliser[:, 0])
 
-    def _factor(self, points: FloatArray, log_normaliser: FloatArray) -> FloatArray:
-        squares = Squares(len(points), len(self.indices) + 1)
+    def _add(self, points: FloatArray, squares: Squares) -> FloatArray | float:
+        """Add every row's basis and target, and return the log normaliser."""
+        log_normaliser: FloatArray | float = 0.0
         for compiled, rows in self._slopes:
             (slopes,), (weight, target, normaliser) = compiled(points)
-            log_normaliser[:, None] += normaliser
+            log_normaliser = log_normaliser + normaliser
             if self._opaque:  # it was evaluated at the point's own linear parameters, not at zero
                 target = target + sum(values * points[:, np.atleast_1d(at)] for at, values in slopes)
             columns = [
@@ -182,4 +180,4 @@ class Linear:
                 for at, values in slopes
             ]
             squares.add([*columns, Slope(len(self.indices), target)], weight, rows)
-        return squares.factor()
+        return log_normaliser

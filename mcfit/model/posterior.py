@@ -16,7 +16,7 @@ from mcfit.model.linear import Linear, Part, find_linear, scales_noise, sole_sca
 from mcfit.model.model import Model
 from mcfit.model.plausible import DataScales
 from mcfit.model.priors import Prior, require
-from mcfit.model.squares import Squares, finite_or_zero
+from mcfit.model.squares import Squares, factors_of, finite_or_zero
 from mcfit.model.term import BLOCK_ROWS, MemberSums, Term, arithmetic, blocks, chunks
 from mcfit.model.threads import THREADED_COST, Threads
 
@@ -86,9 +86,7 @@ class Posterior:
         def add(chunk: slice) -> None:
             with arithmetic(self._row_length):
                 for term in self._likelihoods:
-                    term.add_values(
-                        inside[chunk], totals[chunk], 131_072 if self.cost > THREADED_COST else 65_536
-                    )
+                    term.add_values(inside[chunk], totals[chunk])
 
         size = max(16, 2_000_000 // self.cost) if self.cost >= THREADED_COST else len(inside) + 1
         self._threads.run(
@@ -115,14 +113,16 @@ class Posterior:
 
     def curvature(self, points: FloatArray) -> FloatArray:
         count, size = points.shape
-        factors = np.empty((count, size, size))
+        gram = np.zeros((count, size, size))
+
+        def fill(chunk: slice | IntArray, squares: Squares) -> None:
+            for term in (*self._likelihoods, *self._priors):
+                term.add_information(points[chunk], squares)
+
         with arithmetic(self._row_length):
-            for chunk in chunks(count, self._row_length + size, size, 1_000_000):
-                squares = Squares(len(points[chunk]), size)
-                for term in (*self._likelihoods, *self._priors):
-                    term.add_information(points[chunk], squares)
-                factors[chunk] = squares.factor()
-            return finite_or_zero(factors)
+            for chunk in chunks(count, self._row_length + size, size):
+                fill(chunk, Squares(gram[chunk]))
+            return finite_or_zero(factors_of(gram, fill, self._row_length))
 
     def by_member(self, points: FloatArray, family: int) -> FloatArray:
         prior = [prior for prior in self.model.priors if prior.leaf.kind == "grouped"][family]
@@ -236,6 +236,8 @@ class Posterior:
     @cached_property
     def interchangeable(self) -> list[IntArray]:
         model = self.model
+        if not self.rows:
+            return []  # a symmetric density is not a fit with labelled components
         entangled = parameters_in(
             *model.constraints, *(tree for prior in model.priors for tree in prior.trees)
         )

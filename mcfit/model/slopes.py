@@ -8,7 +8,7 @@ from mcfit.density import FloatArray
 from mcfit.formula.derivative import derivatives, is_opaque
 from mcfit.formula.rearrange import rearranged
 from mcfit.formula.tree import ONE, ZERO, Node, parameters_in
-from mcfit.model.frame import Frame
+from mcfit.model.frame import Frame, indices_of
 from mcfit.model.squares import Slope
 
 # Moves the given parameters a little in one direction (±1), but never to where the prior is zero.
@@ -57,7 +57,7 @@ class Slopes:
         for leaf in dict.fromkeys(leaf for leaves in self._leaves for leaf in leaves):
             # Each row depends on one member of a family, so all members can move at once.
             position = self._frame.position(leaf)
-            above, below = (self._nudge(points, np.unique(position), sign) for sign in (1, -1))
+            above, below = (self._nudge(points, indices_of(leaf), sign) for sign in (1, -1))
             step = (above - below)[:, np.atleast_1d(position)]
             ends = zip(slopes, self._leaves, self._numerical(above), self._numerical(below), strict=True)
             for found, leaves, high, low in ends:

@@ -1,12 +1,16 @@
 """Sums over rows of the slopes of a tree: gradients, and factors of their outer products."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcfit.density import FloatArray, IntArray
-from mcfit.triangular import factor_of_gram, factor_of_vectors
+from mcfit.triangular import cholesky, orthogonal_factor
+
+# Up to this many slopes, dot products pair by pair beat one matrix product.
+_MOST_PAIRED = 6
 
 
 class Slope(NamedTuple):
@@ -28,53 +32,71 @@ def finite_or_zero(values: FloatArray) -> FloatArray:
 
 
 class Squares:
-    """Accumulates Σ w² s sᵀ over rows, where s is a row's vector of slopes."""
+    """Accumulates Σ w² s sᵀ over rows, where s is a row's vector of slopes.
 
-    def __init__(self, points: int, size: int) -> None:
-        self._shape = (points, size)
-        self._vectors: list[FloatArray] = []
-        self._gram: FloatArray | None = None
+    The `careful` way keeps a triangular factor in place of the sum, and leaves out slopes that are
+    not finite: 0 * inf arises where a value has a limit, such as a Hill curve at dose zero.
+    """
+
+    def __init__(self, gram: FloatArray, *, careful: bool = False) -> None:
+        self.gram = gram  # added to in place
+        self.factor = np.zeros_like(gram) if careful else None
 
     def add(self, slopes: Sequence[Slope], weight: Any, rows: int) -> None:
-        if not slopes:
-            return
-        if not all(isinstance(slope.position, int) for slope in slopes):
+        positions = [position for position, _ in slopes if isinstance(position, int)]
+        if len(positions) < len(slopes):
             self._add_grouped(slopes, weight, rows)
-            return
-        length = max(
-            np.shape(value)[-1] if np.ndim(value) else 1 for value in (weight, *(s.values for s in slopes))
-        )
-        if length < rows:
-            weight = weight * np.sqrt(rows)  # the rows are all alike
-        if sum(vectors.shape[2] for vectors in self._vectors) > 4096:
-            self._vectors = [self.factor().swapaxes(1, 2)]
-            self._gram = None
-        vectors = (np.empty if len(slopes) == self._shape[1] else np.zeros)((*self._shape, length))
-        for position, values in slopes:
-            np.multiply(values, weight, out=vectors[:, position])
-        self._vectors.append(vectors)
+        elif self.factor is not None:
+            vectors = np.zeros((*self.gram.shape[:2], rows))
+            vectors[:, positions] = finite_or_zero(self._stacked(slopes, weight, rows))
+            self.factor = orthogonal_factor(np.concatenate([self.factor.swapaxes(1, 2), vectors], axis=2))
+        elif slopes:
+            block = self._products(slopes, weight, rows)
+            self.gram[:, np.array(positions)[:, None], positions] += block
+
+    def _stacked(self, slopes: Sequence[Slope], weight: Any, rows: int) -> FloatArray:
+        vectors = np.empty((len(self.gram), len(slopes), rows))
+        for column, (_, values) in enumerate(slopes):
+            np.multiply(values, weight, out=vectors[:, column])
+        return vectors
+
+    def _products(self, slopes: Sequence[Slope], weight: Any, rows: int) -> FloatArray:
+        varies = [
+            np.shape(values)[-1:] == (rows,) for values in (weight, *(slope.values for slope in slopes))
+        ]
+        if len(slopes) > _MOST_PAIRED or len(self.gram) * rows < 4096 or not all(varies[1:]):
+            vectors = self._stacked(slopes, weight, rows if any(varies) else 1)
+            return vectors @ vectors.swapaxes(1, 2) * (1 if any(varies) else rows)
+        columns = [values * weight if varies[0] else values for _, values in slopes]
+        block = np.empty((len(self.gram), len(slopes), len(slopes)))
+        for first, second in combinations_with_replacement(range(len(slopes)), 2):
+            block[:, first, second] = block[:, second, first] = np.vecdot(columns[first], columns[second])
+        return block if varies[0] else block * np.square(weight)[..., None]
 
     def _add_grouped(self, slopes: Sequence[Slope], weight: Any, rows: int) -> None:
         """A row touches few members, so this costs rows × slopes², however many groups there are."""
-        points, size = self._shape
-        weighted = [
-            finite_or_zero(np.broadcast_to(slope.values * weight, (points, rows))) for slope in slopes
-        ]
+        points, size, _ = self.gram.shape
+        weighted = finite_or_zero(self._stacked(slopes, weight, rows))
         positions = [np.broadcast_to(slope.position, rows) for slope in slopes]
-        pairs = [(first, second) for first in range(len(slopes)) for second in range(first + 1)]
+        pairs = list(combinations_with_replacement(range(len(slopes)), 2))
         cells = np.concatenate([positions[first] * size + positions[second] for first, second in pairs])
-        products = np.hstack([weighted[i] * weighted[j] * (0.5 if i == j else 1) for i, j in pairs])
-        half = sum_by_position(products, cells, points, size * size).reshape(points, size, size)
-        self._gram = half + half.swapaxes(1, 2) + (0 if self._gram is None else self._gram)
+        products = np.hstack([weighted[:, i] * weighted[:, j] * (0.5 if i == j else 1) for i, j in pairs])
+        half = sum_by_position(products, cells, points, size * size).reshape(self.gram.shape)
+        self.gram += half + half.swapaxes(1, 2)
 
-    def factor(self) -> FloatArray:
-        parts = self._vectors or [np.zeros((*self._shape, 1))]
-        vectors = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
-        if self._gram is not None:
-            vectors = finite_or_zero(vectors)
-            return factor_of_gram(self._gram + vectors @ vectors.swapaxes(1, 2))
-        factor = factor_of_vectors(vectors)
-        if (broken := ~np.isfinite(factor.sum(axis=(1, 2)))).any():
-            # 0 * inf arises in slopes where a value has a limit, such as a Hill curve at dose zero.
-            factor[broken] = factor_of_vectors(finite_or_zero(vectors[broken]))
-        return factor
+
+def factors_of(gram: FloatArray, refill: Callable[[IntArray, Squares], None], rows: int) -> FloatArray:
+    """Factor the sums. Where that loses too many digits, `refill` adds those points' slopes again."""
+    factors, doubtful = cholesky(gram)
+    step = max(1, 250_000 // ((rows + gram.shape[1]) * gram.shape[1]))
+    for some in (doubtful[first : first + step] for first in range(0, len(doubtful), step)):
+        squares = Squares(np.zeros((len(some), *gram.shape[1:])), careful=True)
+        refill(some, squares)
+        assert squares.factor is not None
+        is_grouped = squares.gram.any()
+        factors[some] = (
+            cholesky(squares.gram + squares.factor.swapaxes(1, 2) @ squares.factor)[0]
+            if is_grouped
+            else squares.factor
+        )
+    return factors

@@ -17,8 +17,11 @@ from mcfit.model.squares import Squares, finite_or_zero, sum_by_position
 
 # Rows per term, and values among a chunk's temporaries, so that both stay in the processor's cache.
 BLOCK_ROWS = 8192
-CHUNK_VALUES = 65_536
-_FEWEST_CHUNK_VALUES = 8192  # per array; below this, calling NumPy costs more than the arithmetic
+CHUNK_VALUES = 262_144
+_FEWEST_CHUNK_VALUES = 40_000  # per array; below this, calling NumPy costs as much as the arithmetic
+
+# Once glibc has freed a block this large, it stops handing each temporary back to the system.
+np.empty(8 * CHUNK_VALUES)
 
 
 @contextmanager
@@ -30,8 +33,8 @@ def arithmetic(rows: int) -> Iterator[None]:
         yield
 
 
-def chunks(points: int, rows: int, width: int, values: int = CHUNK_VALUES) -> list[slice]:
-    size = max(1, max(values // max(width, 1), _FEWEST_CHUNK_VALUES) // rows)
+def chunks(points: int, rows: int, width: int) -> list[slice]:
+    size = max(1, max(CHUNK_VALUES // max(width, 1), _FEWEST_CHUNK_VALUES) // rows)
     return [slice(first, first + size) for first in range(0, points, size)]
 
 
@@ -88,9 +91,9 @@ class Term:
         """Gives each row's log density."""
         return self.frame.compile(rearranged([self.log_density]))
 
-    def add_values(self, points: FloatArray, totals: FloatArray, chunk_values: int = CHUNK_VALUES) -> None:
+    def add_values(self, points: FloatArray, totals: FloatArray) -> None:
         program, column = self._values, totals[:, None]
-        for chunk in chunks(len(points), self.frame.rows, program.width, chunk_values):
+        for chunk in chunks(len(points), self.frame.rows, program.width):
             column[chunk] += program(points[chunk])[0]
 
     @cached_property

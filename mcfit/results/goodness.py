@@ -33,9 +33,7 @@ def chi2_above(chi2: float, dof: int) -> float:
 
 
 def _curve_parameters(*datasets: Dataset) -> int:
-    return len(
-        np.unique(indices_of(*parameters_in(*(dataset.model for dataset in datasets if dataset.model))))
-    )
+    return len(set(indices_of(*parameters_in(*(dataset.model for dataset in datasets if dataset.model)))))
 
 
 def _noise_is_given(dataset: Dataset) -> bool:
@@ -112,7 +110,7 @@ def _correlated(dataset: Dataset, residuals: FloatArray) -> str | None:
         return None
     rows = np.random.default_rng(0).permutation(rows)
     groups = [distinct(table.labels(column))[2][rows] for column in sorted(columns_of(dataset.model)[1])]
-    limit = 3 * np.median(np.abs(residuals[rows])) / 0.6745  # keeps one outlier from deciding
+    limit = 3 * np.sort(np.abs(residuals[rows]))[len(rows) * 2 // 3]  # keeps one outlier from deciding
     for name in dataset.inputs:
         ordered = np.clip(residuals[rows][np.lexsort([table.numbers(name)[rows], *groups])], -limit, limit)
         ordered -= ordered.mean()

@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from mcfit.errors import InputError, listing
@@ -101,7 +100,7 @@ def _array_problem(arrays: Mapping[str, NDArray[Any]]) -> str | None:
             return f'"{key}" comes without "{_NEEDS[key]}"'
     if not lengths["chain"] or not lengths["parameter"]:
         return "it has no chains or no parameters"
-    if len(np.unique(arrays["names"])) < lengths["parameter"]:
+    if len(set(arrays["names"].tolist())) < lengths["parameter"]:
         return "a parameter name is repeated"
     return None
 
