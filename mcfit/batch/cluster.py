@@ -12,6 +12,7 @@ from mcfit.model.python_model import Workers
 Result = TypeVar("Result")
 
 CONNECT_SECONDS = 10
+_RETRIES = 2
 
 
 class Cluster(Executor):
@@ -25,12 +26,8 @@ class Cluster(Executor):
     def submit(self, fn: Callable[..., Result], /, *arguments: Any, **keywords: Any) -> Future[Result]:
         outer: Future[Result] = Future()
         outer.set_running_or_notify_cancel()
-        try:
-            # Dask would search bare arguments for tasks of its own.
-            inner = self._executor.submit(partial(fn, *arguments, **keywords))
-        except Exception as error:
-            raise self._explained(error) from None
-        inner.add_done_callback(partial(self._pass_on, outer))
+        # Dask would search bare arguments for tasks of its own.
+        self._send(partial(fn, *arguments, **keywords), outer, _RETRIES)
         return outer
 
     def map(
@@ -45,9 +42,21 @@ class Cluster(Executor):
         except BrokenExecutor as error:
             raise McfitError(str(error)) from None
 
-    def _pass_on(self, outer: Future[Result], inner: Future[Result]) -> None:
+    def _send(self, task: Callable[[], Result], outer: Future[Result], retries: int) -> None:
+        from distributed import KilledWorker
+
+        def pass_on(inner: Future[Result]) -> None:
+            try:
+                outer.set_result(inner.result())
+            except Exception as error:
+                # Dask's executor reports an error if a worker dies just as its result is being fetched.
+                if retries and not isinstance(error, McfitError | CancelledError | KilledWorker):
+                    self._send(task, outer, retries - 1)
+                else:
+                    outer.set_exception(self._explained(error))
+
         try:
-            outer.set_result(inner.result())
+            self._executor.submit(task).add_done_callback(pass_on)
         except Exception as error:
             outer.set_exception(self._explained(error))
 

@@ -11,15 +11,18 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from threading import Event
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
 from plates import batch, in_project, rows_of, write_long  # noqa: F401
 
+from mcfit.batch.cluster import Cluster
 from mcfit.batch.schedule import Task, in_order
 from mcfit.batch.task import Outcome, Record
 from mcfit.cli import main
+from mcfit.errors import McfitError
 from mcfit.model.python_model import PythonCall, Workers
 from mcfit.results.chain import load
 
@@ -167,11 +170,27 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_table(cluster):
     address, workers, folder = cluster
     write_model("'IN_CLUSTER' in os.environ and not os.path.exists('killed')", f"open('killed', 'w'); {DIE}")
     result = batch(*WITH_PYTHON, "--scheduler", address, "-o", "fits", "--no-plots")
+    assert result.exit_code == 0, result.stderr
     assert (folder / "killed").exists()
     wait_for(lambda: any(worker.poll() for worker in workers))
     assert {worker.poll() for worker in workers} == {None, -signal.SIGKILL}
-    assert (result.exit_code, result.stdout) == (0, batch(*WITH_PYTHON).stdout)
+    assert result.stdout == batch(*WITH_PYTHON).stdout
     assert len(list(Path("fits").glob("*.npz"))) == len(LIFETIMES)
+
+
+def test_a_result_lost_on_its_way_from_the_cluster_is_made_again():
+    pytest.importorskip("distributed")
+    attempts = []
+
+    def lost_once():
+        attempts.append(1)
+        return 1 / (len(attempts) - 1)
+
+    with ThreadPoolExecutor(1) as pool:
+        cluster = Cluster(SimpleNamespace(get_executor=lambda pure: pool), "here")
+        assert cluster.submit(lost_once).result() == 1
+        with pytest.raises(McfitError, match=r"cluster at here failed \(ValueError"):
+            cluster.submit(int, "x").result()
 
 
 def test_a_missing_extra_gets_the_install_command(monkeypatch):

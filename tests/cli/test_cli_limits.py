@@ -110,9 +110,8 @@ def test_the_limit_on_a_pointwise_likelihood():
     mcfit("run", "fit.yaml", "--no-plots")
     chain = load("chain.npz")
     repeats = 1 + stored.MAX_LOG_LIKELIHOOD_VALUES // (len(t) * chain.log_posterior.size)
-    chain.draws, chain.log_posterior = (
-        part.repeat(repeats, 1) for part in (chain.draws, chain.log_posterior)
-    )
+    chain.draws = chain.draws.repeat(repeats, axis=1)
+    chain.log_posterior = chain.log_posterior.repeat(repeats, axis=1)
     chain.save("long.npz")
     assert_refused("--thin", "export", "long.npz", "--format", "netcdf")
 
