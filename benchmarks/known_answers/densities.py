@@ -104,12 +104,15 @@ def hierarchy(rng: Generator, signal: float, groups: int, scatter: float) -> Pro
 def _normalised(log_density: str, draw, half_range: float) -> Problem:
     """A density of integral 1 that can be drawn from directly, under uniform priors."""
 
-    def reference(_: float) -> Reference:
-        values = draw(np.random.default_rng(0))
-        inside = np.abs(list(values.values())).max(axis=0) < half_range
-        return Exact(values, np.where(inside, -len(values) * np.log(2 * half_range), -np.inf)).reference()
+    values = draw(np.random.default_rng(0))
+    # Equal priors would make some parameters interchangeable, and so reported in order.
+    limits = half_range + np.arange(len(values))
 
-    priors = dict.fromkeys(draw(np.random.default_rng(0)), f"uniform({-half_range}, {half_range})")
+    def reference(_: float) -> Reference:
+        inside = (np.abs(list(values.values())).T < limits).all(axis=1)
+        return Exact(values, np.where(inside, -np.log(2 * limits).sum(), -np.inf)).reference()
+
+    priors = {name: f"uniform({-limit}, {limit})" for name, limit in zip(values, limits, strict=True)}
     return Problem({"log_likelihood": log_density, "priors": priors}, None, reference)
 
 
