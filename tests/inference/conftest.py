@@ -1,0 +1,59 @@
+"""Lets the tests share the benchmarks' problems, and choose among the samplers."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from small_fits import loaded
+
+from mcfit.api.fitting import fit
+from mcfit.inference import pilot
+from mcfit.model.posterior import Posterior
+
+sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
+
+SAMPLERS = {
+    "independence proposals": "auto",
+    "Hamiltonian proposals": "auto",
+    "differential evolution": "auto",
+    "random walk": "metropolis",
+    "importance sampling": "importance",
+    "rejection sampling": "rejection",
+    "direct draws": "auto",
+}
+
+
+@pytest.fixture(params=SAMPLERS)
+def method(request, monkeypatch):
+    """Each way to sample. A small problem is steered to the proposals that only a large one would get."""
+    if request.param in ("Hamiltonian proposals", "differential evolution"):
+        monkeypatch.setattr(pilot, "MOST_INDEPENDENT_PARAMETERS", 0)
+    if request.param == "differential evolution":
+        monkeypatch.setattr(Posterior, "smooth", False)
+    return request.param
+
+
+@pytest.fixture
+def sample(method):
+    """Return a function that runs a config by each method in turn."""
+
+    def run(config, data=None, **options):
+        model = loaded({"sampler": SAMPLERS[method], **config}, data)
+        chain = fit(model, prior_only=method == "direct draws", **options).chain
+        assert chain.run["method"] == method
+        return chain
+
+    return run
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(1)
+
+
+@pytest.fixture
+def infinities_allowed():
+    """The inner pieces rely on their callers to silence NumPy's warnings."""
+    with np.errstate(all="ignore"):
+        yield
