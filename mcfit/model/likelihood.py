@@ -137,9 +137,8 @@ def _by_quadrature(y: Node, model: Node, noise: Noise, uncertain: UncertainColum
         return noise.tree(formula, model_at(x))
 
     curve, spread = partial(formula_at, noise.kind.expected), partial(formula_at, noise.kind.spread)
-    log_density = uncertain_x.integrated(
-        lambda x: _independent(y, model_at(x), noise).log_density, y, curve, spread, mean, sd
-    )
+    row = uncertain_x.Row(y, mean, sd, curve, spread)
+    log_density = uncertain_x.integrated(lambda x: _independent(y, model_at(x), noise).log_density, row)
     widened = call("hypot", spread(mean), uncertain_x.local_slope(curve, mean, sd) * sd)
     linearised = _gaussian((y - curve(mean)) / widened, widened)
     return Likelihood(

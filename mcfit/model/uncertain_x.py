@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,10 @@ from mcfit.formula.tree import ONE, ZERO, Node, add_all, call, number, substitut
 from mcfit.model.distributions import PRIORS
 from mcfit.model.noise import UncertainColumn
 
-# On a sinh-spaced grid, this many nodes give about six digits until y pins x a hundred times
-# more tightly than its own error bar does.
-QUADRATURE_NODES = 32
+# In each of two grids.
+QUADRATURE_NODES = 24
 _REACH = 6  # sds
+_STEP = number(0.01)  # of an sd, in finite differences
 
 # The grid is only a means of integrating, so derivatives need not follow it.
 _HELD = Function("held", np.positive, "0")
@@ -58,50 +59,93 @@ def constant_slope(model: Node, sd: Node, columns: list[Node], column: Node) -> 
 
 
 def local_slope(curve: Callable[[Node], Node], x: Node, sd: Node) -> Node:
-    step = sd * number(1e-3)
+    step = sd * _STEP
     return (curve(x + step) - curve(x - step)) / (step + step)
 
 
-def _peak(
-    y: Node, curve: Callable[[Node], Node], spread: Callable[[Node], Node], mean: Node, sd: Node
-) -> tuple[Node, Node]:
-    """Find the likeliest true x, and its width, by Gauss-Newton steps."""
-    x = mean
-    for _ in range(3):
-        names = {"x": x, "mean": mean, "sd": sd, "g": local_slope(curve, x, sd), "w": spread(x)}
-        shift = expand("sd * g * (miss + g * (x - mean)) / (w^2 + (sd * g)^2)", miss=y - curve(x), **names)
-        x = expand("where(shift == shift, mean + sd * clip(shift, -30, 30), x)", shift=shift, **names)
-    width = expand("sd / sqrt(1 + (sd * g / w)^2)", **names)
-    return x, expand("where(width > 0, width, sd)", width=width, sd=sd)
+class Row(NamedTuple):
+    """What is known of a row: its y, the mean and sd of its true x, and y's mean and sd at any x."""
+
+    y: Node
+    mean: Node
+    sd: Node
+    curve: Callable[[Node], Node]
+    spread: Callable[[Node], Node]
+
+    def near(self, x: Node) -> dict[str, Node]:
+        step, level = self.sd * _STEP, self.curve(x)
+        bend = ((self.curve(x + step) - level) + (self.curve(x - step) - level)) / (step * step)
+        local = {"x": x, "miss": self.y - level, "slope": local_slope(self.curve, x, self.sd), "bend": bend}
+        return local | {"w": self.spread(x), "mean": self.mean, "sd": self.sd}
 
 
-def integrated(
-    log_density: Callable[[Node], Node],
-    y: Node,
-    curve: Callable[[Node], Node],
-    spread: Callable[[Node], Node],
-    mean: Node,
-    sd: Node,
-) -> Node:
-    """Return log ∫ Normal(x; mean, sd) p(y | x) dx, by the trapezoid rule in u, where x = peak + c sinh u.
+class _Peak(NamedTuple):
+    x: Node
+    width: Node
 
-    The grid is dense at the integrand's peak, however narrow, and still spans the whole error bar.
-    """
-    peak, width = _peak(y, curve, spread, mean, sd)
-    names = {"peak": peak, "width": width, "mean": mean, "sd": sd, "reach": number(_REACH)}
+    def distance(self, x: Node) -> Node:
+        """The square of the spacing of this peak's grid at x, per unit step."""
+        return expand("(2 * width)^2 + (x - peak)^2", x=x, peak=self.x, width=self.width)
+
+
+def _peak(row: Row, x: Node, steps: int) -> _Peak:
+    """Climb to a likely true x by Newton steps, which stop short where the curve bends away."""
+    for _ in range(steps):
+        names = row.near(x)
+        precision = expand("1 / sd^2 + (slope^2 + max(-miss * bend, 0)) / w^2", **names)
+        shift = expand("((mean - x) / sd^2 + slope * miss / w^2) / precision", precision=precision, **names)
+        most = expand("min(sqrt(2 * (abs(miss) + w) / abs(bend)), 30 * sd)", **names)
+        moved = expand("x + clip(shift, -most, most)", shift=shift, most=most, x=x)
+        x = expand("where(moved == moved, moved, mean)", moved=moved, mean=row.mean)
+    width = expand("1 / sqrt(precision + abs(bend) / w)", precision=precision, **names)
+    return _Peak(x, expand("where(width > 0, width, sd)", width=width, sd=row.sd))
+
+
+def _peaks(row: Row) -> tuple[_Peak, _Peak]:
+    """Near a turning point two values of x give the same y, so look for a mirror image as well."""
+    first = _peak(row, row.mean, 6)
+    names = row.near(row.mean) | {"peak": first.x, "reach": number(_REACH)}
+    mirror = expand("2 * (mean - slope / bend) - peak", **names)
+    start = expand("where(abs(mirror - mean) < reach * sd, mirror, peak)", mirror=mirror, **names)
+    return first, _peak(row, start, 4)
+
+
+def _grid(row: Row, peak: _Peak, other: _Peak, offset: float) -> list[tuple[Node, Node]]:
+    """Return the nodes and weights of the trapezoid rule in u, where x = peak + 2 width sinh u."""
+    names = {"peak": peak.x, "width": peak.width, "mean": row.mean, "sd": row.sd, "reach": number(_REACH)}
     first = expand("arcsinh(min(mean - reach * sd - peak, -reach * width) / (2 * width))", **names)
     last = expand("arcsinh(max(mean + reach * sd - peak, reach * width) / (2 * width))", **names)
-    step = (last - first) / number(QUADRATURE_NODES - 1)
-    logs, weights = [], []
+    step = (last - first) / number(QUADRATURE_NODES)
+    nodes = []
     for node in range(QUADRATURE_NODES):
-        growth = call("exp", first + step * number(node))
-        x = call(_HELD, peak + width * (growth - ONE / growth))
-        weights.append(call(_HELD, growth + ONE / growth))
-        logs.append(
-            call(_ZERO_IF_UNDEFINED, log_density(x) + expand("-0.5 * ((x - mean) / sd)^2", x=x, **names))
+        growth = call("exp", first + step * number(node + offset))
+        x = peak.x + peak.width * (growth - ONE / growth)
+        # The two grids' shares add up to one, and each takes over where it is the finer.
+        weight = expand(
+            "step * sqrt(own) / (1 + (own / other)^2)",
+            step=step,
+            own=peak.distance(x),
+            other=other.distance(x),
         )
+        nodes.append((call(_HELD, x), call(_HELD, weight)))
+    return nodes
+
+
+def integrated(log_density: Callable[[Node], Node], row: Row) -> Node:
+    """Return log ∫ Normal(x; mean, sd) p(y | x) dx.
+
+    Each grid is dense at one peak of the integrand, however narrow, and still spans the whole error
+    bar. Where there is only one peak, the two interleave.
+    """
+    first, second = _peaks(row)
+    places, weights = zip(*_grid(row, first, second, 0.25), *_grid(row, second, first, 0.75), strict=True)
+    logs = [
+        call(
+            _ZERO_IF_UNDEFINED,
+            log_density(x) + expand("-0.5 * ((x - mean) / sd)^2", x=x, mean=row.mean, sd=row.sd),
+        )
+        for x in places
+    ]
     top = call(_HELD, reduce(lambda a, b: call("max", a, b), logs))
     total = add_all(weight * call("exp", log - top) for weight, log in zip(weights, logs, strict=True))
-    return top + expand(
-        "log(total * cell / (sd * sqrt(2 * pi)))", total=total, cell=call(_HELD, step * width), sd=sd
-    )
+    return top + expand("log(total / (sd * sqrt(2 * pi)))", total=total, sd=row.sd)
