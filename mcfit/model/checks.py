@@ -43,7 +43,7 @@ def _check_jeffreys(model: Model) -> None:
         if not own or own <= scaled:
             raise InputError(
                 f'{prior.place}: "{prior.name}" has the prior jeffreys but is not the noise\'s only scale, '
-                "so its posterior would probably be improper at zero. Give it a prior such as "
+                "so its posterior would probably be improper at zero. Under priors, give it one such as "
                 "loguniform(low, high), halfnormal(sd) or jeffreys(lower=low)."
             )
         scaled |= own

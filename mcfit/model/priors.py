@@ -18,6 +18,9 @@ from mcfit.model.scope import Scope
 from mcfit.model.statements import match_arguments
 
 _REDRAWS = 8  # before a truncated draw is found by the slower inversion
+# Further into a tail, the log density and the log mass cancel to rounding noise, and a search finds
+# false peaks in it. For a normal prior this is 45,000 sds outside the bounds.
+_LEAST_LOG_MASS = -1e9
 
 
 def require(condition: Node) -> Node:
@@ -114,7 +117,9 @@ class Prior:
 
     def log_density(self) -> Node:
         """The density within `bounds`, which the caller enforces."""
-        return self._tree(self.distribution.log_density, self.leaf) - self._log_mass() + self.support()
+        log_mass = self._log_mass()
+        precise = require(call(">", log_mass, number(_LEAST_LOG_MASS))) if log_mass.by_point else ZERO
+        return self._tree(self.distribution.log_density, self.leaf) - log_mass + precise + self.support()
 
     def support(self) -> Node:
         """Zero where the other parameters allow this one's value, and -inf elsewhere."""

@@ -87,6 +87,14 @@ def test_impossible_arguments_have_no_density(text):
     assert prior_of(p=text, m="flat").log_prior(np.array([[0.5, -1.5]])) == -np.inf
 
 
+def test_rounding_makes_no_false_peaks_far_outside_a_bound():
+    means = -np.geomspace(1e3, 1e25, 200)
+    found = prior_of(p="normal(m, 0.07, lower=0)", m="flat").log_prior(np.column_stack([0 * means, means]))
+    # At its bound, the density tends to that of an exponential.
+    assert (found <= np.log(-means / 0.07**2) + 1e-6).all()
+    assert found[0] == pytest.approx(np.log(1e3 / 0.07**2))
+
+
 def test_an_angle_repeats_wherever_it_is_used():
     target = posterior(
         model='y = b * x + phi + psi["w1"] + psi',

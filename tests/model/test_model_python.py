@@ -64,9 +64,8 @@ def test_ways_to_name_it(model):
 
 @pytest.mark.parametrize("sampler", ["auto", "metropolis"])
 def test_never_called_where_the_prior_is_zero(sampler):
-    write(
-        "if not np.all((a >= 1) & (a <= 3) & (b >= 0.5) & (b < a / 2)): open('outside', 'w').close()\n    return a * x**b"
-    )
+    allowed = "(a >= 1) & (a <= 3) & (b >= 0.5) & (b < a / 2)"
+    write(f"if not np.all({allowed}): open('outside', 'w').close()\n    return a * x**b")
     config = {
         "model": "y = models.py:f(x, a, b)",
         "noise": "normal(dy * models.py:f(x, a, b) / a)",
