@@ -109,7 +109,7 @@ def _normalised(log_density: str, draw, half_range: float) -> Problem:
     limits = half_range + np.arange(len(values))
 
     def reference(_: float) -> Reference:
-        inside = (np.abs(list(values.values())).T < limits).all(axis=1)
+        inside = (limits > np.abs(list(values.values())).T).all(axis=1)
         return Exact(values, np.where(inside, -np.log(2 * limits).sum(), -np.inf)).reference()
 
     priors = {name: f"uniform({-limit}, {limit})" for name, limit in zip(values, limits, strict=True)}
