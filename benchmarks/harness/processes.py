@@ -23,7 +23,7 @@ signal.setitimer(signal.ITIMER_REAL, float(cap))
 _, status, usage = os.wait4(child, 0)
 seconds = time.perf_counter() - began
 with open(report, "w") as file:
-    print(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss, os.waitstatus_to_exitcode(status), file=file)
+    print(seconds, sum(usage[:2]), usage.ru_maxrss, os.waitstatus_to_exitcode(status), file=file)
 """
 
 

@@ -1,0 +1,1 @@
+"""mcfit beside other samplers, on the same posteriors. benchmarks/peers.py is the command."""

@@ -1,0 +1,80 @@
+"""The contest's tables. Results are by case, then by sampler, with mcfit first."""
+
+from collections.abc import Callable
+from statistics import geometric_mean
+
+from contest.answers import ESS
+from contest.timing import Result
+from harness.tables import print_table
+
+Results = dict[str, dict[str, Result]]
+
+TITLES = {"numpyro": "NumPyro", "nutpie": "PyMC + nutpie"}
+LEGEND = """
+A wrong answer is struck out, and left out of the ratios. ~ marks a time extrapolated from a run that
+reached under half the ESS, and > a run that was stopped. A ratio in bold is a case that mcfit loses."""
+
+
+def _seconds(result: Result) -> str:
+    mark = ">" if not result.ess else "~" if result.ess < ESS / 2 else ""
+    return f"{mark}{result.seconds:,.{2 if result.seconds < 10 else 0}f}"
+
+
+def _rate(result: Result) -> str:
+    return f"{float(f'{result.ess_per_second:.3g}'):,.0f}" if result.ess else "-"
+
+
+def _advantage(samplers: dict[str, Result], speed: Callable[[Result], float]) -> float | None:
+    """mcfit's speed over that of the fastest peer with a right answer. It is 0 if mcfit is wrong."""
+    ours, *peers = samplers.values()
+    best = max((speed(peer) for peer in peers if not peer.fault), default=0)
+    return 0 if ours.fault else speed(ours) / best if best else None
+
+
+def _ratio(ratio: float | None) -> str:
+    return "no right peer" if ratio is None else f"{ratio:.1f}×" if ratio >= 1 else f"**{ratio:.2f}×**"
+
+
+def _print_speeds(
+    title: str, results: Results, cell: Callable[[Result], str], speed: Callable[[Result], float]
+) -> None:
+    ratios = {case: _advantage(samplers, speed) for case, samplers in results.items()}
+    rows = [
+        [
+            case,
+            *(f"<s>{cell(r)}</s>" if r.fault else cell(r) for r in samplers.values()),
+            _ratio(ratios[case]),
+        ]
+        for case, samplers in results.items()
+    ]
+    header = _header(results)
+    if known := [ratio for ratio in ratios.values() if ratio]:
+        rows.append(
+            [f"Geometric mean of {len(known)}", *[""] * len(header[1:]), _ratio(geometric_mean(known))]
+        )
+    print_table(title, [*header, "mcfit against the best peer"], rows)
+
+
+def _header(results: Results) -> list[str]:
+    return ["Case", *(TITLES.get(name, name) for name in next(iter(results.values())))]
+
+
+def print_report(results: Results) -> None:
+    _print_speeds(f"Seconds from the command to ESS {ESS:,}", results, _seconds, lambda r: 1 / r.seconds)
+    print(LEGEND)
+    _print_speeds("Effective draws per second", results, _rate, lambda r: r.ess_per_second)
+    print(
+        f"\nmcfit's is of a run to ESS {10 * ESS:,}, with its search and tuning. A peer's is sampling only."
+    )
+    memory = [
+        [case, *(f"{r.megabytes:,.0f}" for r in samplers.values())] for case, samplers in results.items()
+    ]
+    print_table("Peak memory in MB", _header(results), memory)
+    faults = [
+        [case, TITLES.get(name, name), result.fault]
+        for case, samplers in results.items()
+        for name, result in samplers.items()
+        if result.fault
+    ]
+    if faults:
+        print_table("Wrong answers", ["Case", "Sampler", "What is wrong"], faults)

@@ -1,0 +1,18 @@
+"""emcee: vectorised, with differential evolution alone, which beats its default move on these problems."""
+
+import sys
+import time
+
+import emcee
+import numpy as np
+from numpy_density import SIZE, batched
+
+steps, seed, _ = map(int, sys.argv[1:])
+np.random.seed(seed)
+walkers = 64 if SIZE <= 32 else 4 * SIZE  # emcee refuses fewer than two for each parameter
+sampler = emcee.EnsembleSampler(walkers, SIZE, batched, moves=emcee.moves.DEMove(), vectorize=True)
+state = sampler.run_mcmc(0.5 * np.random.randn(walkers, SIZE), max(30, steps // 10), store=False)
+began = time.perf_counter()
+sampler.run_mcmc(state, steps)
+print(time.perf_counter() - began)
+np.save("draws.npy", sampler.get_chain().swapaxes(0, 1))

@@ -1,0 +1,93 @@
+"""One case's folder in the cache: the peers' densities, start, compiled code and run lengths."""
+
+import hashlib
+import json
+import runpy
+import sys
+from collections.abc import Callable
+from contextlib import chdir
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from contest.translation import Translation
+from harness.cases import write_columns
+from harness.processes import MCFIT, Run, measure
+
+CACHE = Path(__file__).resolve().parents[2] / ".benchmark_cache"
+SCRIPTS = Path(__file__).resolve().parent / "scripts"
+LIBRARIES = {"numpy": "numpy", "jax": "jax.numpy", "pytensor": "pytensor.tensor"}
+
+
+class Workspace:
+    def __init__(self, case: Path, cores: int) -> None:
+        self.case, self.cores, self.translation = case, cores, Translation(case)
+        sources = {name: self.translation.source(library) for name, library in LIBRARIES.items()}
+        digest = hashlib.sha256(repr(sources).encode() + self.translation.data.read_bytes()).hexdigest()
+        self.folder = CACHE / f"{case.name}-{digest[:8]}"
+        if not (self.folder / "ready").exists():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            for name, source in sources.items():
+                (self.folder / f"{name}_density.py").write_text(source)
+            write_columns(self.folder / "numbers.csv", self.translation.numbers)
+            self._write_start()
+            (self.folder / "ready").touch()
+
+    def remembered(self, name: str, compute: Callable[[], Any]) -> Any:
+        path = self.folder / f"{name}.json"
+        if not path.exists():
+            path.write_text(json.dumps(compute()))
+        return json.loads(path.read_text())
+
+    def run_mcfit(self, seed: int, *options: str) -> tuple[Run, np.ndarray]:
+        command = [*MCFIT, "run", self.case / "config.yaml", "--no-plots", "--overwrite", "--format", "json"]
+        run = measure([*command, "--seed", seed, "--jobs", self.cores, *options], self.folder, self.cores)
+        if run.code not in (0, 3):
+            sys.exit(f"mcfit failed on {self.case.name}:\n{run.errors}")
+        with np.load(self.folder / "chain.npz") as chain:
+            order = [chain["names"].tolist().index(name) for name in self.translation.names]
+            return run, np.moveaxis(chain["draws"], -1, 0)[order]
+
+    def run_peer(self, peer: str, steps: int, seed: int, cap: float = 0) -> tuple[Run, np.ndarray | None]:
+        """The script prints the seconds that it spent on the kept draws. A failure gives no draws."""
+        variables = {
+            "PYTHONPATH": str(self.folder),
+            "JAX_COMPILATION_CACHE_DIR": str(CACHE / "jax"),
+            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+            "NUMBA_CACHE_DIR": str(CACHE / "numba"),
+            # nutpie compiles with Numba, so looking for a C compiler would only cost it time.
+            "PYTENSOR_FLAGS": f"base_compiledir={CACHE / 'pytensor'},cxx=",
+        }
+        command = [sys.executable, SCRIPTS / f"with_{peer}.py", steps, seed, self.cores]
+        run = measure(command, self.folder, self.cores, cap, variables)
+        if run.code:
+            return run, None
+        centre, axes = np.load(self.folder / "start.npz").values()
+        points = centre + np.load(self.folder / "draws.npy") @ axes.T
+        return run, self.translation.to_user(np.moveaxis(points, -1, 0))
+
+    def _write_start(self) -> None:
+        """Give the peers, for free, the best point and the covariance that a perfect warm-up would find."""
+        run, draws = self.run_mcfit(0)
+        points = self.translation.from_user(draws.reshape(len(draws), -1))
+        centre = points[:, np.load(self.folder / "chain.npz")["log_posterior"].argmax()]
+        axes = np.linalg.cholesky(np.atleast_2d(np.cov(points)))
+        np.savez(self.folder / "start.npz", centre, axes)
+        # The covariance of several modes suits none of them.
+        if any(note["kind"] == "multimodal" for note in json.loads(run.output)["notes"]):
+            with chdir(self.folder):
+                log_density = runpy.run_path("numpy_density.py")["batched"]
+            np.savez(self.folder / "start.npz", centre, axes @ _local_axes(log_density, len(centre)))
+
+
+def _local_axes(log_density: Callable[[np.ndarray], np.ndarray], size: int, step: float = 1e-4) -> np.ndarray:
+    """The axes of the normal distribution with the same curvature at the origin."""
+    shifts = step * np.eye(size)
+    corners = sum(
+        first * second * log_density((first * shifts[:, None] + second * shifts).reshape(-1, size))
+        for first in (1, -1)
+        for second in (1, -1)
+    )
+    curvatures, directions = np.linalg.eigh(-corners.reshape(size, size) / (4 * step**2))
+    return directions / np.sqrt(np.maximum(curvatures, 1))
