@@ -51,5 +51,5 @@ benchmark: $(PEERS)/.benchmark
 	@touch $@
 
 $(PEERS)/.benchmark: $(PEERS)/.groups
-	$(PEERS)/bin/python -m pip install --quiet --group benchmark
+	$(PEERS)/bin/python -m pip install --quiet --editable '.[cluster,netcdf]' --group benchmark
 	@touch $@
