@@ -6,7 +6,7 @@ import numpy as np
 
 from mcfit.api import requests
 from mcfit.api.reading import assumptions, rows_in_words
-from mcfit.errors import InputError, listing
+from mcfit.errors import listing
 from mcfit.inference.driver import PREPARING, stream
 from mcfit.inference.landscape import Landscape
 from mcfit.inference.search import ZeroDensityError, search
@@ -55,9 +55,6 @@ def check_fit(loaded: Loaded) -> None:
                 search(Landscape(posterior), start, stream(plan.seed, PREPARING))
             except ZeroDensityError:
                 raise requests.zero_density(posterior) from None
-        if config.sampler == "metropolis" and np.isfinite(start).all() and posterior(start[None]) == -np.inf:
-            place = requests.start_place(config)
-            raise InputError(f"{place}: the density is zero at the start. Move the start, or leave it out.")
 
 
 def _dataset(model: Model, dataset: Dataset, reading: Reading | None) -> dict[str, Any]:

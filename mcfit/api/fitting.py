@@ -116,11 +116,8 @@ def _posterior_run(posterior: Posterior, plan: Plan, resume: Chain | None) -> tu
             resuming.stored_run(resume, rebuild(landscape, survey, request, state), state, plan),
         )
     landscape, survey, sampler = prepare(posterior, request, stream(plan.seed, PREPARING))
-    if request.sampler == "metropolis" and (sampler.state["log_posterior"] == -np.inf).any():
-        raise InputError(
-            f"{requests.start_place(posterior.model.config)}: the density is zero at the start, so Metropolis "
-            "cannot begin there. Move the start, or leave it out."
-        )
+    if request.sampler == "metropolis":
+        requests.require_possible(sampler.state["log_posterior"], posterior.model.config)
     return landscape, survey, Run(sampler, sampler.state)
 
 

@@ -8,6 +8,7 @@ from mcfit.api import findings, requests
 from mcfit.api.findings import Estimate
 from mcfit.density import FloatArray
 from mcfit.errors import InputError
+from mcfit.inference.aliases import TIE, plainest, slowest_alias
 from mcfit.inference.annealing import anneal
 from mcfit.inference.climbing import climb
 from mcfit.inference.driver import PREPARING, stream
@@ -21,28 +22,25 @@ from mcfit.model.posterior import Posterior
 from mcfit.results.goodness import goodness_of_fit, reading_notes, residual_notes
 from mcfit.results.summary import plain
 
-# Fits within this of each other in log density are the same fit, up to signs and labels.
-_TIE = 1e-3
+
+def _refined(landscape: Landscape, points: FloatArray) -> tuple[FloatArray, FloatArray]:
+    return climb(landscape, points, held=level_scales(landscape), tolerance=1e-14, steps=500, to_beat=None)
 
 
-def _refined(landscape: Landscape, points: FloatArray, start: FloatArray) -> FloatArray:
-    """Climb to the last digit. Of equal fits, take the one nearest the start, or with fewest negative values."""
-    points, values = climb(
-        landscape, points, held=level_scales(landscape), tolerance=1e-14, steps=500, to_beat=None
-    )
-    user = landscape.density.to_user(points)
-    distance = np.where(
-        np.isnan(start), user < 0, np.abs(user - start) / (np.abs(user) + np.abs(start) + 1e-300)
-    ).sum(axis=1)
-    return points[np.where(values > values.max() - _TIE, distance, np.inf).argmin()]
-
-
-def _candidates(landscape: Landscape, model: Model, method: str, start: FloatArray, seed: int) -> FloatArray:
-    rng = stream(seed, PREPARING)
+def _best(landscape: Landscape, model: Model, method: str, start: FloatArray, seed: int) -> FloatArray:
+    rng, exact = stream(seed, PREPARING), landscape.unregularised() if method == "lsq" else landscape
     if method == "anneal":
-        return anneal(landscape, start, *model.config.annealing, rng)[:4]
+        points, values = _refined(exact, anneal(landscape, start, *model.config.annealing, rng)[:4])
+        return points[values.argmax()]
     modes = search(landscape, start, rng).modes
-    return np.array([mode.point for mode in modes if mode.value > modes[0].value - 1][:12])
+    rivals = np.array([mode.point for mode in modes if mode.value >= modes[0].value - 1][:12])
+    best = slowest_alias(landscape, plainest(landscape, *_refined(exact, rivals)), rng).point
+    # Of equally good fits, the one that the user's start leads to comes first.
+    given = landscape.density.from_user(start[None])[0]
+    given = np.where(np.isnan(given), best, given)[None]
+    from_start = [given, landscape.polish(given).points] if np.isfinite(start).any() else []
+    points, values = _refined(exact, np.concatenate([*from_start, best[None]]))
+    return points[(values >= values.max() - TIE).argmax()]
 
 
 def _observed_axes(landscape: Landscape, mode: Mode) -> FloatArray:
@@ -91,10 +89,9 @@ def optimize(loaded: Loaded, method: str | None = None, jobs: int = 1) -> dict[s
         start = requests.checked_start(posterior)
         landscape = Landscape(posterior.likelihood_only() if method == "lsq" else posterior, jacobian=False)
         try:
-            candidates = _candidates(landscape, model, method, start, seed)
+            point = _best(landscape, model, method, start, seed)
         except ZeroDensityError:
             raise requests.zero_density(posterior) from None
-        point = _refined(landscape.unregularised() if method == "lsq" else landscape, candidates, start)
         return plain(
             {"method": method, "seed": seed, **_described(loaded, landscape, posterior, method, point)}
         )

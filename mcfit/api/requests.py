@@ -6,7 +6,7 @@ from mcfit.density import FloatArray
 from mcfit.errors import InputError, listing
 from mcfit.formula.tree import Node
 from mcfit.inference.choosing import DEFAULT_CHAINS, Request
-from mcfit.inference.driver import MAX_STORED_VALUES, Plan
+from mcfit.inference.driver import FEWEST_DRAWS_PER_CHAIN, MAX_STORED_VALUES, Plan
 from mcfit.inputs.settings import Config
 from mcfit.model.model import Model
 from mcfit.model.posterior import Posterior
@@ -35,7 +35,17 @@ def checked_start(posterior: Posterior) -> FloatArray:
             raise InputError(
                 f"{start_place(model.config)}: the start breaks a constraint. Move it, or leave it out."
             )
+    if model.config.sampler == "metropolis" and np.isfinite(start).all():
+        require_possible(posterior(start[None]), model.config)
     return start
+
+
+def require_possible(at_start: FloatArray, config: Config) -> None:
+    if (at_start == -np.inf).any():
+        raise InputError(
+            f"{start_place(config)}: the density is zero at the start, so Metropolis cannot begin there. "
+            "Move the start, or leave it out."
+        )
 
 
 def start_place(config: Config) -> str:
@@ -123,13 +133,18 @@ def plan_for(model: Model, seed: int, burn: int | None) -> Plan:
             f"{config.source}: importance sampling weighs every proposal, so remove burn and thin."
         )
     burn = default_burn(config, len(model.names)) if burn is None else burn
+    chains = config.chains or DEFAULT_CHAINS
     draws = (
-        (config.chains or DEFAULT_CHAINS) * ((config.iterations - burn) // config.thin)
+        chains * ((config.iterations - burn) // config.thin)
         if config.iterations
-        else config.ess
+        else max(config.ess, FEWEST_DRAWS_PER_CHAIN * chains)
     )
     if draws * (len(model.names) + 1) > MAX_STORED_VALUES:
-        remedy = 'Raise "thin", or lower "iterations" or "chains".' if config.iterations else 'Lower "ess".'
+        remedy = (
+            'Raise "thin", or lower "iterations" or "chains".'
+            if config.iterations
+            else 'Lower "ess" or "chains".'
+        )
         raise InputError(
             f"{config.source}: {draws:,} draws of {len(model.names):,} parameters are more than the limit of "
             f"{MAX_STORED_VALUES:,} stored values. {remedy}"

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from mcfit.api.aliases import slowest_alias
 from mcfit.api.optimizing import optimize
 from mcfit.api.reading import what_was_read
 from mcfit.api.widening import CLEARLY_BETTER, angle_names, declared_name, scale_names, suggest_priors
@@ -184,12 +183,7 @@ def _best_fit(
     if not fits:
         raise errors[-1]
     _, priors, optimum = max(fits, key=lambda fit: fit[0])
-    loaded, keys = load(priors), {declared_name(key): key for key in in_model}
-
-    def refit(name: str, prior: str) -> dict[str, Any]:
-        return optimize(load(priors | {keys[name]: prior}), None, jobs)
-
-    return loaded, slowest_alias(loaded.model, optimum, keys, refit)
+    return load(priors), optimum
 
 
 def _with_absolute_paths(settings: Mapping[str, Any], loaded: Loaded) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from mcfit.inputs.content import display_name
 from mcfit.inputs.files import read_bytes, read_matrix, read_table
 from mcfit.inputs.settings import Config, DatasetSettings
 from mcfit.inputs.table import Table
-from mcfit.model.loading import Files, _filtered
+from mcfit.model.loading import Files, rows_passing
 from mcfit.model.statements import likely_columns
 
 
@@ -144,7 +144,7 @@ def _groups(config: Config, settings: DatasetSettings, table: Table, by: str) ->
     order = np.argsort(labels, kind="stable")
     distinct, starts = np.unique(labels[order], return_index=True)
     rows = dict(zip(distinct.tolist(), np.split(order, starts[1:]), strict=True))
-    wanted = dict.fromkeys(labels[_filtered(config, settings, table)].tolist())
+    wanted = dict.fromkeys(labels[rows_passing(config, settings, table)].tolist())
     return {label: rows[label] for label in wanted if label}
 
 

@@ -77,19 +77,19 @@ def rearranged(roots: list[Node]) -> list[Node]:
     return [_joined(*split[root]) for root in roots]
 
 
-def summed(root: Node, rows: int, *, derivative: bool = False) -> Node:
-    """Return the sum of a tree over the rows.
+def summed(roots: list[Node], rows: int, *, derivative: bool = False) -> list[Node]:
+    """Return the sum of each tree over the rows.
 
     A `derivative` leaves out rows that are not finite: 0 * inf arises where a value has a limit,
     such as a Hill curve at dose zero. It is also not split into terms, which could cancel.
     """
-    split = _factors(root)
+    split = _factors(*roots)
     totals: dict[Node, Node] = {}
 
     def is_sum(node: Node) -> bool:
         return not derivative and node.by_row and node.by_point and node.operation in ("+", "-")
 
-    for node in walk(root, enter=is_sum):
+    for node in walk(*roots, enter=is_sum):
         common, rest = split[node]
         if is_sum(node):
             totals[node] = call(node.label, *(totals[argument] for argument in node.arguments))
@@ -98,4 +98,4 @@ def summed(root: Node, rows: int, *, derivative: bool = False) -> Node:
         else:
             pair = {"*": rest.arguments, "square": rest.arguments * 2}.get(rest.operation, (rest, ONES))
             totals[node] = common * call(_DOT_OF_FINITE if derivative else _DOT, *pair)
-    return totals[root]
+    return [totals[root] for root in roots]

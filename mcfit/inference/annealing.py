@@ -31,9 +31,9 @@ def temperatures(schedule: str | Sequence[float], hottest: float, steps: int) ->
 def _proposals(landscape: Landscape, points: FloatArray, rng: np.random.Generator) -> FloatArray:
     """Step on every scale up to the prior's, in one parameter or in all, so nothing needs tuning."""
     count, size = points.shape
-    low, high = landscape.guesses[[len(landscape.guesses) // 6, -1 - len(landscape.guesses) // 6]]
+    widths = 1.4 * landscape.typical_widths
     scales = np.where(
-        landscape.space.proper, high - low, np.where(rng.random((count, 1)) < 0.5, high - low, np.abs(points))
+        landscape.space.proper, widths, np.where(rng.random((count, 1)) < 0.5, widths, np.abs(points))
     )
     steps = scales * 10 ** (-4 * rng.random((count, 1)) ** 2) * rng.standard_normal((count, size))
     movable = (

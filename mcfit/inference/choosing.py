@@ -12,8 +12,15 @@ from mcfit.inference.climbing import column_lengths
 from mcfit.inference.coordinates import Coordinates, Natural, Unchanged
 from mcfit.inference.landscape import Landscape
 from mcfit.inference.mixture import Component, mixture_of, scatter_factor
-from mcfit.inference.modes import shares
-from mcfit.inference.pilot import Pilot, coordinates, survey_and_pilot
+from mcfit.inference.modes import Mode, describe, shares
+from mcfit.inference.pilot import (
+    MOST_INDEPENDENT_PARAMETERS,
+    Pilot,
+    coordinates,
+    gaussian_around,
+    pilot_from,
+    survey_and_pilot,
+)
 from mcfit.inference.pool import Proposal, fill_pool, resample
 from mcfit.inference.sampler import Sampler, State
 from mcfit.inference.search import Found, search
@@ -48,12 +55,27 @@ def _marked(kind: str, density: Coordinates | None, *parts: State) -> State:
     return state | {"kind": np.array(kind), "standardised": np.array(isinstance(density, Standardised))}
 
 
+def _density(landscape: Landscape, survey: Survey, state: State) -> Coordinates:
+    if "members" not in state:
+        return coordinates(landscape, survey.best, survey.symmetry or None, bool(state["standardised"]))
+    from mcfit.inference.unbounded import NonCentred
+
+    return NonCentred(landscape.target, survey.symmetry or None, state["members"])
+
+
 def rebuild(landscape: Landscape, survey: Survey, request: Request, state: State) -> Sampler:
     """Samplers are imported as they are needed, since most runs need only the first."""
     target, restriction, kind = landscape.target, survey.symmetry or None, str(state["kind"])
-    density = coordinates(landscape, survey.best, restriction, bool(state["standardised"]))
+    density = _density(landscape, survey, state)
     if kind == "independence":
-        return independence.Independence(density, state)
+
+        def follow_gradient(rng: np.random.Generator) -> Sampler:
+            mode = describe(landscape, survey.best[None], np.zeros(1))[0]
+            return rebuild(landscape, survey, request, _hamiltonian_state(target, mode, request, rng))
+
+        return independence.Independence(
+            density, state, follow_gradient if landscape.size >= 10 and target.smooth else None
+        )
     if kind == "hamiltonian":
         from mcfit.inference.hamiltonian import Hamiltonian
 
@@ -92,6 +114,12 @@ def _metropolis_state(found: Found, survey: Survey, request: Request, rng: np.ra
     return _marked("metropolis", None, state)
 
 
+def _hamiltonian_state(target: Target, mode: Mode, request: Request, rng: np.random.Generator) -> State:
+    from mcfit.inference.hamiltonian import CHAINS, starting_state
+
+    return _marked("hamiltonian", None, starting_state(target, mode, request.chains or CHAINS, rng))
+
+
 def _evolution_state(
     found: Found, pilot: Pilot | None, adapted: Adapted | None, request: Request, rng: np.random.Generator
 ) -> State:
@@ -121,13 +149,14 @@ def _automatic_state(
     target, adapted = found.landscape.target, None
     can_follow_gradient = target.smooth and (not pilot or shares(found.modes).max() > 0.99)
     if pilot:
+        is_final = survey.alarms or found.landscape.size > MOST_INDEPENDENT_PARAMETERS
         adapted = (
-            pilot.first
-            if survey.alarms
-            else adapt(pilot.density, pilot.first.core, pilot.first, request.ess, rng)
+            pilot.first if is_final else adapt(pilot.density, pilot.first.core, pilot.first, request.ess, rng)
         )
         most = _HAMILTONIAN_STEPS if can_follow_gradient and found.landscape.size >= 10 else _EVOLUTION_STEPS
+        most = 8 if found.landscape.size > MOST_INDEPENDENT_PARAMETERS else most
         if len(adapted.pool.points) and (adapted.steps < most or survey.alarms):
+            adapted = adapted._replace(steps=1.0) if survey.alarms else adapted  # a glimpse is enough
             starts = independence.starting_state(adapted, request.chains or DEFAULT_CHAINS, rng)
             return _marked(
                 "independence",
@@ -136,11 +165,7 @@ def _automatic_state(
                 starts,
             )
     if can_follow_gradient and (not pilot or found.landscape.size >= 10):
-        from mcfit.inference.hamiltonian import CHAINS, starting_state
-
-        return _marked(
-            "hamiltonian", None, starting_state(target, found.modes[0], request.chains or CHAINS, rng)
-        )
+        return _hamiltonian_state(target, found.modes[0], request, rng)
     return _evolution_state(found, pilot, adapted, request, rng)
 
 
@@ -157,12 +182,37 @@ def _weighted_state(survey: Survey, pilot: Pilot | None, request: Request, rng: 
     )
 
 
+def _scouted(
+    found: Found, survey: Survey, request: Request, rng: np.random.Generator
+) -> tuple[Survey, Pilot, State]:
+    """Take witnesses and a proposal from a short Hamiltonian run: no mode shows a hierarchy's funnel."""
+    landscape = found.landscape
+    state = _hamiltonian_state(landscape.target, found.modes[0], request._replace(chains=None), rng)
+    sampler, blocks = rebuild(landscape, survey, request, state), list[FloatArray]()
+    while sum(map(len, blocks)) < 2000:
+        state, block = sampler.advance(state, rng)
+        blocks.append(block.draws.reshape(-1, landscape.size))
+    draws, members = np.concatenate(blocks), {"members": state["members"]}
+    density = _density(landscape, survey, state)
+    survey = survey._replace(witnesses=draws, weights=np.full(len(draws), 1 / len(draws)))
+    return (
+        survey,
+        pilot_from(density, mixture_of([gaussian_around(density.from_user(draws))], [1.0]), rng),
+        members,
+    )
+
+
 def prepare(target: Target, request: Request, rng: np.random.Generator) -> Prepared:
     found = search(Landscape(target), request.start, rng)
     is_weighted = request.sampler in ("importance", "rejection")
-    survey, pilot = survey_and_pilot(found, rng, always=is_weighted and not request.proposal)
+    survey, pilot = survey_and_pilot(
+        found, rng, always=is_weighted and not (request.proposal or target.levels)
+    )
+    members: State = {}
+    if target.levels and request.sampler != "auto" and not survey.alarms:
+        survey, pilot, members = _scouted(found, survey, request, rng)
     if is_weighted:
-        state = _weighted_state(survey, pilot, request, rng)
+        state = {**_weighted_state(survey, pilot, request, rng), **members}
     elif request.sampler == "metropolis":
         state = _metropolis_state(found, survey, request, rng)
     else:

@@ -10,6 +10,7 @@ from mcfit.triangular import solve_lower, solve_upper, with_diagonal
 # Gauss-Newton, whose predicted gain says when to stop.
 _DAMPING_TRIALS = np.array([0.0, 0.1, 10.0])
 _LARGEST_LOG_STEP = 5.0
+_LARGEST = 1e100  # stops a climb that has no summit while squares are still finite
 # A climber this far below the best, beyond what its recent gains could make up, is given up.
 _HOPELESS = 25.0
 
@@ -40,6 +41,7 @@ def _trials(
     steps = np.nan_to_num(solve_upper(factors, half), posinf=0, neginf=0).reshape(count, -1, size)
     limit = np.where(landscape.space.log_scale, _LARGEST_LOG_STEP, np.inf)
     trials = np.clip(points[:, None] + np.clip(steps, -limit, limit), landscape.lower, landscape.upper)
+    trials = np.clip(trials, -_LARGEST, _LARGEST)
     promised = (half[:: len(_DAMPING_TRIALS)] ** 2).sum(axis=1) / 2
     return trials, promised, curvature
 

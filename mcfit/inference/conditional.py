@@ -1,11 +1,25 @@
 """The linear parameters and the noise scale, given the rest."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from mcfit.density import BoolArray, FloatArray, LinearStructure, LinearSystem
 from mcfit.triangular import diagonal, factor_of_vectors, solve_upper
+
+Arrays = TypeVar("Arrays", bound=tuple[FloatArray, ...])
+
+
+def in_batches(
+    work: Callable[[FloatArray], Arrays], points: FloatArray, linear: LinearStructure
+) -> tuple[FloatArray, ...]:
+    """Bound the memory of work that holds a few matrices per point."""
+    size = max(1, 250_000 // (len(linear.indices) + 1) ** 2)
+    if len(points) <= size:
+        return work(points)
+    parts = [work(points[first : first + size]) for first in range(0, len(points), size)]
+    return tuple(np.concatenate(arrays) for arrays in zip(*parts, strict=True))
 
 
 class Gaussian(NamedTuple):

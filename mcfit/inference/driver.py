@@ -14,9 +14,11 @@ from mcfit.inference.survey import Survey
 CHECKPOINT_SECONDS = 20.0  # with a block and the writing, under 30
 # 800 MB of draws: a million draws of 100 parameters.
 MAX_STORED_VALUES = 100_000_000
+# R-hat needs about 100 effective draws in each half of a chain.
+FEWEST_DRAWS_PER_CHAIN = 200
 _MOST_BURN_IN_STORED = 5000
 # A run has stalled if this many times the iterations have not doubled its ESS.
-_STALL_RATIO = 16
+_STALL_RATIO, _STALL_RATIO_IF_UNMIXED = 16, 8
 
 
 def stream(seed: int, *key: int) -> np.random.Generator:
@@ -176,8 +178,7 @@ class Driver:
     def _first_check(self, run: Run) -> int:
         chains = len(run.kept[0].draws)
         steps = max(min(run.sampler.steps, 100), self._plan.thin)
-        # R-hat needs about 100 effective draws in each half of a chain.
-        wanted = max(min(max(self._plan.ess, MIN_ESS), 5000) / chains, 200)
+        wanted = max(min(max(self._plan.ess, MIN_ESS), 5000) / chains, FEWEST_DRAWS_PER_CHAIN)
         return self._plan.burn + int(wanted * steps)
 
     def _is_due(self, run: Run) -> bool:
@@ -232,9 +233,8 @@ class Driver:
             2 if ess < MIN_ESS else 10,
         )
         run = run._replace(next_check=plan.burn + int(sampled * growth) + 1)
-        if any(
-            _STALL_RATIO * (when - plan.burn) <= sampled and ess < 2 * then + 1 for when, then in run.checks
-        ):
+        ratio = _STALL_RATIO if ess > 3 * len(kept.draws) + 20 else _STALL_RATIO_IF_UNMIXED
+        if any(ratio * (when - plan.burn) <= sampled and ess < 2 * then + 1 for when, then in run.checks):
             return run, Outcome(run, run._replace(checks=()), "stalled")
         return run._replace(checks=(*run.checks, (run.iteration, ess))), None
 

@@ -32,7 +32,7 @@ class Evolution(Sampler):
     """
 
     method = "differential evolution"
-    steps = 8.0
+    steps = 2.0
 
     def __init__(self, density: Coordinates, state: State) -> None:
         super().__init__(state)

@@ -1,5 +1,6 @@
 """Hamiltonian proposals for many parameters: all chains at once, one dense metric, jittered paths."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,7 +102,7 @@ def starting_state(
             np.where(np.isfinite(natural.lower) | np.isfinite(natural.upper), 2 / mode.sd, np.inf)[:, None],
         )
     )
-    density = NonCentred(unbounded, no_evidence(len(axes)))
+    density = NonCentred(target, None, no_evidence(len(axes)))
     scattered = position + 0.5 * rng.standard_normal((chains, len(axes))) @ axes
     position = np.where(density(scattered)[:, None] > density(position) - 5 * len(axes), scattered, position)
     counts = {"window": np.array(0), "retries": np.array(0), "transitions": np.zeros(2)}
@@ -121,7 +122,7 @@ class Hamiltonian(Sampler):
     def __init__(self, target: Target, restriction: LogDensity | None, state: State) -> None:
         super().__init__(state)
         self._target, self._restriction = target, restriction
-        self._unbounded = Unbounded(target, restriction)
+        self._coordinates = partial(NonCentred, target, restriction)
         self._iterations = int(
             np.clip(3e8 / (Natural(target).nanoseconds * 40 * len(state["position"])), 4, 32)
         )
@@ -129,7 +130,7 @@ class Hamiltonian(Sampler):
     def _run(
         self, state: State, iterations: int, tuning: bool, rng: np.random.Generator
     ) -> tuple[dict[str, np.ndarray], FloatArray, FloatArray]:
-        density = NonCentred(self._unbounded, state["members"])
+        density = self._coordinates(state["members"])
         point = _Point(state["position"], *density.gradient(state["position"]))
         (step, length), transitions = state["path"], state["transitions"].copy()
         positions, chances, steps = [], [], []
@@ -164,7 +165,7 @@ class Hamiltonian(Sampler):
         """Choose the coordinates, the metric and the path length from (chain, draw, parameter) draws."""
         flat = user.reshape(-1, user.shape[-1])
         members = members_evidence(self._target, flat)
-        density = NonCentred(self._unbounded, members)
+        density = self._coordinates(members)
         points = density.from_user(flat)
         values, gradients = density.gradient(points)
         # Chains that lag far behind are still on their way, or trapped; they restart from the others.
@@ -187,7 +188,7 @@ class Hamiltonian(Sampler):
             iterations = _WINDOWS[window] * (1 + int(state["retries"])) * max(1, CHAINS // chains)
             iterations = max(iterations, 3 * size // chains if window == len(_WINDOWS) - 2 else 0)
         ending, positions, chances = self._run(state, iterations, tuning, rng)
-        user = NonCentred(self._unbounded, state["members"]).to_user(positions.reshape(-1, size))
+        user = self._coordinates(state["members"]).to_user(positions.reshape(-1, size))
         draws = user.reshape(positions.shape)
         if not tuning:
             return ending, Block(draws, self._target(user).reshape(chains, -1), chances)
@@ -221,7 +222,7 @@ class Hamiltonian(Sampler):
                 f"may be missed. Give the scale parameters priors that keep them away from zero."
             ]
         elif self._target.space.proper.all() and draws.shape[1] >= 16:
-            density, axes = NonCentred(self._unbounded, state["members"]), state["axes"]
+            density, axes = self._coordinates(state["members"]), state["axes"]
             some = draws[:, :: max(1, draws.shape[1] // 500)]
             whitened = np.linalg.solve(axes.T, density.from_user(some.reshape(-1, len(axes))).T).T
             found = evidence.by_bridge(

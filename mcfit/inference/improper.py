@@ -6,17 +6,17 @@ from mcfit.density import FloatArray
 from mcfit.errors import listing
 from mcfit.inference.climbing import climb, column_lengths
 from mcfit.inference.families import level_scales
-from mcfit.inference.landscape import Landscape
+from mcfit.inference.landscape import FAR, Landscape
 from mcfit.inference.modes import Mode, shares
-from mcfit.inference.scans import along
+from mcfit.inference.scans import along, cell_masses
 from mcfit.inference.search import Found
 from mcfit.triangular import diagonal, with_diagonal
 
-# Mass is sought out to this many times the fitted scale. A plateau too low to matter there is no alarm.
-_FAR = 1e12
 # Redundant parameters give singular-value ratios near 1e-16, or 1e-8 by way of a Gram matrix or
 # finite differences. The hardest sound models give 1e-5, and a cubic in calendar years 1e-8.
 _SINGULAR, _SINGULAR_IF_ROUNDED = 1e-11, 3e-7
+# The reach applies to all parameters together, so the others may widen by only this much in log volume.
+_MOST_WIDENING = 5.0
 _REMEDY = "a proper prior, such as uniform(low, high)"
 
 
@@ -74,9 +74,11 @@ def _endless_ridge(landscape: Landscape, mode: Mode) -> list[int]:
     return suspects.tolist() if alive.any() else []
 
 
-def _far_mass(landscape: Landscape, mode: Mode, axes: np.ndarray, signs: FloatArray) -> FloatArray:
+def _far_mass(
+    landscape: Landscape, mode: Mode, axes: np.ndarray, signs: FloatArray, most_widening: float
+) -> FloatArray:
     """Estimate the log mass far out along each axis, relative to the mode's."""
-    positions, log_length = _moved(landscape, mode, axes, signs, _FAR)
+    positions, log_length = _moved(landscape, mode, axes, signs, FAR)
     held = np.eye(landscape.size, dtype=bool)[axes]
     starts = landscape.polish(along(mode.point, axes, positions)).points
     points, values = climb(
@@ -86,9 +88,10 @@ def _far_mass(landscape: Landscape, mode: Mode, axes: np.ndarray, signs: FloatAr
     # A parameter that has lost its effect out there is taken to keep its width.
     roots = np.where(column_lengths(curvature) > 0, landscape.prior_root, column_lengths(mode.factor[None]))
     factors = with_diagonal(
-        curvature * ~held[:, None], np.where(held, 1, np.maximum(roots, 1 / (_FAR * mode.sd)))
+        curvature * ~held[:, None], np.where(held, 1, np.maximum(roots, 1 / (FAR * mode.sd)))
     )
-    return values + log_length - np.log(diagonal(factors)).sum(axis=1) - mode.log_mass
+    widening = mode.value - mode.log_mass - np.log(diagonal(factors)).sum(axis=1) + np.log(mode.sd[axes])
+    return values - mode.value + log_length - np.log(mode.sd[axes]) + np.minimum(widening, most_widening)
 
 
 def _runaways(landscape: Landscape, mode: Mode) -> list[int]:
@@ -96,14 +99,25 @@ def _runaways(landscape: Landscape, mode: Mode) -> list[int]:
     found = []
     for first in range(0, len(axes), step := max(1, 20_000_000 // landscape.size**3)):
         part = slice(first, first + step)
-        found += axes[part][_far_mass(landscape, mode, axes[part], signs[part]) > -4].tolist()
+        found += axes[part][_far_mass(landscape, mode, axes[part], signs[part], _MOST_WIDENING) > -4].tolist()
         if len(found) > 8 or first > 16 * step:
             break
     if landscape.scale is not None:
         axes, signs = _open_ends(landscape, np.array([landscape.scale]))
-        if axes.size and _far_mass(landscape.solving(landscape.solved), mode, axes, signs)[0] > -4:
+        if axes.size and _far_mass(landscape.solving(landscape.solved), mode, axes, signs, np.inf)[0] > -4:
             found.append(landscape.scale)
     return sorted(set(found))
+
+
+def _freed(found: Found) -> list[int]:
+    """Find improper linear parameters that a scan has left free, as where a peak moves off the data."""
+    landscape = found.landscape
+    for profile in found.profiles:
+        at_mode = np.interp(profile.base.point[profile.axis], profile.grid, profile.log_volume)
+        is_free = profile.log_volume - at_mode > np.log(FAR) / 2
+        if cell_masses(profile.grid, profile.log_mass)[is_free[1:] | is_free[:-1]].sum() > 0.01:
+            return np.flatnonzero(landscape.solved & ~landscape.space.proper).tolist()
+    return []
 
 
 def _fits_exactly(landscape: Landscape, mode: Mode) -> bool:
@@ -136,6 +150,11 @@ def alarms(found: Found) -> list[str]:
     def names(axes: list[int]) -> str:
         return listing(landscape.space.names[axis] for axis in axes)
 
+    if (found.poles > 0.99).any():
+        steep = names(np.flatnonzero(found.poles > 0.99).tolist())
+        return [
+            f"The posterior is improper: its density grows without limit at a bound of {steep}. Move that bound inwards."
+        ]
     if _fits_exactly(landscape, mode):
         scale = names([landscape.scale or 0])
         return [
@@ -146,7 +165,7 @@ def alarms(found: Found) -> list[str]:
             return [
                 f"The posterior is improper: {names(ridge)} can change together without limit and fit equally well. Fix one to a number, or give it {_REMEDY}."
             ]
-        if runaways := _runaways(landscape, mode):
+        if runaways := _runaways(landscape, mode) or _freed(found):
             return [
                 f"The posterior is improper: the data do not stop {names(runaways)} from growing without limit. Give it {_REMEDY}."
             ]

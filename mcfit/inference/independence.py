@@ -4,6 +4,7 @@ The proposals do not depend on the chains, so thousands are evaluated in one bat
 cheap accept step is sequential.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from mcfit.inference.pool import autocorrelation_time, draw_pool, fill_pool, res
 from mcfit.inference.sampler import Block, Sampler, State, block_points
 
 MOST_RETRIES = 3
+_HOPELESS_STEPS = 100
 
 
 def walk(log_weights: FloatArray, thresholds: FloatArray, current: float) -> IntArray:
@@ -66,8 +68,15 @@ def starting_state(adapted: Adapted, chains: int, rng: np.random.Generator) -> d
 class Independence(Sampler):
     method = "independence proposals"
 
-    def __init__(self, density: Coordinates, state: State) -> None:
+    def __init__(
+        self,
+        density: Coordinates,
+        state: State,
+        fallback: Callable[[np.random.Generator], Sampler] | None = None,
+    ) -> None:
+        """`fallback` gives a sampler to turn to if this one proves far worse than its pilot said."""
         super().__init__(state)
+        self._fallback = fallback
         self._density, self._proposal = density, mixture_from_arrays(state, "proposal")
         self.steps = float(state["tuning"][0]) * (1.15 if density.nanoseconds < 5000 else 1)  # spares a check
         chains, size = state["position"].shape
@@ -103,12 +112,20 @@ class Independence(Sampler):
     def revised(
         self, state: State, draws: FloatArray, steps: float, rng: np.random.Generator
     ) -> Sampler | None:
+        if (
+            self._fallback
+            and _HOPELESS_STEPS < steps < np.inf
+            and (state["tuning"][2] or draws.shape[2] > 25)
+        ):
+            return self._fallback(rng)
         if state["tuning"][2] >= MOST_RETRIES or steps < max(2.5 * self.steps, 8):
             return None
         adapted, tuning = readapted(self._density, state, draws, rng)
         if not len(adapted.pool.points):
             return None
-        return Independence(self._density, {**state, **tuning, **starting_state(adapted, len(draws), rng)})
+        return Independence(
+            self._density, {**state, **tuning, **starting_state(adapted, len(draws), rng)}, self._fallback
+        )
 
     def report(self, state: State, draws: FloatArray, rng: np.random.Generator) -> dict[str, Any]:
         return {"log_evidence": evidence.from_weights(state["weights"])}

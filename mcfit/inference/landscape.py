@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from mcfit.density import BoolArray, FloatArray, IntArray, LinearSystem, Target
-from mcfit.inference.conditional import given_rest, log_likelihood, squared_residuals
+from mcfit.inference.conditional import given_rest, in_batches, log_likelihood, squared_residuals
 from mcfit.inference.coordinates import Natural, defined
 from mcfit.triangular import diagonal, factor_of_vectors
 
 # A linear parameter with a logarithmic prior stays linear only this many sds from zero. Nearer,
 # its probability spreads over decades.
 _CLEAR_OF_ZERO = 8
+# Mass is sought out to this many times the fitted scale. A plateau too low to matter there is ignored.
+FAR = 1e12
 
 
 class Polished(NamedTuple):
@@ -78,7 +80,28 @@ class Landscape:
         if self.linear:
             other.linear = self.linear.around(self.density.to_user(point[None])[0])
             other.solved = self.solved & ~(self.space.log_scale & (sd * _CLEAR_OF_ZERO > 1))
+            # An improper prior is explored only so far: an amplitude could otherwise make up for any misfit.
+            indices, (centre, root) = self.linear.indices, self.linear_prior
+            reach = FAR * np.maximum(np.abs(point), sd)[indices]
+            other.linear_prior = (
+                centre,
+                np.where(self.space.proper[indices] | self.space.log_scale[indices], root, 1 / reach),
+            )
         return other
+
+    def inside_poles(self, lower: BoolArray, upper: BoolArray) -> "Landscape":
+        """Return the landscape that keeps clear of bounds where the density is infinite."""
+        other = copy(self)
+        margins = 1e-3 * self.typical_widths
+        other.lower, other.upper = (
+            np.where(lower, self.lower + margins, self.lower),
+            np.where(upper, self.upper - margins, self.upper),
+        )
+        return other
+
+    @property
+    def typical_widths(self) -> FloatArray:
+        return self.guesses[-1 - len(self.guesses) // 4] - self.guesses[len(self.guesses) // 4]
 
     def unregularised(self) -> "Landscape":
         """Return the landscape without stand-ins for the priors, for the last digits of a maximum."""
@@ -124,6 +147,10 @@ class Landscape:
 
     def solve(self, points: FloatArray) -> Polished:
         """Set the linear parameters and the noise scale to their best values within their bounds."""
+        assert self.linear
+        return Polished(*in_batches(self._solve, points, self.linear))
+
+    def _solve(self, points: FloatArray) -> Polished:
         linear = self.linear
         assert linear
         user = self.density.to_user(points)

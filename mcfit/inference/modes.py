@@ -37,8 +37,7 @@ class Mode(NamedTuple):
 
 def _width_by_probing(landscape: Landscape, point: FloatArray, value: float, axis: int) -> float:
     """Find how far a parameter with no curvature, such as a step's position, can move."""
-    eighth = len(landscape.guesses) // 8
-    reach = max(abs(point[axis]), landscape.guesses[-1 - eighth, axis] - landscape.guesses[eighth, axis])
+    reach = max(abs(point[axis]), 1.5 * landscape.typical_widths[axis])
     offsets = (reach or 1.0) * 0.5 ** np.arange(45, -1, -1)
     probes = np.tile(point, (2, len(offsets), 1))
     probes[:, :, axis] += np.outer([-1, 1], offsets)
@@ -71,20 +70,21 @@ def merged(landscape: Landscape, known: Sequence[Mode], points: FloatArray, valu
     """Add the distinct maxima among `points` to those known, highest first."""
     best = max(values.max(initial=-np.inf), known[0].value if known else -np.inf)
     waiting = np.argsort(-values)
-    waiting = waiting[values[waiting] > best - 2 * NEGLIGIBLE]
+    waiting = waiting[values[waiting] > -np.inf]
+    waiting = waiting[values[waiting] >= best - 2 * NEGLIGIBLE]
     for mode in known:
         waiting = waiting[(mode.distance(points[waiting]) > 1) | (values[waiting] > mode.value + 0.1)]
     found = list(known)
     count = 1  # the rest usually coincide with the first, and then need no curvature of their own
-    while waiting.size:
-        batch, waiting, count = waiting[:count], waiting[count:], MOST_MODES
+    while waiting.size and len(found) < 2 * MOST_MODES:
+        batch, waiting, count = waiting[:count], waiting[count:], max(1, 50_000 // landscape.size**2)
         for mode in describe(landscape, points[batch], values[batch]):
             found.append(mode)
             waiting = waiting[mode.distance(points[waiting]) > 1]
     kept: list[Mode] = []
     heaviest = max((mode.log_mass for mode in found), default=0)
     for mode in sorted(found, key=lambda mode: -mode.value):
-        matters = mode.value > best - NEGLIGIBLE or mode.log_mass > heaviest - NEGLIGIBLE
+        matters = mode.value >= best - NEGLIGIBLE or mode.log_mass > heaviest - NEGLIGIBLE
         if matters and all(other.distance(mode.point) > 1 for other in kept):
             kept.append(mode)
     return kept[:MOST_MODES]

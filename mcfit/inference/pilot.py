@@ -15,7 +15,7 @@ from mcfit.inference.landscape import Landscape
 from mcfit.inference.mixture import Component, Mixture, mixture_of, scatter_factor
 from mcfit.inference.modes import Mode, shares
 from mcfit.inference.pool import autocorrelation_time, draw_pool, fill_pool, resample
-from mcfit.inference.refitting import degrees_for, fitted, refit, split
+from mcfit.inference.refitting import degrees_for, refit, split
 from mcfit.inference.search import Found
 from mcfit.inference.standardised import Standardised
 from mcfit.inference.survey import Survey
@@ -38,8 +38,21 @@ def coordinates(
     )
 
 
+def _unbiased(landscape: Landscape, mode: Mode) -> Mode:
+    """The noise level at the maximum is too low, by the degrees of freedom that the fit uses up."""
+    if landscape.scale is None or not landscape.linear:
+        return mode
+    used = landscape.size - ((mode.sd * landscape.prior_root) ** 2).sum() - 0.3
+    point, rows = mode.point.copy(), landscape.linear.rows
+    point[landscape.scale] = min(
+        point[landscape.scale] + np.log(rows / max(rows - used, 1)) / 2, landscape.upper[landscape.scale]
+    )
+    return mode._replace(point=point, axes=mode.axes * np.exp(point - mode.point)[landscape.scale])
+
+
 def _component(landscape: Landscape, density: Coordinates, mode: Mode) -> Component:
     """Carry a mode's Gaussian into other coordinates."""
+    mode = _unbiased(landscape, mode)
     if not isinstance(density, Standardised):
         return Component(mode.point, scatter_factor(mode.axes), degrees_for(landscape.size))
     step = 0.02
@@ -64,7 +77,7 @@ def _core(
     return core.with_share(mixture_of(swept, expected), float(min(2 * expected.sum(), 0.9)))
 
 
-def _try(density: Coordinates, core: Mixture, rng: np.random.Generator) -> Pilot:
+def pilot_from(density: Coordinates, core: Mixture, rng: np.random.Generator) -> Pilot:
     proposal = with_tails(core)
     pool = fill_pool(density, proposal, int(np.clip(3e7 / density.nanoseconds, 300, 1000)), rng)
     return Pilot(density, Adapted(core, proposal, pool, autocorrelation_time(pool)))
@@ -87,7 +100,7 @@ def _pilots(
     landscape, pilots = found.landscape, []
     for standardised in [True, False] if landscape.can_solve else [False]:
         density = coordinates(landscape, found.modes[0].point, found.symmetry or None, standardised)
-        pilots.append(_try(density, _core(found, density, modes, suspects), rng))
+        pilots.append(pilot_from(density, _core(found, density, modes, suspects), rng))
         if suspects and (pilots[0].first.steps < 30 or (landscape.linear and landscape.linear.exact)):
             break
     return pilots
@@ -136,7 +149,7 @@ def _landmarks(found: Found) -> list[Landmark]:
 def survey_and_pilot(
     found: Found, rng: np.random.Generator, *, always: bool = False
 ) -> tuple[Survey, Pilot | None]:
-    """Unless `always`, there is no pilot where the model is a hierarchy, or has too many parameters."""
+    """Unless `always`, there is no pilot for a hierarchy, a pole at a bound, or too many parameters."""
     landscape, best = found.landscape, found.modes[0]
     survey = Survey(
         best.point,
@@ -148,10 +161,16 @@ def survey_and_pilot(
         [],
     )
     linear = (
-        landscape.linear and landscape.linear.constant and landscape.linear.exact and landscape.size <= 300
+        landscape.linear
+        and landscape.linear.constant
+        and landscape.linear.exact
+        and landscape.size <= 300
+        and not landscape.space.log_scale[landscape.solved].any()
     )
     if not always and (
-        landscape.target.levels or (landscape.size > MOST_INDEPENDENT_PARAMETERS and not linear)
+        landscape.target.levels
+        or (found.poles.any() and not survey.alarms)
+        or (landscape.size > MOST_INDEPENDENT_PARAMETERS and not linear)
     ):
         return survey._replace(landmarks=_landmarks(found)), None
     modes = [
@@ -175,6 +194,13 @@ def survey_and_pilot(
     ] else pilot
 
 
+def gaussian_around(points: FloatArray, least: FloatArray | None = None) -> Component:
+    """Match the points' mean and covariance, widened by the scatter factor `least`."""
+    offsets = (points - points.mean(axis=0)) / np.sqrt(len(points))
+    factor = scatter_factor((offsets if least is None else np.vstack([offsets, least])).T)
+    return Component(points.mean(axis=0), factor, degrees_for(points.shape[1]))
+
+
 def _mended(pilot: Pilot, survey: Survey, rng: np.random.Generator) -> Pilot:
     """Add components for witnesses that lie where the proposal is thin: folded ones, or other coordinates'."""
     if not len(survey.weights):
@@ -186,15 +212,9 @@ def _mended(pilot: Pilot, survey: Survey, rng: np.random.Generator) -> Pilot:
         return pilot
     chosen = points[resample(np.log(uncovered) / 2, 1000, rng)]
     ones = np.ones(len(chosen))
-    widths = np.vstack(
-        [chosen - chosen.mean(axis=0), np.sqrt(len(chosen)) * pilot.first.core.components[0].factor]
-    ).T
-    patch = mixture_of(
-        [Component(chosen.mean(axis=0), scatter_factor(widths / np.sqrt(len(chosen))), 6)], [1.0]
-    )
-    patch = mixture_of([fitted(patch.components[0], chosen.T, ones)], [1.0])
+    patch = mixture_of([gaussian_around(chosen, 0.3 * pilot.first.core.components[0].factor)], [1.0])
     for _ in range(2):
         patch = refit(split(patch, chosen, ones, ones), chosen, ones, 3)
-    return _try(
+    return pilot_from(
         pilot.density, pilot.first.core.with_share(patch, float(np.clip(uncovered.sum(), 0.05, 0.8))), rng
     )

@@ -60,12 +60,15 @@ def _reach(landscape: Landscape, base: Mode, axis: int) -> tuple[float, float]:
 def _coarse_grid(landscape: Landscape, base: Mode, axis: int, rng: np.random.Generator) -> FloatArray:
     low, high = _reach(landscape, base, axis)
     plausible = landscape.target.plausible(rng, 64 if landscape.space.proper[axis] else 256)
+    # The few wildest values suit a first guess, but a scan would waste its cells between them.
+    plausible = plausible[np.argsort(np.abs(plausible))[len(plausible) // 40 : -len(plausible) // 40]]
     grid = np.log(plausible) if landscape.space.log_scale[axis] else plausible
     if landscape.space.proper[axis]:
         # Jittered, because an even grid can keep step with a periodic profile.
         even = low + (high - low) * (np.arange(_EVEN_CELLS) + rng.random(_EVEN_CELLS)) / _EVEN_CELLS
         grid = np.concatenate([grid, even, [low, high], landscape.guesses[16::32, axis]])
-    return _within_bounds(landscape, axis, grid[(grid >= low) & (grid <= high)])
+        grid = grid[(grid >= low) & (grid <= high)]
+    return _within_bounds(landscape, axis, grid)
 
 
 def _ladders(landscape: Landscape, base: Mode, axis: int) -> FloatArray:
@@ -154,10 +157,10 @@ def cell_masses(grid: FloatArray, log_mass: FloatArray) -> FloatArray:
     return masses / masses.sum()
 
 
-def _heavy_cells(table: FloatArray) -> FloatArray:
+def _heavy_cells(table: FloatArray, steepest: float) -> FloatArray:
     """Split the cells that hold mass but are too coarse to say how much."""
     log_mass = table[1] + table[2]
-    steep = ~(np.abs(np.diff(log_mass)) < 2.5)
+    steep = ~(np.abs(np.diff(log_mass)) < steepest)
     return _thirds(table[0], np.flatnonzero(steep & (cell_masses(table[0], log_mass) > 1e-3)))
 
 
@@ -178,8 +181,10 @@ def scan(landscape: Landscape, base: Mode, axes: Sequence[int], rng: np.random.G
             break
     unresolved = {axis: _unresolved(landscape, axis, table) for axis, table in tables.items()}
     add({axis: _ladders(landscape, base, axis) for axis in axes})
-    for _ in range(2):
-        add({axis: _heavy_cells(table) for axis, table in tables.items()})
+    # No climb will find the best tread of a staircase, so the scan must.
+    passes, steepest = (2, 2.5) if landscape.target.smooth else (6, 0.01)
+    for _ in range(passes):
+        add({axis: _heavy_cells(table, steepest) for axis, table in tables.items()})
     return [
         Profile(axis, base, table[0], table[1], table[2], crowded[axis], unresolved[axis])
         for axis, table in tables.items()
@@ -201,7 +206,7 @@ def peaks(profile: Profile, known: Sequence[Mode], most: int) -> tuple[FloatArra
     cells = np.flatnonzero((profile.values > padded[:-2]) & (profile.values >= padded[2:]))
     for mode in known:
         near = np.abs(profile.grid[cells] - mode.point[profile.axis]) < 2 * mode.sd[profile.axis]
-        cells = cells[~near | (profile.values[cells] > mode.value + 0.5)]
+        cells = cells[~near | (profile.values[cells] > mode.value + 0.1)]
     cells = cells[np.argsort(-profile.values[cells], kind="stable")[:most]]
     return along(profile.base.point, profile.axis, profile.grid[cells]), profile.values[cells]
 

@@ -29,6 +29,7 @@ class Found(NamedTuple):
     profiles: list[scans.Profile]
     landmarks: list[Landmark]
     crossings: list[scans.Profile]  # scans of crowded axes, with their partners moved off the mode
+    poles: FloatArray  # p, where the density grows as distance^-p towards a bound of that axis
 
 
 def _affordable(
@@ -89,19 +90,22 @@ def _starts(landscape: Landscape, start: FloatArray, rng: np.random.Generator) -
     raise ZeroDensityError
 
 
-def _first_modes(landscape: Landscape, start: FloatArray, rng: np.random.Generator) -> list[Mode]:
+def _first_climb(
+    landscape: Landscape, start: FloatArray, rng: np.random.Generator
+) -> tuple[FloatArray, FloatArray]:
     target, scales = landscape.target, level_scales(landscape)
     smaller = target.subsample(rng, _SUBSAMPLE_ROWS)
     rough = landscape if smaller is target else landscape.on(smaller)
     points, values = climb(rough, _starts(rough, start, rng), held=scales)
     if smaller is not target:
-        points = np.array([mode.point for mode in merged(rough, [], points, values)[:8]])
-        points, values = climb(landscape, landscape.polish(points).points, held=scales)
-    if scales.any():
-        points, values = settle_scales(landscape, points[values.argmax()], scales)
-    # Of equally good fits, keep the one that the user's start leads to.
-    values[0] += 1e-6 * np.isfinite(start).any()
-    return merged(landscape, [], points, values)
+        points = np.array(
+            [points[values.argmax()], *(mode.point for mode in merged(rough, [], points, values)[1:8])]
+        )
+        points, values, _ = landscape.polish(points)
+        if values.max() == -np.inf:  # the model is undefined on rows that the subsample lacks
+            points = _starts(landscape, start, rng)
+        points, values = climb(landscape, points, held=scales)
+    return settle_scales(landscape, points[values.argmax()], scales) if scales.any() else (points, values)
 
 
 def term_axes(landscape: Landscape) -> list[IntArray]:
@@ -118,7 +122,7 @@ def scanned_axes(landscape: Landscape) -> list[int]:
     return axes.tolist()
 
 
-def _crossings(
+def crossings(
     landscape: Landscape, profiles: list[scans.Profile], rng: np.random.Generator
 ) -> list[scans.Profile]:
     """Scan crowded axes again at other values of their partners.
@@ -155,8 +159,8 @@ def _leads(found: Found, bases: list[Mode], rng: np.random.Generator) -> tuple[F
     profiles = [profile for base in bases for profile in scans.scan(landscape, base, axes, rng)]
     leads, landmarks = [np.empty((0, landscape.size))], []
     most = _affordable(landscape, 0.3, 4, MOST_MODES, climbing=True)
-    crossings = _crossings(landscape, profiles[: len(axes)], rng)
-    for profile in (*profiles, *crossings):
+    crossed = crossings(landscape, profiles[: len(axes)], rng)
+    for profile in (*profiles, *crossed):
         points, values = scans.peaks(profile, found.modes, most)
         # A few low peaks are climbed too, since the other parameters may raise them.
         leads.append(
@@ -176,8 +180,8 @@ def _leads(found: Found, bases: list[Mode], rng: np.random.Generator) -> tuple[F
             leads.append(improved[None][: int((improved != bases[0].point).any())])
             landmarks += rivals
     points, values, _ = landscape.polish(np.concatenate(leads))
-    return points[np.argsort(-values)[: most * (1 + bool(crossings))]], found._replace(
-        profiles=profiles, landmarks=landmarks, crossings=crossings
+    return points[np.argsort(-values)[: most * (1 + bool(crossed))]], found._replace(
+        profiles=profiles, landmarks=landmarks, crossings=crossed
     )
 
 
@@ -187,14 +191,37 @@ def _seen_from(landscape: Landscape, modes: list[Mode]) -> Found:
     if symmetry:
         points = symmetry.fold(np.array([mode.point for mode in modes]))
         modes = merged(landscape, [], points, np.array([mode.value for mode in modes]))
-    return Found(landscape.around(modes[0].point, modes[0].sd), symmetry, modes, [], [], [])
+    return Found(
+        landscape.around(modes[0].point, modes[0].sd), symmetry, modes, [], [], [], np.zeros(landscape.size)
+    )
+
+
+def _pole_orders(landscape: Landscape, point: FloatArray, bounds: FloatArray, inwards: int) -> FloatArray:
+    """Near a pole, the log density gains the same in each decade."""
+    orders, widths = np.zeros(landscape.size), landscape.typical_widths
+    for axis in np.flatnonzero(np.abs(point - bounds) < 1e-3 * widths):
+        distances = inwards * max(widths[axis], abs(bounds[axis])) * np.array([1e-8, 1e-10, 1e-12])
+        gains = np.diff(landscape.density(scans.along(point, axis, bounds[axis] + distances))) / np.log(100)
+        if gains[1] > 0.05 and abs(gains[0] - gains[1]) < 0.02:
+            orders[axis] = gains[1]
+    return orders
 
 
 def search(landscape: Landscape, start: FloatArray, rng: np.random.Generator) -> Found:
     """`start` is in the user's units, with NaN where none was given."""
-    modes = _first_modes(landscape, start, rng)
-    if not modes:
+    points, values = _first_climb(landscape, start, rng)
+    below = _pole_orders(landscape, points[values.argmax()], landscape.lower, 1)
+    above = _pole_orders(landscape, points[values.argmax()], landscape.upper, -1)
+    if below.any() or above.any():
+        landscape = landscape.inside_poles(below > 0, above > 0)
+        points, values = climb(landscape, np.clip(points[values > -np.inf], landscape.lower, landscape.upper))
+    if not (modes := merged(landscape, [], points, values)):
         raise ZeroDensityError
+    return _improved(landscape, modes, rng)._replace(poles=below + above)
+
+
+def _improved(landscape: Landscape, modes: list[Mode], rng: np.random.Generator) -> Found:
+    """Scan and climb until that finds nothing higher."""
     scales = level_scales(landscape)
     for _ in range(_MOST_ROUNDS):
         found = _seen_from(landscape, modes)

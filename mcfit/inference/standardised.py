@@ -7,7 +7,7 @@ a rate that defeat every sampler.
 import numpy as np
 
 from mcfit.density import FloatArray, LinearSystem, LogDensity
-from mcfit.inference.conditional import Gaussian, given_rest, log_likelihood
+from mcfit.inference.conditional import Gaussian, given_rest, in_batches, log_likelihood
 from mcfit.inference.coordinates import Evaluated, Natural, defined
 from mcfit.inference.landscape import Landscape
 from mcfit.triangular import diagonal
@@ -71,6 +71,9 @@ class Standardised:
         return user, log_jacobian + np.log(user[:, self._logarithmic]).sum(axis=1), system
 
     def evaluate(self, points: FloatArray) -> Evaluated:
+        return Evaluated(*in_batches(self._evaluate, points, self._linear))
+
+    def _evaluate(self, points: FloatArray) -> Evaluated:
         user, log_jacobian, system = self._transform(points)
         target = self._landscape.target
         if self._linear.exact:
@@ -83,9 +86,12 @@ class Standardised:
         return self.evaluate(points).values
 
     def to_user(self, points: FloatArray) -> FloatArray:
-        return self._transform(points)[0]
+        return in_batches(lambda some: self._transform(some)[:1], points, self._linear)[0]
 
     def from_user(self, user: FloatArray) -> FloatArray:
+        return in_batches(lambda some: (self._from_user(some),), user, self._linear)[0]
+
+    def _from_user(self, user: FloatArray) -> FloatArray:
         points = self._natural.from_user(user)
         system = self._system(points)[1]
         if (axis := self._landscape.scale) is not None:

@@ -1,22 +1,28 @@
 """Coordinates for Hamiltonian paths: no bounds, and no funnels."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.density import FloatArray, LogDensity, Target
-from mcfit.inference.coordinates import defined
+from mcfit.density import FloatArray, Level, LogDensity, Target
+from mcfit.inference.coordinates import Evaluated, Natural, defined
 
 # Where the data outweigh the prior by this much at every draw, a level has no funnel to remove.
 _FULLY_CENTRED = 30
 
 
 class Unbounded:
-    """A logarithm for one bound and a logit for two."""
+    """A logarithm for one bound and a logit for two. The bounds of the `walled` levels stay as walls."""
 
-    def __init__(self, target: Target, restriction: LogDensity | None) -> None:
+    def __init__(self, target: Target, restriction: LogDensity | None, walled: Sequence[Level] = ()) -> None:
         self.target, self._restriction = target, restriction
-        space = target.space
+        space = target.space._replace(lower=target.space.lower.copy(), upper=target.space.upper.copy())
+        for level in walled:
+            space.lower[level.indices], space.upper[level.indices] = (
+                0 if level.logarithmic else -np.inf,
+                np.inf,
+            )
         has_lower, has_upper = np.isfinite(space.lower), np.isfinite(space.upper)
         self._one, self._two = np.flatnonzero(has_lower ^ has_upper), np.flatnonzero(has_lower & has_upper)
         self._edge = np.where(has_lower, space.lower, space.upper)[self._one]
@@ -76,13 +82,14 @@ class NonCentred:
     A lognormal member's unbounded coordinate is already its logarithm.
     """
 
-    def __init__(self, inner: Unbounded, evidence: FloatArray) -> None:
-        self._inner = inner
+    def __init__(self, target: Target, restriction: LogDensity | None, evidence: FloatArray) -> None:
+        self.nanoseconds = 1.5 * Natural(target).nanoseconds
         self._levels = [
             (level, slice(level.indices[0], level.indices[-1] + 1), evidence[:, level.indices])
-            for level in inner.target.levels
+            for level in target.levels
             if not np.isnan(evidence[0, level.indices[0]])
         ]
+        self._inner = Unbounded(target, restriction, [level for level, _, _ in self._levels])
 
     def _transform(self, points: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray, list[_Member]]:
         log_jacobian, members = np.zeros(len(points)), []
@@ -106,9 +113,13 @@ class NonCentred:
             points[:, columns] = (points[:, columns] - mean) / member.sd
         return points
 
-    def __call__(self, points: FloatArray) -> FloatArray:
+    def evaluate(self, points: FloatArray) -> Evaluated:
         user, _, log_jacobian, _ = self._transform(points)
-        return defined(self._inner.target(user) + log_jacobian)
+        log_posterior = self._inner.target(user)
+        return Evaluated(defined(log_posterior + log_jacobian), user, log_posterior)
+
+    def __call__(self, points: FloatArray) -> FloatArray:
+        return self.evaluate(points).values
 
     def gradient(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
         user, slopes, log_jacobian, members = self._transform(points)
@@ -130,6 +141,17 @@ def no_evidence(size: int) -> FloatArray:
     return np.full((2, size), np.nan)
 
 
+def _presses_bounds(target: Target, level: Level, user: FloatArray) -> bool:
+    """Whether paths would often hit the bounds of a truncated level, were they left as walls."""
+    values, lower, upper = (
+        user[:, level.indices],
+        target.space.lower[level.indices],
+        target.space.upper[level.indices],
+    )
+    room = np.minimum(np.where(level.logarithmic & (lower == 0), np.inf, values - lower), upper - values)
+    return bool((room < 0.3 * values.std(axis=0)).mean(axis=0).sum() > 0.5)
+
+
 def members_evidence(target: Target, user: FloatArray) -> FloatArray:
     """Fit each member's precision and estimate to (point, parameter) draws, by maximum likelihood."""
     evidence = no_evidence(user.shape[1])
@@ -144,6 +166,8 @@ def members_evidence(target: Target, user: FloatArray) -> FloatArray:
             fits.append([precision, estimate])
             misfits.append((weight * (rest - (1 - pull) * estimate) ** 2 - np.log(weight)).mean(axis=0))
         best = np.array(fits)[np.argmin(misfits, axis=0), :, np.arange(len(level.indices))].T
-        if (best[0] * scale.min(axis=0) ** 2 < _FULLY_CENTRED).any():
+        if (best[0] * scale.min(axis=0) ** 2 < _FULLY_CENTRED).any() and not _presses_bounds(
+            target, level, user
+        ):
             evidence[:, level.indices] = best
     return evidence

@@ -12,7 +12,7 @@ from mcfit.model.term import add_slopes
 def location_and_scale(prior: Prior) -> list[Node]:
     """Return the two trees of a hierarchical prior, or nothing for any other."""
     names = prior.distribution.location_and_scale
-    if not (names and prior.conditional) or prior.cuts:
+    if not (names and any(argument.by_point for argument in prior.arguments)):
         return []
     return [prior.distribution.tree(name, prior.arguments) for name in names]
 

@@ -17,6 +17,7 @@ from mcfit.model.slopes import Nudge, Slopes
 from mcfit.model.squares import Slope, Squares, factors_of
 from mcfit.model.term import arithmetic, chunks
 from mcfit.model.threads import Threads
+from mcfit.triangular import diagonal
 
 Part = tuple[Dataset, Frame]  # a dataset, and a block of its rows
 
@@ -129,7 +130,7 @@ class Linear:
                     residual if self._opaque else substitute(residual, dict.fromkeys(self._leaves, ZERO))
                 )
                 normaliser = dataset.likelihood.normaliser if self.exact else None
-                others = [weight, at_zero, summed(substitute(normaliser or ZERO, unit), frame.rows)]
+                others = [weight, at_zero, *summed([substitute(normaliser or ZERO, unit)], frame.rows)]
                 compiled.append((Slopes(frame, [-residual], others, self._nudge, self._leaves), frame.rows))
         return compiled
 
@@ -165,7 +166,9 @@ class Linear:
 
         width = max(slopes.width for slopes, _ in self._slopes)
         self._threads.run(fill, chunks(len(points), rows + size * size // width, width), self.rows * size)
-        return LinearSystem(factors_of(gram, fill, rows), log_normaliser[:, 0])
+        is_defined = np.isfinite(diagonal(gram)).all(axis=1)
+        factors = factors_of(gram, fill, rows)
+        return LinearSystem(factors, np.where(is_defined, log_normaliser[:, 0], -np.inf))
 
     def _add(self, points: FloatArray, squares: Squares) -> FloatArray | float:
         """Add every row's basis and target, and return the log normaliser."""

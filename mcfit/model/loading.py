@@ -77,7 +77,7 @@ def _no_python(file: str, place: str) -> Source:
     raise InputError(f'{place}: "where" cannot call a Python function. Write the condition as a formula.')
 
 
-def _filtered(config: Config, settings: DatasetSettings, table: Table) -> IntArray:
+def rows_passing(config: Config, settings: DatasetSettings, table: Table) -> IntArray:
     """Return the rows that pass `where`."""
     if not (settings.data and settings.data.where):
         return np.arange(len(table))
@@ -132,7 +132,7 @@ def _gather(config: Config, settings: DatasetSettings, files: Files, read_source
         )
     if settings.model:
         settings = settings._replace(model=complete_equation(settings.model, table, config, read_source))
-    return _cut(Data(settings, table, covariance), _filtered(config, settings, table))
+    return _cut(Data(settings, table, covariance), rows_passing(config, settings, table))
 
 
 def bind(config: Config, data: Sequence[Data], read_source: SourceReader) -> Model:

@@ -76,7 +76,8 @@ class Squares:
     def _add_grouped(self, slopes: Sequence[Slope], weight: Any, rows: int) -> None:
         """A row touches few members, so this costs rows × slopes², however many groups there are."""
         points, size, _ = self.gram.shape
-        weighted = finite_or_zero(self._stacked(slopes, weight, rows))
+        weighted = self._stacked(slopes, weight, rows)
+        weighted = weighted if self.factor is None else finite_or_zero(weighted)
         positions = [np.broadcast_to(slope.position, rows) for slope in slopes]
         pairs = list(combinations_with_replacement(range(len(slopes)), 2))
         cells = np.concatenate([positions[first] * size + positions[second] for first, second in pairs])

@@ -80,7 +80,7 @@ class Term:
 
     @cached_property
     def _total(self) -> Node:
-        return summed(self.log_density, self.frame.rows)
+        return summed([self.log_density], self.frame.rows)[0]
 
     @cached_property
     def _values(self) -> Program:
@@ -99,13 +99,12 @@ class Term:
     @cached_property
     def _gradient(self) -> tuple[Program, list[int | MemberSums]]:
         shares = {leaf: share for leaf, share in adjoints(self.log_density).items() if share is not ZERO}
-        trees = [
-            rearranged([share])[0]
-            if leaf.kind == "grouped"
-            else summed(share, self.frame.rows, derivative=True)
-            for leaf, share in shares.items()
-        ]
-        positions = [self.frame.position(leaf) for leaf in shares]
+        single, grouped = (
+            [leaf for leaf in shares if leaf.kind == kind] for kind in ("parameter", "grouped")
+        )
+        trees = summed([shares[leaf] for leaf in single], self.frame.rows, derivative=True)
+        trees += rearranged([shares[leaf] for leaf in grouped])
+        positions = [self.frame.position(leaf) for leaf in (*single, *grouped)]
         targets = [position if isinstance(position, int) else MemberSums(position) for position in positions]
         return self.frame.compile([self._total, *trees]), targets
 
