@@ -87,7 +87,7 @@ def test_trees_evaluate_as_plain_recursion_does(recipe):
     expected, tree = plainly(recipe, POINTS), built(recipe)
     np.testing.assert_allclose(compiled(tree, POINTS), expected, atol=1e-9)
     with np.errstate(all="ignore"):
-        (total,) = FRAME.compile([summed(tree, len(X))])(POINTS)
+        (total,) = FRAME.compile(summed([tree], len(X)))(POINTS)
     np.testing.assert_allclose(np.broadcast_to(total, (3, 1))[:, 0], expected.sum(axis=1), atol=1e-9)
 
 

@@ -33,14 +33,14 @@ def hierarchy(rng, prior):
     size = len(target.space.names)
     return (
         target,
-        NonCentred(Unbounded(target, None), rng.uniform(0.5, 2, (2, size))),
+        NonCentred(target, None, rng.uniform(0.5, 2, (2, size))),
         rng.uniform(0.5, 2, (6, size)),
     )
 
 
 CHANGES = {
     "natural": lambda rng: decay(rng, Natural),
-    "unbounded": lambda rng: decay(rng, lambda target: NonCentred(Unbounded(target, None), no_evidence(4))),
+    "unbounded": lambda rng: decay(rng, lambda target: NonCentred(target, None, no_evidence(4))),
     "normal members": lambda rng: hierarchy(rng, "normal(mu, tau)"),
     "lognormal members": lambda rng: hierarchy(rng, "lognormal(mu, tau)"),
     "standardised": lambda rng: decay(rng, standardised),
