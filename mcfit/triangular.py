@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 FloatArray = NDArray[np.float64]
 
-# Below this, the last pivot times the least other, squared, leaves a Cholesky factor with under five good digits.
+# If (the last pivot times the least other)² is below this, Cholesky leaves under five good digits.
 _LEAST_PIVOTS = 1e-10
 
 

@@ -46,7 +46,7 @@ def is_least_squares(model: Model) -> bool:
 
 
 def least_squares(landscape: Landscape, model: Model, point: FloatArray, fit: dict[str, Any]) -> Estimate:
-    """Give standard errors at a maximum of the likelihood, in the usual way: a fitted noise level has n - p."""
+    """Give the usual standard errors at a maximum of the likelihood, with n - p for a fitted noise level."""
     user = landscape.density.to_user(point[None])
     curvature = landscape.target.curvature(user)
     lengths = column_lengths(curvature)
@@ -74,21 +74,22 @@ def redundancy_notes(landscape: Landscape, model: Model, point: FloatArray) -> l
 
 
 def interchangeable_notes(symmetry: Symmetry, names: tuple[str, ...]) -> list[dict[str, Any]]:
-    return [
-        {
-            "kind": "interchangeable",
-            "message": f"The components {listing('(' + ', '.join(names[index] for index in sorted(row)) + ')' for row in table)} "
-            f"can swap places, so they are reported in the order {' < '.join(names[index] for index in table[:, 0])}. "
-            "The evidence counts every ordering.",
-        }
-        for table in symmetry.tables
-    ]
+    notes = []
+    for table in symmetry.tables:
+        components = listing(f"({', '.join(names[index] for index in sorted(row))})" for row in table)
+        order = " < ".join(names[index] for index in table[:, 0])
+        message = (
+            f"The components {components} can swap places, so they are reported in the order {order}. "
+            "The evidence counts every ordering."
+        )
+        notes.append({"kind": "interchangeable", "message": message})
+    return notes
 
 
 def best_fit_findings(
     likelihood: Landscape, model: Model, mode: FloatArray, typical: FloatArray, hierarchical: bool
 ) -> dict[str, Any]:
-    """Climb from the posterior's mode to the likelihood's, and return the chain's `fit`, `least_squares` and notes."""
+    """Climb from the posterior's mode to the likelihood's; return `fit`, `least_squares` and notes."""
     if not hierarchical and any(dataset.likelihood.deviance for dataset in model.datasets):
         mode = climb(likelihood, mode[None], tolerance=1e-9, steps=40)[0][0]
     best = likelihood.density.to_user(mode[None])[0]

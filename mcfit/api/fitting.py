@@ -12,9 +12,10 @@ import numpy as np
 from mcfit.api import requests, resuming
 from mcfit.api.recording import Recorder
 from mcfit.errors import InputError
-from mcfit.inference.choosing import DEFAULT_CHAINS, prepare, rebuild
+from mcfit.inference.choosing import prepare
 from mcfit.inference.driver import PREPARING, Driver, Outcome, Plan, Progress, Run, stream
 from mcfit.inference.landscape import Landscape
+from mcfit.inference.rebuilding import DEFAULT_CHAINS, rebuild
 from mcfit.inference.search import ZeroDensityError
 from mcfit.inference.survey import Survey, survey_from_arrays
 from mcfit.inputs.config import read_config

@@ -115,10 +115,16 @@ def _described(
     if bounded := [
         model.names[axis] for axis in shown if point[axis] in (landscape.lower[axis], landscape.upper[axis])
     ]:
-        message = f"The best fit has {', '.join(bounded)} at a bound of the prior, where standard errors mislead. Widen the prior, or sample with mcfit run."
+        message = (
+            f"The best fit has {', '.join(bounded)} at a bound of the prior, where standard errors mislead. "
+            "Widen the prior, or sample with mcfit run."
+        )
         notes.append({"kind": "at_bound", "message": message})
     if hierarchical:
-        message = "A hierarchy's density has no useful maximum in its scatter, which is held at a rough value here. Sample with mcfit run."
+        message = (
+            "A hierarchy's density has no useful maximum in its scatter, which is held at a rough value "
+            "here. Sample with mcfit run."
+        )
         notes.append({"kind": "unidentified", "message": message})
     unit = estimate.axes[shown] / estimate.stderr[shown, None]
     names = [model.names[axis] for axis in shown]

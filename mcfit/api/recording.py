@@ -149,7 +149,7 @@ class Recorder:
         if not (self._survey and draws.size) or self._survey.alarms:
             return self._survey.alarms if self._survey else []
         ess = np.nan_to_num((outcome.diagnostics or diagnose(draws)).ess_bulk).min()
-        return self._survey.unvisited(self._model.names, draws.reshape(-1, draws.shape[-1]), ess)
+        return self._survey.unvisited(self._model.names, draws, ess)
 
     def _evidence(self, found: dict[str, float] | None, rng: np.random.Generator) -> dict[str, float] | None:
         model = self._model
@@ -178,5 +178,7 @@ class Recorder:
 
 
 def _versions() -> dict[str, str]:
-    loaded = {name: sys.modules[name].__version__ for name in ("numpy", "scipy") if name in sys.modules}
+    loaded: dict[str, str] = {
+        name: sys.modules[name].__version__ for name in ("numpy", "scipy") if name in sys.modules
+    }
     return {"mcfit": mcfit.__version__, "python": platform.python_version(), **loaded}

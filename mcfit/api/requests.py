@@ -5,8 +5,8 @@ import numpy as np
 from mcfit.density import FloatArray
 from mcfit.errors import InputError, listing
 from mcfit.formula.tree import Node
-from mcfit.inference.choosing import DEFAULT_CHAINS, Request
 from mcfit.inference.driver import FEWEST_DRAWS_PER_CHAIN, MAX_STORED_VALUES, Plan
+from mcfit.inference.rebuilding import DEFAULT_CHAINS, Request
 from mcfit.inputs.settings import Config
 from mcfit.model.model import Model
 from mcfit.model.posterior import Posterior
@@ -58,7 +58,8 @@ def zero_density(posterior: Posterior) -> InputError:
     if not len(points):
         place = config.constraints[0].place if config.constraints else config.source
         return InputError(
-            f"{place}: no values were found that satisfy all the priors and constraints. Check them against each other."
+            f"{place}: no values were found that satisfy all the priors and constraints. Check them against "
+            "each other."
         )
     for dataset in posterior.model.datasets:
         formula = dataset.settings.model or dataset.settings.log_likelihood
@@ -68,25 +69,27 @@ def zero_density(posterior: Posterior) -> InputError:
         )
         if never.any():
             rows = (
-                f" It fails on {dataset.frame.lines_of(never)}."
+                f" It fails on {dataset.frame.lines_of(np.asarray(never))}."
                 if dataset.has_data and not never.all()
                 else ""
             )
             return InputError(
-                f"{formula.place}: the density is zero at every point tried: the formula is undefined, or gives "
-                f"values that the noise cannot have, such as a negative count.{rows} Check the formula and the "
-                "priors, or give a start."
+                f"{formula.place}: the density is zero at every point tried: the formula is undefined, or "
+                f"gives values that the noise cannot have, such as a negative count.{rows} Check the formula "
+                "and the priors, or give a start."
             )
     return InputError(
-        f"{config.source}: the density is zero at every point tried. Check the formula and the priors, or give a start."
+        f"{config.source}: the density is zero at every point tried. Check the formula and the priors, or "
+        "give a start."
     )
 
 
 def require_proper(priors: list[Prior], purpose: str) -> None:
     if improper := [prior for prior in priors if not prior.proper]:
         raise InputError(
-            f"{improper[0].place}: {purpose} needs a proper distribution for {listing(prior.name for prior in improper)}, "
-            f"not {improper[0].text}. Give one such as uniform(low, high)."
+            f"{improper[0].place}: {purpose} needs a proper distribution for "
+            f"{listing(prior.name for prior in improper)}, not {improper[0].text}. Give one such as "
+            "uniform(low, high)."
         )
 
 
@@ -99,7 +102,8 @@ class DrawFrom:
             model.indices_of(name, formula.place)
             if not is_distribution(formula):
                 raise InputError(
-                    f'{formula.place}: "{formula.text}" is not a distribution. Write one such as normal(mean, sd).'
+                    f'{formula.place}: "{formula.text}" is not a distribution. Write one such as '
+                    "normal(mean, sd)."
                 )
             priors[name] = Prior(name, priors[name].leaf, formula, model.scope)
             priors[name].check()

@@ -33,7 +33,7 @@ def fingerprint(model: Model) -> dict[str, int]:
     data = code = 0
     for key, array in stored_form(model)[1].items():
         if not key.endswith("/lines"):
-            data = zlib.crc32(np.ascontiguousarray(array).view(np.uint8), data)
+            data = zlib.crc32(array.tobytes(), data)
     for call in model.python_calls:
         code = zlib.crc32(call.callee.source.text, code)
     return {"data": data, "Python model": code}
@@ -63,7 +63,8 @@ def check_resumable(chain: Chain, model: Model, prior_only: bool) -> None:
         )
     if config.iterations and config.iterations < chain.run["iterations"]:
         raise InputError(
-            f'{config.source}: the chain already has {chain.run["iterations"]:,} iterations. Raise "iterations" to extend it.'
+            f"{config.source}: the chain already has {chain.run['iterations']:,} iterations. Raise "
+            '"iterations" to extend it.'
         )
 
 

@@ -1,47 +1,43 @@
-"""Prepares the sampler that a run asks for, and rebuilds it from a stored state."""
+"""Searches the posterior, then chooses and tunes the sampler that a run asks for."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from mcfit.density import FloatArray, Target
-from mcfit.diagnostics import weight_ess
-from mcfit.inference import independence
-from mcfit.inference.adaptation import Adapted, adapt, with_tails
+from mcfit.inference import improper, independence
+from mcfit.inference.adaptation import Tuned, adapt
 from mcfit.inference.climbing import column_lengths
-from mcfit.inference.coordinates import Coordinates, Natural, Unchanged
+from mcfit.inference.coordinates import Natural
+from mcfit.inference.families import Landmark
 from mcfit.inference.landscape import Landscape
 from mcfit.inference.mixture import Component, mixture_of, scatter_factor
-from mcfit.inference.modes import Mode, describe, shares
+from mcfit.inference.modes import shares
 from mcfit.inference.pilot import (
     MOST_INDEPENDENT_PARAMETERS,
-    Pilot,
-    coordinates,
-    gaussian_around,
-    pilot_from,
-    survey_and_pilot,
+    first_proposal,
+    pilot_of,
+    suits_independence,
 )
-from mcfit.inference.pool import Proposal, fill_pool, resample
+from mcfit.inference.pool import resample
+from mcfit.inference.rebuilding import (
+    DEFAULT_CHAINS,
+    FEWEST_HAMILTONIAN_PARAMETERS,
+    Request,
+    density_of,
+    hamiltonian,
+    marked,
+    rebuild,
+    tuned_on,
+)
 from mcfit.inference.sampler import Sampler, State
 from mcfit.inference.search import Found, search
-from mcfit.inference.standardised import Standardised
 from mcfit.inference.survey import Survey
 
-DEFAULT_CHAINS = 4
 # Past this many independence steps per effective draw, a sampler that moves locally is safer.
 _HAMILTONIAN_STEPS, _EVOLUTION_STEPS = 40, 300
-
-
-class Request(NamedTuple):
-    sampler: str
-    chains: int | None
-    ess: int
-    iterations: int | None
-    burn: int
-    start: FloatArray  # NaN where not given, as in `widths`
-    widths: FloatArray
-    uniform: bool
-    proposal: Proposal | None
+# With very many parameters, a pilot that is not good is not to be trusted at all.
+_STEPS_IF_MANY = 8
 
 
 class Prepared(NamedTuple):
@@ -50,50 +46,18 @@ class Prepared(NamedTuple):
     sampler: Sampler
 
 
-def _marked(kind: str, density: Coordinates | None, *parts: State) -> State:
-    state = {key: array for part in parts for key, array in part.items()}
-    return state | {"kind": np.array(kind), "standardised": np.array(isinstance(density, Standardised))}
-
-
-def _density(landscape: Landscape, survey: Survey, state: State) -> Coordinates:
-    if "members" not in state:
-        return coordinates(landscape, survey.best, survey.symmetry or None, bool(state["standardised"]))
-    from mcfit.inference.unbounded import NonCentred
-
-    return NonCentred(landscape.target, survey.symmetry or None, state["members"])
-
-
-def rebuild(landscape: Landscape, survey: Survey, request: Request, state: State) -> Sampler:
-    """Samplers are imported as they are needed, since most runs need only the first."""
-    target, restriction, kind = landscape.target, survey.symmetry or None, str(state["kind"])
-    density = _density(landscape, survey, state)
-    if kind == "independence":
-
-        def follow_gradient(rng: np.random.Generator) -> Sampler:
-            mode = describe(landscape, survey.best[None], np.zeros(1))[0]
-            return rebuild(landscape, survey, request, _hamiltonian_state(target, mode, request, rng))
-
-        return independence.Independence(
-            density, state, follow_gradient if landscape.size >= 10 and target.smooth else None
+def _landmarks(found: Found) -> list[Landmark]:
+    """Mark each rival mode on the axis where it differs most from the best."""
+    landscape, best, marks = found.landscape, found.modes[0], list(found.landmarks)
+    for mode, share in zip(found.modes, shares(found.modes), strict=True):
+        axis = int((np.abs(mode.point - best.point) / (mode.sd + best.sd)).argmax())
+        position = landscape.density.to_user(mode.point[None])[0, axis]
+        marks.append(
+            Landmark(
+                axis, position, mode.sd[axis] * (position if landscape.space.log_scale[axis] else 1), share
+            )
         )
-    if kind == "hamiltonian":
-        from mcfit.inference.hamiltonian import Hamiltonian
-
-        return Hamiltonian(target, restriction, state)
-    if kind == "evolution":
-        from mcfit.inference.evolution import Evolution
-
-        return Evolution(density, state)
-    if kind == "metropolis":
-        from mcfit.inference.metropolis import Metropolis
-
-        return Metropolis(target, density.nanoseconds, target.space.names, state)
-    from mcfit.inference.weighted import Importance, Rejection
-
-    weighted = Importance if kind == "importance" else Rejection
-    return weighted(
-        Unchanged(target) if request.proposal else density, request.proposal, request.iterations, state
-    )
+    return marks
 
 
 def _metropolis_state(found: Found, survey: Survey, request: Request, rng: np.random.Generator) -> State:
@@ -101,120 +65,113 @@ def _metropolis_state(found: Found, survey: Survey, request: Request, rng: np.ra
 
     landscape, chains, mode = found.landscape, request.chains or DEFAULT_CHAINS, found.modes[0]
     best = landscape.density.to_user(mode.point[None])
-    scattered = best
-    if weight_ess(np.log(survey.weights)) > 1:
-        scattered = survey.witnesses[resample(np.log(survey.weights), chains, rng)]
-    position = np.where(
-        np.isnan(request.start), np.broadcast_to(scattered, (chains, landscape.size)), request.start
+    scattered = (
+        survey.witnesses[resample(np.log(survey.weights), chains, rng)] if survey.weights.any() else best
+    )
+    scattered, best_start = (
+        np.where(np.isnan(request.start), part, request.start) for part in (scattered, best)
+    )
+    position = np.resize(
+        np.where(landscape.target(scattered)[:, None] > -np.inf, scattered, best_start),
+        (chains, landscape.size),
     )
     conditional_sd = np.where(landscape.space.log_scale, best[0], 1) / column_lengths(mode.factor[None])[0]
     state = starting_state(
         position, landscape.target(position), request.widths, conditional_sd, request.uniform, request.burn
     )
-    return _marked("metropolis", None, state)
+    return marked("metropolis", None, state)
 
 
-def _hamiltonian_state(target: Target, mode: Mode, request: Request, rng: np.random.Generator) -> State:
-    from mcfit.inference.hamiltonian import CHAINS, starting_state
-
-    return _marked("hamiltonian", None, starting_state(target, mode, request.chains or CHAINS, rng))
-
-
-def _evolution_state(
-    found: Found, pilot: Pilot | None, adapted: Adapted | None, request: Request, rng: np.random.Generator
-) -> State:
+def _evolution_state(found: Found, tuned: Tuned | None, request: Request, rng: np.random.Generator) -> State:
     from mcfit.inference.evolution import CHAINS, starting_state
 
-    mode = found.modes[0]
-    density = pilot.density if pilot else Natural(found.landscape.target, found.symmetry or None)
-    proposal = (
-        adapted.proposal
-        if adapted
-        else with_tails(mixture_of([Component(mode.point, scatter_factor(mode.axes), 30)], [1.0]))
-    )
-    pool = fill_pool(density, proposal, 2000, rng)
-    centre = density.from_user(found.landscape.density.to_user(mode.point[None]))
-    archive = np.concatenate([centre, pool.points[np.argsort(-pool.values)[: 1 + len(pool.points) // 2]]])
-    return _marked(
-        "evolution",
-        density,
-        proposal.to_arrays("proposal"),
-        starting_state(archive, request.chains or CHAINS, rng),
-    )
+    landscape, mode = found.landscape, found.modes[0]
+    if not tuned:
+        gaussian = mixture_of([Component(mode.point, scatter_factor(mode.axes), 30)], [1.0])
+        tuned = pilot_of(Natural(landscape.target, found.symmetry or None), gaussian, rng)
+    centre = tuned.density.from_user(landscape.density.to_user(mode.point[None]))
+    higher = np.argsort(-tuned.pool.values)[: 1 + len(tuned.pool.points) // 2]
+    state = starting_state(np.concatenate([centre, tuned.pool.points[higher]]), request.chains or CHAINS, rng)
+    return marked("evolution", tuned.density, tuned.proposal.to_arrays("proposal"), state)
 
 
 def _automatic_state(
-    found: Found, survey: Survey, pilot: Pilot | None, request: Request, rng: np.random.Generator
+    found: Found, survey: Survey, tuned: Tuned | None, request: Request, rng: np.random.Generator
 ) -> State:
-    target, adapted = found.landscape.target, None
-    can_follow_gradient = target.smooth and (not pilot or shares(found.modes).max() > 0.99)
-    if pilot:
-        is_final = survey.alarms or found.landscape.size > MOST_INDEPENDENT_PARAMETERS
-        adapted = (
-            pilot.first if is_final else adapt(pilot.density, pilot.first.core, pilot.first, request.ess, rng)
-        )
-        most = _HAMILTONIAN_STEPS if can_follow_gradient and found.landscape.size >= 10 else _EVOLUTION_STEPS
-        most = 8 if found.landscape.size > MOST_INDEPENDENT_PARAMETERS else most
-        if len(adapted.pool.points) and (adapted.steps < most or survey.alarms):
-            adapted = adapted._replace(steps=1.0) if survey.alarms else adapted  # a glimpse is enough
-            starts = independence.starting_state(adapted, request.chains or DEFAULT_CHAINS, rng)
-            return _marked(
-                "independence",
-                pilot.density,
-                independence.tuning_state(pilot.first.core, adapted, request.ess),
-                starts,
+    landscape = found.landscape
+    # Hamiltonian paths never cross between modes.
+    has_one_mode = shares(found.modes).max() > 0.99
+    follows_gradient = landscape.target.smooth and (
+        not tuned or (has_one_mode and landscape.size >= FEWEST_HAMILTONIAN_PARAMETERS)
+    )
+    if tuned:
+        most = _HAMILTONIAN_STEPS if follows_gradient else _EVOLUTION_STEPS
+        if survey.alarms:
+            tuned = tuned._replace(steps=1.0)  # the result is void, so a glimpse is enough
+        elif landscape.size > MOST_INDEPENDENT_PARAMETERS:
+            most = _STEPS_IF_MANY
+        else:
+            tuned = adapt(tuned, request.ess, rng)
+        if len(tuned.pool.points) and tuned.steps < most:
+            starts = independence.starting_state(tuned, request.chains or DEFAULT_CHAINS, rng)
+            return marked(
+                "independence", tuned.density, independence.tuning_state(tuned, request.ess), starts
             )
-    if can_follow_gradient and (not pilot or found.landscape.size >= 10):
-        return _hamiltonian_state(target, found.modes[0], request, rng)
-    return _evolution_state(found, pilot, adapted, request, rng)
+    if follows_gradient:
+        return hamiltonian(landscape, survey, request, rng).state
+    return _evolution_state(found, tuned, request, rng)
 
 
-def _weighted_state(survey: Survey, pilot: Pilot | None, request: Request, rng: np.random.Generator) -> State:
+def _weighted_state(survey: Survey, tuned: Tuned | None, request: Request, rng: np.random.Generator) -> State:
     from mcfit.inference.weighted import starting_state
 
     empty = starting_state(request.chains or DEFAULT_CHAINS, len(survey.best))
-    if request.proposal or not pilot:
-        return _marked(request.sampler, None, empty)
+    if request.proposal or not tuned:
+        return marked(request.sampler, None, empty)
     goal = 4 * request.ess  # these need more of a proposal than a chain does
-    adapted = pilot.first if survey.alarms else adapt(pilot.density, pilot.first.core, pilot.first, goal, rng)
-    return _marked(
-        request.sampler, pilot.density, independence.tuning_state(pilot.first.core, adapted, goal), empty
-    )
+    tuned = tuned if survey.alarms else adapt(tuned, goal, rng)
+    return marked(request.sampler, tuned.density, independence.tuning_state(tuned, goal), empty)
 
 
 def _scouted(
-    found: Found, survey: Survey, request: Request, rng: np.random.Generator
-) -> tuple[Survey, Pilot, State]:
-    """Take witnesses and a proposal from a short Hamiltonian run: no mode shows a hierarchy's funnel."""
-    landscape = found.landscape
-    state = _hamiltonian_state(landscape.target, found.modes[0], request._replace(chains=None), rng)
-    sampler, blocks = rebuild(landscape, survey, request, state), list[FloatArray]()
+    landscape: Landscape, survey: Survey, request: Request, rng: np.random.Generator
+) -> tuple[Survey, Tuned, State]:
+    """Take witnesses, a proposal and its coordinates from a short Hamiltonian run. No mode shows a funnel."""
+    sampler, blocks = hamiltonian(landscape, survey, request._replace(chains=None), rng), list[FloatArray]()
+    state = sampler.state
     while sum(map(len, blocks)) < 2000:
         state, block = sampler.advance(state, rng)
         blocks.append(block.draws.reshape(-1, landscape.size))
-    draws, members = np.concatenate(blocks), {"members": state["members"]}
-    density = _density(landscape, survey, state)
+    draws = np.concatenate(blocks)
+    tuned = tuned_on(density_of(landscape, survey, state), draws, request.ess, rng)
     survey = survey._replace(witnesses=draws, weights=np.full(len(draws), 1 / len(draws)))
-    return (
-        survey,
-        pilot_from(density, mixture_of([gaussian_around(density.from_user(draws))], [1.0]), rng),
-        members,
-    )
+    return survey, tuned, {"members": state["members"]}
 
 
 def prepare(target: Target, request: Request, rng: np.random.Generator) -> Prepared:
     found = search(Landscape(target), request.start, rng)
-    is_weighted = request.sampler in ("importance", "rejection")
-    survey, pilot = survey_and_pilot(
-        found, rng, always=is_weighted and not (request.proposal or target.levels)
+    landscape, best = found.landscape, found.modes[0]
+    survey = Survey(
+        best.point,
+        best.sd,
+        found.symmetry,
+        improper.alarms(found),
+        np.empty((0, landscape.size)),
+        np.empty(0),
+        [],
     )
-    members: State = {}
-    if target.levels and request.sampler != "auto" and not survey.alarms:
-        survey, pilot, members = _scouted(found, survey, request, rng)
-    if is_weighted:
-        state = {**_weighted_state(survey, pilot, request, rng), **members}
+    tuned = None
+    hierarchy: State = {}
+    if suits_independence(found) or (survey.alarms and request.sampler != "auto"):
+        survey, tuned = first_proposal(found, survey, rng)
+    else:
+        survey = survey._replace(landmarks=_landmarks(found))
+        if request.sampler != "auto":
+            survey, tuned, hierarchy = _scouted(landscape, survey, request, rng)
+    if request.sampler == "auto":
+        state = _automatic_state(found, survey, tuned, request, rng)
     elif request.sampler == "metropolis":
         state = _metropolis_state(found, survey, request, rng)
     else:
-        state = _automatic_state(found, survey, pilot, request, rng)
-    return Prepared(found.landscape, survey, rebuild(found.landscape, survey, request, state))
+        state = {**_weighted_state(survey, tuned, request, rng), **hierarchy}
+    return Prepared(landscape, survey, rebuild(landscape, survey, request, state))

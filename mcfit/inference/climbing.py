@@ -27,7 +27,7 @@ def blocked(landscape: Landscape, points: FloatArray, gradients: FloatArray) -> 
 def _trials(
     landscape: Landscape, points: FloatArray, damping: FloatArray, held: BoolArray
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Return (point, trial, parameter) next points, the gain that Gauss-Newton predicts, and the curvature."""
+    """Return (point, trial, parameter) next points, Gauss-Newton's predicted gain, and the curvature."""
     count, size = points.shape
     gradients, curvature = landscape.density.gradient(points)[1], landscape.curvature(points)
     held = held | blocked(landscape, points, gradients)

@@ -104,18 +104,14 @@ def _rows(block: Block, rows: np.ndarray) -> Block:
 def _recorded(run: Run, block: Block, plan: Plan) -> Run:
     block = block.part(slice(plan.iterations and plan.iterations - run.iteration))
     first, last = run.iteration, run.iteration + block.draws.shape[1]
-    numbers = np.arange(first + 1, last + 1)
-    return run._replace(
-        kept=(
-            *run.kept,
-            _rows(block, np.flatnonzero((numbers > plan.burn) & ((numbers - plan.burn) % plan.thin == 0))),
-        ),
-        burn_in=(*run.burn_in, _rows(block, burn_in_iterations(plan, first, last) - first - 1))
-        if first < plan.burn or not run.burn_in
-        else run.burn_in,
-        iteration=last,
-        accepted=run.accepted + float(block.accepted.mean(axis=0)[numbers > plan.burn].sum()),
-    )
+    since_burn = np.arange(first + 1, last + 1) - plan.burn
+    if first < plan.burn or not run.burn_in:
+        run = run._replace(
+            burn_in=(*run.burn_in, _rows(block, burn_in_iterations(plan, first, last) - first - 1))
+        )
+    kept = _rows(block, np.flatnonzero((since_burn > 0) & (since_burn % plan.thin == 0)))
+    accepted = float(block.accepted.mean(axis=0)[since_burn > 0].sum())
+    return run._replace(kept=(*run.kept, kept), iteration=last, accepted=run.accepted + accepted)
 
 
 def _advanced(run: Run, plan: Plan) -> Run:
@@ -164,7 +160,7 @@ class Driver:
                     return Outcome(run, run, stopped)
                 later = _advanced(run, self._plan)
                 if self._plan.iterations and later.iteration >= self._plan.iterations:
-                    return Outcome(later, run if run.kept else run._replace(kept=later.kept[:0]), "done")
+                    return Outcome(later, run, "done")
                 run = later
                 self._report(run)
                 if time.perf_counter() - saved > CHECKPOINT_SECONDS:
@@ -222,7 +218,7 @@ class Driver:
         if self._survey and self._survey.alarms:
             return run, Outcome(run, run, "done")
         ess, converged = float(_worth(diagnostics).min()), bool(diagnostics.converged.all())
-        if better := self._revised(run, kept, ess):
+        if better := self._revised(run, kept, ess, converged):
             return Run(better, better.state, blocks=run.blocks), None
         if converged and ess >= plan.ess:
             return run, Outcome(run, run, "done", diagnostics)
@@ -248,21 +244,13 @@ class Driver:
         diagnostics = run.sampler.diagnostics(run.state, draws)
         return run._replace(weakest=int(_worth(diagnostics).argmin())), diagnostics
 
-    def _revised(self, run: Run, kept: Block, ess: float) -> Sampler | None:
+    def _revised(self, run: Run, kept: Block, ess: float, converged: bool) -> Sampler | None:
         rng, survey = stream(self._plan.seed, REVISING, run.blocks), self._survey
         draws, steps = kept.draws, len(kept.draws) * (run.iteration - self._plan.burn) / max(ess, 1)
-        if (
-            survey
-            and len(survey.weights)
-            and survey.unvisited(self._names, draws.reshape(-1, len(self._names)), ess)
-        ):
+        if survey and survey.weights.any() and survey.unvisited(self._names, draws, ess):
             # The witnesses, in place of the draws, lead the next proposal to what was missed.
-            draws, steps = (
-                survey.witnesses[resample(np.log(survey.weights), kept.log_posterior.size, rng)].reshape(
-                    draws.shape
-                ),
-                np.inf,
-            )
-        elif ess > self._plan.ess / 2:
+            rows = resample(np.log(survey.weights), kept.log_posterior.size, rng)
+            draws, steps = survey.witnesses[rows].reshape(draws.shape), np.inf
+        elif ess > self._plan.ess / 2 and converged:
             steps = run.sampler.steps  # starting again would cost more than finishing
         return run.sampler.revised(run.state, draws, steps / self._plan.thin, rng)

@@ -45,12 +45,12 @@ class Evolution(Sampler):
         accepted = np.zeros(count)
         for step in range(steps := 3 + size // 2):
             if step:
-                points, correction = population.points + moves.differences(archive, count, rng), 0.0
-            else:
-                points = self._proposal.draw(rng, count)
-                correction = self._proposal.log_density(population.points) - self._proposal.log_density(
-                    points
+                points, correction = (
+                    population.points + moves.differences(archive, count, rng),
+                    np.zeros(count),
                 )
+            else:
+                points, correction = moves.independent_proposals(self._proposal, population.points, rng)
             proposed = Population(points, self._density(points))
             moved = moves.accepted(proposed.values - population.values + correction, rng)
             population = moves.updated(population, proposed, moved)

@@ -1,5 +1,6 @@
 """Hamiltonian proposals for many parameters: all chains at once, one dense metric, jittered paths."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -119,8 +120,16 @@ class Hamiltonian(Sampler):
     method = "Hamiltonian proposals"
     steps = 1.2
 
-    def __init__(self, target: Target, restriction: LogDensity | None, state: State) -> None:
+    def __init__(
+        self,
+        target: Target,
+        restriction: LogDensity | None,
+        state: State,
+        fallback: Callable[[State, FloatArray, np.random.Generator], Sampler | None] | None = None,
+    ) -> None:
+        """`fallback` may give a better sampler, from the draws of a run that is going badly."""
         super().__init__(state)
+        self._fallback = fallback
         self._target, self._restriction = target, restriction
         self._coordinates = partial(NonCentred, target, restriction)
         self._iterations = int(
@@ -203,6 +212,9 @@ class Hamiltonian(Sampler):
     def revised(
         self, state: State, draws: FloatArray, steps: float, rng: np.random.Generator
     ) -> Sampler | None:
+        is_poor = self._diverges(state) or steps > 4
+        if self._fallback and is_poor and (other := self._fallback(state, draws, rng)):
+            return other
         if state["retries"] >= len(_ACCEPTANCE) - 1 or not (self._diverges(state) or 8 < steps < np.inf):
             return None
         fresh = {
@@ -211,22 +223,26 @@ class Hamiltonian(Sampler):
             "transitions": np.zeros(2),
         }
         recent = draws[:, :: max(1, draws.shape[1] // 400)]
-        return Hamiltonian(self._target, self._restriction, self._retuned({**state, **fresh}, recent, rng))
+        return Hamiltonian(
+            self._target, self._restriction, self._retuned({**state, **fresh}, recent, rng), self._fallback
+        )
 
     def report(self, state: State, draws: FloatArray, rng: np.random.Generator) -> dict[str, Any]:
         divergent, total = state["transitions"]
         report: dict[str, Any] = {"divergences": int(divergent)}
         if self._diverges(state):
             report["alarms"] = [
-                f"{divergent:.0f} of {total:.0f} Hamiltonian paths diverged, so a narrow part of the posterior "
-                f"may be missed. Give the scale parameters priors that keep them away from zero."
+                f"{divergent:.0f} of {total:.0f} Hamiltonian paths diverged, so a narrow part of the "
+                "posterior may be missed. Give the scale parameters priors that keep them away from zero."
             ]
         elif self._target.space.proper.all() and draws.shape[1] >= 16:
             density, axes = self._coordinates(state["members"]), state["axes"]
             some = draws[:, :: max(1, draws.shape[1] // 500)]
             whitened = np.linalg.solve(axes.T, density.from_user(some.reshape(-1, len(axes))).T).T
             found = evidence.by_bridge(
-                lambda points: density(points @ axes), whitened.reshape(some.shape), rng
+                lambda points: density(points @ axes),
+                np.reshape(whitened, some.shape).astype(np.float64),
+                rng,
             )
             report["log_evidence"] = found | {"value": found["value"] + np.linalg.slogdet(axes)[1]}
         return report

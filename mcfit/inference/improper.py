@@ -61,9 +61,14 @@ def _moved(
 def _endless_ridge(landscape: Landscape, mode: Mode) -> list[int]:
     """Follow redundant parameters outwards, in case a bound ends the ridge."""
     suspects = redundant(landscape, mode.point, np.flatnonzero(~landscape.space.proper))
-    axes, signs = (part[:4] for part in _open_ends(landscape, suspects))
+    axes, signs = _open_ends(landscape, suspects[:3])
+    if not axes.size:
+        return []
     held = np.eye(landscape.size, dtype=bool)[axes]
-    points, solver = np.tile(mode.point, (len(axes), 1)), landscape.solving(~held.any(axis=0))
+    points, solver = (
+        np.tile(mode.point, (len(axes), 1)),
+        landscape.solving(~np.isin(np.arange(landscape.size), axes)),
+    )
     alive = np.ones(len(axes), dtype=bool)
     for factor in 2.0 ** np.arange(-1, 14):
         if not alive.any():
@@ -153,25 +158,30 @@ def alarms(found: Found) -> list[str]:
     if (found.poles > 0.99).any():
         steep = names(np.flatnonzero(found.poles > 0.99).tolist())
         return [
-            f"The posterior is improper: its density grows without limit at a bound of {steep}. Move that bound inwards."
+            f"The posterior is improper: its density grows without limit at a bound of {steep}. Move that "
+            "bound inwards."
         ]
     if _fits_exactly(landscape, mode):
         scale = names([landscape.scale or 0])
         return [
-            f"The model fits the data exactly, so the noise level {scale} runs to zero. Give the error bars, as in noise: normal(0.1), or give {scale} a lower bound."
+            f"The model fits the data exactly, so the noise level {scale} runs to zero. Give the error bars, "
+            f"as in noise: normal(0.1), or give {scale} a lower bound."
         ]
     if not landscape.space.proper.all():
         if ridge := _endless_ridge(landscape, mode):
             return [
-                f"The posterior is improper: {names(ridge)} can change together without limit and fit equally well. Fix one to a number, or give it {_REMEDY}."
+                f"The posterior is improper: {names(ridge)} can change together without limit and fit "
+                f"equally well. Fix one to a number, or give it {_REMEDY}."
             ]
         if runaways := _runaways(landscape, mode) or _freed(found):
             return [
-                f"The posterior is improper: the data do not stop {names(runaways)} from growing without limit. Give it {_REMEDY}."
+                f"The posterior is improper: the data do not stop {names(runaways)} from growing without "
+                f"limit. Give it {_REMEDY}."
             ]
         if repeating := _repeating(found):
             return [
-                f"The posterior is improper: equally good fits recur without end in {names(repeating)}. Give a phase the prior angle, and a frequency {_REMEDY}."
+                f"The posterior is improper: equally good fits recur without end in {names(repeating)}. Give "
+                f"a phase the prior angle, and a frequency {_REMEDY}."
             ]
     crowded = [
         profile.axis

@@ -11,15 +11,16 @@ import numpy as np
 
 from mcfit.density import FloatArray, IntArray
 from mcfit.inference import evidence
-from mcfit.inference.adaptation import Adapted, adapt, point_nanoseconds, population_size
+from mcfit.inference.adaptation import Tuned, point_nanoseconds, population_size, refine, tried
 from mcfit.inference.coordinates import Coordinates
-from mcfit.inference.mixture import Mixture, mixture_from_arrays
+from mcfit.inference.mixture import mixture_from_arrays
 from mcfit.inference.moves import Population
-from mcfit.inference.pool import autocorrelation_time, draw_pool, fill_pool, resample
+from mcfit.inference.pool import draw_pool, resample
 from mcfit.inference.sampler import Block, Sampler, State, block_points
 
 MOST_RETRIES = 3
 _HOPELESS_STEPS = 100
+_MIXTURES = ("searched", "core", "proposal")
 
 
 def walk(log_weights: FloatArray, thresholds: FloatArray, current: float) -> IntArray:
@@ -34,34 +35,34 @@ def walk(log_weights: FloatArray, thresholds: FloatArray, current: float) -> Int
     return np.array(path, dtype=np.intp)
 
 
-def tuning_state(searched: Mixture, adapted: Adapted, goal: float, retries: int = 0) -> dict[str, np.ndarray]:
-    tuning = np.array([adapted.steps, goal, retries])
-    return (
-        searched.to_arrays("searched")
-        | adapted.core.to_arrays("core")
-        | adapted.proposal.to_arrays("proposal")
-        | {"tuning": tuning, "weights": evidence.NO_WEIGHTS}
-    )
+def tuning_state(tuned: Tuned, goal: float, attempt: int = 0) -> dict[str, np.ndarray]:
+    state = {"tuning": np.array([tuned.steps, goal, attempt]), "weights": evidence.NO_WEIGHTS}
+    for name in _MIXTURES:
+        state |= getattr(tuned, name).to_arrays(name)
+    return state
+
+
+def retries(state: State) -> int:
+    return int(state["tuning"][2])
 
 
 def readapted(
     density: Coordinates, state: State, draws: FloatArray, rng: np.random.Generator
-) -> tuple[Adapted, dict[str, np.ndarray]]:
+) -> tuple[Tuned, dict[str, np.ndarray]]:
     """Adapt again, starting from draws that have shown where the proposal is thin."""
-    searched, core, proposal = (mixture_from_arrays(state, key) for key in ("searched", "core", "proposal"))
-    _, goal, retries = state["tuning"]
-    user = draws.reshape(-1, draws.shape[-1])
+    searched, core, proposal = (mixture_from_arrays(state, name) for name in _MIXTURES)
+    user, goal = draws.reshape(-1, draws.shape[-1]), state["tuning"][1]
     count = population_size(user.shape[1])
-    points = density.from_user(user[rng.integers(len(user), size=count)])
-    pool = fill_pool(density, proposal, count, rng)
-    first = Adapted(core, proposal, pool, autocorrelation_time(pool))
-    adapted = adapt(density, searched, first, 4 * goal, rng, Population(points, density(points)))
-    return adapted, tuning_state(searched, adapted, goal, retries + 1)
+    tuned = tried(density, searched, core, proposal, count, rng)
+    if len(tuned.pool.points):
+        points = density.from_user(user[rng.integers(len(user), size=count)])
+        tuned = refine(tuned, Population(points, density(points)), 4 * goal, rng)
+    return tuned, tuning_state(tuned, goal, retries(state) + 1)
 
 
-def starting_state(adapted: Adapted, chains: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+def starting_state(tuned: Tuned, chains: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Start each chain at a proposal drawn by weight, so that there is nothing to burn in."""
-    starts = adapted.pool.take(resample(adapted.pool.log_weights, chains, rng))
+    starts = tuned.pool.take(resample(tuned.pool.log_weights, chains, rng))
     return {"position": starts.user, "log_posterior": starts.log_posterior, "log_weight": starts.log_weights}
 
 
@@ -112,19 +113,15 @@ class Independence(Sampler):
     def revised(
         self, state: State, draws: FloatArray, steps: float, rng: np.random.Generator
     ) -> Sampler | None:
-        if (
-            self._fallback
-            and _HOPELESS_STEPS < steps < np.inf
-            and (state["tuning"][2] or draws.shape[2] > 25)
-        ):
+        if self._fallback and _HOPELESS_STEPS < steps < np.inf and (retries(state) or draws.shape[2] > 25):
             return self._fallback(rng)
-        if state["tuning"][2] >= MOST_RETRIES or steps < max(2.5 * self.steps, 8):
+        if retries(state) >= MOST_RETRIES or steps < max(2.5 * self.steps, 8):
             return None
-        adapted, tuning = readapted(self._density, state, draws, rng)
-        if not len(adapted.pool.points):
+        tuned, tuning = readapted(self._density, state, draws, rng)
+        if not len(tuned.pool.points):
             return None
         return Independence(
-            self._density, {**state, **tuning, **starting_state(adapted, len(draws), rng)}, self._fallback
+            self._density, {**state, **tuning, **starting_state(tuned, len(draws), rng)}, self._fallback
         )
 
     def report(self, state: State, draws: FloatArray, rng: np.random.Generator) -> dict[str, Any]:

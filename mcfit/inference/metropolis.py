@@ -117,7 +117,7 @@ class Metropolis(Sampler):
         return {**state, **ending}, block
 
     def _retuned(self, state: State, block: Block, rng: np.random.Generator) -> FloatArray:
-        """Measure each parameter's conditional sd by trial steps in it alone, so given widths cannot mislead."""
+        """Measure each conditional sd by trial steps in that axis alone, so given widths cannot mislead."""
         size, probes = len(self._names), 48
         axes, ratio = np.flatnonzero(state["tuned"]), _width_per_sd(size, bool(state["uniform"]))
         trial = 2 * state["widths"][axes] / ratio

@@ -33,6 +33,14 @@ def differences(archive: FloatArray, count: int, rng: np.random.Generator) -> Fl
     return np.where(rng.random((count, 1)) < 0.05, 1, scales) * (archive[first] - archive[second])
 
 
+def independent_proposals(
+    mixture: Mixture, points: FloatArray, rng: np.random.Generator
+) -> tuple[FloatArray, FloatArray]:
+    """Return fresh draws from the mixture, and the Hastings correction."""
+    proposals = mixture.draw(rng, len(points))
+    return proposals, mixture.log_density(points) - mixture.log_density(proposals)
+
+
 def local_proposals(
     mixture: Mixture, points: FloatArray, rng: np.random.Generator
 ) -> tuple[FloatArray, FloatArray]:

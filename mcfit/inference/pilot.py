@@ -1,33 +1,41 @@
 """From the search's modes to a first proposal, in whichever coordinates a pilot batch prefers."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from mcfit.density import FloatArray, LogDensity
 from mcfit.diagnostics import normalised_weights
-from mcfit.inference import improper, ridges, sweeps
-from mcfit.inference.adaptation import Adapted, point_nanoseconds, with_tails
+from mcfit.inference import ridges, sweeps
+from mcfit.inference.adaptation import Tuned, tried, with_tails
 from mcfit.inference.coordinates import Coordinates, Natural
-from mcfit.inference.families import Landmark
 from mcfit.inference.landscape import Landscape
 from mcfit.inference.mixture import Component, Mixture, mixture_of, scatter_factor
 from mcfit.inference.modes import Mode, shares
-from mcfit.inference.pool import autocorrelation_time, draw_pool, fill_pool, resample
+from mcfit.inference.pool import draw_pool, resample
 from mcfit.inference.refitting import degrees_for, refit, split
 from mcfit.inference.search import Found
 from mcfit.inference.standardised import Standardised
+from mcfit.inference.straightened import Straightened, bend_through
 from mcfit.inference.survey import Survey
 
-# Past this many parameters, a Gaussian is rarely near enough for independent proposals.
+# Past this many parameters, a Gaussian is rarely near enough for independent proposals,
 MOST_INDEPENDENT_PARAMETERS = 40
+# unless the model is linear in them all.
+_MOST_LINEAR_PARAMETERS = 300
 _LEAST_MODE_SHARE = 1e-4
+# A proposal is mended if it is this many times too thin where this share of the mass lies.
+_THIN, _UNCOVERED_SHARE = 30, 0.002
 
 
-class Pilot(NamedTuple):
-    density: Coordinates
-    first: Adapted  # with a component for each mode, stretch of ridge and sweep
+def suits_independence(found: Found) -> bool:
+    """Whether a mixture could cover the posterior: not so for a hierarchy's funnel, or a pole."""
+    landscape, linear = found.landscape, found.landscape.linear
+    is_linear = (
+        linear and linear.constant and linear.exact and not landscape.space.log_scale[landscape.solved].any()
+    )
+    most = _MOST_LINEAR_PARAMETERS if is_linear else MOST_INDEPENDENT_PARAMETERS
+    return landscape.size <= most and not landscape.target.levels and not 0 < found.poles.max() < 0.99
 
 
 def coordinates(
@@ -53,7 +61,7 @@ def _unbiased(landscape: Landscape, mode: Mode) -> Mode:
 def _component(landscape: Landscape, density: Coordinates, mode: Mode) -> Component:
     """Carry a mode's Gaussian into other coordinates."""
     mode = _unbiased(landscape, mode)
-    if not isinstance(density, Standardised):
+    if isinstance(density, Natural):
         return Component(mode.point, scatter_factor(mode.axes), degrees_for(landscape.size))
     step = 0.02
     probes = mode.point + step * np.vstack([np.zeros(landscape.size), mode.axes.T, -mode.axes.T])
@@ -77,123 +85,6 @@ def _core(
     return core.with_share(mixture_of(swept, expected), float(min(2 * expected.sum(), 0.9)))
 
 
-def pilot_from(density: Coordinates, core: Mixture, rng: np.random.Generator) -> Pilot:
-    proposal = with_tails(core)
-    pool = fill_pool(density, proposal, int(np.clip(3e7 / density.nanoseconds, 300, 1000)), rng)
-    return Pilot(density, Adapted(core, proposal, pool, autocorrelation_time(pool)))
-
-
-def _expense(pilot: Pilot) -> float:
-    """The work per effective draw, with long waits counted extra since they also hide tails."""
-    pool = pilot.first.pool
-    point = point_nanoseconds(pilot.density, pilot.first.proposal, pool.points.shape[1])
-    return pilot.first.steps**1.3 * point * (pool.drawn / (len(pool.points) + 1)) ** 0.3
-
-
-def _pilots(
-    found: Found, modes: Sequence[Mode], suspects: Sequence[sweeps.Sweep], rng: np.random.Generator
-) -> list[Pilot]:
-    """Try standardised coordinates first, if there are any, then natural ones where those are safe.
-
-    Away from a mode, only standardised coordinates keep the linear parameters where they belong.
-    """
-    landscape, pilots = found.landscape, []
-    for standardised in [True, False] if landscape.can_solve else [False]:
-        density = coordinates(landscape, found.modes[0].point, found.symmetry or None, standardised)
-        pilots.append(pilot_from(density, _core(found, density, modes, suspects), rng))
-        if suspects and (pilots[0].first.steps < 30 or (landscape.linear and landscape.linear.exact)):
-            break
-    return pilots
-
-
-def _best(pilots: list[Pilot]) -> Pilot:
-    """A proposal that misses mass looks all the more efficient, but it also finds less evidence."""
-    most = max(pilot.first.pool.log_evidence - 2 * pilot.first.pool.evidence_error for pilot in pilots)
-    return min(
-        pilots,
-        key=lambda pilot: (
-            pilot.first.pool.log_evidence + 2 * pilot.first.pool.evidence_error < most,
-            _expense(pilot),
-        ),
-    )
-
-
-def _witnesses(
-    found: Found, pilot: Pilot, swept: bool, rng: np.random.Generator
-) -> tuple[FloatArray, FloatArray]:
-    pool = pilot.first.pool
-    if swept:
-        # Unrestricted, so that a sweep may carry one component past another.
-        density = coordinates(
-            found.landscape, found.modes[0].point, None, isinstance(pilot.density, Standardised)
-        )
-        evened = mixture_of(pilot.first.core.components, np.sqrt(pilot.first.core.weights))
-        pool = draw_pool(density, evened, int(np.clip(5e7 / density.nanoseconds, 500, 4000)), rng)
-    return found.symmetry.fold(pool.user), normalised_weights(pool.log_weights)
-
-
-def _landmarks(found: Found) -> list[Landmark]:
-    """Mark each rival mode on the axis where it differs most from the best."""
-    landscape, best, marks = found.landscape, found.modes[0], list(found.landmarks)
-    for mode, share in zip(found.modes, shares(found.modes), strict=True):
-        axis = int((np.abs(mode.point - best.point) / (mode.sd + best.sd)).argmax())
-        position = landscape.density.to_user(mode.point[None])[0, axis]
-        marks.append(
-            Landmark(
-                axis, position, mode.sd[axis] * (position if landscape.space.log_scale[axis] else 1), share
-            )
-        )
-    return marks
-
-
-def survey_and_pilot(
-    found: Found, rng: np.random.Generator, *, always: bool = False
-) -> tuple[Survey, Pilot | None]:
-    """Unless `always`, there is no pilot for a hierarchy, a pole at a bound, or too many parameters."""
-    landscape, best = found.landscape, found.modes[0]
-    survey = Survey(
-        best.point,
-        best.sd,
-        found.symmetry,
-        improper.alarms(found),
-        np.empty((0, landscape.size)),
-        np.empty(0),
-        [],
-    )
-    linear = (
-        landscape.linear
-        and landscape.linear.constant
-        and landscape.linear.exact
-        and landscape.size <= 300
-        and not landscape.space.log_scale[landscape.solved].any()
-    )
-    if not always and (
-        landscape.target.levels
-        or (found.poles.any() and not survey.alarms)
-        or (landscape.size > MOST_INDEPENDENT_PARAMETERS and not linear)
-    ):
-        return survey._replace(landmarks=_landmarks(found)), None
-    modes = [
-        mode
-        for mode, share in zip(found.modes, shares(found.modes), strict=True)
-        if share > _LEAST_MODE_SHARE
-    ]
-    suspects = [] if survey.alarms else sweeps.suspects(found, modes, rng)
-    major = (
-        []
-        if survey.alarms
-        else [modes[rank] for rank in np.argsort(-shares(modes))[:3] if shares(modes)[rank] > 0.05]
-    )
-    stretches = [stretch for mode in major for stretch in ridges.stretches(landscape, mode)]
-    pilots = _pilots(found, [*modes, *stretches], suspects, rng)
-    pilot = _best(pilots)
-    witnesses, weights = _witnesses(found, pilots[0], bool(suspects or stretches), rng)
-    survey = survey._replace(witnesses=witnesses, weights=weights)
-    return survey, _mended(pilot, survey, rng) if (suspects and found.symmetry.tables) or pilot is not pilots[
-        0
-    ] else pilot
-
-
 def gaussian_around(points: FloatArray, least: FloatArray | None = None) -> Component:
     """Match the points' mean and covariance, widened by the scatter factor `least`."""
     offsets = (points - points.mean(axis=0)) / np.sqrt(len(points))
@@ -201,20 +92,103 @@ def gaussian_around(points: FloatArray, least: FloatArray | None = None) -> Comp
     return Component(points.mean(axis=0), factor, degrees_for(points.shape[1]))
 
 
-def _mended(pilot: Pilot, survey: Survey, rng: np.random.Generator) -> Pilot:
-    """Add components for witnesses that lie where the proposal is thin: folded ones, or other coordinates'."""
-    if not len(survey.weights):
-        return pilot
+def pilot_of(density: Coordinates, core: Mixture, rng: np.random.Generator) -> Tuned:
+    return tried(
+        density, core, core, with_tails(core), int(np.clip(3e7 / density.nanoseconds, 300, 1000)), rng
+    )
+
+
+def _pilots(
+    found: Found, modes: Sequence[Mode], suspects: Sequence[sweeps.Sweep], rng: np.random.Generator
+) -> list[Tuned]:
+    """Try standardised coordinates first, if there are any, then natural ones where those are safe.
+
+    Away from a mode, only standardised coordinates keep the linear parameters where they belong.
+    """
+    landscape, pilots = found.landscape, []
+    for standardised in [True, False] if landscape.can_solve else [False]:
+        density = coordinates(landscape, found.modes[0].point, found.symmetry or None, standardised)
+        pilots.append(pilot_of(density, _core(found, density, modes, suspects), rng))
+        if suspects and (pilots[0].steps < 30 or (landscape.linear and landscape.linear.exact)):
+            break
+    return pilots
+
+
+def _straightened_pilots(
+    found: Found,
+    inner: Coordinates,
+    modes: list[Mode],
+    axis: int,
+    ridge: list[Mode],
+    rng: np.random.Generator,
+) -> list[Tuned]:
+    """Try coordinates that follow the most curved ridge, which may be too thin for any mixture."""
+    if len(ridge) < 4:
+        return []
+    crest = found.landscape.density.to_user(
+        np.array([_unbiased(found.landscape, mode).point for mode in (modes[0], *ridge)])
+    )
+    density = Straightened(inner, bend_through(np.nan_to_num(inner.from_user(crest)), axis))
+    return [pilot_of(density, _core(found, density, modes + ridge, []), rng)]
+
+
+def _best(pilots: list[Tuned]) -> Tuned:
+    """A proposal that misses mass looks all the more efficient, but it also finds less evidence."""
+    most = max(pilot.pool.log_evidence - 2 * pilot.pool.evidence_error for pilot in pilots)
+
+    def demerit(pilot: Tuned) -> tuple[bool, float]:
+        # Long waits count extra, since they also hide tails. Proposals outside the support cost little.
+        work = pilot.steps**1.3 * pilot.nanoseconds * (pilot.pool.drawn / (len(pilot.pool.points) + 1)) ** 0.3
+        return pilot.pool.log_evidence + 2 * pilot.pool.evidence_error < most, work
+
+    return min(pilots, key=demerit)
+
+
+def _witnessed(survey: Survey, found: Found, pilot: Tuned, swept: bool, rng: np.random.Generator) -> Survey:
+    pool = pilot.pool
+    if swept:
+        # Unrestricted, so that a sweep may carry one component past another.
+        density = coordinates(found.landscape, survey.best, None, isinstance(pilot.density, Standardised))
+        evened = mixture_of(pilot.core.components, np.sqrt(pilot.core.weights))
+        pool = draw_pool(density, evened, int(np.clip(5e7 / density.nanoseconds, 500, 4000)), rng)
+    return survey._replace(
+        witnesses=found.symmetry.fold(pool.user), weights=normalised_weights(pool.log_weights)
+    )
+
+
+def _mended(pilot: Tuned, survey: Survey, rng: np.random.Generator) -> Tuned:
+    """Add components for witnesses that lie where the proposal is thin."""
     points = pilot.density.from_user(survey.witnesses)
-    log_weights = pilot.density(points) - pilot.first.proposal.log_density(points)
-    uncovered = survey.weights * (log_weights > pilot.first.pool.log_mean_weight + np.log(30))
-    if uncovered.sum() < 0.002:
+    log_weights = pilot.density(points) - pilot.proposal.log_density(points)
+    uncovered = survey.weights * (log_weights > pilot.pool.log_mean_weight + np.log(_THIN))
+    if uncovered.sum() < _UNCOVERED_SHARE:
         return pilot
     chosen = points[resample(np.log(uncovered) / 2, 1000, rng)]
     ones = np.ones(len(chosen))
-    patch = mixture_of([gaussian_around(chosen, 0.3 * pilot.first.core.components[0].factor)], [1.0])
+    patch = mixture_of([gaussian_around(chosen, 0.3 * pilot.core.components[0].factor)], [1.0])
     for _ in range(2):
         patch = refit(split(patch, chosen, ones, ones), chosen, ones, 3)
-    return pilot_from(
-        pilot.density, pilot.first.core.with_share(patch, float(np.clip(uncovered.sum(), 0.05, 0.8))), rng
+    return pilot_of(
+        pilot.density, pilot.core.with_share(patch, float(np.clip(uncovered.sum(), 0.05, 0.8))), rng
     )
+
+
+def first_proposal(found: Found, survey: Survey, rng: np.random.Generator) -> tuple[Survey, Tuned]:
+    """Return the survey with its witnesses, and the best of the pilots."""
+    weighted = list(zip(found.modes, shares(found.modes), strict=True))
+    modes = [mode for mode, share in weighted if share > _LEAST_MODE_SHARE]
+    suspects: list[sweeps.Sweep] = []
+    traced: list[dict[int, list[Mode]]] = []
+    if not survey.alarms:
+        suspects = sweeps.suspects(found, modes, rng)
+        traced = [ridges.stretches(found.landscape, mode) for mode, share in weighted[:4] if share > 0.05]
+    stretches = [stretch for ridge in traced for along in ridge.values() for stretch in along]
+    pilots = _pilots(found, modes + stretches, suspects, rng)
+    if len(traced) == 1 and traced[0] and shares(found.modes)[0] > 0.5:
+        pilots += _straightened_pilots(
+            found, pilots[0].density, modes, *next(iter(traced[0].items())), rng=rng
+        )
+    survey, pilot = _witnessed(survey, found, pilots[0], bool(suspects or stretches), rng), _best(pilots)
+    # Witnesses from the pilot's own components lie where those are, unless folding has moved them.
+    may_miss = pilot is not pilots[0] or bool(suspects and found.symmetry.tables)
+    return survey, _mended(pilot, survey, rng) if may_miss and len(survey.weights) else pilot

@@ -11,7 +11,7 @@ _MOST_VALUES = 30_000_000  # drawn in search of the few that tight constraints a
 
 def allowed_draws(target: Target, wanted: int, rng: np.random.Generator) -> tuple[FloatArray, int]:
     """Return at least `wanted` draws if that is affordable, and how many were tried."""
-    size, parts, tried = len(target.space.names), [], 0
+    size, parts, tried = len(target.space.names), list[FloatArray](), 0
     while sum(map(len, parts)) < wanted and tried * size < _MOST_VALUES:
         points = target.guess(rng, min(max(wanted, tried), 2_000_000 // size))
         parts.append(points[target.log_prior(points) > -np.inf])

@@ -19,7 +19,7 @@ _LEAST_LOG_SHARE = -7.5
 _MOST_RIDGES, _MOST_STEPS = 3, 14
 
 
-def _along_tangent(landscape: Landscape, mode: Mode, axis: int, distance: float) -> FloatArray:
+def _along_tangent(landscape: Landscape, mode: Mode, axis: np.intp, distance: float) -> FloatArray:
     covariance = mode.axes @ mode.axes[axis]
     return np.clip(mode.point + distance * covariance / covariance[axis], landscape.lower, landscape.upper)
 
@@ -63,13 +63,13 @@ def _curved_axes(landscape: Landscape, mode: Mode) -> list[int]:
     return chosen[:_MOST_RIDGES]
 
 
-def stretches(landscape: Landscape, mode: Mode) -> list[Mode]:
-    """Cover the curved ridges through a mode with short Gaussians. Return none if all are straight."""
+def stretches(landscape: Landscape, mode: Mode) -> dict[int, list[Mode]]:
+    """Cover each curved ridge through a mode with short Gaussians, by axis and most curved first."""
     if len(landscape.nonlinear) < 2 or not landscape.target.smooth:
-        return []
+        return {}
     axes = np.repeat(np.array(_curved_axes(landscape, mode), dtype=np.intp), 2)
     steps = 0.7 * mode.sd[axes] * np.resize([-1, 1], len(axes))
-    ends, found = [mode] * len(axes), []
+    ends, found = [mode] * len(axes), {int(axis): list[Mode]() for axis in axes}
     for _ in range(_MOST_STEPS):
         if not len(axes):
             break
@@ -86,7 +86,7 @@ def stretches(landscape: Landscape, mode: Mode) -> list[Mode]:
             if stretch.log_mass > mode.log_mass + _LEAST_LOG_SHARE:
                 going.append(track)
                 later.append(stretch)
+                found[axes[track]].append(stretch)
                 steps[track] *= 1.4 if abs(stretch.value - end.value) < 0.7 and end is not mode else 1
         axes, steps, ends = axes[going], steps[going], later
-        found += later
     return found

@@ -201,7 +201,9 @@ def _pole_orders(landscape: Landscape, point: FloatArray, bounds: FloatArray, in
     orders, widths = np.zeros(landscape.size), landscape.typical_widths
     for axis in np.flatnonzero(np.abs(point - bounds) < 1e-3 * widths):
         distances = inwards * max(widths[axis], abs(bounds[axis])) * np.array([1e-8, 1e-10, 1e-12])
-        gains = np.diff(landscape.density(scans.along(point, axis, bounds[axis] + distances))) / np.log(100)
+        gains = np.diff(landscape.density(scans.along(point, int(axis), bounds[axis] + distances))) / np.log(
+            100
+        )
         if gains[1] > 0.05 and abs(gains[0] - gains[1]) < 0.02:
             orders[axis] = gains[1]
     return orders

@@ -40,8 +40,8 @@ class Survey(NamedTuple):
         }
 
     def unvisited(self, names: tuple[str, ...], draws: FloatArray, ess: float) -> list[str]:
-        """Return an alarm if (point, parameter) draws, worth `ess`, leave known mass unvisited."""
-        draws = draws[:: max(1, int(len(draws) / max(4 * min(ess, 4000), 8000)))]
+        """Return an alarm if (chain, draw, parameter) draws, worth `ess`, leave known mass unvisited."""
+        draws = draws[:, :: max(1, len(draws) * draws.shape[1] // 16_000)].reshape(-1, len(names))
         draws, ess = self.symmetry.fold(draws) if self.symmetry else draws, min(ess, 4000)
         found = [self._in_gaps(axis, draws[:, axis], ess) for axis in range(len(names)) if len(self.weights)]
         found += [
@@ -53,8 +53,8 @@ class Survey(NamedTuple):
         name = names[worst.axis]
         return [
             f"About {worst.share:.0%} of the probability lies where the draws never went, near {name} = "
-            f"{worst.position:.6g}. Use the default sampler if you chose another, or narrow the prior of {name} "
-            "to the region that you believe."
+            f"{worst.position:.6g}. Use the default sampler if you chose another, or narrow the prior of "
+            f"{name} to the region that you believe."
         ]
 
     def _in_gaps(self, axis: int, draws: FloatArray, ess: float) -> Landmark:

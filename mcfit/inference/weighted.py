@@ -8,7 +8,7 @@ from mcfit.density import FloatArray
 from mcfit.diagnostics import Diagnostics, diagnose, pareto_smooth, pareto_threshold, weight_ess
 from mcfit.inference import evidence
 from mcfit.inference.coordinates import Coordinates
-from mcfit.inference.independence import MOST_RETRIES, readapted
+from mcfit.inference.independence import MOST_RETRIES, readapted, retries
 from mcfit.inference.mixture import Mixture, mixture_from_arrays, mixture_of
 from mcfit.inference.pool import Proposal, draw_pool, resample
 from mcfit.inference.sampler import Block, Sampler, State, block_points, empty_block
@@ -42,7 +42,7 @@ class Importance(Sampler):
     def __init__(
         self, density: Coordinates, proposal: Proposal | None, limit: int | None, state: State
     ) -> None:
-        """Without a `proposal` of the user's, the state holds a fitted one. `limit` is the iterations given."""
+        """Without the user's own `proposal`, the state holds a fitted one. `limit` is `iterations`."""
         super().__init__(state)
         self._density, self._given, self._limit = density, proposal, limit
         self._proposal = proposal or _cautious(mixture_from_arrays(state, "proposal"))
@@ -111,7 +111,7 @@ class Importance(Sampler):
     def revised(
         self, state: State, draws: FloatArray, steps: float, rng: np.random.Generator
     ) -> Sampler | None:
-        if self._given or state["tuning"][2] >= MOST_RETRIES or (self._covers(state) and steps < np.inf):
+        if self._given or retries(state) >= MOST_RETRIES or (self._covers(state) and steps < np.inf):
             return None
         fresh = starting_state(int(state["chains"]), draws.shape[-1])
         return type(self)(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mcfit.errors import listing
-from mcfit.formula.tree import ZERO, parameters_in, substitute
+from mcfit.formula.tree import parameters_in
 from mcfit.model.dataset import Dataset
 from mcfit.model.defaults import quoted
 from mcfit.model.frame import distinct, indices_of
@@ -37,9 +37,7 @@ def _curve_parameters(*datasets: Dataset) -> int:
 
 
 def _noise_is_given(dataset: Dataset) -> bool:
-    return bool(dataset.noise) and not parameters_in(
-        *(substitute(tree, {MODEL: ZERO}) for tree in dataset.noise.trees if dataset.noise)
-    )
+    return dataset.noise is not None and set(parameters_in(*dataset.noise.trees)) <= {MODEL}
 
 
 def goodness_of_fit(
@@ -91,13 +89,15 @@ def _poor_fit(dataset: Dataset, residuals: FloatArray, best: FloatArray, hierarc
             else "fit their scale, as in normal(k * dy), or use student_t for outliers"
         )
         return (
-            f"The scatter{_where(dataset)} is {ratio:.2g} times what the noise model allows (χ² = {chi2:.4g} for {dof:,} "
-            f"degrees of freedom), so the uncertainties are too small. Check the model and the errors; or {remedy}."
+            f"The scatter{_where(dataset)} is {ratio:.2g} times what the noise model allows (χ² = {chi2:.4g} "
+            f"for {dof:,} degrees of freedom), so the uncertainties are too small. Check the model and the "
+            f"errors; or {remedy}."
         )
     if not (counts or hierarchical) and ratio < 0.7 and chi2_above(chi2, dof) > 1 - _POOR_FIT_CHANCE / 4:
         return (
-            f"The scatter{_where(dataset)} is only {ratio:.2g} times the given errors (χ² = {chi2:.4g} for {dof:,} "
-            "degrees of freedom). Check whether the errors are overstated or shared between rows, or the data smoothed."
+            f"The scatter{_where(dataset)} is only {ratio:.2g} times the given errors (χ² = {chi2:.4g} for "
+            f"{dof:,} degrees of freedom). Check whether the errors are overstated or shared between rows, "
+            "or the data smoothed."
         )
     return None
 
@@ -117,8 +117,9 @@ def _correlated(dataset: Dataset, residuals: FloatArray) -> str | None:
         correlation = float(ordered[1:] @ ordered[:-1] / (ordered @ ordered + 1e-300))
         if correlation > max(_CORRELATION_SDS / math.sqrt(len(rows)), 0.05):
             return (
-                f"Neighbouring residuals{_where(dataset)} are correlated along {name} ({correlation:.2f}), so the "
-                "uncertainties are too small. Look at the fit plot for a feature that the model lacks, or give the noise an ar1 term."
+                f"Neighbouring residuals{_where(dataset)} are correlated along {name} ({correlation:.2f}), "
+                "so the uncertainties are too small. Look at the fit plot for a feature that the model "
+                "lacks, or give the noise an ar1 term."
             )
     return None
 
@@ -139,13 +140,16 @@ def reading_notes(readings: list[Reading]) -> list[dict[str, Any]]:
         source, skipped = reading.table.source, reading.skipped.tolist()
         if skipped:
             rows = "1 row" if len(skipped) == 1 else f"{len(skipped):,} rows"
-            message = f"Skipped {rows} of {source} with a missing value (line{'s' * (len(skipped) > 1)} {listing(skipped)})."
+            message = (
+                f"Skipped {rows} of {source} with a missing value (line{'s' * (len(skipped) > 1)} "
+                f"{listing(skipped)})."
+            )
             notes.append({"kind": "rows_skipped", "message": message})
         if reading.unused_errors:
             column = reading.unused_errors[0]
             message = (
-                f'Column "{column}" of {source} looks like error bars, but the config gives no noise, so one noise level '
-                f'was fitted. To use it, add "noise: normal({quoted(column)})".'
+                f'Column "{column}" of {source} looks like error bars, but the config gives no noise, so one '
+                f'noise level was fitted. To use it, add "noise: normal({quoted(column)})".'
             )
             notes.append({"kind": "unused_errors", "message": message})
     return notes

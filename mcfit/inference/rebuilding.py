@@ -1,0 +1,127 @@
+"""Builds a sampler from its state, whether fresh or read from a chain.
+
+Samplers are imported as they are needed, since most runs need only the first.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from mcfit.density import FloatArray
+from mcfit.inference.adaptation import Tuned, population_size, refine
+from mcfit.inference.coordinates import Coordinates, Unchanged
+from mcfit.inference.independence import Independence, starting_state, tuning_state
+from mcfit.inference.landscape import Landscape
+from mcfit.inference.mixture import mixture_of
+from mcfit.inference.modes import describe
+from mcfit.inference.moves import Population
+from mcfit.inference.pilot import coordinates, gaussian_around, pilot_of
+from mcfit.inference.pool import Proposal
+from mcfit.inference.sampler import Sampler, State
+from mcfit.inference.standardised import Standardised
+from mcfit.inference.straightened import Straightened, bend_from_array
+from mcfit.inference.survey import Survey
+
+DEFAULT_CHAINS = 4
+# With fewer parameters, even a poor independence proposal outruns Hamiltonian paths.
+FEWEST_HAMILTONIAN_PARAMETERS = 10
+_MOST_PARAMETERS_INSTEAD, _MOST_STEPS_INSTEAD = 24, 15
+
+
+class Request(NamedTuple):
+    sampler: str
+    chains: int | None
+    ess: int
+    iterations: int | None
+    burn: int
+    start: FloatArray  # NaN where not given, as in `widths`
+    widths: FloatArray
+    uniform: bool
+    proposal: Proposal | None
+
+
+def marked(kind: str, density: Coordinates | None, *parts: State) -> State:
+    """Join the parts of a state, and record its sampler and coordinates."""
+    state = {key: array for part in parts for key, array in part.items()}
+    if isinstance(density, Straightened):
+        state["bend"], density = density.bend.to_array(), density.inner
+    return state | {"kind": np.array(kind), "standardised": np.array(isinstance(density, Standardised))}
+
+
+def density_of(landscape: Landscape, survey: Survey, state: State) -> Coordinates:
+    if "members" in state:
+        from mcfit.inference.unbounded import NonCentred
+
+        return NonCentred(landscape.target, survey.symmetry or None, state["members"])
+    density = coordinates(landscape, survey.best, survey.symmetry or None, bool(state["standardised"]))
+    return (
+        Straightened(density, bend_from_array(state["bend"], landscape.size)) if "bend" in state else density
+    )
+
+
+def tuned_on(density: Coordinates, draws: FloatArray, goal: float, rng: np.random.Generator) -> Tuned:
+    """Fit an independence proposal to another sampler's (..., parameter) draws."""
+    user = draws.reshape(-1, draws.shape[-1])
+    points = density.from_user(user[rng.integers(len(user), size=population_size(user.shape[1]))])
+    first = pilot_of(density, mixture_of([gaussian_around(points)], [1.0]), rng)
+    return refine(first, Population(points, density(points)), goal, rng) if len(first.pool.points) else first
+
+
+def _independent_instead(
+    landscape: Landscape,
+    survey: Survey,
+    request: Request,
+    state: State,
+    draws: FloatArray,
+    rng: np.random.Generator,
+) -> Sampler | None:
+    """A mixture can follow what one metric cannot, such as the mean of very few groups."""
+    tuned = tuned_on(density_of(landscape, survey, state), draws, 4 * request.ess, rng)
+    if tuned.steps > _MOST_STEPS_INSTEAD:
+        return None
+    parts = tuning_state(tuned, request.ess), starting_state(tuned, request.chains or DEFAULT_CHAINS, rng)
+    return Independence(tuned.density, marked("independence", None, {"members": state["members"]}, *parts))
+
+
+def hamiltonian(landscape: Landscape, survey: Survey, request: Request, rng: np.random.Generator) -> Sampler:
+    from mcfit.inference import hamiltonian
+
+    mode = describe(landscape, survey.best[None], landscape.density(survey.best[None]))[0]
+    state = hamiltonian.starting_state(landscape.target, mode, request.chains or hamiltonian.CHAINS, rng)
+    return rebuild(landscape, survey, request, marked("hamiltonian", None, state))
+
+
+def rebuild(landscape: Landscape, survey: Survey, request: Request, state: State) -> Sampler:
+    target, density, kind = landscape.target, density_of(landscape, survey, state), str(state["kind"])
+    if kind == "independence":
+        has_fallback = (
+            landscape.size >= FEWEST_HAMILTONIAN_PARAMETERS and target.smooth and "members" not in state
+        )
+        return Independence(
+            density, state, partial(hamiltonian, landscape, survey, request) if has_fallback else None
+        )
+    if kind == "hamiltonian":
+        from mcfit.inference.hamiltonian import Hamiltonian
+
+        instead = partial(_independent_instead, landscape, survey, request)
+        return Hamiltonian(
+            target,
+            survey.symmetry or None,
+            state,
+            instead if landscape.size <= _MOST_PARAMETERS_INSTEAD else None,
+        )
+    if kind == "evolution":
+        from mcfit.inference.evolution import Evolution
+
+        return Evolution(density, state)
+    if kind == "metropolis":
+        from mcfit.inference.metropolis import Metropolis
+
+        return Metropolis(target, density.nanoseconds, target.space.names, state)
+    from mcfit.inference.weighted import Importance, Rejection
+
+    weighted = Importance if kind == "importance" else Rejection
+    return weighted(
+        Unchanged(target) if request.proposal else density, request.proposal, request.iterations, state
+    )
