@@ -49,3 +49,18 @@ def test_calibration_passes_unless_the_likelihood_is_doubled(rng, copies):
         table.append(ranks(truth, mcfit.run(experiment.config | {"ess": 400}, data, seed=seed, jobs=1)))
     least = min(min(uniformity(column)) for column in np.transpose(table))
     assert (least > 0.001) == (copies == 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "signal"),
+    [
+        ("decay_with_offset", "marginal"),
+        ("peak_too_many", "marginal"),
+        ("poisson_step", "weak"),
+        ("funnel", "marginal"),
+        ("unequal_modes", "strong"),
+    ],
+)
+def test_mass_far_from_the_best_fit_is_not_missed(kind, signal):
+    trial = attempt(make_problem(kind, signal, 1), seed=1)
+    assert trial.verdict == RIGHT, trial.detail
