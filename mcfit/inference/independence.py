@@ -18,7 +18,7 @@ from mcfit.inference.moves import Population
 from mcfit.inference.pool import draw_pool, resample
 from mcfit.inference.sampler import Block, Sampler, State, block_points
 
-MOST_RETRIES = 3
+MOST_RETRIES = 5
 _HOPELESS_STEPS = 100
 _MIXTURES = ("searched", "core", "proposal")
 

@@ -16,7 +16,8 @@ _PROBE_SDS = 3.0
 _CURVED_GAIN = 2.5
 # A ridge is followed until a stretch of it holds this share of the mode's mass.
 _LEAST_LOG_SHARE = -7.5
-_MOST_RIDGES, _MOST_STEPS = 3, 14
+_MOST_RIDGES, _MOST_STEPS = 4, 14
+_COVERED_SDS = 3
 
 
 def _along_tangent(landscape: Landscape, mode: Mode, axis: np.intp, distance: float) -> FloatArray:
@@ -56,15 +57,25 @@ def _curved_axes(landscape: Landscape, mode: Mode) -> list[int]:
         [stretch.log_mass - mode.log_mass + np.log(2) / 2 if stretch else -np.inf for stretch in there]
     )
     gains = np.where(masses > -9, masses - reached[rows], 0)
-    unit, chosen = mode.axes / sd[:, None], list[int]()
-    for axis in axes[rows][np.argsort(-gains)[: (gains > _CURVED_GAIN).sum()]]:
-        if all(abs(unit[axis] @ unit[other]) < 0.9 for other in chosen):  # else it is the same ridge
-            chosen.append(axis)
-    return chosen[:_MOST_RIDGES]
+    curved = axes[rows][np.argsort(-gains)[: (gains > _CURVED_GAIN).sum()]]
+    return list(dict.fromkeys(curved.tolist()))[:_MOST_RIDGES]
+
+
+def _distinct(ridges: dict[int, list[Mode]]) -> dict[int, list[Mode]]:
+    """Several axes may trace one ridge. Keep the one that follows it furthest, and what the others add."""
+    kept: dict[int, list[Mode]] = {}
+    for axis in sorted(
+        ridges, key=lambda axis: -np.logaddexp.reduce([stretch.log_mass for stretch in ridges[axis]])
+    ):
+        earlier = [stretch for ridge in kept.values() for stretch in ridge]
+        kept[axis] = [
+            new for new in ridges[axis] if all(old.distance(new.point) > _COVERED_SDS for old in earlier)
+        ]
+    return kept
 
 
 def stretches(landscape: Landscape, mode: Mode) -> dict[int, list[Mode]]:
-    """Cover each curved ridge through a mode with short Gaussians, by axis and most curved first."""
+    """Cover each curved ridge through a mode with short Gaussians, by axis and weightiest first."""
     if len(landscape.nonlinear) < 2 or not landscape.target.smooth:
         return {}
     axes = np.repeat(np.array(_curved_axes(landscape, mode), dtype=np.intp), 2)
@@ -89,4 +100,4 @@ def stretches(landscape: Landscape, mode: Mode) -> dict[int, list[Mode]]:
                 found[axes[track]].append(stretch)
                 steps[track] *= 1.4 if abs(stretch.value - end.value) < 0.7 and end is not mode else 1
         axes, steps, ends = axes[going], steps[going], later
-    return found
+    return _distinct(found)
