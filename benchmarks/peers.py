@@ -2,7 +2,7 @@
 
 usage: python benchmarks/peers.py [--cases FOLDER] [GLOB...] [--peers emcee,numpyro] [--cores 1] [--cap 25]
 
-The peers are spared a user's work: they get unbounded and non-centred coordinates, the best point, the
+The peers are spared a user's work: they get well-chosen, non-centred coordinates, the best point, the
 posterior's covariance, a calibrated run length and warm compile caches. mcfit gets only the config.
 All that is kept in .benchmark_cache/, with the results as JSON; delete it to calibrate again.
 """

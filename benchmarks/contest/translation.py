@@ -1,7 +1,8 @@
 """Turn a config into the log density that an expert would write by hand, using nothing of mcfit's.
 
 Every parameter is a location plus a scale times a standard variate, which is in turn a function of an
-unbounded coordinate. So there are no walls to hit, and hierarchies are non-centred.
+unbounded coordinate, so hierarchies are non-centred. But the logit of a uniform parameter can bend a
+straight ridge, so those may instead keep their walls.
 """
 
 import re
@@ -34,6 +35,7 @@ class Prior(NamedTuple):
 
 VARIATES = {
     "unit": Variate("1 / (1 + exp(-u))", "2 * log(v) - u", "log(v / (1 - v))"),
+    "walled": Variate("u", "where(abs(u - 0.5) < 0.5, 0.0, -np.inf)", "v"),
     "normal": Variate("u", "-0.5 * u**2", "v"),
     "halfnormal": Variate("exp(u)", "u - 0.5 * v**2", "log(v)"),
     "exponential": Variate("exp(u)", "u - v", "log(v)"),
@@ -110,7 +112,8 @@ def _function(signature: str, lines: list[str]) -> str:
 
 
 class Translation:
-    def __init__(self, case: Path) -> None:
+    def __init__(self, case: Path, has_walls: bool = False) -> None:
+        self.has_walls = has_walls
         self.config = {"noise": "normal(sigma)"} | yaml.safe_load((case / "config.yaml").read_text())
         if extra := set(self.config) - KEYS:
             raise UntranslatableError(", ".join(sorted(extra)))
@@ -135,6 +138,8 @@ class Translation:
             self.groups[column] = labels.tolist()
         family, arguments = _distribution(text, PRIORS)
         prior = PRIORS[family]
+        if self.has_walls and prior.variate == "unit":
+            prior = prior._replace(variate="walled")
         location, scale = (part.format(*arguments) for part in (prior.location, prior.scale))
         return Parameter(name, self.groups.get(column, []), prior._replace(location=location, scale=scale))
 
@@ -197,7 +202,7 @@ class Translation:
 
     def to_user(self, points: np.ndarray) -> np.ndarray:
         """Map (coordinate, ...) to (parameter, ...)."""
-        scope = vars(np) | {"pi_": np.pi, "point": points}
+        scope = vars(np) | {"np": np, "pi_": np.pi, "point": points}
         exec("\n".join(self._unpacking()), scope)
         return np.concatenate([scope[f"{p.name}_"].reshape(-1, *points.shape[1:]) for p in self.parameters])
 

@@ -18,6 +18,7 @@ from harness.processes import MCFIT, Run, measure
 CACHE = Path(__file__).resolve().parents[2] / ".benchmark_cache"
 SCRIPTS = Path(__file__).resolve().parent / "scripts"
 LIBRARIES = {"numpy": "numpy", "jax": "jax.numpy", "pytensor": "pytensor.tensor"}
+WALLS_COST = 0.2  # walls end Hamiltonian paths, so they must be clearly better to be chosen
 
 
 class Workspace:
@@ -26,13 +27,9 @@ class Workspace:
         sources = {name: self.translation.source(library) for name, library in LIBRARIES.items()}
         digest = hashlib.sha256(repr(sources).encode() + self.translation.data.read_bytes()).hexdigest()
         self.folder = CACHE / f"{case.name}-{digest[:8]}"
-        if not (self.folder / "ready").exists():
-            self.folder.mkdir(parents=True, exist_ok=True)
-            for name, source in sources.items():
-                (self.folder / f"{name}_density.py").write_text(source)
-            write_columns(self.folder / "numbers.csv", self.translation.numbers)
-            self._write_start()
-            (self.folder / "ready").touch()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if self.remembered("has_walls", self._prepare):
+            self.translation = Translation(case, has_walls=True)
 
     def remembered(self, name: str, compute: Callable[[], Any]) -> Any:
         path = self.folder / f"{name}.json"
@@ -45,9 +42,12 @@ class Workspace:
         run = measure([*command, "--seed", seed, "--jobs", self.cores, *options], self.folder, self.cores)
         if run.code not in (0, 3):
             sys.exit(f"mcfit failed on {self.case.name}:\n{run.errors}")
+        return run, self._latest_draws(self.translation)
+
+    def _latest_draws(self, translation: Translation) -> np.ndarray:
         with np.load(self.folder / "chain.npz") as chain:
-            order = [chain["names"].tolist().index(name) for name in self.translation.names]
-            return run, np.moveaxis(chain["draws"], -1, 0)[order]
+            order = [chain["names"].tolist().index(name) for name in translation.names]
+            return np.moveaxis(chain["draws"], -1, 0)[order]
 
     def run_peer(self, peer: str, steps: int, seed: int, cap: float = 0) -> tuple[Run, np.ndarray | None]:
         """The script prints the seconds that it spent on the kept draws. A failure gives no draws."""
@@ -67,18 +67,40 @@ class Workspace:
         points = centre + np.load(self.folder / "draws.npy") @ axes.T
         return run, self.translation.to_user(np.moveaxis(points, -1, 0))
 
-    def _write_start(self) -> None:
-        """Give the peers, for free, the best point and the covariance that a perfect warm-up would find."""
-        run, draws = self.run_mcfit(0)
-        points = self.translation.from_user(draws.reshape(len(draws), -1))
+    def _prepare(self) -> bool:
+        """Write the peers' files in the coordinates that suit them best, and say whether those have walls."""
+        write_columns(self.folder / "numbers.csv", self.translation.numbers)
+        run, _ = self.run_mcfit(0)
+        choices = [self.translation, Translation(self.case, has_walls=True)]
+        # The covariance of several modes suits none of them.
+        if any(note["kind"] == "multimodal" for note in json.loads(run.output)["notes"]):
+            centre, axes, _ = self._write(self.translation)
+            np.savez(self.folder / "start.npz", centre, axes @ _local_axes(self._log_density(), len(centre)))
+            return False
+        unbounded, walled = map(self._distance_from_normal, choices)
+        has_walls = walled < unbounded - WALLS_COST
+        self._write(choices[has_walls])
+        return has_walls
+
+    def _write(self, translation: Translation) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Give the peers the best of mcfit's points, and the covariance that a perfect warm-up would find."""
+        for name, library in LIBRARIES.items():
+            (self.folder / f"{name}_density.py").write_text(translation.source(library))
+        points = translation.from_user(self._latest_draws(translation).reshape(len(translation.names), -1))
         centre = points[:, np.load(self.folder / "chain.npz")["log_posterior"].argmax()]
         axes = np.linalg.cholesky(np.atleast_2d(np.cov(points)))
         np.savez(self.folder / "start.npz", centre, axes)
-        # The covariance of several modes suits none of them.
-        if any(note["kind"] == "multimodal" for note in json.loads(run.output)["notes"]):
-            with chdir(self.folder):
-                log_density = runpy.run_path("numpy_density.py")["batched"]
-            np.savez(self.folder / "start.npz", centre, axes @ _local_axes(log_density, len(centre)))
+        return centre, axes, points
+
+    def _log_density(self) -> Callable[[np.ndarray], np.ndarray]:
+        with chdir(self.folder):
+            return runpy.run_path("numpy_density.py")["batched"]
+
+    def _distance_from_normal(self, translation: Translation) -> float:
+        """The Kullback-Leibler divergence from the nearest normal distribution, up to a shared constant."""
+        centre, axes, points = self._write(translation)
+        some = np.linalg.solve(axes, points[:, :: max(1, points.shape[1] // 500)] - centre[:, None]).T
+        return float(self._log_density()(some).mean() + np.linalg.slogdet(axes)[1])
 
 
 def _local_axes(log_density: Callable[[np.ndarray], np.ndarray], size: int, step: float = 1e-4) -> np.ndarray:
