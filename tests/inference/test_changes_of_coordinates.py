@@ -9,7 +9,7 @@ from mcfit.inference.coordinates import Natural
 from mcfit.inference.landscape import Landscape
 from mcfit.inference.standardised import Standardised
 from mcfit.inference.symmetry import Symmetry
-from mcfit.inference.unbounded import NonCentred, Unbounded, no_evidence
+from mcfit.inference.unbounded import NonCentred, no_evidence
 
 pytestmark = pytest.mark.usefixtures("infinities_allowed")
 
