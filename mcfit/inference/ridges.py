@@ -56,7 +56,7 @@ def _curved_axes(landscape: Landscape, mode: Mode) -> list[int]:
     masses = np.array(
         [stretch.log_mass - mode.log_mass + np.log(2) / 2 if stretch else -np.inf for stretch in there]
     )
-    gains = np.where(masses > -9, masses - reached[rows], 0)
+    gains = np.where(masses > -25, masses - reached[rows], 0)
     curved = axes[rows][np.argsort(-gains)[: (gains > _CURVED_GAIN).sum()]]
     return list(dict.fromkeys(curved.tolist()))[:_MOST_RIDGES]
 
