@@ -95,18 +95,18 @@ def _verdict(summary: Summary, format: str, colour: bool) -> str:
 
 def fit_in_words(fit: Mapping[str, Any]) -> str:
     """Describe the `fit` field: 'χ² = 1031.2 on 998 degrees of freedom (p = 0.23), 1,000 rows'."""
-    parts = []
-    if fit.get("chi2") is not None:
-        text = f"{'deviance' if fit.get('statistic') == 'deviance' else 'χ²'} = "
-        text += f"{fit['chi2']:.1f}" if 1 <= fit["chi2"] < 1e6 else f"{fit['chi2']:.3g}"
-        if fit.get("dof") is not None:
-            text += f" on {fit['dof']:,.0f} degrees of freedom"
-        if fit.get("p_value") is not None:
-            text += f" (p = {fit['p_value']:.2g})" if fit["p_value"] > 1e-9 else " (p < 1e-9)"
-        parts.append(text)
-    if fit.get("rows") is not None:
-        parts.append(_counted(fit["rows"], "row"))
-    return ", ".join(parts)
+    if fit.get("rows") is None:
+        return ""
+    rows = _counted(fit["rows"], "row")
+    if fit.get("chi2") is None or not fit.get("dof"):
+        return rows
+    statistic = "deviance" if fit.get("statistic") == "deviance" else "χ²"
+    if fit.get("p_value") is None:
+        # Fitted noise brings χ² close to the number of rows, however wrong the model is.
+        return f"{rows}; no {statistic} test, as the noise is fitted"
+    value = f"{fit['chi2']:.1f}" if 1 <= fit["chi2"] < 1e6 else f"{fit['chi2']:.3g}"
+    chance = f"p = {fit['p_value']:.2g}" if fit["p_value"] > 1e-9 else "p < 1e-9"
+    return f"{statistic} = {value} on {fit['dof']:,.0f} degrees of freedom ({chance}), {rows}"
 
 
 def _width(stream: TextIO) -> int:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from mcfit.errors import InputError
-from mcfit.output.summary import render_summary, write_summary
+from mcfit.output.summary import fit_in_words, render_summary, write_summary
 from mcfit.output.tables import FORMATS, number_column, render_table, text_column, write_table
 from mcfit.output.text import visible
 from mcfit.results.chain import Chain
@@ -172,3 +172,15 @@ def test_tables_load_no_heavy_library():
         "import sys, mcfit.output.summary; sys.exit(bool({'rich', 'scipy', 'matplotlib'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("dof", "p_value", "words"),
+    [
+        (93, 0.39, "χ² = 96.0 on 93 degrees of freedom (p = 0.39), 96 rows"),
+        (93, None, "96 rows; no χ² test, as the noise is fitted"),
+        (None, None, "96 rows"),
+    ],
+)
+def test_chi2_is_quoted_only_where_it_tests_the_model(dof, p_value, words):
+    assert fit_in_words({"rows": 96, "chi2": 96.0, "dof": dof, "p_value": p_value}) == words
