@@ -13,7 +13,7 @@ from mcfit.results.rounding import MISSING, percent, plus_minus, rounded
 
 Summary = Mapping[str, Any]
 
-DEFAULT_WIDTH = 120
+DEFAULT_WIDTH = 100
 
 _STATISTICS = ("mean", "sd", "median", "lower", "upper", "mcse_mean", "ess_bulk", "ess_tail", "r_hat")
 # Beyond this, quoting two parameters with separate errors misleads.
@@ -118,7 +118,7 @@ def _width(stream: TextIO) -> int:
 
 def _wrapped(heading: str, text: str, width: int, indent: int | None = None) -> str:
     # A value stays on one line with its name and its error.
-    glued = visible(text).replace(" ± ", "\0±\0").replace(" = ", "\0=\0")
+    glued = visible(text).replace(" ± ", "\0±\0").replace(" = ", "\0=\0").replace(", seed ", ", seed\0")
     filled = textwrap.fill(
         glued,
         min(width, _PROSE_WIDTH),

@@ -184,3 +184,14 @@ def test_tables_load_no_heavy_library():
 )
 def test_chi2_is_quoted_only_where_it_tests_the_model(dof, p_value, words):
     assert fit_in_words({"rows": 96, "chi2": 96.0, "dof": dof, "p_value": p_value}) == words
+
+
+def test_a_summary_in_a_file_keeps_to_100_columns():
+    stream = io.StringIO()
+    write_summary(summary_of(("a_name_of_about_thirty_letters", "b")), "table", stream)
+    assert max(map(len, stream.getvalue().splitlines())) <= 100
+
+
+def test_the_seed_stays_beside_its_name_at_any_width():
+    summary = summary_of(("a", "b"))
+    assert all("seed 7" in render_summary(summary, width=width) for width in range(40, 100))
