@@ -26,7 +26,7 @@ from mcfit.results.files import PathLike
 from mcfit.results.grid import groups_by
 from mcfit.results.prediction import bands, curve_of, residuals
 from mcfit.results.restored import generator_for, some_draws
-from mcfit.results.summary import DEFAULT_INTERVAL
+from mcfit.results.summary import interval_of
 
 
 class Prediction(NamedTuple):
@@ -46,10 +46,7 @@ def predict(
     """Evaluate the model, or `expression`, at the rows of `at` or `data`; by default, at those fitted."""
     if at and data:
         raise InputError("--at and --data both say where to predict. Give one of them.")
-    if interval is None:
-        interval = chain.meta.get("interval") or DEFAULT_INTERVAL
-    if not 0 < interval < 1:
-        raise InputError(f"The interval is a probability between 0 and 1, such as 0.68, not {interval:g}.")
+    interval = interval_of(chain, interval)
     model = runnable_model(chain, config_path)
     dataset = model.datasets[dataset_number([each.name for each in model.datasets], dataset_name)]
     if not (dataset.has_data or expression):

@@ -33,7 +33,6 @@ from mcfit.output.figures import (
 from mcfit.output.quantities import (
     Quantity,
     draw_histogram,
-    interval_of,
     page_name,
     pages,
     quantity,
@@ -41,6 +40,7 @@ from mcfit.output.quantities import (
 )
 from mcfit.results.chain import Chain
 from mcfit.results.files import PathLike
+from mcfit.results.summary import interval_of
 
 FloatArray = NDArray[np.float64]
 

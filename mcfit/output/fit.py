@@ -22,11 +22,12 @@ from mcfit.output.fit_marks import (
     component_line,
     group_look,
 )
-from mcfit.output.quantities import interval_of, page_name
+from mcfit.output.quantities import page_name
 from mcfit.output.ruler import Ruler, ruler_for
 from mcfit.results.chain import Chain
 from mcfit.results.files import PathLike
 from mcfit.results.restored import is_prior_only
+from mcfit.results.summary import interval_of
 from mcfit.results.view import Curves, Points, View, select
 
 # Up to this many groups share a panel. More get one each, over a few pages.

@@ -14,7 +14,7 @@ from mcfit.results.chain import Chain
 from mcfit.results.modes import valleys
 from mcfit.results.rounding import plus_minus
 from mcfit.results.statistics import marginal
-from mcfit.results.summary import DEFAULT_INTERVAL
+from mcfit.results.summary import interval_of
 
 FloatArray = NDArray[np.float64]
 
@@ -94,10 +94,6 @@ def quantity(chain: Chain, name: str) -> Quantity:
     label = label_for(name, (chain.meta.get("config") or {}).get("labels"))
     estimate = plus_minus(*ordered.moments()).replace("-", "−")
     return Quantity(name, label, estimate, scale, scale(chain[name]), (low, high), scale(points[2:5]))
-
-
-def interval_of(chain: Chain) -> float:
-    return chain.meta.get("interval") or DEFAULT_INTERVAL
 
 
 def draw_histogram(axes: Axes, one: Quantity) -> None:

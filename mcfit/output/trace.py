@@ -13,7 +13,6 @@ from mcfit.output.figures import COLOURS, DARK, add_panel, room_for, save_figure
 from mcfit.output.quantities import (
     Quantity,
     draw_histogram,
-    interval_of,
     page_name,
     pages,
     quantity,
@@ -21,6 +20,7 @@ from mcfit.output.quantities import (
 )
 from mcfit.results.chain import Chain
 from mcfit.results.files import PathLike
+from mcfit.results.summary import interval_of
 
 _ROWS_PER_PAGE = 8
 _MOST_BY_DEFAULT = 32

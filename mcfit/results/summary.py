@@ -25,6 +25,15 @@ _RUN_FIELDS = (
 )
 
 
+def interval_of(chain: Chain, interval: float | None = None) -> float:
+    """Return the probability inside intervals: the one asked for, or else the run's."""
+    if interval is None:
+        interval = chain.meta.get("interval") or DEFAULT_INTERVAL
+    if not 0 < interval < 1:
+        raise InputError(f"The interval is a probability between 0 and 1, such as 0.68, not {interval:g}.")
+    return interval
+
+
 def summarize(
     chain: Chain,
     interval: float | None = None,
@@ -38,10 +47,7 @@ def summarize(
     `extra` adds derived values, each evaluated at `chain.sample().values` or given as (chain, draw).
     `diagnostics` saves diagnosing `chain.draws` again; importance sampling ignores it.
     """
-    if interval is None:
-        interval = chain.meta.get("interval") or DEFAULT_INTERVAL
-    if not 0 < interval < 1:
-        raise InputError(f"The interval is a probability between 0 and 1, such as 0.68, not {interval:g}.")
+    interval = interval_of(chain, interval)
     sample = chain.sample()
     marginals = [marginal(column, sample.weights) for column in sample.values.T]
     if chain.is_weighted:

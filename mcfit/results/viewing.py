@@ -18,7 +18,7 @@ from mcfit.results.grid import Grid, groups_by
 from mcfit.results.histogram import histograms
 from mcfit.results.prediction import bands, curve_of, limit_directions, residuals
 from mcfit.results.restored import best_draw, generator_for, is_prior_only, some_draws
-from mcfit.results.summary import DEFAULT_INTERVAL
+from mcfit.results.summary import DEFAULT_INTERVAL, interval_of
 from mcfit.results.view import Curves, Names, Points, View, Words, select
 
 # More points than this only hide one another.
@@ -161,7 +161,7 @@ class _Viewer:
 
     def _curves(self, frame: Frame, group: IntArray) -> Curves:
         draws = self._draws(frame.rows, _CURVE_VALUES)
-        interval = self.chain.meta.get("interval") or DEFAULT_INTERVAL
+        interval = interval_of(self.chain)
         replicator = Replicator(self.dataset, draws, self.rng, whole=False) if self.dataset.noise else None
         band, trials = bands(self.curve, frame, draws, interval, replicator), self._trials(frame)
         few = self._draws(frame.rows, _RESIDUAL_VALUES)
