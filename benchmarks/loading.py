@@ -4,6 +4,7 @@ usage: python benchmarks/loading.py [ROWS]
 """
 
 import gzip
+import re
 import sys
 import tempfile
 import time
@@ -38,6 +39,8 @@ def dialects(clean: str) -> dict[str, Callable[[], bytes]]:
         "gzip": lambda: gzip.compress(clean.encode(), 1),
         "UTF-16": lambda: clean.encode("utf-16"),
         "a missing value": lambda: (clean[:middle] + "\n50,NA" + clean[middle:]).encode(),
+        "1% missing values": lambda: re.sub(r"(?m),.*11$", ",NA", clean).encode(),
+        "a long preamble": lambda: ("Setting: on\n" * 100 + clean).encode(),
         "a footer": lambda: (clean + "\nEnd of export\n").encode(),
     }
 
@@ -80,7 +83,7 @@ def main(rows: int) -> int:
         ratios = {}
         for name, content in dialects(clean).items():
             path.write_bytes(content())
-            ours, theirs = best_seconds([partial(load, path), loadtxt], 5 if name == "clean CSV" else 1)
+            ours, theirs = best_seconds([partial(load, path), loadtxt], 5 if name == "clean CSV" else 2)
             ratios[name] = ours / theirs
             print(f"{name:28} {ours:5.2f} s {ratios[name]:5.2f} × loadtxt ({theirs:.2f} s)")
     return 0 if ratios["clean CSV"] <= TARGET else 1

@@ -10,21 +10,27 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from mcfit.inputs.cells import CODE, EMPTY, MISSING, NUMBER, TEXT, TYPO
+from mcfit.inputs.cells import CODE, EMPTY, MISSING, MISSING_WORDS, NUMBER, TEXT, TYPO
 from mcfit.inputs.dialect import BLANK, COMMENT, split
 
 # What a line holds in the columns where the table has numbers.
 DATA = "data"  # numbers, some perhaps missing or mistyped
 MIXED = "mixed"  # numbers and words
-GAPS = "gaps"  # only missing values
+GAPS = "gaps"  # only missing values and failed readings
 WORDS = "words"
 
 _TOTALS = r"(?:grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|mittelwert|moyenne"
-_STATISTICS = (
-    rf"{_TOTALS}|median|min\w*|max\w*|s\.?d\.?|st\w*[. ]*dev\w*|std|sem|n|count|rows|points|end.*|.*[:=]"
+_SPREADS = r"median|s\.?d\.?|st\w*[. ]*dev\w*|std|sem|variance|count"
+_SUMMARIES = rf"(?:{_TOTALS}|{_SPREADS}|min(?:imum)?|max(?:imum)?):?"
+_STATISTICS = rf"{_TOTALS}|{_SPREADS}|min\w*|max\w*|n|rows|points|end.*|.*[:=]"
+# What instruments write in place of a reading.
+_FAILURES = frozenset(
+    {"err", "error", "fail", "failed", "fault", "invalid", "bad", "timeout", "no data", "saturated"}
+    | {"ol", "ovf", "ovrflw", "over", "overflow", "overload", "overrange", "under", "underflow", "underrange"}
 )
 # Rarer patterns than these are stray lines, not tables.
 _MOST_PATTERNS = 30
+_MOST_FOOTER_ROWS = 8
 
 
 class Page(NamedTuple):
@@ -38,6 +44,24 @@ class Page(NamedTuple):
 
     def cells(self, index: int) -> list[str]:
         return split(self.texts[index], self.delimiter)
+
+    def label(self, index: int) -> str:
+        return next((cell for cell in self.cells(index) if cell), "")
+
+    def role(self, index: int, seed: str) -> str:
+        found = _pattern_role(self.patterns[index], seed)
+        return GAPS if found == WORDS and self._is_failed_reading(index, seed) else found
+
+    def readings(self, index: int, seed: str) -> list[str]:
+        """Return the folded cells in the columns that hold numbers; none if the line is no whole row."""
+        cells = self.cells(index)
+        return [folded(cells[column]) for column in numeric_columns(seed) if len(cells) == len(seed)]
+
+    def _is_failed_reading(self, index: int, seed: str) -> bool:
+        readings = self.readings(index, seed)
+        words = set(readings) - MISSING_WORDS
+        is_header = (index == 0 and len(readings) == 1) or not self.wanted.isdisjoint(words)  # "error"
+        return bool(words) and words <= _FAILURES and not is_header
 
 
 class Block(NamedTuple):
@@ -57,7 +81,7 @@ def numeric_columns(seed: str) -> tuple[int, ...]:
 
 
 @lru_cache(maxsize=4096)
-def role(pattern: str, seed: str) -> str:
+def _pattern_role(pattern: str, seed: str) -> str:
     if pattern in (BLANK, COMMENT):
         return pattern
     kinds = {pattern[column] for column in numeric_columns(seed) if column < len(pattern)}
@@ -93,14 +117,14 @@ class _Scan:
         self._page, self._seed, self._start, self._stop = page, seed, start, stop
 
     def _role(self, index: int) -> str:
-        return role(self._page.patterns[index], self._seed)
+        return self._page.role(index, self._seed)
 
     def blocks(self) -> Iterator[Block]:
         patterns = self._page.patterns
         data = {
             pattern
             for pattern in set(patterns[self._start : self._stop])
-            if role(pattern, self._seed) == DATA
+            if _pattern_role(pattern, self._seed) == DATA
         }
         rows: list[int] = []
         seen: set[str] = set()
@@ -174,8 +198,9 @@ class _Scan:
 
     def _with_end(self, rows: list[int], stop: int) -> list[int]:
         """Add the damaged rows that follow the last good one, or take off a closing row of totals."""
-        for position in range(max(len(rows) - 8, 2), len(rows)):
-            if self._is_footer(rows, position):
+        labels = [self._page.label(row).lower() for row in rows[-_MOST_FOOTER_ROWS:]]
+        for position in range(max(len(rows) - _MOST_FOOTER_ROWS, 2), len(rows)):
+            if self._is_footer(rows, position, labels[position - len(rows) :]):
                 return rows[:position]
         for index in range(rows[-1] + 1, stop):
             if self._is_last_row(index, index == rows[-1] + 1):
@@ -184,28 +209,41 @@ class _Scan:
                 break
         return rows
 
-    def _is_footer(self, rows: list[int], position: int) -> bool:
+    def _is_footer(self, rows: list[int], position: int, labels: list[str]) -> bool:
         index = rows[position]
         if self._page.patterns[index] == NUMBER != self._seed:  # a count or a date on its own
             return position == len(rows) - 1 and index > rows[position - 1] + 1
-        label = self._page.cells(index)[0]
-        return is_total(label) and all(self._page.cells(row)[0] != label for row in rows[:position][-1000:])
+        return _is_summary(labels, index > rows[position - 1] + 1) and all(
+            self._page.label(row).lower() != labels[0] for row in rows[:position][-1000:]
+        )
 
     def _is_last_row(self, index: int, is_adjacent: bool) -> bool:
-        pattern = self._page.patterns[index]
-        if self._role(index) != MIXED:
-            return self._role(index) == GAPS and (is_adjacent or MISSING in pattern)
+        pattern, role = self._page.patterns[index], self._role(index)
+        if role == WORDS:  # no footer has the same word in every column
+            words = self._page.readings(index, self._seed)
+            is_repeated = len(words) > 1 and len(set(words)) == 1 and words[0] != ""
+            return is_adjacent and is_repeated and not re.fullmatch(_STATISTICS, words[0])
+        if role != MIXED:
+            return role == GAPS and (is_adjacent or MISSING in pattern)
         if self._page.delimiter.startswith(" ") and len(pattern) != len(self._seed):
             return pattern.startswith(NUMBER * 2)
         if pattern[numeric_columns(self._seed)[0]] != TEXT:
             return True
-        label = next(cell for cell in self._page.cells(index) if cell)
         is_like_rows = len(pattern) == len(self._seed) and pattern.count(NUMBER) > 1
-        return (is_adjacent or is_like_rows) and not re.fullmatch(_STATISTICS, label.lower())
+        return (is_adjacent or is_like_rows) and not re.fullmatch(
+            _STATISTICS, self._page.label(index).lower()
+        )
 
 
-def is_total(label: str) -> bool:
-    return label[:1].isalpha() and bool(re.fullmatch(rf"(?:{_TOTALS}):?", label.lower()))
+def _is_summary(labels: list[str], is_set_apart: bool) -> bool:
+    """Say whether closing rows with these labels are totals and statistics of the rows above."""
+    if not labels[0][:1].isalpha():
+        return False
+    if re.fullmatch(rf"(?:{_TOTALS}):?", labels[0]):
+        return True
+    # Right below the rows, a lone SD may be a place, and min and max the controls of an assay.
+    is_evident = is_set_apart or (len(set(labels)) > 1 and not set(labels) <= {"min", "max"})
+    return is_evident and all(re.fullmatch(_SUMMARIES, label) for label in labels)
 
 
 def _is_new_width(following: list[str], seen: set[str]) -> bool:

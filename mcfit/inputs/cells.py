@@ -14,25 +14,12 @@ CODE = "?"  # a name or a mistyped number, such as x1
 TEXT = "t"
 
 MISSING_WORDS = frozenset(
-    {
-        "",
-        "na",
-        "n/a",
-        "n.a.",
-        "n.a",
-        "<na>",
-        "nan",
-        "-nan",
-        "+nan",
-        "nat",
-        "null",
-        "none",
-        "nil",
-        "missing",
-        "\\n",
-    }
+    {"", "na", "n/a", "n.a.", "n.a", "<na>", "nan", "-nan", "+nan", "nat"}
+    | {"null", "none", "nil", "missing", "\\n"}
     | {"nd", "n.d.", "n/d", "-", "--", "---", "—", ".", "..", "...", "?", "-nan(ind)"}
-    | {"#n/a", "#na", "#nv", "#div/0!", "#value!", "#num!", "#null!", "#ref!", "#name?"}
+    | {"#n/a", "#na", "#nv", "#div/0!", "#value!", "#num!", "#null!", "#ref!", "#name?", "#spill!", "#calc!"}
+    | {"#wert!", "#zahl!", "#bezug!", "#valeur!", "#nombre!", "#n/d", "#¡valor!", "#¡div/0!", "#¡num!"}
+    | {"1.#qnan", "-1.#qnan", "1.#ind", "-1.#ind"}
 )
 # Marks between thousands that cannot be decimal marks.
 SPACERS = " \xa0\u202f\u2009'’"

@@ -65,6 +65,8 @@ def convert(cells: Sequence[str], conventions: Conventions) -> Column:
         [math.nan if isinstance(outcome, str) else outcome for outcome in outcomes], dtype=np.float64
     )
     faults = [outcome if isinstance(outcome, str) else "" for outcome in outcomes]
+    if read is _read_clock and (row := times.first_after_midnight(values)) is not None:
+        faults[row] = times.PAST_MIDNIGHT
     return Column(values, np.array(faults, dtype=object) if any(faults) else None)
 
 
@@ -101,8 +103,12 @@ def _reader(texts: list[str], conventions: Conventions) -> Reader:
         order = conventions.dates or times.date_order(texts)
         return lambda text: times.date_seconds(text, order) if times.is_date(text) else times.NO_SUCH_TIME
     if clocks > numbers:
-        return lambda text: times.clock_seconds(text) if times.is_clock(text) else times.NO_SUCH_TIME
+        return _read_clock
     return _number_reader(texts, shapes, conventions)
+
+
+def _read_clock(text: str) -> float | str:
+    return times.clock_seconds(text) if times.is_clock(text) else times.NO_SUCH_TIME
 
 
 def _number_reader(texts: list[str], shapes: Iterable[str], conventions: Conventions) -> Reader:

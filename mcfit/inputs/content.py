@@ -95,16 +95,18 @@ def check_unpacked_size(size: int, name: str) -> None:
 
 def decode(content: bytes, name: str, encoding: str | None = None) -> str:
     """Return the text, with no byte-order mark and with every line ended by a bare newline."""
-    if encoding or (content.isascii() and b"\0" not in content):
-        text = _decode_as(content, name, encoding or "ascii")
-    else:
-        text = _decode_unknown(content, name)
-    if "\0" in text:
-        raise InputError(f"{name} is not a text file. Save it as UTF-8 text.")
+    text = _decode_as(content, name, encoding) if encoding else _decode_unknown(content, name)
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    # DOS programs end a file with Ctrl-Z, and files that were joined have a byte-order mark each.
-    return text.replace("\ufeff", "").removesuffix("\x1a")
+    if (zero := text.find("\0")) >= 0:
+        line = text.count("\n", 0, zero) + 1
+        raise InputError(
+            f"{name}, line {line}: there is a zero byte, which is not text. Remove it, or save the file as "
+            'UTF-8. For UTF-16 data with no byte-order mark, set "encoding: utf-16-le" under "data".'
+        )
+    # Files that were joined have a byte-order mark each, text from the web has zero-width spaces, and
+    # DOS programs end a file with Ctrl-Z.
+    return text.replace("\ufeff", "").replace("\u200b", "").removesuffix("\x1a")
 
 
 def _decode_as(content: bytes, name: str, encoding: str) -> str:
@@ -117,11 +119,16 @@ def _decode_as(content: bytes, name: str, encoding: str) -> str:
 def _decode_unknown(content: bytes, name: str) -> str:
     from charset_normalizer import from_bytes
 
-    # Its scores are made for prose: left to choose, it misreads Western European tables, and can rank
-    # "âˆ’1" above "−1". Digits in UTF-16 have zero bytes, and valid UTF-8 is no accident.
-    encodings = ["utf_16", "utf_16_le"] if b"\0" in content else ["utf_8", "cp1252"]
-    matches = from_bytes(content, cp_isolation=encodings, threshold=float("inf"))
-    best = max(matches, key=lambda match: match.encoding == "utf_8", default=None)
+    # Its scores are made for prose, and can rank "âˆ’1" above "−1". Given one character to score, it
+    # goes by the byte-order mark, then by whether all of the content is valid UTF-8.
+    best = from_bytes(
+        content,
+        steps=1,
+        chunk_size=1,
+        threshold=float("inf"),
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        preemptive_behaviour=False,
+    ).best()
     if best is None:
         raise InputError(
             f"{name} is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8 or, "

@@ -42,6 +42,15 @@ class Lines(NamedTuple):
         return Lines(self.texts[start:stop], self.numbers[start:stop])
 
 
+def line_start(text: str, lines: int, start: int = 0) -> int:
+    """Return the position after that many line ends."""
+    for _ in range(lines):
+        start = text.find("\n", start) + 1
+        if not start:
+            return len(text)
+    return start
+
+
 def split_lines(text: str, first: int = 1) -> Lines:
     """Split at line ends, except inside a quoted cell."""
     texts = text.split("\n")

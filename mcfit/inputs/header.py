@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mcfit.inputs.blocks import DATA, GAPS, MIXED, WORDS, Block, Page, folded, numeric_columns, role
+from mcfit.inputs.blocks import DATA, GAPS, MIXED, WORDS, Block, Page, folded, numeric_columns
 from mcfit.inputs.cells import EMPTY, NUMBER, TEXT, kind
 from mcfit.inputs.dialect import BLANK, COMMENT, SPACES, WIDE_SPACES, split
 
@@ -41,7 +41,7 @@ def lines_above(page: Page, block: Block) -> list[int]:
     above, has_passed_words = [], False
     for index in (index for index in lines if page.patterns[index] != BLANK):
         above.append(index)
-        line_role = role(page.patterns[index], block.seed)
+        line_role = page.role(index, block.seed)
         if has_passed_words and line_role == MIXED:  # what lies above this belongs to other rows
             break
         has_passed_words |= line_role == WORDS
@@ -124,10 +124,10 @@ def _likeliest(page: Page, block: Block, candidates: list[Header]) -> Header | N
     if not full or (page.patterns[full[0].line] == COMMENT and full[0].line != nearest[0]):
         return None
     header = full[0]
-    is_mixed = role(page.patterns[header.line], block.seed) == MIXED
+    is_mixed = page.role(header.line, block.seed) == MIXED
     if len(full) > 1 and full[1].line >= header.line - 2:
         above = full[1]
-        is_top = above.line == 0 and role(page.patterns[0], block.seed) == WORDS
+        is_top = above.line == 0 and page.role(0, block.seed) == WORDS
         if _is_units(header.names) or (is_mixed and is_top):
             return above
     return header
@@ -141,8 +141,10 @@ def _is_full(names: list[str], columns: tuple[int, ...]) -> bool:
 def _is_damaged_row(page: Page, block: Block, index: int) -> bool:
     """A header may hold numbers, as in "time,1,2", but does not begin with one."""
     pattern = page.patterns[index]
-    is_mixed = role(pattern, block.seed) == MIXED and len(pattern) == len(block.seed)
-    return role(pattern, block.seed) == GAPS or (is_mixed and pattern[numeric_columns(block.seed)[0]] != TEXT)
+    is_mixed = page.role(index, block.seed) == MIXED and len(pattern) == len(block.seed)
+    return page.role(index, block.seed) == GAPS or (
+        is_mixed and pattern[numeric_columns(block.seed)[0]] != TEXT
+    )
 
 
 def _is_units(cells: list[str]) -> bool:
@@ -151,7 +153,7 @@ def _is_units(cells: list[str]) -> bool:
 
 def _is_first_row(page: Page, block: Block, index: int) -> bool:
     """Say whether a line between the header and the first good row is a damaged row."""
-    if role(page.patterns[index], block.seed) not in (DATA, MIXED, GAPS):
+    if page.role(index, block.seed) not in (DATA, MIXED, GAPS):
         return False
     cells = page.cells(index)
     kinds = set(map(kind, cells))

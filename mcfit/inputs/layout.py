@@ -7,6 +7,7 @@ from typing import NamedTuple
 from mcfit.errors import InputError
 from mcfit.inputs.blocks import WORDS, Block, Page, find_blocks, folded, numeric_columns
 from mcfit.inputs.cells import EMPTY, NUMBER, TYPO
+from mcfit.inputs.columns import evident_decimal
 from mcfit.inputs.dialect import (
     BLANK,
     COMMENT,
@@ -210,6 +211,13 @@ def column_headers(layout: Layout, least: int = 0) -> list[str]:
     return headers
 
 
+def usual_decimal(layout: Layout) -> str | None:
+    """Return the decimal mark of the table at large, if it has commas that raise the question."""
+    sample = layout.rows[:: len(layout.rows) // 200 + 1]
+    cells = [cell for index in sample for cell in layout.page.cells(index)[:100]]
+    return evident_decimal(cells) if any("," in cell for cell in cells) else None
+
+
 def delimiter_name(delimiter: str) -> str:
     return DELIMITER_NAMES.get(delimiter, f'"{delimiter}"')
 
@@ -238,8 +246,12 @@ def describe(layout: Layout, lines: Lines, unit: str) -> tuple[str, list[str]]:
     left_out = []
     if above := filled(0, top):
         left_out.append(f"{'an earlier table' if holds_table(above) else 'title'} on {span(above)}")
-    if units := [index for index in filled(top + 1, rows[0]) if patterns[index] != COMMENT]:
+    between = filled(top + 1, rows[0])
+    if units := [index for index in between if patterns[index] != COMMENT]:
         left_out.append(f"units on {span(units)}")
+    # Labels such as #1 make comments of the first rows.
+    if hidden := [index for index in between if re.match(r"\s*#\d", lines.texts[index])]:
+        left_out.append(f"{len(hidden):,} comment{'s' * (len(hidden) > 1)} on {span(hidden)}")
     if len(rows) <= rows[-1] - rows[0] and (
         inside := sorted(set(filled(rows[0], rows[-1])).difference(rows))
     ):

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from typing import Any
 from unicodedata import normalize
 
@@ -24,9 +25,15 @@ class Cells:
     """The rows of a table, shared by all the tables that are taken from it."""
 
     def __init__(
-        self, text: str, delimiter: str, width: int, conventions: Conventions, span: slice | None = None
+        self,
+        text: str,
+        delimiter: str,
+        width: int,
+        conventions: Conventions,
+        selection: tuple[int, NDArray[np.int64]] | None = None,
     ) -> None:
-        self._span = span or slice(None)  # of the text, which is too large to copy for nothing
+        """`selection` numbers the text's first line and its rows, which saves copying a long text."""
+        self._selection = selection
         self._text, self._delimiter, self._width, self.conventions = text, delimiter, width, conventions
         self._cells: list[str] = []  # row after row
         self._labels: dict[int, NDArray[np.str_]] = {}
@@ -37,7 +44,10 @@ class Cells:
 
     def split(self) -> list[str]:
         if self._text:
-            lines, cells = self._text[self._span].split("\n"), []
+            lines, cells = self._text.split("\n"), []
+            if self._selection:
+                first, numbers = self._selection
+                lines = [lines[index] for index in (numbers - first).tolist()]
             padding = [""] * self._width
             for row in split_rows(lines, self._delimiter):
                 cells += row if len(row) == self._width else (row + padding)[: self._width]
@@ -86,7 +96,10 @@ class TextTable(Table):
         self.names = tuple(dict.fromkeys([*positions, "row"]))
         self._unit, self._cells, self._positions = unit, cells, positions
         self._rows: NDArray[np.intp] | None = None  # within `_cells`; None is all of them
-        self._row_numbers = np.arange(len(lines))
+
+    @cached_property
+    def _row_numbers(self) -> NDArray[np.intp]:
+        return np.arange(len(self.lines))
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         if name == "row" and name not in self._positions:

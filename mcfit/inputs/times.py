@@ -4,9 +4,13 @@ import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
+import numpy as np
+from numpy.typing import NDArray
+
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
 _CLOCK = r"\d{1,9}:\d\d(?::\d\d)?(?:[.,]\d+)?(?:\s?[ap]m)?"
+_DAYS = r"(\d{1,6}) days?,? "  # as Python and pandas write durations
 _DATES = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?",
     r"\d{4}-\d\d",
@@ -23,10 +27,11 @@ _DATE_TIME = (
 NO_SUCH_TIME = "is not a valid date or time. Correct it."
 DAY_OR_MONTH = 'can be read day first or month first. Under "data", set "dates" to day_first or month_first.'
 HOURS_OR_MINUTES = "can be hours and minutes, or minutes and seconds. Write it as h:mm:ss."
+PAST_MIDNIGHT = "seems to be on the next day. Add the dates, or count the hours on from 24:00:00."
 
 
 def is_clock(text: str) -> bool:
-    return ":" in text and bool(re.fullmatch(rf"(?i)[-+]?{_CLOCK}", text))
+    return ":" in text and bool(re.fullmatch(rf"(?i)(?:{_DAYS}|[-+])?{_CLOCK}", text))
 
 
 def is_date(text: str) -> bool:
@@ -35,6 +40,9 @@ def is_date(text: str) -> bool:
 
 def clock_seconds(text: str) -> float | str:
     """Return the seconds in h:mm:ss, or what is wrong with it."""
+    if days := re.match(rf"(?i){_DAYS}", text):
+        rest = clock_seconds(text[days.end() :])
+        return rest if isinstance(rest, str) else 86400 * int(days[1]) + rest
     if text.count(":") == 1 and not text.lower().endswith("m"):
         # Only seconds take a fraction.
         return (
@@ -57,6 +65,18 @@ def _seconds(clock: str) -> float:
     if twelve_hour:
         hours = hours % 12 + (12 if clock[-2] in "pP" else 0)
     return 3600 * hours + 60 * minutes + seconds
+
+
+def first_after_midnight(seconds: NDArray[np.float64]) -> int | None:
+    """Return the row at which a rising time of day wraps around, if it does."""
+    rows = np.flatnonzero(~np.isnan(seconds))
+    clock = seconds[rows]
+    steps = np.diff(clock)
+    last = int(np.argmax(steps < 0)) if steps.size else 0
+    # The times of a second series fall too, but back to where the first began.
+    if last == 0 or clock.max() >= 86400 or not 0 <= clock[last + 1] < clock[0] - 3600:
+        return None
+    return int(rows[last + 1]) if steps[last] + 86400 <= 2 * steps[:last].max() else None
 
 
 def date_order(texts: Iterable[str]) -> str | None:

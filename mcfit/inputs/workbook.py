@@ -2,14 +2,17 @@
 
 import io
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from mcfit.errors import InputError, listing, suggestion
 from mcfit.inputs.content import check_unpacked_size
 from mcfit.inputs.dialect import join_cells
+
+# The empty cells count too: one stray cell far from the table makes millions of them.
+MAX_CELLS = 20_000_000
 
 
 def read_sheets(content: bytes, name: str, sheet: str | None) -> Iterator[tuple[str, str]]:
@@ -22,12 +25,22 @@ def read_sheets(content: bytes, name: str, sheet: str | None) -> Iterator[tuple[
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         visible = [each.name for each in workbook.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
         for title in visible if sheet is None else [_find(sheet, workbook.sheet_names, name)]:
-            rows = workbook.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
+            rows = _rows(workbook.get_sheet_by_name(title, load_merged_cells=False), name)
             yield title, "\n".join(join_cells(map(_text, row)) for row in rows)
     except (CalamineError, zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+        is_vast = "limit exceeded" in str(error)  # calamine's own limit, which is higher than ours
+        advice = "Delete any stray cell far from the table." if is_vast else "Save it as .xlsx, .ods or CSV."
+        raise InputError(f"{name} is not a workbook that can be read ({error}). {advice}") from None
+
+
+def _rows(sheet: CalamineSheet, name: str) -> Iterable[Iterable[object]]:
+    height, width = (index + 1 for index in sheet.end or (0, 0))
+    if height * width > MAX_CELLS:
         raise InputError(
-            f"{name} is not a workbook that can be read ({error}). Save it as .xlsx, .ods or CSV."
-        ) from None
+            f'{name}, sheet "{sheet.name}" reaches row {height:,} and column {width:,}, which is over the '
+            f"limit of {MAX_CELLS:,} cells. Delete any stray cell far from the table, or save it as CSV."
+        )
+    return sheet.to_python(skip_empty_area=False)
 
 
 def _find(sheet: str, titles: list[str], name: str) -> str:

@@ -101,6 +101,14 @@ def rows(delimiter):
             "commas, lines 2-3 transposed, header on column 1",
         ),
         (("x,y,温度\n" + ROWS).encode("shift_jis"), {"encoding": "shift_jis"}, None),
+        (("x,y\n" + ROWS).encode("utf-16-le"), {"encoding": "utf-16-le"}, None),
+        ("x\u200b,y\n" + ROWS, {}, None),
+        ("x,y\nRFU,RFU\n" + ROWS + "END,END", {}, None),
+        ("id,x,y\na,1,2.5\nb,2,4.5\nSD,3,6.5", {}, "commas, header on line 1"),
+        ("id,x,y\na,1,2.5\nb,2,4.5\nc,3,6.5\nMedian,2,4.5\nStd Dev,1,2", {}, None),
+        ("id,x,y\na,1,2.5\nb,2,4.5\nc,3,6.5\n\nMin,1,2.5\nMax,3,6.5", {}, None),
+        ("n,id,x,y\n1,a,1,2.5\n2,b,2,4.5\n3,c,3,6.5\n,Total,6,13.5", {}, None),
+        ("x,y\n#0,0.5\n" + ROWS, {}, "commas, header on line 1; left out: 1 comment on line 2"),
         (gzip.compress(("x,y\n" + ROWS).encode()), {}, "commas, header on line 1"),
     ],
 )
@@ -148,6 +156,9 @@ def seconds(*fields):
         (["03/04/2024", "13/04/2024 06:30"], {}, [seconds(2024, 4, 3), seconds(2024, 4, 13, 6, 30)]),
         (["03/04/2024", "03/05/24"], {"dates": "month_first"}, [seconds(2024, 3, 4), seconds(2024, 3, 5)]),
         (["4 Mar 2024", "March 5, 2024"], {}, [seconds(2024, 3, 4), seconds(2024, 3, 5)]),
+        (["0 days 00:00:30", "1 day, 2:00:00"], {}, [30, 93600]),
+        (["0:00:00", "23:00:00", "23:30:00", "0:00:00"], {}, [0, 82800, 84600, 0]),
+        (["1", "#WERT!", "-1.#IND", "#SPILL!"], {}, [1, *[np.nan] * 3]),
         (["TRUE", "false"], {}, [1, 0]),
     ],
 )
@@ -195,6 +206,8 @@ def test_messages_name_line_text_and_remedy(cells, problem):
         "l.5,2",
         "O,2",
         "1,oops",
+        "ERR,ERR",
+        "Over,timeout",
         "1.O,2.O",
         "1,3,9",
         "1,1_0",
@@ -231,6 +244,10 @@ def test_a_typo_is_an_error_on_its_line(count, header, where, typo):
         ("x,y,z\n1,2,3\n1,23\n4,5,6", {}, 'd.csv, line 3: "1,23" has 2 cells'),
         ("x,y\n1,2,\n3,4,\n5,6,7", {}, 'd.csv, line 4: "5,6,7" has'),
         ("x,y\n1,2\n3,4\nlost,retry\n5,NA", {}, 'd.csv, line 4: "lost"'),
+        ("x,y\n1,2\n3,4\nlost,lost", {}, 'd.csv, line 4: "lost"'),
+        ("x,y\n1,2\nERR,ERR\nERR,ERR\n3,4\n5,6", {}, 'd.csv, line 3: "ERR"'),
+        ("x,y\n23:58:00,1\n23:59:00,2\n0:00:00,3", {}, 'd.csv, line 4: "0:00:00" in column "x" seems to be'),
+        ("x,y\n1,2\n3,\x004\n", {}, "d.csv, line 3: there is a zero byte"),
         ("x,y,y\n1,2,3\n", {}, 'd.csv: columns 2 and 3 are all called "y".'),
         ("x,Volts\n" + ROWS, {"columns": {"y": "Volt"}}, 'd.csv has no column "Volt". Did you mean "Volts"?'),
         ("x,y\n" + ROWS, {"columns": {"y": 3}}, "d.csv has 2 columns, so there is no column 3."),
@@ -303,6 +320,25 @@ def test_xlsx():
     assert table.numbers("lap").tolist() == [3660, 3720, 108000]
     assert len(read(stream.getvalue(), sheet="1")) == 1
     assert message(stream.getvalue(), sheet="Rnu") == 'd.csv has no sheet "Rnu". Did you mean "Run"?'
+
+
+@pytest.mark.parametrize("cells", [["XFD2000"], ["A1", "XFD1048576"]])
+def test_a_distant_cell_is_refused(cells):
+    from openpyxl import Workbook
+
+    book, stream = Workbook(), io.BytesIO()
+    for cell in cells:
+        book.active[cell] = "stray"
+    book.save(stream)
+    assert "Delete any stray cell far from the table" in message(stream.getvalue())
+
+
+@pytest.mark.parametrize("start", ["", "# ", "°C ", "ÄÖÜ ", "€ "])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("count", [1, 3000])
+def test_encodings(start, encoding, count):
+    text = start + "x,y\n" + "1,2\n" * count + ("µ" if encoding == "cp1252" else "−0.7 µ Δτ")
+    assert content.decode(text.encode(encoding), "d.csv") == text
 
 
 def test_ods():
