@@ -7,6 +7,7 @@ import numpy as np
 
 from mcfit.density import FloatArray
 from mcfit.errors import InputError, listing
+from mcfit.formula.tree import Node, walk
 from mcfit.inputs.config import read_config
 from mcfit.inputs.settings import Entry
 from mcfit.model.model import Model
@@ -39,11 +40,21 @@ def expressions(chain: Chain, pairs: Sequence[str]) -> dict[str, np.ndarray]:
     found: dict[str, np.ndarray] = {}
     for pair in pairs:
         quantity = model.quantity(declaration_of(pair))
+        _check_needs_no_code(quantity.tree, model)
         model.derived.append(quantity)
         values = quantity.evaluate(points)
         columns = values.T != 0 if quantity.tree.operation in _CONDITIONS else values.T
         found |= dict(zip(quantity.names, columns, strict=True))
     return found
+
+
+def _check_needs_no_code(tree: Node, model: Model) -> None:
+    reached = {node.label for node in walk(tree)}
+    if names := sorted({each.name for each in model.symbols.python_calls.values() if each in reached}):
+        raise InputError(
+            f"--expr: this needs {listing(names)}, and a chain never runs code that it names. Put the "
+            'formula under "derived" in the config, and repeat the run with --resume, which keeps its draws.'
+        )
 
 
 def runnable_model(chain: Chain, config_path: PathLike | None) -> Model:

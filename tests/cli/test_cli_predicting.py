@@ -137,3 +137,15 @@ def test_a_chain_never_runs_the_python_file_that_it_names(function):
     assert Path("ran").exists()
     elsewhere = mcfit("predict", "chain.npz", "--config", "fit.yaml", "--at", "t=5")
     assert ("only at the fitted" in elsewhere.stderr) == (function == "running")
+
+
+def test_an_expression_that_needs_python_gets_advice_that_works():
+    Path("models.py").write_text(PYTHON_MODEL)
+    Path("fit.yaml").write_text(f"{CONFIG}derived:\n  late: models.py:decay(50, A, tau)\n")
+    late = fit()["derived"]["late"]["mean"]
+    result = mcfit("summarize", "chain.npz", "--expr", "twice=2 * late")
+    assert result.exit_code == 2
+    assert "models.py:decay" in result.stderr and "--resume" in result.stderr
+    assert "--config" not in result.stderr
+    resumed = fit("--resume", "--set", "derived.twice=2 * late")
+    assert resumed["derived"]["twice"]["mean"] == pytest.approx(2 * late)
