@@ -21,6 +21,9 @@ from mcfit.results.restored import holds_model, is_prior_only, model_of
 # Draws times rows: 2 GB.
 MAX_LOG_LIKELIHOOD_VALUES = 250_000_000
 
+# Per chain. Few, since the function may be slow.
+_CHECKED_DRAWS = 4
+
 _NAMED = re.compile(r"""([^=<>!("']+)=(?!=)(.*)""", re.DOTALL)
 _CONDITIONS = ("<", "<=", ">", ">=", "==", "!=", "and", "or", "not")
 
@@ -71,7 +74,26 @@ def runnable_model(chain: Chain, config_path: PathLike | None) -> Model:
             f"{config.source} does not name {listing(unnamed)}, which the chain uses. "
             "Give the config that the chain was fitted with."
         )
-    return model_of(chain, source_reader(config.folder))
+    model = model_of(chain, source_reader(config.folder))
+    if not _is_as_fitted(chain, model):
+        raise InputError(
+            f"{listing(functions)} has changed since the fit, so the chain's draws do not belong to it. "
+            "Undo the change, or run the fit again."
+        )
+    return model
+
+
+def _is_as_fitted(chain: Chain, model: Model) -> bool:
+    """Allow an edit, such as a comment or a new function, that leaves the draws' densities as they were."""
+    from mcfit.api.resuming import fingerprint
+    from mcfit.model.posterior import Posterior
+
+    then = chain.meta["data"].get("fingerprint") or {}
+    if is_prior_only(chain) or then.get("Python model") == fingerprint(model)["Python model"]:
+        return True
+    last_draws = chain.draws[:, -_CHECKED_DRAWS:].reshape(-1, len(chain.names))
+    densities = chain.log_posterior[:, -_CHECKED_DRAWS:].ravel()
+    return np.allclose(Posterior(model)(last_draws), densities, rtol=1e-9, atol=1e-3)
 
 
 def _texts(value: object) -> Iterator[str]:

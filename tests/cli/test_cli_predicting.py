@@ -149,3 +149,18 @@ def test_an_expression_that_needs_python_gets_advice_that_works():
     assert "--config" not in result.stderr
     resumed = fit("--resume", "--set", "derived.twice=2 * late")
     assert resumed["derived"]["twice"]["mean"] == pytest.approx(2 * late)
+
+
+@pytest.mark.parametrize("settings", ["", "sampler: importance\n", "constraints: [A < tau]\n"])
+def test_a_python_model_may_be_edited_only_if_its_values_stay(settings):
+    Path("models.py").write_text(PYTHON_MODEL)
+    Path("fit.yaml").write_text(CONFIG.replace("A * exp(-t / tau)", "models.py:decay(t, A, tau)") + settings)
+    fit()
+    predict = ("predict", "chain.npz", "--config", "fit.yaml")
+    before = columns(mcfit(*predict))["median"]
+    Path("models.py").write_text(f"{PYTHON_MODEL}# a comment")
+    np.testing.assert_array_equal(columns(mcfit(*predict))["median"], before)
+    Path("models.py").write_text(PYTHON_MODEL.replace("-t / tau", "-t * tau"))
+    result = mcfit(*predict)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "models.py:decay has changed since the fit" in result.stderr
