@@ -4,23 +4,35 @@ from collections.abc import Sequence
 
 from mcfit.batch.task import STATISTICS, Record
 from mcfit.output.tables import Column, Row, number_column, text_column
+from mcfit.results.rounding import plus_minus
+
+
+def _estimate_column(name: str) -> Column:
+    def show(row: Row) -> str:
+        return plus_minus(row.get(f"{name}_mean"), row.get(f"{name}_sd"))
+
+    # Rows are printed as they come, so there is room for longer values than the first.
+    return Column(name, name, show, width=len("0.00813 ± 0.00087"))
 
 
 class Layout:
     def __init__(self, names: Sequence[str], keep: Sequence[str]) -> None:
         self._names = names
-        numbers = [
+        self._numbers = [
             number_column(f"{name}_{statistic}", within=f"{name}_sd")
             for name in names
             for statistic in STATISTICS
         ]
-        taken = {"label", "status", "notes", *(column.key for column in numbers)}
+        taken = {"label", "status", "notes", *(column.key for column in self._numbers)}
         self._kept = {name: f"{name}_kept" if name in taken else name for name in keep}
-        self.columns = [
+
+    def columns(self, format: str) -> list[Column]:
+        """Five columns for each name would wrap on a terminal, so there it gets one."""
+        return [
             text_column("label", width=16),
             text_column("status", width=len("not_converged")),
             *map(text_column, self._kept.values()),
-            *numbers,
+            *(map(_estimate_column, self._names) if format == "table" else self._numbers),
             Column("notes", "notes", lambda row: row[""], is_text=True),
         ]
 
@@ -39,5 +51,5 @@ class Layout:
             **{key: record.kept.get(name) for name, key in self._kept.items()},
             **numbers,
             "notes": " ".join(f"{kind}: {message}" for kind, message in notes),
-            "": "; ".join(brief),
+            "": "; ".join(dict.fromkeys(brief)),
         }

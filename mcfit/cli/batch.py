@@ -89,7 +89,7 @@ def command(
             )
             rows = _rows(batch, records, bar)
             # Nothing is printed until there is a row, in case the batch ends in an error instead.
-            write_table(batch.layout.columns, chain([next(rows)], rows), format, sys.stdout)
+            write_table(batch.layout.columns(format), chain([next(rows)], rows), format, sys.stdout)
     except KeyboardInterrupt:
         advice = f" Run the same command again to keep the fits in {folder}/ and do the rest." * bool(folder)
         say(f"Interrupted after {_tally(batch)}.{advice}")

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from plates import CONFIG, LIFETIMES, TIMES, batch, decay, in_project, rows_of, write_long, write_rows  # noqa: F401
 
+from mcfit.results.rounding import plus_minus
+
 
 def write_wide():
     write_rows("wide.csv", ["t", *LIFETIMES], zip(TIMES, *map(decay, LIFETIMES.values()), strict=True))
@@ -141,3 +143,10 @@ def test_a_mistake_common_to_all_curves_is_one_error(arguments, message):
     result = batch(*arguments)
     assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert result.stderr.startswith(f"Error: {message}")
+
+
+def test_the_table_for_reading_gives_each_name_one_column():
+    exact = rows_of(batch("--by", "well"))["007"]
+    header, first, *_ = batch("--by", "well", "--format", "table").stdout.splitlines()
+    assert header.split() == ["label", "status", "A", "tau", "sigma", "rate", "notes"]
+    assert plus_minus(float(exact["tau_mean"]), float(exact["tau_sd"])) in first
