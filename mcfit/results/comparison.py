@@ -7,16 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcfit.density import FloatArray
-from mcfit.diagnostics import diagnose, normalised_weights, pareto_threshold
+from mcfit.diagnostics import normalised_weights, pareto_threshold
 from mcfit.errors import InputError, listing
 from mcfit.model.model import Model
 from mcfit.results.chain import Chain
 from mcfit.results.explained import Named, check_same_observations, in_order
 from mcfit.results.restored import is_prior_only, model_of
-from mcfit.results.statistics import marginal, weighted_diagnostics
 from mcfit.results.stored import cross_validation
 from mcfit.results.summary import plain
-from mcfit.results.verdict import judge
 
 FIELDS = (
     *("model", "converged", "log_evidence", "log_evidence_error"),
@@ -70,16 +68,18 @@ def _note(kind: str, message: str) -> dict[str, str]:
     return {"kind": kind, "message": message}
 
 
-def _is_converged(chain: Chain) -> bool:
-    if not chain.is_weighted:
-        return judge(chain, diagnose(chain.draws)).converged
-    values, weights = chain.sample()
-    return judge(chain, weighted_diagnostics([marginal(column, weights) for column in values.T])).converged
+def _at_bound(name: str, parameters: Sequence[str]) -> dict[str, str]:
+    message = (
+        f"{name} piles up against the edge of the prior in {listing(parameters)}. Unless that bound is "
+        "physical, it handicaps the model in both scores: widen it and fit again."
+    )
+    return _note("at_bound", message)
 
 
 def _entry(name: str, chain: Chain, model: Model) -> _Entry:
-    row: Row = dict.fromkeys(FIELDS) | {"model": name, "converged": _is_converged(chain)}
-    notes = []
+    summary = chain.summary()
+    row: Row = dict.fromkeys(FIELDS) | {"model": name, "converged": summary["converged"]}
+    notes = [_at_bound(name, note["parameters"]) for note in summary["notes"] if note["kind"] == "at_bound"]
     evidence = chain.run.get("log_evidence") or {}
     if not row["converged"]:
         message = f"{name} has not converged, so it has no evidence and its LOO is unreliable."

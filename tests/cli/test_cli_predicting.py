@@ -164,3 +164,11 @@ def test_a_python_model_may_be_edited_only_if_its_values_stay(settings):
     result = mcfit(*predict)
     assert (result.exit_code, result.stdout) == (2, "")
     assert "models.py:decay has changed since the fit" in result.stderr
+
+
+def test_compare_says_which_model_a_prior_cuts_off():
+    fit("-o", "wide.npz")
+    fit("-o", "narrow.npz", "--set", "priors.tau=uniform(1, 18)")
+    notes = json.loads(mcfit("compare", "wide.npz", "narrow.npz", "--format", "json").stdout)["notes"]
+    (message,) = (note["message"] for note in notes if note["kind"] == "at_bound")
+    assert message.startswith("narrow.npz piles up against the edge of the prior in tau.")
