@@ -71,6 +71,8 @@ def load_config(
     """Read CONFIG as changed by --set, --data and --seed."""
     from mcfit.api.reading import read_config
 
+    if path.endswith(".npz"):
+        raise click.UsageError(f"{path} is a chain. This command takes the config, such as fit.yaml.")
     return read_config(path, [*overrides, *([] if seed is None else [f"seed={seed}"])], data=data)
 
 

@@ -10,6 +10,8 @@ from mcfit.api.plotting import KINDS, plot_chain
 from mcfit.cli import options
 from mcfit.errors import InputError
 
+_FORMATS = ("png", "svg", "pdf")
+
 
 @click.command("plot")
 @options.chain_argument
@@ -25,7 +27,7 @@ from mcfit.errors import InputError
     multiple=True,
     help="For trace and corner: parameters, derived values or whole families.",
 )
-@click.option("--format", type=click.Choice(("png", "svg", "pdf"), case_sensitive=False), default="png")
+@click.option("--format", type=click.Choice(_FORMATS, case_sensitive=False), default="png")
 @click.option("--logx", is_flag=True, help="Give the fit figure a logarithmic x axis.")
 @click.option("--logy", is_flag=True, help="Give the fit figure a logarithmic y axis.")
 @options.burn_option
@@ -48,8 +50,8 @@ def command(
       mcfit plot chain.npz --kind fit --logy --format pdf
       mcfit plot chain.npz --kind corner --parameters A,tau -o figures
     """
-    if output == "-":
-        raise click.UsageError("Figures are files in a folder, so -o cannot be standard output.")
+    if output:
+        _check_is_folder(output)
     chain = load_chain(chain_path, burn, thin)
     path = Path("chain" if chain_path == "-" else chain_path)
     folder = output or path.with_name(f"{path.stem}_plots")
@@ -60,6 +62,14 @@ def command(
             "a Python model's is stored when its run ends. Choose --kind trace or corner."
         )
     click.echo("\n".join(map(str, paths)))
+
+
+def _check_is_folder(output: str) -> None:
+    if output == "-":
+        raise click.UsageError("Figures are files in a folder, so -o cannot be standard output.")
+    ending = output.rpartition(".")[2].lower()
+    if ending in _FORMATS and "." in output and not Path(output).is_dir():
+        raise click.UsageError(f"-o names a folder, not a figure. Try -o figures --format {ending}.")
 
 
 def _split(lists: tuple[str, ...]) -> list[str]:

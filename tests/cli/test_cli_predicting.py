@@ -172,3 +172,21 @@ def test_compare_says_which_model_a_prior_cuts_off():
     notes = json.loads(mcfit("compare", "wide.npz", "narrow.npz", "--format", "json").stdout)["notes"]
     (message,) = (note["message"] for note in notes if note["kind"] == "at_bound")
     assert message.startswith("narrow.npz piles up against the edge of the prior in tau.")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (
+            ("plot", "chain.npz", "-o", "figure.pdf"),
+            "-o names a folder, not a figure. Try -o figures --format pdf.",
+        ),
+        (("run", "chain.npz", "--resume"), "chain.npz is a chain. This command takes the config"),
+        (("simulate", "chain.npz"), "chain.npz is a chain. This command takes the config"),
+    ],
+)
+def test_the_wrong_kind_of_path_is_named(arguments, advice):
+    fit()
+    result = mcfit(*arguments)
+    assert result.exit_code == 2
+    assert advice in result.stderr
