@@ -32,6 +32,8 @@ from mcfit.results.view import Curves, Points, View, select
 
 # Up to this many groups share a panel. More get one each, over a few pages.
 _MOST_OVERLAID = 4
+# They share it only if one of them fills this much of its height.
+_LEAST_HEIGHT = 0.1
 _PANELS_PER_PAGE, _MOST_PAGES = 36, 6
 _MOST_NAMED_TICKS = 60
 # A curve that turns more often than this is a solid band on the page.
@@ -43,6 +45,7 @@ _STRETCH, _PRIOR_STRETCH = 0.5, 20
 _LEFT, _RIGHT, _BOTTOM = 0.95, 0.25, 0.55
 _WIDTH, _HEIGHT, _RESIDUAL_HEIGHT, _GAP = 5.6, 3.1, 0.95, 0.14
 _CELL_WIDTH, _CELL_HEIGHT, _CELL_GAP_ACROSS, _CELL_GAP_DOWN = 1.3, 0.95, 0.5, 0.3
+_LARGE_CELL = (2.55, 1.8)  # two across fill the width of a single panel
 _LEGEND_ROW = 0.19
 
 
@@ -62,7 +65,7 @@ def plot_fit(
 def fit_figures(chain: Chain, view: View, logx: bool = False, logy: bool = False) -> list[Figure]:
     painter = _Painter(chain, view, logx, logy)
     count = len(view.names.groups)
-    if count <= _MOST_OVERLAID or view.words.kind in ("groups", "parity"):
+    if painter.shares_panel:
         return [painter.single()]
     shown = np.arange(min(count, _PANELS_PER_PAGE * _MOST_PAGES))
     pages = np.array_split(shown, math.ceil(len(shown) / _PANELS_PER_PAGE))
@@ -74,11 +77,23 @@ class _Painter:
         self.view, self.kind = view, view.words.kind
         self.is_prior, self.interval = is_prior_only(chain), interval_of(chain)
         self.labels = (chain.meta.get("config") or {}).get("labels")
-        is_overlaid = 1 < len(view.names.groups) <= _MOST_OVERLAID and self.kind != "groups"
-        self.looks = [group_look(index) for index in range(len(view.names.groups))] if is_overlaid else []
         self.logy = logy or (logx and self.kind == "parity")
         self.logx = self.logy if self.kind == "parity" else logx and self.kind != "groups"
         self.x = self._x_ruler()
+        count = len(view.names.groups)
+        self.shares_panel = self.kind in ("groups", "parity") or (
+            count <= _MOST_OVERLAID and not self._are_far_apart()
+        )
+        is_overlaid = self.shares_panel and 1 < count <= _MOST_OVERLAID and self.kind != "groups"
+        self.looks = [group_look(index) for index in range(count)] if is_overlaid else []
+
+    def _are_far_apart(self) -> bool:
+        """Whether the offsets between the groups would flatten every one of them."""
+        points = self.view.points
+        y = Scale(is_log=self.logy)(points.y)
+        y, group = y[np.isfinite(y)], points.group[np.isfinite(y)]
+        heights = [np.ptp(y[group == index]) for index in np.unique(group)]
+        return len(heights) > 1 and bool(0 < max(heights) < _LEAST_HEIGHT * np.ptp(y))
 
     def _x_ruler(self) -> Ruler:
         points = self.view.points
@@ -132,9 +147,10 @@ class _Painter:
 
     def multiple(self, groups: Sequence[int]) -> Figure:
         """Draw a small panel for each group, with all their residuals below."""
-        across = min(6, max(3, math.ceil(math.sqrt(len(groups)))))
+        across = min(6, math.ceil(math.sqrt(len(groups))))
+        cell = _LARGE_CELL if across < 3 else (_CELL_WIDTH, _CELL_HEIGHT)
         down = math.ceil(len(groups) / across)
-        pitch_x, pitch_y = _CELL_WIDTH + _CELL_GAP_ACROSS, _CELL_HEIGHT + _CELL_GAP_DOWN
+        pitch_x, pitch_y = cell[0] + _CELL_GAP_ACROSS, cell[1] + _CELL_GAP_DOWN
         width, handles = across * pitch_x - _CELL_GAP_ACROSS, self._handles()
         top = self._legend_height(handles, width) + _CELL_GAP_DOWN / 2
         height = down * pitch_y - _CELL_GAP_DOWN
@@ -145,7 +161,7 @@ class _Painter:
         whole = self._y_ruler(points if len(points.x) else self.view.points, self.view.curves)
         for place, group in enumerate(groups):
             box = (_LEFT + place % across * pitch_x, top + place // across * pitch_y)
-            axes = self._cell(figure, (*box, _CELL_WIDTH, _CELL_HEIGHT), group, whole)
+            axes = self._cell(figure, (*box, *cell), group, whole)
             if place + across >= len(groups):
                 self._mark_x(axes, 4)
             else:

@@ -152,3 +152,11 @@ def test_ticks_are_distinct_at_any_scale(ends, is_log):
     ruler_for(np.array(ends), is_log).mark(axis, 6)
     labels = [label.get_text() for label in axis.get_ticklabels()]
     assert 2 <= len(set(labels)) == len(labels) <= 6
+
+
+@pytest.mark.parametrize(("offset", "titles"), [(500, set()), (50_000, {"p", "q"})])
+def test_groups_far_apart_get_a_panel_each(offset, titles):
+    data = {"x": X, "y": X + offset * (np.arange(50) % 2), "g": ["p", "q"] * 25}
+    chain = near({"model": "y = a[g] + x", "noise": "normal(1)"}, data, a_by_g=1)
+    (figure,) = fit_figures(chain, view(chain))
+    assert {axes.get_title(side) for axes in figure.axes for side in ("left", "center")} - {""} == titles
