@@ -7,7 +7,7 @@ import numpy as np
 from mcfit.density import FloatArray, IntArray
 from mcfit.formula.tree import Node, walk
 from mcfit.model.dataset import Dataset
-from mcfit.model.frame import Frame
+from mcfit.model.frame import Frame, distinct
 from mcfit.model.model import Model
 from mcfit.model.python_model import UserCodeError
 from mcfit.model.scope import columns_of
@@ -27,6 +27,8 @@ _MOST_DRAWS = 2000
 # Draws times places: a few hundredths of a second.
 _CURVE_VALUES, _RESIDUAL_VALUES = 600_000, 200_000
 _PILOTS = 3
+# A second input splits the rows into curves if it has so few levels, each with so many values of x.
+_MOST_SERIES, _FEWEST_IN_SERIES = 12, 4
 # A curve stands for the fitted values if it misses none by more than this share of their range.
 _AGREEMENT = 0.02
 
@@ -45,7 +47,7 @@ class _Viewer:
         self.chain, self.dataset, self.most_draws = chain, dataset, most_draws
         self.rng, self.best = generator_for(chain), best_draw(chain)[None]
         self.frame, self.curve = fitted_rows(dataset), curve_of(dataset)
-        self.groups = groups_by(self.frame, self._group_columns(model.plot_group))
+        self.groups = groups_by(self.frame, self._group_columns(model))
         self.components = {name: tree for name, tree in model.components.items() if self._can_show(tree)}
         self.x, self.x_name = self._choose_x(model)
         self.is_coupled = couples_rows([*dataset.trees, *self.components.values(), self.x or self.curve])
@@ -53,11 +55,27 @@ class _Viewer:
     def _can_show(self, tree: Node) -> bool:
         return set.union(*columns_of(tree)) <= set(self.frame.table.names)
 
-    def _group_columns(self, chosen: str | None) -> list[str]:
-        if chosen in self.frame.table.names:
-            return [chosen]
-        columns = sorted(columns_of(self.curve)[1])
-        return sorted(columns, key=lambda name: -len(np.unique(self.frame.table.labels(name))))
+    def _group_columns(self, model: Model) -> list[str]:
+        if model.plot_group in self.frame.table.names:
+            return [model.plot_group]
+        columns = sorted(columns_of(self.curve)[1]) or self._series_column(model.plot_x)
+        return sorted(columns, key=lambda name: -self._levels(name))
+
+    def _levels(self, column: str) -> int:
+        return len(distinct(self.frame.table.labels(column))[0])
+
+    def _series_column(self, x: Node | None) -> list[str]:
+        """Of two inputs, find one that is held at a few levels while the other is swept."""
+        inputs = self.dataset.inputs
+        if len(inputs) != 2 or not self.dataset.model:
+            return []
+        along_x = columns_of(x)[0] if x else set()
+        held, swept = sorted(inputs, key=lambda name: (name in along_x, self._levels(name)))
+        if held in along_x or self._levels(held) > _MOST_SERIES:
+            return []
+        values = self.frame.table.numbers(swept)
+        sweeps = [len(set(values[rows].tolist())) for rows in groups_by(self.frame, [held]).rows()]
+        return [held] if min(sweeps) >= _FEWEST_IN_SERIES else []
 
     def _varying(self, *trees: Node) -> list[str]:
         """List the columns that the trees read and that change within a group."""

@@ -160,3 +160,13 @@ def test_groups_far_apart_get_a_panel_each(offset, titles):
     chain = near({"model": "y = a[g] + x", "noise": "normal(1)"}, data, a_by_g=1)
     (figure,) = fit_figures(chain, view(chain))
     assert {axes.get_title(side) for axes in figure.axes for side in ("left", "center")} - {""} == titles
+
+
+@pytest.mark.parametrize(
+    ("plot", "x", "group"), [({}, "substrate", "inhibitor"), ({"x": "inhibitor"}, "inhibitor", "substrate")]
+)
+def test_a_column_held_at_a_few_levels_makes_a_curve_for_each(plot, x, group):
+    substrate, inhibitor = np.tile([1, 2, 5, 10, 20, 50], 4), np.repeat([0, 5, 15, 50], 6)
+    config = {"model": "y = substrate / (k + inhibitor + substrate)", "noise": "normal(1)", "plot": plot}
+    words = view(near(config, {"substrate": substrate, "inhibitor": inhibitor, "y": substrate}, k=3)).words
+    assert (words.kind, words.x, words.group) == ("curve", x, group)
