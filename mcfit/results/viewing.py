@@ -45,6 +45,7 @@ def view_of(chain: Chain, model: Model, dataset: Dataset, most_draws: int = _MOS
 class _Viewer:
     def __init__(self, chain: Chain, model: Model, dataset: Dataset, most_draws: int) -> None:
         self.chain, self.dataset, self.most_draws = chain, dataset, most_draws
+        self.labels = model.config.labels
         self.rng, self.best = generator_for(chain), best_draw(chain)[None]
         self.frame, self.curve = fitted_rows(dataset), curve_of(dataset)
         self.groups = groups_by(self.frame, self._group_columns(model))
@@ -97,8 +98,15 @@ class _Viewer:
     def _draws(self, rows: int, values: int) -> FloatArray:
         return some_draws(self.chain, rows, self.most_draws, values)
 
+    def _title(self, name: str) -> str:
+        """Prefer the header of a renamed column, which has the unit, unless the config gives a label."""
+        source = self.dataset.settings.data
+        header = source.columns.get(name) if source and name not in self.labels else None
+        return header if isinstance(header, str) else name
+
     def _view(self, kind: str, x_name: str, y_name: str, remark: str, points: Points, curves: Curves) -> View:
-        words = Words(kind, self.dataset.name, x_name, y_name, ", ".join(self.groups.columns), remark)
+        titles = map(self._title, (x_name, y_name, ", ".join(self.groups.columns)))
+        words = Words._make([kind, self.dataset.name, *titles, remark])
         names = Names(np.array(self.groups.labels, np.str_), np.array(list(self.components), np.str_))
         return View(words, names, points, curves)
 

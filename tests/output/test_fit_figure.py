@@ -170,3 +170,10 @@ def test_a_column_held_at_a_few_levels_makes_a_curve_for_each(plot, x, group):
     config = {"model": "y = substrate / (k + inhibitor + substrate)", "noise": "normal(1)", "plot": plot}
     words = view(near(config, {"substrate": substrate, "inhibitor": inhibitor, "y": substrate}, k=3)).words
     assert (words.kind, words.x, words.group) == ("curve", x, group)
+
+
+def test_a_renamed_column_is_labelled_with_its_header():
+    source = {"file": "data.csv", "columns": {"x": "Time (µs)", "y": "Signal (V)"}}
+    config = {"data": source, "model": "y = a * x", "noise": "normal(1)", "labels": {"y": "Voltage"}}
+    chain = near(config, {"x": X, "y": X}, a=1)
+    assert {"Time (µs)", "Voltage"} <= set(drawn_texts(fit_figures(chain, view(chain))[0]))
