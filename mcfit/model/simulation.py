@@ -20,6 +20,8 @@ COVARIANCE_SD = Node("column", ("sd from the covariance",))
 # NumPy refuses to draw counts whose mean is near 1e19.
 _LARGEST_COUNT = 1e12
 _DRAWS_PER_STRATUM = 32
+# Rows cannot share the noise of counts, so a smooth band takes this many at each, within a total.
+_SMOOTH_COUNTS, _MOST_COUNTS = 10_000, 500_000
 
 
 def fitted_rows(dataset: Dataset) -> Frame:
@@ -102,12 +104,14 @@ class Replicator:
         self._offsets = (rng.permutation(len(points))[:, None] + 0.5) / len(points) - 0.5
 
     def __call__(self, arguments: Sequence[FloatArray], rows: int) -> FloatArray:
-        """Map the values of `trees` at `points` to (point, row) observations."""
-        drawn = draw(self._kind, self._source, (len(self.points), rows), arguments)
+        """Map the values of `trees` at `points` to (observation, row), with at least one for each point."""
+        shape = (len(self.points), rows)
         if self.whole or not self._kind.counts:
-            return drawn
+            return draw(self._kind, self._source, shape, arguments)
+        repeats = max(1, min(_SMOOTH_COUNTS // len(self.points), _MOST_COUNTS // (len(self.points) * rows)))
+        drawn = draw(self._kind, self._source, (repeats, *shape), arguments)
         most = np.rint(arguments[0]) if self._kind.name == "binomial" else np.inf
-        return np.clip(drawn + self._offsets, 0, most)
+        return np.clip(drawn + self._offsets, 0, most).reshape(-1, rows)
 
 
 def simulate_response(

@@ -3,6 +3,7 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from scipy import stats
 
 import mcfit
 from mcfit.api.plotting import plot_chain
@@ -177,3 +178,9 @@ def test_a_renamed_column_is_labelled_with_its_header():
     config = {"data": source, "model": "y = a * x", "noise": "normal(1)", "labels": {"y": "Voltage"}}
     chain = near(config, {"x": X, "y": X}, a=1)
     assert {"Time (µs)", "Voltage"} <= set(drawn_texts(fit_figures(chain, view(chain))[0]))
+
+
+def test_the_band_of_counts_is_smooth_with_few_draws():
+    config = {"model": "y = a + (x + z) / 1e9", "noise": "negative_binomial(10)"}
+    curves = view(near(config, {"x": X, "z": X, "y": np.full(50, 1000)}, a=1000)).curves
+    np.testing.assert_allclose(curves.predictive_upper, stats.nbinom(10, 10 / 1010).ppf(0.975), rtol=0.035)
