@@ -15,13 +15,13 @@ from mcfit.inputs.files import read_bytes, read_table
 from mcfit.inputs.settings import DataSource
 from mcfit.inputs.table import ArrayTable, Table
 from mcfit.model.dataset import Dataset
+from mcfit.model.evaluation import couples_rows
 from mcfit.model.extended import ExtendedTable
 from mcfit.model.frame import Frame
 from mcfit.model.model import Model
 from mcfit.model.scope import Scope, columns_of
 from mcfit.model.simulation import Replicator, fitted_rows, replicate_trees
 from mcfit.results.chain import Chain
-from mcfit.results.evaluation import couples_rows
 from mcfit.results.files import PathLike
 from mcfit.results.grid import groups_by
 from mcfit.results.prediction import bands, curve_of, residuals

@@ -10,8 +10,9 @@ from mcfit.inference import moves
 from mcfit.inference.coordinates import Coordinates
 from mcfit.inference.mixture import Mixture, mixture_of
 from mcfit.inference.moves import Population
-from mcfit.inference.pool import Pool, autocorrelation_time, fill_pool, holding_times
+from mcfit.inference.pool import Pool, autocorrelation_time, fill_pool, holding_times, resample
 from mcfit.inference.refitting import refit, split
+from mcfit.inference.survey import Survey
 from mcfit.inference.tempering import temper
 
 # The share kept for the search's own components, so that adapting cannot lose a mode.
@@ -127,7 +128,7 @@ def _is_better(latest: Tuned, best: Tuned) -> bool:
     return latest.steps < (1.3 if best.steps > _POOR else 1.05) * best.steps
 
 
-def adapt(first: Tuned, goal: float, rng: np.random.Generator) -> Tuned:
+def adapt(first: Tuned, survey: Survey, goal: float, rng: np.random.Generator) -> Tuned:
     """Improve a first proposal, if it needs it. `goal` is the ESS that will be wanted."""
     if not len(first.pool.points) or not (
         first.steps > _POOR + first.size / 20 or _worth_a_round(first, goal, 0.6)
@@ -136,6 +137,11 @@ def adapt(first: Tuned, goal: float, rng: np.random.Generator) -> Tuned:
     population, core = temper(
         first.density, first.proposal, first.core, first.pool, population_size(first.size), rng
     )
+    if survey.weights.any() and weight_ess(np.log(survey.weights)) > 2 * weight_ess(first.pool.log_weights):
+        # The witnesses have seen more than the pilot, so they make up half the population.
+        rows = resample(np.log(survey.weights), len(population.points) // 2, rng)
+        population.points[: len(rows)] = first.density.from_user(survey.witnesses[rows])
+        population.values[: len(rows)] = first.density(population.points[: len(rows)])
     best = refine(first._replace(core=core), population, goal, rng)
     return best if first.steps > 2 * _POOR or _is_better(best, first) else first
 

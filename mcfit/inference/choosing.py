@@ -7,7 +7,6 @@ import numpy as np
 from mcfit.density import FloatArray, Target
 from mcfit.inference import improper, independence
 from mcfit.inference.adaptation import Tuned, adapt
-from mcfit.inference.climbing import column_lengths
 from mcfit.inference.coordinates import Natural
 from mcfit.inference.families import Landmark
 from mcfit.inference.landscape import Landscape
@@ -61,7 +60,7 @@ def _landmarks(found: Found) -> list[Landmark]:
 
 
 def _metropolis_state(found: Found, survey: Survey, request: Request, rng: np.random.Generator) -> State:
-    from mcfit.inference.metropolis import starting_state
+    from mcfit.inference.metropolis import StandIn, starting_state
 
     landscape, chains, mode = found.landscape, request.chains or DEFAULT_CHAINS, found.modes[0]
     best = landscape.density.to_user(mode.point[None])
@@ -75,9 +74,9 @@ def _metropolis_state(found: Found, survey: Survey, request: Request, rng: np.ra
         np.where(landscape.target(scattered)[:, None] > -np.inf, scattered, best_start),
         (chains, landscape.size),
     )
-    conditional_sd = np.where(landscape.space.log_scale, best[0], 1) / column_lengths(mode.factor[None])[0]
+    stand_in = StandIn(best[0], mode.factor / np.where(landscape.space.log_scale, best[0], 1))
     state = starting_state(
-        position, landscape.target(position), request.widths, conditional_sd, request.uniform, request.burn
+        position, landscape.target(position), request.widths, stand_in, request.uniform, request.burn
     )
     return marked("metropolis", None, state)
 
@@ -111,7 +110,7 @@ def _automatic_state(
         elif landscape.size > MOST_INDEPENDENT_PARAMETERS:
             most = _STEPS_IF_MANY
         else:
-            tuned = adapt(tuned, request.ess, rng)
+            tuned = adapt(tuned, survey, request.ess, rng)
         if len(tuned.pool.points) and tuned.steps < most:
             starts = independence.starting_state(tuned, request.chains or DEFAULT_CHAINS, rng)
             return marked(
@@ -129,7 +128,7 @@ def _weighted_state(survey: Survey, tuned: Tuned | None, request: Request, rng: 
     if request.proposal or not tuned:
         return marked(request.sampler, None, empty)
     goal = 4 * request.ess  # these need more of a proposal than a chain does
-    tuned = tuned if survey.alarms else adapt(tuned, goal, rng)
+    tuned = tuned if survey.alarms else adapt(tuned, survey, goal, rng)
     return marked(request.sampler, tuned.density, independence.tuning_state(tuned, goal), empty)
 
 

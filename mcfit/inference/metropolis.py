@@ -1,60 +1,124 @@
 """Textbook random-walk Metropolis, vectorised without changing a single draw.
 
-After a rejection the next proposal starts from the same point. So the next few proposals of
-every chain are evaluated in one batch, and each chain advances to its first acceptance.
+The random numbers are drawn beforehand, so a Gaussian stand-in for the posterior can foretell
+which steps will be accepted, and with that where each proposal will lie. Those proposals are
+evaluated in one batch, and each chain advances to the first decision that was foretold wrongly.
 """
 
-from typing import Any
+from bisect import bisect_left
+from operator import add, mul
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcfit.density import FloatArray, LogDensity
+from mcfit.density import BoolArray, FloatArray, LogDensity
 from mcfit.inference.sampler import Block, Sampler, State, block_points
 
 _TUNING_ITERATIONS = 100
-_CALL_NANOSECONDS = 35_000  # the fixed cost of one batch
+_CALL_NANOSECONDS = 180_000  # the fixed cost of one batch
 _UNIFORM_WIDTH = np.sqrt(3)  # the half-range whose sd is 1
 
 
-def walk(
+class StandIn(NamedTuple):
+    """A Gaussian with precision RᵀR. A poor one costs time, and never changes the chain."""
+
+    centre: FloatArray
+    factor: FloatArray
+
+
+class _Forecast:
+    """One chain's steps as the stand-in sees them."""
+
+    def __init__(self, stand_in: StandIn, steps: FloatArray, thresholds: FloatArray) -> None:
+        self._stand_in = stand_in
+        whitened = steps @ stand_in.factor.T
+        squares = np.einsum("ik,ik->i", whitened, whitened)
+        limits = -thresholds - squares / 2
+        # Steps too long to succeed from anywhere in the bulk are left out of the slow loop.
+        hopeful = np.flatnonzero(-np.sqrt(squares) * (np.sqrt(steps.shape[1]) + 2.5) < limits)
+        self._hopeful = hopeful.tolist()
+        self._steps = list(
+            zip(self._hopeful, whitened[hopeful].tolist(), limits[hopeful].tolist(), strict=True)
+        )
+
+    def foretell(self, position: FloatArray, first: int, accepted: BoolArray) -> None:
+        """Mark the steps that the stand-in accepts, from iteration `first` on."""
+        here = (self._stand_in.factor @ (position - self._stand_in.centre)).tolist()
+        start, end = bisect_left(self._hopeful, first), bisect_left(self._hopeful, first + len(accepted))
+        for index, step, limit in self._steps[start:end]:
+            if sum(map(mul, here, step)) < limit:
+                accepted[index - first], here = True, list(map(add, here, step))
+
+
+def _verified(
     density: LogDensity,
     position: FloatArray,
     value: FloatArray,
     steps: FloatArray,
     thresholds: FloatArray,
-    ahead: int,
-) -> Block:
-    """Run (chain, iteration, parameter) `steps`; one is accepted if it gains more than its threshold."""
+    foretold: BoolArray,
+) -> tuple[Block, np.ndarray]:
+    """Evaluate the foretold paths. Return them, and how many iterations of each are right."""
     chains, length, size = steps.shape
+    # A cumulative sum adds in the plain loop's order, so it rounds alike.
+    before = np.cumsum(
+        np.concatenate([position[:, None], (steps * foretold[..., None])[:, :-1]], axis=1), axis=1
+    )
+    proposals = before + steps
+    values = np.concatenate(
+        [value[:, None], density(proposals.reshape(-1, size)).reshape(chains, length)], axis=1
+    )
+    latest = np.zeros((chains, length), dtype=np.intp)
+    np.maximum.accumulate(foretold[:, :-1] * np.arange(1, length), axis=1, out=latest[:, 1:])
+    held = values[np.arange(chains)[:, None], latest]
+    accepted = values[:, 1:] - held > thresholds
+    wrong = accepted != foretold
+    block = Block(
+        np.where(accepted[..., None], proposals, before),
+        np.where(accepted, values[:, 1:], held),
+        accepted.astype(np.float64),
+    )
+    return block, np.where(wrong.any(axis=1), wrong.argmax(axis=1) + 1, length)
+
+
+def walk(
+    density: LogDensity,
+    stand_in: StandIn,
+    position: FloatArray,
+    value: FloatArray,
+    steps: FloatArray,
+    thresholds: FloatArray,
+    ahead: int,
+) -> tuple[Block, float]:
+    """Run (chain, iteration, parameter) `steps`; one is accepted if it gains more than its threshold.
+
+    Also return the share of decisions that were foretold wrongly.
+    """
+    chains, length, size = steps.shape
+    forecasts = [_Forecast(stand_in, *chain) for chain in zip(steps, thresholds, strict=True)]
     # NaN steps past the end are outside any support, so they cost no evaluation.
-    steps = np.concatenate([steps, np.full((chains, ahead, size), np.nan)], axis=1).reshape(-1, size)
-    limits = np.concatenate([thresholds, np.zeros((chains, ahead))], axis=1).ravel()
-    draws, values = np.empty((len(steps) + chains, size)), np.empty(len(steps) + chains)
-    draws[-chains:], values[-chains:] = position, value
-    accepted = np.zeros(len(values), dtype=bool)
-    first = np.arange(chains) * (length + ahead)
-    at, held = first.copy(), np.arange(len(steps), len(values))
-    offsets, starts, ends = np.arange(ahead), np.arange(chains) * ahead, first + length
-    while (at < ends).any():
-        window = at[:, None] + offsets
-        proposals = (draws[held, None] + steps[window]).reshape(-1, size)
-        proposed = density(proposals)
-        passes = proposed.reshape(chains, ahead) - values[held, None] > limits[window]
-        waits = passes.argmax(axis=1)
-        best, at = starts + waits, at + waits
-        draws[at], values[at] = proposals[best], proposed[best]
-        accepted[at] = moved = passes.ravel()[best]
-        held = np.where(moved, at, held)
-        at = np.minimum(at + np.where(moved, 1, ahead), ends)
-    rows = first[:, None] + np.arange(length)
-    latest = np.maximum.accumulate(np.where(accepted[rows], rows, -1), axis=1)
-    latest = np.where(latest < 0, np.arange(len(steps), len(values))[:, None], latest)
-    return Block(draws[latest], values[latest], accepted[rows].astype(np.float64))
+    steps = np.concatenate([steps, np.full((chains, ahead, size), np.nan)], axis=1)
+    thresholds = np.concatenate([thresholds, np.zeros((chains, ahead))], axis=1)
+    found = Block(np.empty_like(steps), np.empty_like(thresholds), np.empty_like(thresholds))
+    rows, at, mistakes = np.arange(chains), np.zeros(chains, dtype=np.intp), 0
+    while (at < length).any():
+        window = rows[:, None], at[:, None] + np.arange(ahead)
+        coming, limits = steps[window], thresholds[window]
+        foretold = np.zeros((chains, ahead), dtype=bool)
+        for forecast, *chain in zip(forecasts, position, at.tolist(), foretold, strict=True):
+            forecast.foretell(*chain)
+        block, right = _verified(density, position, value, coming, limits, foretold)
+        for array, part in zip(found, block, strict=True):
+            array[window] = part  # what lies past a mistake is written over in the next round
+        position, value = block.draws[rows, right - 1], block.log_posterior[rows, right - 1]
+        mistakes += int((right < ahead).sum())
+        at = np.minimum(at + right, length)
+    return found.part(slice(length)), mistakes / (chains * length)
 
 
-def look_ahead(acceptance: float, chains: int, nanoseconds: float) -> int:
+def look_ahead(mistakes: float, chains: int, nanoseconds: float) -> int:
     """Choose the number of proposals per batch that costs least per iteration gained."""
-    counts, rate = np.arange(1, 129), np.clip(acceptance, 1e-3, 0.999)
+    counts, rate = np.arange(1, 513), np.clip(mistakes, 1e-4, 0.999)
     return int(
         counts[np.argmin((_CALL_NANOSECONDS + counts * chains * nanoseconds) / (1 - (1 - rate) ** counts))]
     )
@@ -64,12 +128,13 @@ def starting_state(
     position: FloatArray,
     values: FloatArray,
     given: FloatArray,
-    conditional_sd: FloatArray,
+    stand_in: StandIn,
     uniform: bool,
     burn: int,
 ) -> dict[str, np.ndarray]:
     """`given` has NaN for each width that is to be tuned during the `burn` iterations."""
     tuned = np.isnan(given)
+    conditional_sd = 1 / np.linalg.norm(stand_in.factor, axis=0)
     widths = np.where(tuned, conditional_sd * _width_per_sd(len(given), uniform), given)
     return {
         "position": position,
@@ -78,7 +143,8 @@ def starting_state(
         "tuned": tuned,
         "uniform": np.array(uniform),
         "tuning": np.array([0, burn if tuned.any() else 0]),
-        "acceptance": np.array(0.25),
+        "stand-in": np.vstack(stand_in),
+        "mistakes": np.array(0.02),
     }
 
 
@@ -98,19 +164,28 @@ class Metropolis(Sampler):
     def advance(self, state: State, rng: np.random.Generator) -> tuple[State, Block]:
         chains, size = state["position"].shape
         done, due = state["tuning"]
-        length = max(block_points(self._nanoseconds + 40 * size, 4096) // chains, 16)
+        length = max(block_points(self._nanoseconds + 40 * size, 2048 * min(chains, 4)) // chains, 16)
         length = min(length, _TUNING_ITERATIONS, due - done) if done < due else length
         shape = (chains, length, size)
         steps = state["widths"] * (
             rng.uniform(-1, 1, shape) if state["uniform"] else rng.standard_normal(shape)
         )
         thresholds = -rng.standard_exponential(shape[:2])
-        ahead = look_ahead(float(state["acceptance"]), chains, self._nanoseconds)
-        block = walk(self._density, state["position"], state["log_posterior"], steps, thresholds, ahead)
+        ahead = look_ahead(float(state["mistakes"]), chains, self._nanoseconds + 100 * size)
+        stand_in = StandIn(state["stand-in"][0], state["stand-in"][1:])
+        block, mistakes = walk(
+            self._density,
+            stand_in,
+            state["position"],
+            state["log_posterior"],
+            steps,
+            thresholds,
+            min(ahead, length),
+        )
         ending = {
             "position": block.draws[:, -1],
             "log_posterior": block.log_posterior[:, -1],
-            "acceptance": block.accepted.mean(),
+            "mistakes": (state["mistakes"] + 3 * mistakes) / 4,
         }
         if done < due:
             ending |= {"widths": self._retuned(state, block, rng), "tuning": np.array([done + length, due])}

@@ -24,6 +24,7 @@ MOST_INDEPENDENT_PARAMETERS = 40
 # unless the model is linear in them all.
 _MOST_LINEAR_PARAMETERS = 300
 _LEAST_MODE_SHARE = 1e-4
+_MOST_WITNESSES = 4000
 # A proposal is mended if it is this many times too thin where this share of the mass lies.
 _THIN, _UNCOVERED_SHARE = 30, 0.002
 
@@ -150,10 +151,15 @@ def _witnessed(survey: Survey, found: Found, pilot: Tuned, swept: bool, rng: np.
         # Unrestricted, so that a sweep may carry one component past another.
         density = coordinates(found.landscape, survey.best, None, isinstance(pilot.density, Standardised))
         evened = mixture_of(pilot.core.components, np.sqrt(pilot.core.weights))
-        pool = draw_pool(density, evened, int(np.clip(5e7 / density.nanoseconds, 500, 4000)), rng)
-    return survey._replace(
-        witnesses=found.symmetry.fold(pool.user), weights=normalised_weights(pool.log_weights)
-    )
+        count = int(np.clip(5e7 / density.nanoseconds, 500, _MOST_WITNESSES))
+        # A density with no rows is cheap, and has no data to show its features from afar.
+        pool = draw_pool(density, evened, count if found.landscape.target.rows else 10 * count, rng)
+    weights = normalised_weights(pool.log_weights)
+    rows = np.arange(len(weights))
+    if len(rows) > _MOST_WITNESSES:
+        counts = np.bincount(resample(pool.log_weights, _MOST_WITNESSES, rng))
+        rows, weights = np.flatnonzero(counts), counts / _MOST_WITNESSES
+    return survey._replace(witnesses=found.symmetry.fold(pool.user[rows]), weights=weights[rows])
 
 
 def _mended(pilot: Tuned, survey: Survey, rng: np.random.Generator) -> Tuned:
@@ -189,6 +195,5 @@ def first_proposal(found: Found, survey: Survey, rng: np.random.Generator) -> tu
             found, pilots[0].density, modes, *next(iter(traced[0].items())), rng=rng
         )
     survey, pilot = _witnessed(survey, found, pilots[0], bool(suspects or stretches), rng), _best(pilots)
-    # Witnesses from the pilot's own components lie where those are, unless folding has moved them.
-    may_miss = pilot is not pilots[0] or bool(suspects and found.symmetry.tables)
+    may_miss = pilot is not pilots[0] or bool(suspects)
     return survey, _mended(pilot, survey, rng) if may_miss and len(survey.weights) else pilot

@@ -74,8 +74,9 @@ def _starts(landscape: Landscape, start: FloatArray, rng: np.random.Generator) -
         points[:, scales] = landscape.guesses[len(landscape.guesses) * 9 // 10, scales]
         own = count // 8 if np.isfinite(given).any() else 0
         points[:own] = np.where(np.isfinite(given), given, points[:own])
-        points, values, _ = (
-            landscape.polish(points[np.isfinite(points).all(axis=1)]) if attempt else landscape.polish(points)
+        # Solving for the linear parameters may break a constraint, so later attempts keep the guesses too.
+        points, values, _ = (landscape.polish if attempt or landscape.target.levels else landscape.profile)(
+            points
         )
         if (values > -np.inf).any():
             order = np.argsort(-values)[: (values > -np.inf).sum()]

@@ -1,6 +1,6 @@
 """The rows that a tree is evaluated on: it gives each leaf its numbers or its place in a point."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -122,3 +122,12 @@ class Frame:
 def single_row() -> Frame:
     """Return the frame for formulas that use no column."""
     return Frame(ArrayTable("the config", {"row": [0.0]}))
+
+
+def frame_of(
+    source: str,
+    numbers: Mapping[str, FloatArray],
+    labels: Mapping[str, np.ndarray],
+    extra: dict[Node, FloatArray],
+) -> Frame:
+    return Frame(ArrayTable(source, numbers, labels), extra)

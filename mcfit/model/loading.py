@@ -9,6 +9,7 @@ import numpy as np
 
 from mcfit.density import FloatArray, IntArray
 from mcfit.errors import InputError, listing
+from mcfit.inputs.config import read_config
 from mcfit.inputs.files import read_matrix, read_table
 from mcfit.inputs.settings import Config, DatasetSettings, Entry
 from mcfit.inputs.table import ArrayTable, Table
@@ -229,13 +230,13 @@ def stored_form(model: Model) -> tuple[list[dict[str, Any]], dict[str, np.ndarra
 
 
 def restore_model(
-    config: Config,
+    plain_config: Mapping[str, Any],
     descriptions: Sequence[Mapping[str, Any]],
     arrays: Mapping[str, np.ndarray],
     read_source: SourceReader = None,
 ) -> Model:
     """Rebuild a model from a chain's own data. No code runs unless `read_source` is given."""
-    data = []
+    config, data = read_config(dict(plain_config), name="the chain's config"), []
     for number, (settings, described) in enumerate(zip(config.datasets, descriptions, strict=True)):
         table = None
         if (lines := arrays.get(f"data/{number}/lines")) is not None:

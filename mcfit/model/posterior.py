@@ -29,15 +29,15 @@ class Posterior:
     def __init__(self, model: Model, jobs: int = 1, *, parts: Sequence[Part] | None = None) -> None:
         self.model = model
         self.evaluations = 0
-        self._weigh_priors = True
         self._threads = Threads(1 if model.python_calls else jobs)
         self._parts = parts if parts is not None else _parts_of(model)
         self._likelihoods = [
             Term(frame, dataset.likelihood.log_density, dataset.likelihood.information, self._nudge)
             for dataset, frame in self._parts
         ]
-        self._priors = self._prior_terms()
+        self._use_priors(weigh=True)
         self.space = _space_of(model)
+        self._lower, self._upper = np.nan_to_num([self.space.lower, self.space.upper])  # so inf is outside
         self.rows = sum(frame.rows for dataset, frame in self._parts if dataset.has_data)
         self.cost = sum(term.cost for term in self._likelihoods)
         if model.python_calls:
@@ -49,9 +49,15 @@ class Posterior:
     def likelihood_only(self) -> "Posterior":
         """Return the density in which the priors only bound the likelihood."""
         other = copy(self)
-        other._weigh_priors = False
-        other._priors = other._prior_terms()
+        other._use_priors(weigh=False)
         return other
+
+    def _use_priors(self, *, weigh: bool) -> None:
+        self._weigh_priors = weigh
+        self._priors = self._prior_terms()
+        first, *others = (term.log_density for term in self._priors)
+        # The log prior, if it is the same everywhere within the bounds.
+        self._level_prior: float | None = first.label if first.kind == "number" and not others else None
 
     def _prior_terms(self) -> list[Term]:
         def term(frame: Frame, priors: Sequence[Prior]) -> Term:
@@ -67,11 +73,13 @@ class Posterior:
         return [term(single_row(), single), *grouped, *constraints]
 
     def _within_bounds(self, points: FloatArray) -> FloatArray:
-        inside = (points >= self.space.lower) & (points <= self.space.upper) & np.isfinite(points)
-        return np.where(inside.all(axis=1), 0.0, -np.inf)
+        inside = (points >= self._lower) & (points <= self._upper)
+        return np.zeros(len(points)) if inside.all() else np.where(inside.all(axis=1), 0.0, -np.inf)
 
     def log_prior(self, points: FloatArray) -> FloatArray:
         values = self._within_bounds(points)
+        if self._level_prior is not None:
+            return values + self._level_prior
         with np.errstate(all="ignore"):
             for term in self._priors:
                 term.add_values(points, values)
@@ -88,7 +96,7 @@ class Posterior:
                 for term in self._likelihoods:
                     term.add_values(inside[chunk], totals[chunk])
 
-        size = max(16, 2_000_000 // self.cost) if self.cost >= THREADED_COST else len(inside) + 1
+        size = max(32, 4_000_000 // self.cost) if self.cost >= THREADED_COST else len(inside) + 1
         self._threads.run(
             add, [slice(first, first + size) for first in range(0, len(inside), size)], self.cost
         )
@@ -267,7 +275,7 @@ class Posterior:
                 (dataset, dataset.frame.take(np.sort(rng.choice(dataset.frame.rows, count, replace=False))))
             )
         smaller = Posterior(self.model, parts=parts)
-        smaller._weigh_priors, smaller._priors = self._weigh_priors, self._priors
+        smaller._use_priors(weigh=self._weigh_priors)
         smaller._subsample_of = self
         return smaller
 

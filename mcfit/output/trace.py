@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from mcfit.diagnostics import autocorrelation
 from mcfit.output.figures import COLOURS, DARK, add_panel, room_for, save_figure, set_ticks, style, thinned
 from mcfit.output.quantities import (
     Quantity,
@@ -20,6 +19,7 @@ from mcfit.output.quantities import (
 )
 from mcfit.results.chain import Chain
 from mcfit.results.files import PathLike
+from mcfit.results.statistics import reliable_autocorrelation
 from mcfit.results.summary import interval_of
 
 _ROWS_PER_PAGE = 8
@@ -54,9 +54,7 @@ def plot_trace(
 def trace_figure(chain: Chain, names: Sequence[str]) -> Figure:
     figure = Figure(figsize=(_WIDTH, _TOP + len(names) * (_ROW_HEIGHT + _ROW_GAP) + _BOTTOM))
     quantities = [quantity(chain, name) for name in names]
-    correlations = [
-        autocorrelation(one.draws, min(_MOST_LAGS, one.draws.shape[1] // 2 + 1)) for one in quantities
-    ]
+    correlations = [reliable_autocorrelation(one.draws, _MOST_LAGS) for one in quantities]
     lags = max(map(_lags_to_show, correlations))
     for row, (one, correlation) in enumerate(zip(quantities, correlations, strict=True)):
         top = _TOP + row * (_ROW_HEIGHT + _ROW_GAP)

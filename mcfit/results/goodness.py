@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from mcfit.errors import listing
-from mcfit.formula.tree import parameters_in
 from mcfit.model.dataset import Dataset
 from mcfit.model.defaults import quoted
 from mcfit.model.frame import distinct, indices_of
@@ -14,6 +13,7 @@ from mcfit.model.loading import Reading
 from mcfit.model.model import Model
 from mcfit.model.noise import MODEL
 from mcfit.model.scope import columns_of
+from mcfit.model.trees import parameters_in
 from mcfit.results.chain import FloatArray
 
 # With these, the two tests together trouble about one healthy fit in 300.

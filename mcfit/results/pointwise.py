@@ -9,11 +9,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from mcfit.density import FloatArray, IntArray
-from mcfit.formula.tree import substitute
 from mcfit.model.correlation import previous_rows
 from mcfit.model.dataset import Dataset
+from mcfit.model.evaluation import couples_rows, evaluate_rows, row_blocks
 from mcfit.model.noise import MODEL
-from mcfit.results.evaluation import couples_rows, evaluate_rows, row_blocks
+from mcfit.model.trees import substitute
 
 Blocks = Iterator[tuple[IntArray, FloatArray]]
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mcfit.density import FloatArray
-from mcfit.formula.tree import Node, call
 from mcfit.model.dataset import Dataset
+from mcfit.model.evaluation import evaluate_rows, row_blocks
 from mcfit.model.frame import Frame
 from mcfit.model.simulation import Replicator, marginal_noise
-from mcfit.results.evaluation import evaluate_rows, row_blocks
+from mcfit.model.trees import Node, call
 
 _FITTED = Node("column", ("median curve",))
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from mcfit.density import FloatArray
 from mcfit.errors import InputError
-from mcfit.inputs.config import read_config
 from mcfit.model.loading import restore_model
 from mcfit.model.model import Model
 from mcfit.model.scope import SourceReader
@@ -25,8 +24,7 @@ def model_of(chain: Chain, read_source: SourceReader = None) -> Model:
     """Rebuild the model that was fitted. No code runs unless `read_source` is given."""
     remedy = 'Give the file that "mcfit run" wrote, or rerun the fit.'
     try:
-        config = read_config(dict(chain.meta["config"]), name="the chain's config")
-        model = restore_model(config, chain.meta["data"]["datasets"], chain.arrays, read_source)
+        model = restore_model(chain.meta["config"], chain.meta["data"]["datasets"], chain.arrays, read_source)
     except (KeyError, TypeError, ValueError):
         raise InputError(f"The chain does not hold the whole of its config and data. {remedy}") from None
     if model.names != chain.names:

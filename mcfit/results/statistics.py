@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mcfit.diagnostics import Diagnostics
+from mcfit.diagnostics import Diagnostics, autocorrelation
 
 FloatArray = NDArray[np.float64]
 
@@ -111,3 +111,8 @@ def _tail_ess(weights: FloatArray, level: float) -> float:
     """Count the independent draws that would place the quantile at `level` as well."""
     below = weights.cumsum() - weights / 2 <= level
     return level * (1 - level) / float(((weights * (below - level)) ** 2).sum())
+
+
+def reliable_autocorrelation(draws: FloatArray, most_lags: int) -> FloatArray:
+    """Return the autocorrelation of (chain, draw), as far as half the draws: later lags are mostly noise."""
+    return autocorrelation(draws, min(most_lags, draws.shape[1] // 2 + 1))

@@ -5,15 +5,15 @@ from functools import cached_property
 import numpy as np
 
 from mcfit.density import FloatArray, IntArray
-from mcfit.formula.tree import Node, walk
 from mcfit.model.dataset import Dataset
+from mcfit.model.evaluation import couples_rows
 from mcfit.model.frame import Frame, distinct
 from mcfit.model.model import Model
 from mcfit.model.python_model import UserCodeError
 from mcfit.model.scope import columns_of
 from mcfit.model.simulation import COVARIANCE_SD, Replicator, fitted_rows, marginal_noise
+from mcfit.model.trees import Node, walk
 from mcfit.results.chain import Chain
-from mcfit.results.evaluation import couples_rows
 from mcfit.results.grid import Grid, groups_by
 from mcfit.results.histogram import histograms
 from mcfit.results.prediction import bands, curve_of, limit_directions, residuals

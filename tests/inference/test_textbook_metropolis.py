@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from small_fits import DECAY, DECAY_DATA, notes_of, summary_of
 
 import mcfit
-from mcfit.inference.metropolis import walk
+from mcfit.inference.metropolis import StandIn, walk
 
 
 def half_gaussian(points):
@@ -23,15 +23,16 @@ def plain_loop(position, steps, thresholds):
     return trace
 
 
+@pytest.mark.parametrize("stand_in", [StandIn(np.zeros(2), np.eye(2)), StandIn(np.ones(2), 0.1 * np.eye(2))])
 @pytest.mark.parametrize("ahead", [1, 5, 400])
 @pytest.mark.parametrize("width", [0.01, 1, 8, 1e6])
-def test_looking_ahead_gives_the_chain_of_a_plain_loop(rng, ahead, width):
+def test_looking_ahead_gives_the_chain_of_a_plain_loop(rng, ahead, width, stand_in):
     starts, steps, thresholds = (
         rng.random((3, 2)),
         rng.normal(0, width, (3, 300, 2)),
         np.log(rng.random((3, 300))),
     )
-    block = walk(half_gaussian, starts, half_gaussian(starts), steps, thresholds, ahead)
+    block, _ = walk(half_gaussian, stand_in, starts, half_gaussian(starts), steps, thresholds, ahead)
     expected = np.array([plain_loop(*chain) for chain in zip(starts, steps, thresholds, strict=True)])
     assert_array_equal(block.draws, expected)
     assert_array_equal(block.log_posterior, half_gaussian(expected))

@@ -110,7 +110,7 @@ def test_datasets_share_parameters_and_fixed_values(tmp_path):
     expected = stats.norm([4, 7]).logpdf([2, 3]).sum() + stats.poisson([10.5, 8.5]).logpmf([4, 5]).sum()
     assert model.names == ("a[p]", "a[q]", "a[r]")
     assert log_likelihood(Posterior(model), 1, 2, 3) == pytest.approx(expected)
-    restored = restore_model(model.config, *stored_form(model))
+    restored = restore_model(model.config.plain, *stored_form(model))
     assert log_likelihood(Posterior(restored), 1, 2, 3) == pytest.approx(expected)
 
 

@@ -5,8 +5,8 @@ from scipy import stats
 
 from mcfit.api.stored import observed_and_log_likelihood
 from mcfit.errors import InputError
+from mcfit.model import evaluation
 from mcfit.output.comparison import render_comparison
-from mcfit.results import evaluation
 from mcfit.results.comparison import compare
 from mcfit.results.loo import leave_one_out
 from mcfit.results.pointwise import log_likelihood_blocks

@@ -6,7 +6,7 @@ from scipy import stats
 from mcfit.api.predicting import predict
 from mcfit.api.stored import expressions
 from mcfit.errors import InputError
-from mcfit.results import evaluation
+from mcfit.model import evaluation
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
