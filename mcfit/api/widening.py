@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mcfit.api.epochs import Epoch, likely_epochs
 from mcfit.density import FloatArray, IntArray
 from mcfit.formula.tree import Node, walk
 from mcfit.inputs.settings import Entry
@@ -61,7 +62,8 @@ def suggest_priors(
     """Return a prior, and a comment on it, for each of `keys`."""
     (values, errors), posterior = estimates(model, optimum), Posterior(model)
     angles = np.flatnonzero(posterior.space.periodic).tolist()
-    values = _fewest_negatives(posterior, values, angles)
+    epochs = _epochs(posterior, model, values)
+    values = _fewest_negatives(posterior, values, angles, epochs)
     scales = scale_names(model)
     priors = {}
     for key in keys:
@@ -72,6 +74,9 @@ def suggest_priors(
             text = _noise_prior(values[indices])
         elif set(indices) <= set(angles):
             text = "angle"
+        elif epoch := epochs.get(int(indices[0])):
+            text = _one_cycle(epoch, values[epoch.position])
+            comment = "one cycle in the middle of the data, as every other cycle fits alike"
         else:
             text = _uniform_prior(values[indices], errors[indices], name in scales)
         priors[key] = (text, comment)
@@ -81,6 +86,26 @@ def suggest_priors(
 def _same_density(posterior: Posterior, first: FloatArray, second: FloatArray) -> bool:
     before, after = posterior(np.array([first, second]))
     return bool(np.isfinite(before) and abs(float(before) - float(after)) < 1e-6 * max(1, abs(before)))
+
+
+def _epochs(posterior: Posterior, model: Model, values: FloatArray) -> dict[int, Epoch]:
+    """Find the time origins that can move by a period with no change to the fit."""
+    found: dict[int, Epoch] = {}
+    for epoch in likely_epochs(model, values):
+        # A squared sine repeats after half its period.
+        for period in (epoch.period / 2, epoch.period):
+            moved = values + period * (np.arange(len(values)) == epoch.position)
+            if _same_density(posterior, values, moved):
+                found.setdefault(epoch.position, epoch._replace(period=period))
+    return found
+
+
+def _one_cycle(epoch: Epoch, value: float) -> str:
+    """In the middle of the data, the origin is best known and least tied to the period."""
+    centre = value + epoch.period * round((epoch.middle - value) / epoch.period)
+    exponent = math.floor(math.log10(epoch.period)) - 1
+    low, high = ((centre + side * epoch.period / 2) / 10.0**exponent for side in (-1, 1))
+    return f"uniform({_written(math.ceil(low), exponent)}, {_written(math.floor(high), exponent)})"
 
 
 def angle_names(model: Model) -> set[str]:
@@ -103,7 +128,9 @@ def angle_names(model: Model) -> set[str]:
     return {prior.name for prior in oscillating if prior.leaf not in rates and is_angle(prior.indices)}
 
 
-def _fewest_negatives(posterior: Posterior, values: FloatArray, angles: Sequence[int]) -> FloatArray:
+def _fewest_negatives(
+    posterior: Posterior, values: FloatArray, angles: Sequence[int], epochs: Mapping[int, Epoch]
+) -> FloatArray:
     """Among fits that differ only in signs and phases, choose the one with positive amplitudes."""
     for index in np.flatnonzero(values < 0):
         flipped = values * np.where(np.arange(len(values)) == index, -1, 1)
@@ -111,6 +138,8 @@ def _fewest_negatives(posterior: Posterior, values: FloatArray, angles: Sequence
         for angle, (sign, shift) in itertools.product(angles, [(1, math.pi), (-1, math.pi), (-1, 0)]):
             candidates.append(flipped.copy())
             candidates[-1][angle] = sign * values[angle] + shift
+        for epoch in epochs.values():
+            candidates.append(flipped + epoch.period / 2 * (np.arange(len(values)) == epoch.position))
         values = next((one for one in candidates if _same_density(posterior, values, one)), values)
     values[angles] = (values[angles] + math.pi) % (2 * math.pi) - math.pi
     return values

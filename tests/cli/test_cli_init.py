@@ -140,3 +140,20 @@ def test_a_model_that_misses_the_columns_is_refused():
         "Error: the model uses no column of decay.csv, which has t and y. "
         "Use those names, or give a column yours, as in --set data.columns.x=1.\n"
     )
+
+
+@pytest.mark.parametrize(
+    ("formula", "exact"),
+    [
+        ("K * sin(2 * pi * (t - t0) / P)", lambda phase: np.sin(2 * np.pi * phase)),
+        ("K * cos(2 * pi / P * (t - t0))", lambda phase: np.cos(2 * np.pi * phase)),
+    ],
+)
+def test_an_epoch_gets_one_cycle_among_the_data(formula, exact):
+    times = 2_459_000 + np.sort(np.random.default_rng(0).uniform(0, 200, 70))
+    epoch = times.mean() + 3
+    write_table("orbit.csv", {"t": times, "y": noisy(23 * exact((times - epoch) / 17.3), sd=2)})
+    text, config = initial("orbit.csv", f"y = {formula}")
+    low, high = bounds(config["priors"]["t0"])
+    assert low < epoch < high < low + 17.4
+    assert_recovers(text, K=23, t0=epoch, P=17.3)
