@@ -19,6 +19,8 @@ from mcfit.results.chain import FloatArray
 # With these, the two tests together trouble about one healthy fit in 300.
 _POOR_FIT_CHANCE = 1e-3
 _CORRELATION_SDS = 3.3
+# Shorter series have too few neighbours to test.
+_FEWEST_PER_SERIES = 4
 
 
 def chi2_above(chi2: float, dof: int) -> float:
@@ -102,6 +104,17 @@ def _poor_fit(dataset: Dataset, residuals: FloatArray, best: FloatArray, hierarc
     return None
 
 
+def _sort_keys(inputs: dict[str, FloatArray]) -> list[tuple[str, list[FloatArray]]]:
+    """Go along each input, and along the finest with the others held, since series can err opposite ways."""
+    orders = [(name, [values]) for name, values in inputs.items()]
+    if len(inputs) > 1:
+        swept, *held = sorted(inputs, key=lambda name: -len(set(inputs[name].tolist())))
+        series = set(zip(*(inputs[name].tolist() for name in held), strict=True))
+        if len(series) * _FEWEST_PER_SERIES <= len(inputs[swept]):
+            orders.append((swept, [inputs[name] for name in (swept, *held)]))
+    return orders
+
+
 def _correlated(dataset: Dataset, residuals: FloatArray) -> str | None:
     """Test neighbours along each input, within groups. Ties are shuffled, as a file may sort them by y."""
     assert dataset.model
@@ -111,8 +124,8 @@ def _correlated(dataset: Dataset, residuals: FloatArray) -> str | None:
     rows = np.random.default_rng(0).permutation(rows)
     groups = [distinct(table.labels(column))[2][rows] for column in sorted(columns_of(dataset.model)[1])]
     limit = 3 * np.sort(np.abs(residuals[rows]))[len(rows) * 2 // 3]  # keeps one outlier from deciding
-    for name in dataset.inputs:
-        ordered = np.clip(residuals[rows][np.lexsort([table.numbers(name)[rows], *groups])], -limit, limit)
+    for name, keys in _sort_keys({name: table.numbers(name)[rows] for name in dataset.inputs}):
+        ordered = np.clip(residuals[rows][np.lexsort([*keys, *groups])], -limit, limit)
         ordered -= ordered.mean()
         correlation = float(ordered[1:] @ ordered[:-1] / (ordered @ ordered + 1e-300))
         if correlation > max(_CORRELATION_SDS / math.sqrt(len(rows)), 0.05):

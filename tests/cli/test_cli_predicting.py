@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from command_line import CONFIG, TIMES, decay, in_project, mcfit, shell, write_table  # noqa: F401
+from command_line import CONFIG, TIMES, decay, in_project, mcfit, noisy, shell, write_table  # noqa: F401
 from scipy import stats
 
 from mcfit import load
@@ -190,3 +190,13 @@ def test_the_wrong_kind_of_path_is_named(arguments, advice):
     result = mcfit(*arguments)
     assert result.exit_code == 2
     assert advice in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("formula", "is_wrong"), [("A * t * (dose - 1.5) / tau", False), ("A * dose + t / tau", True)]
+)
+def test_series_that_err_opposite_ways_get_a_note(formula, is_wrong):
+    t, dose = np.tile(np.linspace(-1, 1, 20), 4), np.repeat(np.arange(4), 20)
+    write_table("decay.csv", {"t": t, "dose": dose, "y": noisy(0.5 * t * (dose - 1.5))})
+    kinds = [note["kind"] for note in fit("--set", f"model=y = {formula}")["notes"]]
+    assert ("correlated_residuals" in kinds) == is_wrong
