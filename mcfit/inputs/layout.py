@@ -214,6 +214,9 @@ def column_headers(layout: Layout, least: int = 0) -> list[str]:
 def usual_decimal(layout: Layout) -> str | None:
     """Return the decimal mark of the table at large, if it has commas that raise the question."""
     sample = layout.rows[:: len(layout.rows) // 200 + 1]
+    clue = '"' if layout.page.delimiter == "," else ","  # without it, no cell holds a comma
+    if not any(clue in layout.page.texts[index] for index in sample):
+        return None
     cells = [cell for index in sample for cell in layout.page.cells(index)[:100]]
     return evident_decimal(cells) if any("," in cell for cell in cells) else None
 

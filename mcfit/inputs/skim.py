@@ -27,6 +27,8 @@ _PIECE_CHARACTERS = 1 << 16
 # More rows than the rules look at on either side of an odd line.
 _EDGE_LINES = 12
 
+_Columns = dict[int, NDArray[np.float64]]
+
 
 class Skimmed(NamedTuple):
     outline: Lines
@@ -38,7 +40,7 @@ class Skimmed(NamedTuple):
 class _Piece(NamedTuple):
     span: slice  # of the text
     lines: range
-    rows: NDArray[Any] | None  # None unless every line is a row
+    is_certain: bool  # every line is a row
 
 
 class _Parser(NamedTuple):
@@ -111,22 +113,23 @@ def _skim_rows(
     if parser is None:
         return None
     line = head.numbers[layout.rows[0]]
-    pieces = list(_pieces(text, line_start(text, line - head.numbers[0]), line, parser))
+    pieces, columns = _parse_pieces(text, line_start(text, line - head.numbers[0]), line, parser)
     lines = np.arange(line, pieces[-1].lines.stop, dtype=np.int64)
-    parts = [piece.rows for piece in pieces if piece.rows is not None]
-    if len(parts) == len(pieces) and len(parser.plain) == layout.width:  # no labels, so no row of totals
-        return Skimmed(head, layout, lines, _columns(parts, parser))
-    outline = _outline(text, head.part(0, layout.rows[0]), pieces) if parts else None
+    is_certain = [piece.is_certain for piece in pieces]
+    if all(is_certain) and len(parser.plain) == layout.width:  # no labels, so no row of totals
+        return Skimmed(head, layout, lines, _finite(columns))
+    outline = _outline(text, head.part(0, layout.rows[0]), pieces) if any(is_certain) else None
     whole = find_layout(outline, request) if outline else None
     if outline is None or whole is None or _form(whole, decimal) != _form(layout, decimal):
         return None
-    if (left_out := _left_out(text, outline, whole)) is None:
+    left_out = _left_out(text, outline, whole)
+    if left_out is None or not _fill_in(columns, text, pieces, left_out, parser):
         return None
-    parts = [rows for piece in pieces if (rows := _without(left_out, piece, text, parser)) is not None]
-    if len(parts) < len(pieces):
-        return None
-    lines = np.delete(lines, [number - line for number in left_out])
-    return Skimmed(outline, whole, lines, _columns(parts, parser))
+    if gone := [number - line for number in left_out]:
+        lines = np.delete(lines, gone)
+        for column in columns:
+            columns[column] = np.delete(columns[column], gone)
+    return Skimmed(outline, whole, lines, _finite(columns))
 
 
 def _left_out(text: str, outline: Lines, layout: Layout) -> set[int] | None:
@@ -169,22 +172,34 @@ def _parser(layout: Layout, decimal: str | None) -> _Parser | None:
     return _Parser(delimiter, has_commas, plain, dtype)
 
 
-def _pieces(text: str, start: int, line: int, parser: _Parser) -> Iterator[_Piece]:
+def _spans(text: str, start: int) -> Iterator[slice]:
     stop = len(text) - (len(text[-1000:]) - len(text[-1000:].rstrip("\n")))
     while start < stop:
         end = text.find("\n", start + _PIECE_CHARACTERS, stop)
         span = slice(start, stop if end < 0 else end)
-        piece = text[span]
-        lines = parser.lines(piece)
-        yield _Piece(span, range(line, line + len(lines)), parser.certain_rows(piece, lines))
-        start, line = span.stop + 1, line + len(lines)
+        yield span
+        start = span.stop + 1
+
+
+def _parse_pieces(text: str, start: int, line: int, parser: _Parser) -> tuple[list[_Piece], _Columns]:
+    """Return the pieces, and columns with a value for each line: zero where the piece is not certain."""
+    pieces = []
+    buffers = {column: bytearray() for column in parser.plain}  # joining arrays would double the memory
+    for span in _spans(text, start):
+        lines = parser.lines(piece := text[span])
+        rows = parser.certain_rows(piece, lines)
+        pieces.append(_Piece(span, range(line, line + len(lines)), rows is not None))
+        for column, buffer in buffers.items():
+            buffer += (np.zeros(len(lines)) if rows is None else rows[f"f{column}"]).copy().data
+        line += len(lines)
+    return pieces, {column: np.frombuffer(buffer) for column, buffer in buffers.items()}
 
 
 def _outline(text: str, above: Lines, pieces: list[_Piece]) -> Lines | None:
     """Return the lines that need examining, or None if a quote is left open in one."""
     texts: list[str] = []
     numbers: list[int] = []
-    for is_certain, group in groupby(pieces, key=lambda piece: piece.rows is not None):
+    for is_certain, group in groupby(pieces, key=lambda piece: piece.is_certain):
         run = list(group)
         edges = _edges(range(run[0].lines.start, run[-1].lines.stop))
         for piece in run:
@@ -197,17 +212,22 @@ def _outline(text: str, above: Lines, pieces: list[_Piece]) -> Lines | None:
     return Lines(above.texts + texts, [*above.numbers, *numbers])
 
 
-def _without(left_out: set[int], piece: _Piece, text: str, parser: _Parser) -> NDArray[Any] | None:
-    """Return the piece's rows, or None if one has too few or too many cells."""
-    if piece.rows is not None and left_out.isdisjoint(_edges(piece.lines)):
-        return piece.rows
-    lines = zip(piece.lines, parser.lines(text[piece.span]), strict=True)
-    kept = [line for number, line in lines if number not in left_out]
-    return parser.parse(kept, is_lenient=True) if kept else np.empty(0, parser.dtype)
+def _fill_in(columns: _Columns, text: str, pieces: list[_Piece], left_out: set[int], parser: _Parser) -> bool:
+    """Parse the rows of the uncertain pieces, and say whether each had the right number of cells."""
+    for piece in (piece for piece in pieces if not piece.is_certain):
+        lines = zip(piece.lines, parser.lines(text[piece.span]), strict=True)
+        kept = {number - pieces[0].lines.start: line for number, line in lines if number not in left_out}
+        if not kept:
+            continue
+        if (rows := parser.parse(list(kept.values()), is_lenient=True)) is None:
+            return False
+        for column, values in columns.items():
+            values[list(kept)] = rows[f"f{column}"]
+    return True
 
 
-def _columns(parts: list[NDArray[Any]], parser: _Parser) -> dict[int, Column]:
-    columns = {column: np.concatenate([part[f"f{column}"] for part in parts]) for column in parser.plain}
+def _finite(columns: _Columns) -> dict[int, Column]:
+    """The others are converted cell by cell if they are used, which finds what is wrong."""
     return {column: Column(values) for column, values in columns.items() if not np.isinf(values).any()}
 
 
