@@ -1,6 +1,8 @@
 """A first config for a data file and a model: its parameters, its noise, and priors around the best fit."""
 
 import os
+import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -138,9 +140,10 @@ def _unknowns(config: Config, table: Table) -> tuple[list[str], list[str], dict[
     unknown = [key for name, key in in_model.items() if name not in known]
     if len(unknown) > 1 and not columns & in_model.keys():
         headers = [quoted(name) for name in table.names if name != "row"]
+        renaming = _likely_renaming([*in_model, *response], table) or f"--set data.columns.{unknown[-1]}=1"
         raise InputError(
             f"{_PLACE} uses no column of {table.source}, which has {listing(headers, 20)}. "
-            f"Use those names, or give a column yours, as in --set data.columns.{unknown[-1]}=1."
+            f"Use those names, or give a column yours, as in {renaming}."
         )
     conventional = {
         in_noise[node.label]: _NOISE_SHAPE_PRIORS[role]
@@ -149,6 +152,16 @@ def _unknowns(config: Config, table: Table) -> tuple[list[str], list[str], dict[
     }
     known |= {*in_model, *conventional}
     return unknown, [key for name, key in in_noise.items() if name not in known], conventional
+
+
+def _likely_renaming(names: Sequence[str], table: Table) -> str:
+    """Write the options that give each name the column whose header begins with it, as S does `[S] (µM)`."""
+    options = []
+    for name in names:
+        headers = [header for header in table.names if re.match(rf"\W*{re.escape(name)}\b", header)]
+        if len(headers) == 1 and headers != [name]:
+            options += ["--set", f'data.columns.{name}="{headers[0]}"']
+    return shlex.join(options)
 
 
 def _best_fit(

@@ -1,5 +1,6 @@
 import json
 import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -157,3 +158,9 @@ def test_an_epoch_gets_one_cycle_among_the_data(formula, exact):
     low, high = bounds(config["priors"]["t0"])
     assert low < epoch < high < low + 17.4
     assert_recovers(text, K=23, t0=epoch, P=17.3)
+
+
+def test_the_advice_on_headers_with_units_can_be_pasted():
+    write_table("decay.csv", {"[t] (µs)": TIMES, "y (V)": decay()})
+    advice = mcfit("init", "decay.csv", DECAY).stderr.partition("as in ")[2].rstrip(".\n")
+    assert_recovers(initial("decay.csv", DECAY, *shlex.split(advice))[0], A=3, tau=20)
