@@ -71,13 +71,13 @@ def _coarse_grid(landscape: Landscape, base: Mode, axis: int, rng: np.random.Gen
     return _within_bounds(landscape, axis, grid)
 
 
-def _ladders(landscape: Landscape, base: Mode, axis: int) -> FloatArray:
+def _ladders(landscape: Landscape, base: Mode, axis: int, stride: int) -> FloatArray:
     """Step geometrically away from the mode and towards each bound, where even cells miss mass."""
     low, high = _reach(landscape, base, axis)
     centre, width = base.point[axis], 1 / np.linalg.norm(base.factor[:, axis])
     rungs = int(np.clip(np.log2((high - low) / width) + 1, 1, 120))
-    away = np.geomspace(width, max(high - low, 2 * width), rungs + 1)
-    inwards = 0.3 ** np.arange(1, 9)
+    away = np.geomspace(width, max(high - low, 2 * width), rungs + 1)[::stride]
+    inwards = 0.3 ** np.arange(1, 9, stride)
     mirrored = -centre + width * np.arange(-2, 3)
     grid = [
         [centre],
@@ -167,7 +167,11 @@ def _heavy_cells(table: FloatArray, steepest: float) -> FloatArray:
 def scan(landscape: Landscape, base: Mode, axes: Sequence[int], rng: np.random.Generator) -> list[Profile]:
     if not len(axes):
         return []
-    tables = _evaluate(landscape, base, {axis: _coarse_grid(landscape, base, axis, rng) for axis in axes})
+    # Dozens of axes come with narrow priors, or no search could succeed; so each gets fewer cells.
+    stride = min(1 + len(axes) // 32, 4)
+    tables = _evaluate(
+        landscape, base, {axis: _coarse_grid(landscape, base, axis, rng)[::stride] for axis in axes}
+    )
 
     def add(grids: dict[int, FloatArray]) -> bool:
         grids = {axis: grid for axis, grid in grids.items() if grid.size}
@@ -180,9 +184,9 @@ def scan(landscape: Landscape, base: Mode, axes: Sequence[int], rng: np.random.G
         if not add({axis: _next_cells(landscape, axis, table) for axis, table in tables.items()}):
             break
     unresolved = {axis: _unresolved(landscape, axis, table) for axis, table in tables.items()}
-    add({axis: _ladders(landscape, base, axis) for axis in axes})
+    add({axis: _ladders(landscape, base, axis, stride) for axis in axes})
     # No climb will find the best tread of a staircase, so the scan must.
-    passes, steepest = (2, 2.5) if landscape.target.smooth else (6, 0.01)
+    passes, steepest = (2 // stride, 2.5) if landscape.target.smooth else (6, 0.01)
     for _ in range(passes):
         add({axis: _heavy_cells(table, steepest) for axis, table in tables.items()})
     return [

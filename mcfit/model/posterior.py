@@ -201,13 +201,10 @@ class Posterior:
 
     @cached_property
     def smooth(self) -> bool:
-        for tree in self._trees:
+        for tree in self._formulas:
             jumping = parameters_in(*(node for node in walk(tree) if node.operation in _JUMPS))
-            if (
-                jumping
-                and not is_opaque(tree)
-                and any(derivatives(tree).get(leaf, ZERO) is ZERO for leaf in jumping)
-            ):
+            slopes = derivatives(tree) if jumping and not is_opaque(tree) else None
+            if slopes is not None and any(slopes.get(leaf, ZERO) is ZERO for leaf in jumping):
                 return False
         return True
 
