@@ -49,9 +49,12 @@ class _Parser(NamedTuple):
     plain: list[int]  # the columns of plain numbers
     dtype: np.dtype[Any]
 
-    def lines(self, text: str) -> list[str]:
+    def with_points(self, text: str) -> str:
         # Among decimal commas, a point must not pass for one.
-        return (text.replace(".", "_").replace(",", ".") if self.has_commas else text).split("\n")
+        return text.replace(".", "_").replace(",", ".") if self.has_commas else text
+
+    def lines(self, text: str) -> list[str]:
+        return self.with_points(text).split("\n")
 
     def parse(self, lines: list[str], is_lenient: bool = False) -> NDArray[Any] | None:
         """Return a row for each line. If lenient, what is no number is NaN or infinite, as in `_number`."""
@@ -71,8 +74,27 @@ class _Parser(NamedTuple):
             return None
         return rows if len(rows) == len(lines) else None
 
-    def certain_rows(self, text: str, lines: list[str]) -> NDArray[Any] | None:
+    def parse_flat(self, text: str) -> NDArray[Any] | None:
+        """Return rows of nothing but numbers. As one long line they parse a tenth faster than as many."""
+        width = len(self.dtype)
+        if len(self.plain) < width or self.delimiter not in (",", ";", "\t"):
+            return None
+        codes = np.frombuffer(f"{text}\n".encode(), np.uint8)
+        separators = np.compress((codes == ord(self.delimiter)) | (codes == ord("\n")), codes).tobytes()
+        row = f"{self.delimiter * (width - 1)}\n".encode()
+        if not text.strip() or separators != row * (len(separators) // width):
+            return None
+        line = self.with_points(text).replace("\n", self.delimiter)
+        try:
+            return np.loadtxt([line], delimiter=self.delimiter, comments=None, ndmin=1).view(self.dtype)
+        except ValueError:
+            return None
+
+    def certain_rows(self, text: str) -> NDArray[Any] | None:
         """Return the rows, if every line has a number and nothing else but missing values and labels."""
+        if (rows := self.parse_flat(text)) is not None:
+            return rows
+        lines = self.lines(text)
         if 0 not in self.plain and re.search(r'\n[ "]*[#%!/;]', "\n" + text):
             return None  # a comment would pass for a label
         if lines[-1].count('"') % 2:
@@ -186,12 +208,12 @@ def _parse_pieces(text: str, start: int, line: int, parser: _Parser) -> tuple[li
     pieces = []
     buffers = {column: bytearray() for column in parser.plain}  # joining arrays would double the memory
     for span in _spans(text, start):
-        lines = parser.lines(piece := text[span])
-        rows = parser.certain_rows(piece, lines)
-        pieces.append(_Piece(span, range(line, line + len(lines)), rows is not None))
+        rows = parser.certain_rows(text[span])
+        count = text[span].count("\n") + 1 if rows is None else len(rows)
+        pieces.append(_Piece(span, range(line, line + count), rows is not None))
         for column, buffer in buffers.items():
-            buffer += (np.zeros(len(lines)) if rows is None else rows[f"f{column}"]).copy().data
-        line += len(lines)
+            buffer += (np.zeros(count) if rows is None else rows[f"f{column}"]).copy().data
+        line += count
     return pieces, {column: np.frombuffer(buffer) for column, buffer in buffers.items()}
 
 
