@@ -76,7 +76,7 @@ class _Parser(NamedTuple):
 
     def parse_flat(self, text: str) -> NDArray[Any] | None:
         """Return rows of nothing but numbers. As one long line they parse a tenth faster than as many."""
-        width = len(self.dtype)
+        width = len(self.dtype.names or ())
         if len(self.plain) < width or self.delimiter not in (",", ";", "\t"):
             return None
         codes = np.frombuffer(f"{text}\n".encode(), np.uint8)
