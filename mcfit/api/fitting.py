@@ -128,9 +128,9 @@ def _sample(
     model, began = loaded.model, time.perf_counter()
     if resume:
         resuming.check_resumable(resume, model, prior_only)
-        plan = requests.plan_for(model, resume.meta["seed"], resume.burn)
+        plan = requests.plan_for(model, resume.meta["seed"], resume.burn, prior_only)
     else:
-        plan = requests.plan_for(model, requests.seed_of(model.config), model.config.burn)
+        plan = requests.plan_for(model, requests.seed_of(model.config), model.config.burn, prior_only)
     progress = monitor.progress or (lambda _: None)
     progress(Progress("searching", None, ""))
     posterior = Posterior(model, jobs)

@@ -11,16 +11,22 @@ from mcfit.errors import InputError
 from mcfit.inference.aliases import TIE, plainest, slowest_alias
 from mcfit.inference.annealing import anneal
 from mcfit.inference.climbing import climb
-from mcfit.inference.driver import PREPARING, stream
+from mcfit.inference.driver import PREPARING, SAMPLING, stream
 from mcfit.inference.families import level_scales
 from mcfit.inference.landscape import Landscape
 from mcfit.inference.modes import Mode, describe
 from mcfit.inference.search import ZeroDensityError, search
+from mcfit.inference.walls import is_walled, slide
 from mcfit.model.loading import Loaded
 from mcfit.model.model import Model
 from mcfit.model.posterior import Posterior
 from mcfit.results.goodness import goodness_of_fit, reading_notes, residual_notes
 from mcfit.results.summary import plain
+
+_WALLED = (
+    "The best fit lies against a constraint, or the edge of where the model is defined, so the standard "
+    "errors mislead. Sample with mcfit run."
+)
 
 
 def _refined(landscape: Landscape, points: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -92,9 +98,17 @@ def optimize(loaded: Loaded, method: str | None = None, jobs: int = 1) -> dict[s
             point = _best(landscape, model, method, start, seed)
         except ZeroDensityError:
             raise requests.zero_density(posterior) from None
-        return plain(
-            {"method": method, "seed": seed, **_described(loaded, landscape, posterior, method, point)}
-        )
+        walled = [
+            mode
+            for mode in describe(landscape, point[None], landscape.density(point[None]))
+            if is_walled(landscape, mode)
+        ]
+        if walled and not landscape.target.levels:
+            point = slide(landscape, walled[0], stream(seed, SAMPLING))
+        found = _described(loaded, landscape, posterior, method, point)
+        if walled:
+            found["notes"].append({"kind": "at_bound", "message": _WALLED})
+        return plain({"method": method, "seed": seed, **found})
 
 
 def _described(

@@ -130,9 +130,9 @@ def default_burn(config: Config, size: int) -> int:
     return min(burn, config.iterations // 5, config.iterations - config.thin) if config.iterations else burn
 
 
-def plan_for(model: Model, seed: int, burn: int | None) -> Plan:
+def plan_for(model: Model, seed: int, burn: int | None, prior_only: bool = False) -> Plan:
     config = model.config
-    if config.sampler == "importance" and (config.burn or config.thin > 1):
+    if config.sampler == "importance" and not prior_only and (config.burn or config.thin > 1):
         raise InputError(
             f"{config.source}: importance sampling weighs every proposal, so remove burn and thin."
         )

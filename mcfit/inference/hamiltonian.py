@@ -20,6 +20,7 @@ _WINDOWS = (10, 15, 25, 40, 15)
 # Each retry after divergences asks for a higher acceptance.
 _ACCEPTANCE = (0.85, 0.95, 0.99)
 _MOST_LEAPS = 128
+_SLOW_STEPS = 25  # iterations per effective draw at which tuning again is worth its cost
 _DIVERGENT_ENERGY = 1000
 # A few divergent paths in ten thousand cannot hide a noticeable share of the probability.
 _DIVERGENT_SHARE = 1e-3
@@ -215,7 +216,9 @@ class Hamiltonian(Sampler):
         is_poor = self._diverges(state) or steps > 4
         if self._fallback and is_poor and (other := self._fallback(state, draws, rng)):
             return other
-        if state["retries"] >= len(_ACCEPTANCE) - 1 or not (self._diverges(state) or 8 < steps < np.inf):
+        if state["retries"] >= len(_ACCEPTANCE) - 1 or not (
+            self._diverges(state) or _SLOW_STEPS < steps < np.inf
+        ):
             return None
         fresh = {
             "retries": state["retries"] + 1,

@@ -139,11 +139,13 @@ class Landscape:
         )
 
     def profile(self, points: FloatArray) -> Polished:
-        return (
-            self.solve(points)
-            if self.can_solve and self.linear and self.linear.exact
-            else self.polish(points)
-        )
+        """As `polish`, but trusting an exact solution unless it breaks a constraint."""
+        if not (self.can_solve and self.linear and self.linear.exact):
+            return self.polish(points)
+        solved = self.solve(points)
+        if (refused := solved.values == -np.inf).any():
+            solved.points[refused], solved.values[refused] = points[refused], self.density(points[refused])
+        return solved
 
     def solve(self, points: FloatArray) -> Polished:
         """Set the linear parameters and the noise scale to their best values within their bounds."""

@@ -105,8 +105,8 @@ def walk(
         window = rows[:, None], at[:, None] + np.arange(ahead)
         coming, limits = steps[window], thresholds[window]
         foretold = np.zeros((chains, ahead), dtype=bool)
-        for forecast, *chain in zip(forecasts, position, at.tolist(), foretold, strict=True):
-            forecast.foretell(*chain)
+        for chain, forecast in enumerate(forecasts):
+            forecast.foretell(position[chain], int(at[chain]), foretold[chain])
         block, right = _verified(density, position, value, coming, limits, foretold)
         for array, part in zip(found, block, strict=True):
             array[window] = part  # what lies past a mistake is written over in the next round

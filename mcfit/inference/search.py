@@ -74,10 +74,7 @@ def _starts(landscape: Landscape, start: FloatArray, rng: np.random.Generator) -
         points[:, scales] = landscape.guesses[len(landscape.guesses) * 9 // 10, scales]
         own = count // 8 if np.isfinite(given).any() else 0
         points[:own] = np.where(np.isfinite(given), given, points[:own])
-        # Solving for the linear parameters may break a constraint, so later attempts keep the guesses too.
-        points, values, _ = (landscape.polish if attempt or landscape.target.levels else landscape.profile)(
-            points
-        )
+        points, values, _ = (landscape.polish if landscape.target.levels else landscape.profile)(points)
         if (values > -np.inf).any():
             order = np.argsort(-values)[: (values > -np.inf).sum()]
             # The very best guesses tend to share one basin, so some come from further down.
@@ -123,6 +120,11 @@ def scanned_axes(landscape: Landscape) -> list[int]:
     return axes.tolist()
 
 
+def _is_repeatable(landscape: Landscape, *profiles: scans.Profile) -> bool:
+    """Whether scans took little enough work, about a second, to be done a few times more."""
+    return sum(len(profile.grid) for profile in profiles) * (landscape.density.nanoseconds + 2500) < 1e9
+
+
 def crossings(
     landscape: Landscape, profiles: list[scans.Profile], rng: np.random.Generator
 ) -> list[scans.Profile]:
@@ -133,7 +135,7 @@ def crossings(
     found: list[scans.Profile] = []
     for profile in profiles:
         terms = [term for term in term_axes(landscape) if profile.axis in term and profile.is_crowded]
-        if not terms or len(profile.grid) * landscape.density.nanoseconds > 2e9:
+        if not terms or not _is_repeatable(landscape, profile):
             continue
         partners = [axis for axis in min(terms, key=len) if axis != profile.axis]
         quarters = np.array([rng.permutation(4) + rng.random() for _ in partners]).T / 4
@@ -157,7 +159,9 @@ def _surprises(landscape: Landscape, modes: list[Mode], rng: np.random.Generator
 def _leads(found: Found, bases: list[Mode], rng: np.random.Generator) -> tuple[FloatArray, Found]:
     """Scan through the bases, and return the places worth climbing from."""
     landscape, axes = found.landscape, scanned_axes(found.landscape)
-    profiles = [profile for base in bases for profile in scans.scan(landscape, base, axes, rng)]
+    profiles = scans.scan(landscape, bases[0], axes, rng)
+    if _is_repeatable(landscape, *profiles):
+        profiles += [profile for base in bases[1:] for profile in scans.scan(landscape, base, axes, rng)]
     leads, landmarks = [np.empty((0, landscape.size))], []
     most = _affordable(landscape, 0.3, 4, MOST_MODES, climbing=True)
     crossed = crossings(landscape, profiles[: len(axes)], rng)

@@ -10,10 +10,11 @@ from mcfit.inference.landscape import Landscape
 from mcfit.inference.mixture import Histogram, scatter_factor
 from mcfit.inference.modes import Mode, shares
 from mcfit.inference.search import Found, term_axes
+from mcfit.triangular import inverse_of
 
 # Well below what any summary would show, since the estimates behind it are rough.
-SUSPECT_SHARE = 3e-4
-_REMOTE_SDS = 4.5
+SUSPECT_SHARE = 1e-3
+_REMOTE_SDS = 5
 _WIDENING = 1.0
 _PLATEAU_WIDTH = 0.6  # of the prior's sd
 
@@ -21,12 +22,16 @@ Sweep = tuple[Mode, list[Histogram], float]  # through which mode, how, and the 
 
 
 def _is_remote(
-    landscape: Landscape, positions: FloatArray, axes: Sequence[int] | np.ndarray, modes: Sequence[Mode]
+    found: Found, points: FloatArray, moved: Sequence[int] | np.ndarray, modes: Sequence[Mode]
 ) -> np.ndarray:
-    remote = np.ones(len(positions), dtype=bool)
-    # A Gaussian as wide as the prior only marks a plateau, and says nothing of its shape.
-    for mode in (mode for mode in modes if (mode.sd * landscape.prior_root)[axes].max() < _PLATEAU_WIDTH):
-        remote &= (np.abs(positions - mode.point[axes]) > _REMOTE_SDS * mode.sd[axes]).any(axis=1)
+    """Mark the points whose nonlinear parameters no mode's Gaussian covers."""
+    axes, remote = found.landscape.nonlinear, np.ones(len(points), dtype=bool)
+    points = found.symmetry.fold(points)[:, axes]
+    for mode in modes:
+        # A Gaussian as wide as the prior only marks a plateau, and says nothing of its shape.
+        if (mode.sd * found.landscape.prior_root)[moved].max() < _PLATEAU_WIDTH:
+            whitened = (points - mode.point[axes]) @ inverse_of(scatter_factor(mode.axes[axes]))
+            remote &= (whitened**2).sum(axis=1) > _REMOTE_SDS**2 + 2 * (len(moved) - 1)
     return remote
 
 
@@ -36,13 +41,12 @@ def _single(profile: scans.Profile, found: Found, modes: Sequence[Mode]) -> Swee
     # Where a cell's mass lies: at its middle if it is level, else near its higher end.
     rise = np.clip(np.nan_to_num(np.diff(profile.log_mass)[heavy]), -50, 50) + 1e-5
     centres = grid[heavy] + np.diff(grid)[heavy] * (-1 / np.expm1(-rise) - 1 / rise)
-    folded = found.symmetry.fold(scans.along(profile.base.point, profile.axis, centres))
-    axes = found.landscape.nonlinear if found.symmetry.tables else [profile.axis]
+    points = scans.along(profile.base.point, profile.axis, centres)
     # Where the linear parameters are much freer than at the mode, its Gaussian misses them too.
     widening = np.interp(centres, grid, profile.log_volume) - np.interp(
         profile.base.point[profile.axis], grid, profile.log_volume
     )
-    remote = heavy[_is_remote(found.landscape, folded[:, axes], axes, modes) | (widening > _WIDENING)]
+    remote = heavy[_is_remote(found, points, [profile.axis], modes) | (widening > _WIDENING)]
     share = float(masses[remote].sum())
     if share < SUSPECT_SHARE:
         return profile.base, [], 0.0
@@ -104,9 +108,7 @@ def _joint(found: Found, axes: np.ndarray, modes: Sequence[Mode], rng: np.random
     pivots = np.diag(scatter_factor(base.factor[:, [*following, *axes]].T))[-len(axes) :]
     own = values[0] + log_volume[0] + np.log(np.sqrt(2 * np.pi) / pivots).sum()
     ratios = np.exp(np.minimum(values[1:] + log_volume[1:] - log_density - own, 50))
-    remote = _is_remote(
-        landscape, found.symmetry.fold(points[1:])[:, landscape.nonlinear], landscape.nonlinear, modes
-    )
+    remote = _is_remote(found, points[1:], axes, modes)
     mass = float(np.nan_to_num(ratios * remote).mean())
     return base, histograms, mass / (1 + mass)
 
