@@ -48,7 +48,7 @@ class Prepared(NamedTuple):
 def _landmarks(found: Found) -> list[Landmark]:
     """Mark each rival mode on the axis where it differs most from the best."""
     landscape, best, marks = found.landscape, found.modes[0], list(found.landmarks)
-    for mode, share in zip(found.modes, shares(found.modes), strict=True):
+    for mode, share in zip(found.modes[1:], shares(found.modes)[1:], strict=True):
         axis = int((np.abs(mode.point - best.point) / (mode.sd + best.sd)).argmax())
         position = landscape.density.to_user(mode.point[None])[0, axis]
         marks.append(

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.density import BoolArray, FloatArray
+from mcfit.density import BoolArray, FloatArray, Level
 from mcfit.inference.climbing import climb
 from mcfit.inference.landscape import Landscape
 from mcfit.inference.modes import Mode
@@ -19,13 +19,17 @@ class Landmark(NamedTuple):
     share: float
 
 
+def sets_scatter(level: Level, point: FloatArray) -> BoolArray:
+    """Mark the parameters that a level's scale depends on, at one (1, parameter) point."""
+    ones = np.ones((1, len(level.indices)))
+    return level.pull_back(point, 0 * ones, ones)[0] != 0
+
+
 def level_scales(landscape: Landscape) -> BoolArray:
     """Mark the parameters that set a hierarchy's scatter. The density has no maximum in these."""
-    point = landscape.density.to_user(landscape.centre[None])
-    marks = np.zeros(landscape.size, dtype=bool)
+    point, marks = landscape.density.to_user(landscape.centre[None]), np.zeros(landscape.size, dtype=bool)
     for level in landscape.target.levels:
-        ones = np.ones((1, len(level.indices)))
-        marks |= level.pull_back(point, 0 * ones, ones)[0] != 0
+        marks |= sets_scatter(level, point)
     return marks
 
 

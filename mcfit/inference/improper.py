@@ -188,10 +188,9 @@ def alarms(found: Found) -> list[str]:
         for profile in found.profiles
         if profile.unresolved > 0.25 and landscape.space.proper[profile.axis]
     ]
-    return (
-        [
-            f"The prior of {names(sorted(set(crowded)))} spans more peaks than can be searched. Narrow it, or if it is a period or a frequency, put the time origin among the data."
-        ]
-        if crowded
-        else []
-    )
+    if not crowded:
+        return []
+    return [
+        f"The prior of {names(sorted(set(crowded)))} spans more peaks than can be searched. Narrow it, or if "
+        "it is a period or a frequency, put the time origin among the data."
+    ]

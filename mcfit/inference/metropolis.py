@@ -71,7 +71,8 @@ def _verified(
     latest = np.zeros((chains, length), dtype=np.intp)
     np.maximum.accumulate(foretold[:, :-1] * np.arange(1, length), axis=1, out=latest[:, 1:])
     held = values[np.arange(chains)[:, None], latest]
-    accepted = values[:, 1:] - held > thresholds
+    with np.errstate(invalid="ignore"):  # past a mistake, the path may hold a point of zero density
+        accepted = values[:, 1:] - held > thresholds
     wrong = accepted != foretold
     block = Block(
         np.where(accepted[..., None], proposals, before),

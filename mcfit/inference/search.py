@@ -71,7 +71,7 @@ def _starts(landscape: Landscape, start: FloatArray, rng: np.random.Generator) -
     given = landscape.density.from_user(start[None])[0]
     for attempt in range(4):
         points = _guesses(landscape, count * 6**attempt, rng)
-        points[:, scales] = landscape.guesses[len(landscape.guesses) * 9 // 10, scales]
+        points[:, scales] = landscape.guesses[len(landscape.guesses) * 19 // 20, scales]
         own = count // 8 if np.isfinite(given).any() else 0
         points[:own] = np.where(np.isfinite(given), given, points[:own])
         points, values, _ = (landscape.polish if landscape.target.levels else landscape.profile)(points)
@@ -108,7 +108,7 @@ def _first_climb(
 
 def term_axes(landscape: Landscape) -> list[IntArray]:
     """List the sets of nonlinear parameters that can wander together when their term vanishes."""
-    nonlinear = set(landscape.nonlinear.tolist())
+    nonlinear = set(landscape.nonlinear[~level_scales(landscape)[landscape.nonlinear]].tolist())
     sets = [tuple(axis for axis in term.tolist() if axis in nonlinear) for term in landscape.target.terms]
     return [np.array(axes) for axes in dict.fromkeys([*sets, tuple(sorted(nonlinear))]) if 1 < len(axes) <= 8]
 

@@ -7,27 +7,38 @@ import numpy as np
 
 from mcfit.density import FloatArray, Level, LogDensity, Target
 from mcfit.inference.coordinates import Evaluated, Natural, defined
+from mcfit.inference.families import sets_scatter
 
 # Where the data outweigh the prior by this much at every draw, a level has no funnel to remove.
 _FULLY_CENTRED = 30
 
 
 class Unbounded:
-    """A logarithm for one bound and a logit for two. The bounds of the `walled` levels stay as walls."""
+    """A logarithm for one bound and a logit for two. The bounds of the `walled` levels stay as walls.
 
-    def __init__(self, target: Target, restriction: LogDensity | None, walled: Sequence[Level] = ()) -> None:
+    A scale with a `knee` is knee * sinh|u|: linear near zero, where a logarithm would stretch a
+    little mass into a long tail that paths cross only slowly.
+    """
+
+    def __init__(
+        self,
+        target: Target,
+        restriction: LogDensity | None,
+        walled: Sequence[Level] = (),
+        knees: FloatArray | None = None,
+    ) -> None:
         self.target, self._restriction = target, restriction
-        space = target.space._replace(lower=target.space.lower.copy(), upper=target.space.upper.copy())
+        lower, upper = target.space.lower.copy(), target.space.upper.copy()
         for level in walled:
-            space.lower[level.indices], space.upper[level.indices] = (
-                0 if level.logarithmic else -np.inf,
-                np.inf,
-            )
-        has_lower, has_upper = np.isfinite(space.lower), np.isfinite(space.upper)
+            lower[level.indices], upper[level.indices] = 0 if level.logarithmic else -np.inf, np.inf
+        knees = np.full(len(lower), np.nan) if knees is None else knees
+        self.mirrored = np.flatnonzero(knees > 0)
+        self._knees = knees[self.mirrored]
+        has_lower, has_upper = (np.isfinite(bounds) & np.isnan(knees) for bounds in (lower, upper))
         self._one, self._two = np.flatnonzero(has_lower ^ has_upper), np.flatnonzero(has_lower & has_upper)
-        self._edge = np.where(has_lower, space.lower, space.upper)[self._one]
+        self._edge = np.where(has_lower, lower, upper)[self._one]
         self._side = np.where(has_lower, 1.0, -1.0)[self._one]
-        self._low, self._width = space.lower[self._two], (space.upper - space.lower)[self._two]
+        self._low, self._width = lower[self._two], (upper - lower)[self._two]
 
     def transform(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return the user's values, and their derivatives."""
@@ -38,6 +49,10 @@ class Unbounded:
             odds = np.exp(-points[:, self._two])
             user[:, self._two] = self._low + (offsets := self._width / (1 + odds))
             slopes[:, self._two] = offsets / (1 + 1 / odds)
+        if self.mirrored.size:
+            signed = points[:, self.mirrored]
+            user[:, self.mirrored] = self._knees * np.sinh(np.abs(signed))
+            slopes[:, self.mirrored] = np.copysign(self._knees * np.cosh(signed), signed)
         return user, slopes
 
     def from_user(self, user: FloatArray) -> FloatArray:
@@ -45,6 +60,7 @@ class Unbounded:
         points[:, self._one] = np.log(np.maximum(self._side * (user[:, self._one] - self._edge), 1e-300))
         share = np.clip((user[:, self._two] - self._low) / self._width, 1e-300, 1 - 1e-16)
         points[:, self._two] = np.log(share / (1 - share))
+        points[:, self.mirrored] = np.arcsinh(user[:, self.mirrored] / self._knees)
         return points
 
     def log_jacobian(self, user: FloatArray, slopes: FloatArray) -> FloatArray:
@@ -55,6 +71,8 @@ class Unbounded:
         gradients[:, self._one] += 1
         if self._two.size:
             gradients[:, self._two] -= np.tanh(points[:, self._two] / 2)
+        if self.mirrored.size:
+            gradients[:, self.mirrored] += np.tanh(points[:, self.mirrored])
 
 
 class _Member(NamedTuple):
@@ -76,20 +94,20 @@ def _conditional(location: FloatArray, scale: FloatArray, evidence: FloatArray) 
 class NonCentred:
     """Each member of a hierarchy, standardised by its mean and sd given the level above.
 
-    `evidence` (2, parameter) sums up each member's data as a precision and an estimate; it is NaN
-    where a level stays as it is. The coordinates are then non-centred wherever the scatter is
-    small beside that precision and centred wherever it is large, so neither end has a funnel.
-    A lognormal member's unbounded coordinate is already its logarithm.
+    `evidence` (3, parameter) holds each member's data as a precision and an estimate, and each
+    scatter's knee; it is NaN where those do not apply. The coordinates are then non-centred
+    wherever the scatter is small beside that precision and centred wherever it is large, so neither
+    end has a funnel. A lognormal member is standardised by its logarithm.
     """
 
     def __init__(self, target: Target, restriction: LogDensity | None, evidence: FloatArray) -> None:
         self.nanoseconds = 1.5 * Natural(target).nanoseconds
         self._levels = [
-            (level, slice(level.indices[0], level.indices[-1] + 1), evidence[:, level.indices])
+            (level, slice(level.indices[0], level.indices[-1] + 1), evidence[:2, level.indices])
             for level in target.levels
             if not np.isnan(evidence[0, level.indices[0]])
         ]
-        self._inner = Unbounded(target, restriction, [level for level, _, _ in self._levels])
+        self._inner = Unbounded(target, restriction, [level for level, _, _ in self._levels], evidence[2])
 
     def _transform(self, points: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray, list[_Member]]:
         log_jacobian, members = np.zeros(len(points)), []
@@ -116,6 +134,8 @@ class NonCentred:
     def evaluate(self, points: FloatArray) -> Evaluated:
         user, _, log_jacobian, _ = self._transform(points)
         log_posterior = self._inner.target(user)
+        # Only Hamiltonian paths, which use `gradient`, may enter the mirror image.
+        log_jacobian[(points[:, self._inner.mirrored] < 0).any(axis=1)] = -np.inf
         return Evaluated(defined(log_posterior + log_jacobian), user, log_posterior)
 
     def __call__(self, points: FloatArray) -> FloatArray:
@@ -138,7 +158,7 @@ class NonCentred:
 
 
 def no_evidence(size: int) -> FloatArray:
-    return np.full((2, size), np.nan)
+    return np.full((3, size), np.nan)
 
 
 def _presses_bounds(target: Target, level: Level, user: FloatArray) -> bool:
@@ -154,7 +174,7 @@ def _presses_bounds(target: Target, level: Level, user: FloatArray) -> bool:
 
 def members_evidence(target: Target, user: FloatArray) -> FloatArray:
     """Fit each member's precision and estimate to (point, parameter) draws, by maximum likelihood."""
-    evidence = no_evidence(user.shape[1])
+    evidence, scatters = no_evidence(user.shape[1]), np.zeros(user.shape[1], dtype=bool)
     for level in target.levels:
         values = np.log(user[:, level.indices]) if level.logarithmic else user[:, level.indices]
         location, scale = (np.broadcast_to(part, values.shape) for part in level.location_and_scale(user))
@@ -169,5 +189,9 @@ def members_evidence(target: Target, user: FloatArray) -> FloatArray:
         if (best[0] * scale.min(axis=0) ** 2 < _FULLY_CENTRED).any() and not _presses_bounds(
             target, level, user
         ):
-            evidence[:, level.indices] = best
+            evidence[:2, level.indices] = best
+            scatters |= sets_scatter(level, user[:1])
+    space, ordered = target.space, np.sort(user, axis=0)
+    reaches_zero = scatters & np.isnan(evidence[0]) & (space.lower == 0) & (2 * ordered[-1] < space.upper)
+    evidence[2, reaches_zero] = ordered[len(user) // 2, reaches_zero] / 2
     return evidence

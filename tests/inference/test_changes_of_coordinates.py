@@ -26,16 +26,14 @@ def standardised(target):
     return Standardised(landscape, landscape.density.from_user(NEAR_THE_FIT[None])[0], None)
 
 
-def hierarchy(rng, prior):
+def hierarchy(rng, prior, knee=np.nan):
     target = posterior_of(
         HIERARCHY | {"priors": HIERARCHY["priors"] | {"theta[unit]": prior}}, HIERARCHY_DATA
     )
     size = len(target.space.names)
-    return (
-        target,
-        NonCentred(target, None, rng.uniform(0.5, 2, (2, size))),
-        rng.uniform(0.5, 2, (6, size)),
-    )
+    knees = [knee if name == "tau" else np.nan for name in target.space.names]
+    evidence = np.vstack([rng.uniform(0.5, 2, (2, size)), knees])
+    return target, NonCentred(target, None, evidence), rng.uniform(0.5, 2, (6, size))
 
 
 CHANGES = {
@@ -43,6 +41,8 @@ CHANGES = {
     "unbounded": lambda rng: decay(rng, lambda target: NonCentred(target, None, no_evidence(4))),
     "normal members": lambda rng: hierarchy(rng, "normal(mu, tau)"),
     "lognormal members": lambda rng: hierarchy(rng, "lognormal(mu, tau)"),
+    "a mirrored scatter": lambda rng: hierarchy(rng, "normal(mu, tau)", knee=0.7),
+    "truncated members": lambda rng: hierarchy(rng, "normal(mu, tau, lower=0)"),
     "standardised": lambda rng: decay(rng, standardised),
 }
 
