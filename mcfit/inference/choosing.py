@@ -136,7 +136,10 @@ def _scouted(
     landscape: Landscape, survey: Survey, request: Request, rng: np.random.Generator
 ) -> tuple[Survey, Tuned, State]:
     """Take witnesses, a proposal and its coordinates from a short Hamiltonian run. No mode shows a funnel."""
-    sampler, blocks = hamiltonian(landscape, survey, request._replace(chains=None), rng), list[FloatArray]()
+    sampler, blocks = (
+        hamiltonian(landscape, survey, request._replace(chains=None, ess=0), rng),
+        list[FloatArray](),
+    )
     state = sampler.state
     while sum(map(len, blocks)) < 2000:
         state, block = sampler.advance(state, rng)

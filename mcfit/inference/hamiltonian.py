@@ -87,6 +87,11 @@ def _metric(points: FloatArray, gradients: FloatArray, axes: FloatArray | None) 
     return _matrix_power(covariance, 0.5) @ axes
 
 
+def chains_for(target: Target, ess: int) -> int:
+    """On a small model a call costs more than its chains, so use as many as R-hat can judge at this ESS."""
+    return int(np.clip(min(ess / 160, 150_000 / Natural(target).nanoseconds), CHAINS, 64))
+
+
 def starting_state(
     target: Target, mode: Mode, chains: int, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:

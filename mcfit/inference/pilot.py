@@ -25,6 +25,7 @@ MOST_INDEPENDENT_PARAMETERS = 40
 _MOST_LINEAR_PARAMETERS = 300
 _LEAST_MODE_SHARE = 1e-4
 _MOST_WITNESSES = 4000
+_EXCELLENT = 1.5  # steps per effective draw
 # A proposal is mended if it is this many times too thin where this share of the mass lies.
 _THIN, _UNCOVERED_SHARE = 30, 0.002
 
@@ -110,6 +111,9 @@ def _pilots(
     for standardised in [True, False] if landscape.can_solve else [False]:
         density = coordinates(landscape, found.modes[0].point, found.symmetry or None, standardised)
         pilots.append(pilot_of(density, _core(found, density, modes, suspects), rng))
+        natural = landscape.density.nanoseconds
+        if pilots[0].steps < _EXCELLENT and density.nanoseconds < 1.25 * natural:
+            break  # natural coordinates could not do much better
         if suspects and (pilots[0].steps < 30 or (landscape.linear and landscape.linear.exact)):
             break
     return pilots
@@ -139,7 +143,7 @@ def _best(pilots: list[Tuned]) -> Tuned:
 
     def demerit(pilot: Tuned) -> tuple[bool, float]:
         # Long waits count extra, since they also hide tails. Proposals outside the support cost little.
-        work = pilot.steps**1.3 * pilot.nanoseconds * (pilot.pool.drawn / (len(pilot.pool.points) + 1)) ** 0.3
+        work = pilot.steps**2.5 * pilot.nanoseconds * (pilot.pool.drawn / (len(pilot.pool.points) + 1)) ** 0.3
         return pilot.pool.log_evidence + 2 * pilot.pool.evidence_error < most, work
 
     return min(pilots, key=demerit)

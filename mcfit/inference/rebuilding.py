@@ -88,7 +88,8 @@ def hamiltonian(landscape: Landscape, survey: Survey, request: Request, rng: np.
     from mcfit.inference import hamiltonian
 
     mode = describe(landscape, survey.best[None], landscape.density(survey.best[None]))[0]
-    state = hamiltonian.starting_state(landscape.target, mode, request.chains or hamiltonian.CHAINS, rng)
+    chains = request.chains or hamiltonian.chains_for(landscape.target, request.ess)
+    state = hamiltonian.starting_state(landscape.target, mode, chains, rng)
     return rebuild(landscape, survey, request, marked("hamiltonian", None, state))
 
 

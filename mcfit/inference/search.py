@@ -61,7 +61,11 @@ def _guesses(landscape: Landscape, count: int, rng: np.random.Generator) -> Floa
 
 def _starts(landscape: Landscape, start: FloatArray, rng: np.random.Generator) -> FloatArray:
     """Return the most promising guesses, after the user's own start if there is one."""
-    freedom = max(len(landscape.nonlinear), 0)
+    # Members of a family are scanned together later, so each family counts as a few parameters.
+    spare = sum(
+        max(len(members) - 2, 0) for members in landscape.target.families if not landscape.solved[members[0]]
+    )
+    freedom = len(landscape.nonlinear) - spare
     unguided = (~landscape.space.proper[landscape.nonlinear]).sum()
     count = _affordable(landscape, 0.1 * (1 + unguided), 32, 32 + 300 * freedom + 1000 * unguided)
     climbers = _affordable(

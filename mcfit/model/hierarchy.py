@@ -32,7 +32,5 @@ class PriorLevel:
     def pull_back(self, points: FloatArray, by_location: FloatArray, by_scale: FloatArray) -> FloatArray:
         gradient = np.zeros_like(points)
         for slopes, outer in zip(self._slopes(points)[0], (by_location, by_scale), strict=True):
-            add_slopes(
-                [(position, values * outer) for position, values in slopes], gradient, len(self.indices)
-            )
+            add_slopes([(position, values * outer) for position, values in slopes], gradient)
         return gradient

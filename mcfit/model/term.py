@@ -118,7 +118,12 @@ class Term:
         if self._numerical_gradient:
             self.add_values(points, totals)
             for chunk in chunks(len(points), self.frame.rows, self._numerical_gradient.width):
-                add_slopes(self._numerical_gradient(points[chunk])[0][0], gradients[chunk], self.frame.rows)
+                slopes = self._numerical_gradient(points[chunk])[0][0]
+                shape = len(gradients[chunk]), self.frame.rows
+                add_slopes(
+                    [(at, finite_or_zero(np.broadcast_to(values, shape))) for at, values in slopes],
+                    gradients[chunk],
+                )
             return
         program, targets = self._gradient
         for chunk in chunks(len(points), self.frame.rows, program.width):
@@ -140,10 +145,9 @@ class Term:
             squares.add(slopes, weight, self.frame.rows)
 
 
-def add_slopes(slopes: Sequence[tuple[int | IntArray, FloatArray]], gradients: FloatArray, rows: int) -> None:
-    """Add the sum over rows of each slope to the gradient."""
+def add_slopes(slopes: Sequence[tuple[int | IntArray, FloatArray]], gradients: FloatArray) -> None:
+    """Add the sum over rows of each (point, row) slope to the gradient."""
     for position, values in slopes:
-        values = finite_or_zero(np.broadcast_to(values, (len(gradients), rows)))
         if isinstance(position, int):
             gradients[:, position] += values.sum(axis=1)
         else:
