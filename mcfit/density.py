@@ -14,6 +14,11 @@ IntArray = NDArray[np.intp]
 BoolArray = NDArray[np.bool_]
 
 
+def defined(values: FloatArray) -> FloatArray:
+    """NaN means zero density. So does +inf, which only a set of no probability can have."""
+    return np.where(values < np.inf, values, -np.inf)
+
+
 class LogDensity(Protocol):
     def __call__(self, points: FloatArray, /) -> FloatArray:
         """Map (point, parameter) to (point,); -inf outside the support, and never NaN."""

@@ -9,7 +9,8 @@ from mcfit.api.reading import assumptions, rows_in_words
 from mcfit.errors import listing
 from mcfit.inference.driver import PREPARING, stream
 from mcfit.inference.landscape import Landscape
-from mcfit.inference.search import ZeroDensityError, search
+from mcfit.inference.search import search
+from mcfit.inference.starts import ZeroDensityError
 from mcfit.inputs.settings import Config
 from mcfit.model.dataset import Dataset
 from mcfit.model.loading import Loaded, Reading

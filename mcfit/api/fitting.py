@@ -16,7 +16,7 @@ from mcfit.inference.choosing import prepare
 from mcfit.inference.driver import PREPARING, Driver, Outcome, Plan, Progress, Run, stream
 from mcfit.inference.landscape import Landscape
 from mcfit.inference.rebuilding import DEFAULT_CHAINS, rebuild
-from mcfit.inference.search import ZeroDensityError
+from mcfit.inference.starts import ZeroDensityError
 from mcfit.inference.survey import Survey, survey_from_arrays
 from mcfit.inputs.config import read_config
 from mcfit.inputs.table import ArrayTable

@@ -15,7 +15,8 @@ from mcfit.inference.driver import PREPARING, SAMPLING, stream
 from mcfit.inference.families import level_scales
 from mcfit.inference.landscape import Landscape
 from mcfit.inference.modes import Mode, describe
-from mcfit.inference.search import ZeroDensityError, search
+from mcfit.inference.search import search
+from mcfit.inference.starts import ZeroDensityError
 from mcfit.inference.walls import is_walled, slide
 from mcfit.model.loading import Loaded
 from mcfit.model.model import Model

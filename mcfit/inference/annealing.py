@@ -8,7 +8,7 @@ from mcfit.density import FloatArray
 from mcfit.inference import moves
 from mcfit.inference.landscape import Landscape
 from mcfit.inference.moves import Population
-from mcfit.inference.search import ZeroDensityError
+from mcfit.inference.starts import ZeroDensityError
 
 DEFAULT_STEPS = 300
 # Below this temperature a walker no longer leaves its mode.

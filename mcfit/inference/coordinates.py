@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from mcfit.density import FloatArray, LogDensity, Target
+from mcfit.density import FloatArray, LogDensity, Target, defined
 
 
 class Evaluated(NamedTuple):
@@ -21,10 +21,6 @@ class Coordinates(LogDensity, Protocol):
     def to_user(self, points: FloatArray, /) -> FloatArray: ...
 
     def from_user(self, user: FloatArray, /) -> FloatArray: ...
-
-
-def defined(values: FloatArray) -> FloatArray:
-    return np.where(values < np.inf, values, -np.inf)
 
 
 class Natural:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.density import BoolArray, FloatArray, IntArray, LinearSystem, Target
+from mcfit.density import BoolArray, FloatArray, IntArray, LinearSystem, Target, defined
 from mcfit.inference.conditional import given_rest, in_batches, log_likelihood, squared_residuals
-from mcfit.inference.coordinates import Natural, defined
+from mcfit.inference.coordinates import Natural
 from mcfit.triangular import diagonal, factor_of_vectors
 
 # A linear parameter with a logarithmic prior stays linear only this many sds from zero. Nearer,

@@ -4,7 +4,7 @@ import numpy as np
 
 from mcfit.density import FloatArray, Target
 from mcfit.inference.sampler import Block, Sampler, State
-from mcfit.inference.search import ZeroDensityError
+from mcfit.inference.starts import ZeroDensityError
 
 _MOST_VALUES = 30_000_000  # drawn in search of the few that tight constraints allow
 

@@ -7,19 +7,15 @@ import numpy as np
 from mcfit.density import FloatArray, IntArray
 from mcfit.inference import scans
 from mcfit.inference.climbing import climb
-from mcfit.inference.families import Landmark, level_scales, scan_members, settle_scales
+from mcfit.inference.families import Landmark, level_scales, scan_members
 from mcfit.inference.landscape import Landscape
 from mcfit.inference.modes import MOST_MODES, Mode, merged, shares
+from mcfit.inference.starts import ZeroDensityError, affordable, first_climb, guesses
 from mcfit.inference.symmetry import Symmetry, symmetry_at
 
-_SUBSAMPLE_ROWS = 2000
 # With more nonlinear parameters than this, grouped ones are scanned family by family.
 MOST_SCANNED_AXES = 48
-_MOST_ROUNDS = 12
-
-
-class ZeroDensityError(Exception):
-    """No point was found where the posterior is above zero."""
+_MOST_ROUNDS = 30
 
 
 class Found(NamedTuple):
@@ -30,84 +26,6 @@ class Found(NamedTuple):
     landmarks: list[Landmark]
     crossings: list[scans.Profile]  # scans of crowded axes, with their partners moved off the mode
     poles: FloatArray  # p, where the density grows as distance^-p towards a bound of that axis
-
-
-def _affordable(
-    landscape: Landscape, seconds: float, fewest: int, most: int, *, climbing: bool = False
-) -> int:
-    linear, size = landscape.solved.sum(), landscape.size
-    work = 2 * landscape.density.nanoseconds + 100 * linear**2 + 0.3 * linear**3
-    if climbing:
-        work = 20 * (8 * work + size**3)
-    return int(np.clip(seconds * 1e9 / work, fewest, most))
-
-
-def _guesses(landscape: Landscape, count: int, rng: np.random.Generator) -> FloatArray:
-    """Draw from the priors, mixed with the data's own scales in case the priors are far too wide."""
-    target, space = landscape.target, landscape.space
-    user = target.guess(rng, count)
-    plausible = target.plausible(rng, count * min(landscape.size, 16)).reshape(count, -1)
-    plausible = plausible[:, np.arange(landscape.size) % plausible.shape[1]]
-    usable = (plausible > space.lower) & (plausible < space.upper) & (np.arange(count) % 3 == 0)[:, None]
-    user = np.where(usable, plausible, user)
-    for members in target.families:
-        # Members drawn one by one are never all near the truth; a common value often is.
-        tied = user[np.arange(count) % 4 > 0][:, members[:1]]
-        user[np.ix_(np.arange(count) % 4 > 0, members)] = np.clip(
-            tied, space.lower[members], space.upper[members]
-        )
-    return landscape.density.from_user(user)
-
-
-def _starts(landscape: Landscape, start: FloatArray, rng: np.random.Generator) -> FloatArray:
-    """Return the most promising guesses, after the user's own start if there is one."""
-    # Members of a family are scanned together later, so each family counts as a few parameters.
-    spare = sum(
-        max(len(members) - 2, 0) for members in landscape.target.families if not landscape.solved[members[0]]
-    )
-    freedom = len(landscape.nonlinear) - spare
-    unguided = (~landscape.space.proper[landscape.nonlinear]).sum()
-    count = _affordable(landscape, 0.1 * (1 + unguided), 32, 32 + 300 * freedom + 1000 * unguided)
-    climbers = _affordable(
-        landscape, 0.2 * (1 + unguided), 2, min(2 + 5 * freedom + 10 * unguided, 64), climbing=True
-    )
-    scales = level_scales(landscape)
-    given = landscape.density.from_user(start[None])[0]
-    for attempt in range(4):
-        points = _guesses(landscape, count * 6**attempt, rng)
-        points[:, scales] = landscape.guesses[len(landscape.guesses) * 19 // 20, scales]
-        own = count // 8 if np.isfinite(given).any() else 0
-        points[:own] = np.where(np.isfinite(given), given, points[:own])
-        points, values, _ = (landscape.polish if landscape.target.levels else landscape.profile)(points)
-        if (values > -np.inf).any():
-            order = np.argsort(-values)[: (values > -np.inf).sum()]
-            # The very best guesses tend to share one basin, so some come from further down.
-            picks = np.concatenate(
-                [
-                    order[: climbers * 2 // 3 + 1],
-                    order[climbers : len(order) // 4 : len(order) // climbers + 1],
-                ]
-            )
-            return points[np.concatenate([values[:own].argsort()[-1:], picks])]
-    raise ZeroDensityError
-
-
-def _first_climb(
-    landscape: Landscape, start: FloatArray, rng: np.random.Generator
-) -> tuple[FloatArray, FloatArray]:
-    target, scales = landscape.target, level_scales(landscape)
-    smaller = target.subsample(rng, _SUBSAMPLE_ROWS)
-    rough = landscape if smaller is target else landscape.on(smaller)
-    points, values = climb(rough, _starts(rough, start, rng), held=scales)
-    if smaller is not target:
-        points = np.array(
-            [points[values.argmax()], *(mode.point for mode in merged(rough, [], points, values)[1:8])]
-        )
-        points, values, _ = landscape.polish(points)
-        if values.max() == -np.inf:  # the model is undefined on rows that the subsample lacks
-            points = _starts(landscape, start, rng)
-        points, values = climb(landscape, points, held=scales)
-    return settle_scales(landscape, points[values.argmax()], scales) if scales.any() else (points, values)
 
 
 def term_axes(landscape: Landscape) -> list[IntArray]:
@@ -155,7 +73,7 @@ def _surprises(landscape: Landscape, modes: list[Mode], rng: np.random.Generator
 
     With no rows to show them from afar, narrow modes are found only by many cheap guesses.
     """
-    points = _guesses(landscape, 120_000 // landscape.size, rng)
+    points = guesses(landscape, 120_000 // landscape.size, rng)
     explained = np.max([mode.value - mode.distance(points) ** 2 / 2 for mode in modes[:8]], axis=0)
     return points[np.argsort(np.nan_to_num(explained - landscape.density(points), nan=np.inf))[:8]]
 
@@ -167,7 +85,7 @@ def _leads(found: Found, bases: list[Mode], rng: np.random.Generator) -> tuple[F
     if _is_repeatable(landscape, *profiles):
         profiles += [profile for base in bases[1:] for profile in scans.scan(landscape, base, axes, rng)]
     leads, landmarks = [np.empty((0, landscape.size))], []
-    most = _affordable(landscape, 0.3, 4, MOST_MODES, climbing=True)
+    most = affordable(landscape, 0.3, 4, MOST_MODES, climbing=True)
     crossed = crossings(landscape, profiles[: len(axes)], rng)
     for profile in (*profiles, *crossed):
         points, values = scans.peaks(profile, found.modes, most)
@@ -177,7 +95,7 @@ def _leads(found: Found, bases: list[Mode], rng: np.random.Generator) -> tuple[F
         )
     for term in term_axes(landscape) if axes else ():
         points, values, _ = scans.redraw(
-            landscape, bases[0], term, _affordable(landscape, 0.004, 16, 256), rng
+            landscape, bases[0], term, affordable(landscape, 0.004, 16, 256), rng
         )
         remote = bases[0].distance(points) > 5
         leads.append(points[remote][np.argsort(-values[remote])[:1]])
@@ -189,9 +107,8 @@ def _leads(found: Found, bases: list[Mode], rng: np.random.Generator) -> tuple[F
             leads.append(improved[None][: int((improved != bases[0].point).any())])
             landmarks += rivals
     points, values, _ = landscape.polish(np.concatenate(leads))
-    return points[np.argsort(-values)[: most * (1 + bool(crossed))]], found._replace(
-        profiles=profiles, landmarks=landmarks, crossings=crossed
-    )
+    highest = np.argsort(-values)[: 2 * most if crossed else most]
+    return points[highest], found._replace(profiles=profiles, landmarks=landmarks, crossings=crossed)
 
 
 def _seen_from(landscape: Landscape, modes: list[Mode]) -> Found:
@@ -210,9 +127,8 @@ def _pole_orders(landscape: Landscape, point: FloatArray, bounds: FloatArray, in
     orders, widths = np.zeros(landscape.size), landscape.typical_widths
     for axis in np.flatnonzero(np.abs(point - bounds) < 1e-3 * widths):
         distances = inwards * max(widths[axis], abs(bounds[axis])) * np.array([1e-8, 1e-10, 1e-12])
-        gains = np.diff(landscape.density(scans.along(point, int(axis), bounds[axis] + distances))) / np.log(
-            100
-        )
+        values = landscape.density(scans.along(point, int(axis), bounds[axis] + distances))
+        gains = np.diff(values) / np.log(100)
         if gains[1] > 0.05 and abs(gains[0] - gains[1]) < 0.02:
             orders[axis] = gains[1]
     return orders
@@ -220,7 +136,7 @@ def _pole_orders(landscape: Landscape, point: FloatArray, bounds: FloatArray, in
 
 def search(landscape: Landscape, start: FloatArray, rng: np.random.Generator) -> Found:
     """`start` is in the user's units, with NaN where none was given."""
-    points, values = _first_climb(landscape, start, rng)
+    points, values = first_climb(landscape, start, rng)
     below = _pole_orders(landscape, points[values.argmax()], landscape.lower, 1)
     above = _pole_orders(landscape, points[values.argmax()], landscape.upper, -1)
     if below.any() or above.any():
@@ -237,17 +153,14 @@ def _improved(landscape: Landscape, modes: list[Mode], rng: np.random.Generator)
     for _ in range(_MOST_ROUNDS):
         found = _seen_from(landscape, modes)
         best, weights = found.modes[0], shares(found.modes)
+        has_one_axis = len(found.landscape.nonlinear) <= 1
         rivals = [found.modes[rank] for rank in np.argsort(-weights)[:3] if rank and weights[rank] > 0.02]
-        bases = [best, *rivals] if len(found.landscape.nonlinear) > 1 else [best]
-        leads, found = _leads(found, bases, rng)
-        if not len(leads):
-            return found
+        leads, found = _leads(found, [best] if has_one_axis else [best, *rivals], rng)
         points, values = climb(found.landscape, leads, held=scales, to_beat=best.value)
         modes = merged(landscape, found.modes, found.symmetry.fold(points), values)
         if modes[0].value < best.value + 0.5:
-            return found._replace(modes=modes)
-        if len(found.landscape.nonlinear) == 1 and found.landscape.linear and found.landscape.linear.exact:
-            return _seen_from(landscape, modes)._replace(
-                profiles=found.profiles
-            )  # a rescan would be the same
-    return _seen_from(landscape, modes)
+            break
+        if has_one_axis and landscape.linear and landscape.linear.exact:
+            # A second scan would be the same.
+            return _seen_from(landscape, modes)._replace(profiles=found.profiles)
+    return found._replace(modes=modes)

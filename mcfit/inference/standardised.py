@@ -6,9 +6,9 @@ a rate that defeat every sampler.
 
 import numpy as np
 
-from mcfit.density import FloatArray, LinearSystem, LogDensity
+from mcfit.density import FloatArray, LinearSystem, LogDensity, defined
 from mcfit.inference.conditional import Gaussian, given_rest, in_batches, log_likelihood
-from mcfit.inference.coordinates import Evaluated, Natural, defined
+from mcfit.inference.coordinates import Evaluated, Natural
 from mcfit.inference.landscape import Landscape
 from mcfit.triangular import diagonal
 

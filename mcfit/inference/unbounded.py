@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.density import FloatArray, Level, LogDensity, Target
-from mcfit.inference.coordinates import Evaluated, Natural, defined
+from mcfit.density import FloatArray, Level, LogDensity, Target, defined
+from mcfit.inference.coordinates import Evaluated, Natural
 from mcfit.inference.families import sets_scatter
 
 # Where the data outweigh the prior by this much at every draw, a level has no funnel to remove.

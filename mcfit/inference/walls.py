@@ -18,7 +18,7 @@ def is_walled(landscape: Landscape, mode: Mode) -> bool:
     uphill = np.where(blocked(landscape, mode.point[None], gradient), 0, gradient)[0] @ mode.axes
     length = np.linalg.norm(uphill)
     steps = np.outer([0.01, 0.1, 1], mode.axes @ uphill / max(length, 1))
-    return length > 0.01 and bool(
+    return bool(length > 0.01) and bool(
         (landscape.density(np.clip(mode.point + steps, landscape.lower, landscape.upper)) == -np.inf).any()
     )
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mcfit.density import FloatArray, IntArray, Space
+from mcfit.density import FloatArray, IntArray, Space, defined
 from mcfit.formula.derivative import derivatives, is_opaque
 from mcfit.formula.structure import interchangeable, oscillating_parameters, term_parameters
 from mcfit.formula.tree import ZERO, Node, add_all, parameters_in, walk
@@ -83,7 +83,7 @@ class Posterior:
         with np.errstate(all="ignore"):
             for term in self._priors:
                 term.add_values(points, values)
-        return _defined(values)
+        return defined(values)
 
     def __call__(self, points: FloatArray) -> FloatArray:
         values = self.log_prior(points)
@@ -100,7 +100,7 @@ class Posterior:
         self._threads.run(
             add, [slice(first, first + size) for first in range(0, len(inside), size)], self.cost
         )
-        values[allowed] = _defined(totals)
+        values[allowed] = defined(totals)
         return values
 
     def count(self, points: int) -> None:
@@ -117,7 +117,7 @@ class Posterior:
             for term in self._likelihoods:
                 term.add_gradient(inside, totals, slopes)
             values[allowed], gradients[allowed] = totals, slopes
-            return _defined(values), finite_or_zero(gradients)
+            return defined(values), finite_or_zero(gradients)
 
     def curvature(self, points: FloatArray) -> FloatArray:
         count, size = points.shape
@@ -142,7 +142,7 @@ class Posterior:
                     for chunk in chunks(len(points), term.frame.rows, term.rows.width):
                         sums.add(term.rows(points[chunk])[0], totals[chunk])
         self.count(len(points))
-        return _defined(totals[:, prior.indices])
+        return defined(totals[:, prior.indices])
 
     @cached_property
     def _scales(self) -> DataScales:
@@ -190,9 +190,13 @@ class Posterior:
         return np.where(self.log_prior(moved)[:, None] > -np.inf, moved, points)
 
     @cached_property
-    def linear(self) -> Linear | None:
+    def _solvable(self) -> tuple[list[Node], Node | None]:
         datasets = self.model.datasets
-        leaves, scale = find_linear(datasets, self.allowed_samples, self.log_prior), sole_scale(datasets)
+        return find_linear(datasets, self.allowed_samples, self.log_prior), sole_scale(datasets)
+
+    @cached_property
+    def linear(self) -> Linear | None:
+        leaves, scale = (self._subsample_of or self)._solvable
         return (
             Linear(self._parts, leaves, scale, self._nudge, self._threads, self.count)
             if leaves or scale
@@ -283,11 +287,6 @@ def _parts_of(model: Model) -> list[Part]:
         whole = dataset.likelihood and (dataset.couples_rows or dataset.frame.rows <= BLOCK_ROWS)
         parts += [(dataset, frame) for frame in ([dataset.frame] if whole else blocks(dataset.frame))]
     return parts
-
-
-def _defined(values: FloatArray) -> FloatArray:
-    """NaN means zero density. So does +inf, which only a set of no probability can have."""
-    return np.where(values < np.inf, values, -np.inf)
 
 
 def _rows_where(mask: np.ndarray) -> slice | np.ndarray:
