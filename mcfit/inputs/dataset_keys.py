@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from mcfit.inputs.nodes import Node
@@ -70,7 +71,16 @@ def _file(node: Node, folder: Path) -> str:
     if not os.path.lexists(folder / name):
         name = name.replace("\\", "/")  # a config written on Windows
     # Unlike Path's method, this leaves a name such as "~old.csv" alone.
-    return str(folder / os.path.expanduser(name.replace("\0", "")))  # noqa: PTH111
+    return str(_without_detours(folder / os.path.expanduser(name.replace("\0", ""))))  # noqa: PTH111
+
+
+def _without_detours(path: Path) -> Path:
+    """Write configs/../data.csv as data.csv, unless a symbolic link makes that another file."""
+    direct = Path(os.path.normpath(path))
+    with suppress(OSError, ValueError):
+        if direct != Path("-") and direct.name == path.name and direct.parent.samefile(path.parent):
+            return direct
+    return path
 
 
 def _data(node: Node, folder: Path) -> DataSource:
