@@ -33,14 +33,23 @@ def declared_name(key: str) -> str:
 
 
 def scale_names(model: Model) -> set[str]:
-    """Name the parameters that the model divides by, as it does by widths and lifetimes."""
-    divisors = [node.arguments[1] for node in walk(*_curves(model)) if node.operation == "/"]
-    factors = set(walk(*divisors, enter=_is_product))
+    """Name the parameters that the model divides by, as a lifetime, or takes to a real power, as an EC50."""
+    nodes = list(walk(*_curves(model)))
+    divisors = [node.arguments[1] for node in nodes if node.operation == "/"]
+    bases = [node.arguments[0] for node in nodes if _needs_positive_base(node)]
+    factors = set(walk(*divisors, *bases, enter=_is_product))
     return {prior.name for prior in model.priors if prior.leaf in factors}
 
 
 def _curves(model: Model) -> list[Node]:
     return [dataset.model for dataset in model.datasets if dataset.model]
+
+
+def _needs_positive_base(node: Node) -> bool:
+    if node.operation != "^":
+        return False
+    exponent = node.arguments[1]
+    return exponent.by_point or (exponent.kind == "number" and exponent.label % 1 != 0)
 
 
 def _is_product(node: Node) -> bool:

@@ -82,6 +82,15 @@ def test_a_growth_gets_a_negative_lifetime():
     assert low < -80 < high <= 0
 
 
+@pytest.mark.parametrize("model", ["hill", "y = bottom + top * x^slope / (ec50^slope + x^slope)"])
+def test_a_half_maximal_dose_stays_positive(model):
+    dose = np.geomspace(0.05, 3000, 36)
+    write_table("doses.csv", {"x": dose, "y": noisy(5 + 90 / (1 + (40 / dose) ** 1.3), sd=4)})
+    text, config = initial("doses.csv", model)
+    assert bounds(config["priors"]["ec50"])[0] == 0
+    assert_recovers(text, ec50=40, slope=1.3)
+
+
 def test_a_phase_is_an_angle():
     x = np.sort(np.random.default_rng(0).uniform(0, 20, 80))
     write_table("wave.csv", {"x": x, "y": noisy(2 * np.sin(2 * np.pi * 0.3 * x - 2))})
