@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from mcfit.errors import InputError
-from mcfit.results.chain import Chain, ChainWriter, check_writable, load
-from mcfit.results.files import STANDARD_STREAM, PathLike, is_stream
+from mcfit.results.chain import Chain, ChainWriter, load
+from mcfit.results.files import STANDARD_STREAM, PathLike, check_writable, is_stream
 
 __all__ = [
     "Chain",

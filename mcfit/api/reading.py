@@ -8,6 +8,7 @@ from mcfit.inputs.settings import Config
 from mcfit.model.defaults import leaves_out_noise
 from mcfit.model.loading import Loaded, Reading, load_model
 from mcfit.model.threads import available_cores
+from mcfit.output.text import counted
 from mcfit.results.files import STANDARD_STREAM
 
 __all__ = ["Config", "Loaded", "available_cores", "input_files", "load_model", "read_config", "what_was_read"]
@@ -25,7 +26,7 @@ def what_was_read(loaded: Loaded) -> str:
 
 def rows_in_words(reading: Reading) -> str:
     count, skipped = len(reading.table), len(reading.skipped)
-    text = f"{count:,} row{'' if count == 1 else 's'}"
+    text = counted(count, "row")
     reasons = {"left out by where": reading.filtered, "skipped for a missing value": skipped}
     if dropped := [f"{number:,} {reason}" for reason, number in reasons.items() if number]:
         return f"{count - reading.filtered - skipped:,} of {text} ({', '.join(dropped)})"

@@ -13,7 +13,7 @@ from mcfit.api.chains import check_folder
 from mcfit.batch.curves import Curve
 from mcfit.batch.task import Record
 from mcfit.errors import InputError
-from mcfit.output.figures import safe_file_name
+from mcfit.output.text import safe_file_name
 from mcfit.results.chain import Chain, ChainWriter
 from mcfit.results.files import writing
 

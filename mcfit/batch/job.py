@@ -12,6 +12,7 @@ from typing import NamedTuple
 from mcfit.api.reading import assumptions
 from mcfit.batch.columns import find_column
 from mcfit.batch.curves import Curve, Curves, Selection
+from mcfit.batch.folder import Folder
 from mcfit.batch.schedule import Task, in_order
 from mcfit.batch.table import Layout
 from mcfit.batch.task import Outcome, Record, fit_curve
@@ -38,8 +39,7 @@ class Batch:
         self._folder = self._overview = None
         self.survey = _survey(self._curves, self._keep)
         if folder:
-            # These load matplotlib, which only a batch with a folder needs.
-            from mcfit.batch.folder import Folder
+            # This loads matplotlib, which only a batch with a folder needs.
             from mcfit.output.overview import Overview
 
             self._folder = Folder(folder, overwrite)

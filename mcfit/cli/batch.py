@@ -16,6 +16,7 @@ from mcfit.cli.options import say
 from mcfit.cli.progress import Bar, progress_bar
 from mcfit.errors import InputError
 from mcfit.output.tables import Row, write_table
+from mcfit.output.text import counted
 
 
 @click.command("batch")
@@ -116,6 +117,5 @@ def _tally(batch: Batch) -> str:
         "not converged": batch.statuses["not_converged"],
         "unchanged since the last run": batch.reused,
     }
-    total = batch.statuses.total()
     remarks = ", ".join(f"{count:,} {remark}" for remark, count in counts.items() if count)
-    return f"{total:,} curve{'' if total == 1 else 's'}" + (f" ({remarks})" if remarks else "")
+    return counted(batch.statuses.total(), "curve") + (f" ({remarks})" if remarks else "")

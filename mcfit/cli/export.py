@@ -62,7 +62,7 @@ def command(
         from mcfit.api.stored import observed_and_log_likelihood
 
         export_netcdf(chain, output, *observed_and_log_likelihood(chain, config_path))
-    if output not in ("-", "/dev/stdout"):
+    if not options.is_standard_output(output):
         click.echo(output)
 
 

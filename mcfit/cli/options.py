@@ -1,6 +1,7 @@
 """Options that several commands share, and what they load."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -74,6 +75,16 @@ def load_config(
     if path.endswith(".npz"):
         raise click.UsageError(f"{path} is a chain. This command takes the config, such as fit.yaml.")
     return read_config(path, [*overrides, *([] if seed is None else [f"seed={seed}"])], data=data)
+
+
+def is_standard_output(output: str) -> bool:
+    return output in ("-", "/dev/stdout")
+
+
+def plot_folder(chain_path: str) -> Path:
+    """Return where a chain's figures go by default."""
+    path = Path("chain" if chain_path == "-" else chain_path)
+    return path.with_name(f"{path.stem}_plots")
 
 
 def say(message: str, quiet: bool = False) -> None:

@@ -53,8 +53,7 @@ def command(
     if output:
         _check_is_folder(output)
     chain = load_chain(chain_path, burn, thin)
-    path = Path("chain" if chain_path == "-" else chain_path)
-    folder = output or path.with_name(f"{path.stem}_plots")
+    folder = output or options.plot_folder(chain_path)
     paths = plot_chain(chain, folder, _split(kinds) or KINDS, _split(parameters), format, logx, logy)
     if not paths:
         raise InputError(

@@ -97,7 +97,8 @@ def command(
         advice = "" if is_stream(output) else f" The draws so far are in {output}. Continue with --resume."
         say(f"Interrupted.{advice}")
         sys.exit(INTERRUPTED)
-    print_summary(summary, format, sys.stderr if _is_standard_output(output) else sys.stdout, correlations)
+    stream = sys.stderr if options.is_standard_output(output) else sys.stdout
+    print_summary(summary, format, stream, correlations)
     if not is_stream(output):
         say(f"Saved the chain in {output}.", quiet)
     if plot_folder:
@@ -109,14 +110,10 @@ def command(
         sys.exit(NOT_CONVERGED)
 
 
-def _is_standard_output(output: str) -> bool:
-    return output in ("-", "/dev/stdout")
-
-
 def _plot_folder(output: str) -> Path | None:
     if is_stream(output):
         return None
-    folder = Path(output).with_name(f"{Path(output).stem}_plots")
+    folder = options.plot_folder(output)
     check_folder(folder, "give --no-plots")
     return folder
 

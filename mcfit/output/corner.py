@@ -18,6 +18,7 @@ from matplotlib.patches import Patch
 from matplotlib.path import Path as Outline
 from numpy.typing import NDArray
 
+from mcfit.density import FloatArray
 from mcfit.output.figures import (
     COLOURS,
     DARK,
@@ -41,8 +42,6 @@ from mcfit.output.quantities import (
 from mcfit.results.chain import Chain
 from mcfit.results.files import PathLike
 from mcfit.results.summary import interval_of
-
-FloatArray = NDArray[np.float64]
 
 _MOST_BY_DEFAULT = 10
 _MOST_PER_PAGE = 16

@@ -161,7 +161,7 @@ def _refuse_leftovers(root: PathLike, paths: list[Path]) -> None:
 
 def _getdist_label(chain: Chain, name: str) -> str:
     """Write a label as GetDist wants it: LaTeX mathematics without the dollar signs."""
-    label = visible(((chain.meta.get("config") or {}).get("labels") or {}).get(name) or "")
+    label = visible(chain.labels.get(name) or "")
     parts = label.split("$") if label.count("$") % 2 == 0 else [label]
     return "".join(
         part if index % 2 else _upright(part) for index, part in enumerate(parts if label else [name]) if part

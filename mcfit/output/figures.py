@@ -4,7 +4,6 @@ Figures are laid out in inches by hand, since matplotlib's layout engines cost m
 """
 
 import math
-import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,13 +19,11 @@ from matplotlib.figure import Figure
 from matplotlib.mathtext import MathTextParser
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
-from numpy.typing import NDArray
 
+from mcfit.density import FloatArray
 from mcfit.errors import InputError, listing
-from mcfit.output.text import visible
+from mcfit.output.text import safe_file_name, visible
 from mcfit.results.files import PathLike, writing
-
-FloatArray = NDArray[np.float64]
 
 FIGURE_FORMATS = ("png", "svg", "pdf")
 
@@ -64,7 +61,6 @@ _MOST_PIXELS = 5e6
 # Without dates, the same chain gives the same file.
 _METADATA: dict[str, dict[str, None]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 _LONGEST_NAME = 40
-_LONGEST_FILE_NAME = 50
 # Ticks stay short while the values are within this many ranges of zero, and these powers of ten.
 _OFFSET_BEYOND = 1000
 _PLAIN_EXPONENTS = range(-2, 5)
@@ -100,14 +96,6 @@ def save_figure(figure: Figure, folder: PathLike, name: str, format: str = "png"
     with style(), writing(path) as handle:
         figure.savefig(handle, format=format, dpi=dpi, metadata=_METADATA[format], **options)
     return path
-
-
-def safe_file_name(text: str) -> str:
-    """Make any text one file name. Text that had to change gets a checksum, to stay apart from others."""
-    from zlib import crc32
-
-    name = re.sub(r"[^\w.-]+", "_", text).strip("._-")[:_LONGEST_FILE_NAME]
-    return name if name and name == text else f"{name}_{crc32(text.encode(errors='replace')):08x}"
 
 
 def literal(text: str) -> str:

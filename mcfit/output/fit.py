@@ -76,7 +76,7 @@ class _Painter:
     def __init__(self, chain: Chain, view: View, logx: bool, logy: bool) -> None:
         self.view, self.kind = view, view.words.kind
         self.is_prior, self.interval = is_prior_only(chain), interval_of(chain)
-        self.labels = (chain.meta.get("config") or {}).get("labels")
+        self.labels = chain.labels
         self.logy = logy or (logx and self.kind == "parity")
         self.logx = self.logy if self.kind == "parity" else logx and self.kind != "groups"
         self.x = self._x_ruler()

@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.path import Path as Outline
 
-from mcfit.output.figures import COLOURS, DARK, FloatArray
+from mcfit.density import FloatArray
+from mcfit.output.figures import COLOURS, DARK
 from mcfit.output.ruler import Ruler
 from mcfit.results.view import Curves, Points
 

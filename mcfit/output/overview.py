@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from mcfit.density import FloatArray
 from mcfit.output.figures import (
     COLOURS,
     DARK,
-    FloatArray,
     add_panel,
     label_for,
     literal,

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from numpy.typing import NDArray
 
+from mcfit.density import FloatArray
 from mcfit.errors import InputError
 from mcfit.output.figures import COLOURS, DARK, PALE, Scale, label_for, scale_for
 from mcfit.results.chain import Chain
@@ -15,8 +15,6 @@ from mcfit.results.modes import valleys
 from mcfit.results.rounding import plus_minus
 from mcfit.results.statistics import marginal
 from mcfit.results.summary import interval_of
-
-FloatArray = NDArray[np.float64]
 
 # A parameter with a log-scale prior is drawn in log if its interval spans more than this factor.
 _LOG_BEYOND = 20
@@ -91,7 +89,7 @@ def quantity(chain: Chain, name: str) -> Quantity:
     scale = scale_for(*limits)
     low, high = scale(limits)
     scale = scale._replace(is_log=is_log)
-    label = label_for(name, (chain.meta.get("config") or {}).get("labels"))
+    label = label_for(name, chain.labels)
     estimate = plus_minus(*ordered.moments()).replace("-", "−")
     return Quantity(name, label, estimate, scale, scale(chain[name]), (low, high), scale(points[2:5]))
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axis import Axis
 
-from mcfit.output.figures import FloatArray, Scale, power_of_ten, round_ticks, scale_for, set_ticks
+from mcfit.density import FloatArray
+from mcfit.output.figures import Scale, power_of_ten, round_ticks, scale_for, set_ticks
 
 _PADDING = 0.04
 # What a logarithmic axis cannot reach is drawn this many of its heights away, where it is clipped.

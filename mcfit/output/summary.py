@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 from mcfit.errors import listing
 from mcfit.output.tables import Column, Row, json_text, number_column, render_table, text_column
-from mcfit.output.text import display_width, markdown_text, styled, visible, wants_colour
+from mcfit.output.text import counted, display_width, markdown_text, styled, visible, wants_colour
 from mcfit.results.rounding import MISSING, percent, plus_minus, rounded
 
 Summary = Mapping[str, Any]
@@ -97,7 +97,7 @@ def fit_in_words(fit: Mapping[str, Any]) -> str:
     """Describe the `fit` field: 'χ² = 1031.2 on 998 degrees of freedom (p = 0.23), 1,000 rows'."""
     if fit.get("rows") is None:
         return ""
-    rows = _counted(fit["rows"], "row")
+    rows = counted(fit["rows"], "row")
     if fit.get("chi2") is None or not fit.get("dof"):
         return rows
     statistic = "deviance" if fit.get("statistic") == "deviance" else "χ²"
@@ -252,7 +252,7 @@ def _facts(summary: Summary, correlations: bool) -> list[tuple[str, str]]:
 
 def _sampler_in_words(sampler: Mapping[str, Any]) -> str:
     name = (sampler["name"] or "unknown") + (f" ({sampler['method']})" if sampler["method"] else "")
-    parts = [name, f"{_counted(sampler['chains'], 'chain')} of {_counted(sampler['draws'], 'draw')}"]
+    parts = [name, f"{counted(sampler['chains'], 'chain')} of {counted(sampler['draws'], 'draw')}"]
     if sampler["acceptance"] is not None:
         parts.append(f"{percent(sampler['acceptance'])} accepted")
     if sampler["log_bound"] is not None:
@@ -260,13 +260,9 @@ def _sampler_in_words(sampler: Mapping[str, Any]) -> str:
     if sampler["pareto_k"] is not None and sampler["name"] in ("importance", "rejection"):
         parts.append(f"Pareto k {sampler['pareto_k']:.2f}")
     if sampler["divergences"]:
-        parts.append(_counted(sampler["divergences"], "divergence"))
+        parts.append(counted(sampler["divergences"], "divergence"))
     if sampler["seconds"] is not None:
         parts.append(f"{sampler['seconds']:.{2 if sampler['seconds'] < 10 else 0}f} s")
     if sampler["seed"] is not None:
         parts.append(f"seed {sampler['seed']}")
     return ", ".join(parts)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

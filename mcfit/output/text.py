@@ -1,9 +1,10 @@
-"""Keeping user text literal on a terminal and in CSV, Markdown and LaTeX."""
+"""Keeping user text literal on a terminal and in file names, CSV, Markdown and LaTeX."""
 
 import os
 import re
 import unicodedata
 from typing import TextIO
+from zlib import crc32
 
 # C0 and C1 controls, line separators, overrides of the writing direction, and undecodable bytes.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -36,12 +37,17 @@ _LATEX |= {
     letter: f"$\\{name}$"
     for letter, name in zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ", _GREEK_NAMES.split(), strict=True)
 }
+_LONGEST_FILE_NAME = 50
 _STYLES = {"bold": 1, "red": 31, "green": 32, "yellow": 33}
 
 
 def visible(text: str) -> str:
     """Spell out the characters that a terminal would obey rather than show."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def display_width(text: str) -> int:
@@ -74,6 +80,12 @@ def latex_numbers(text: str) -> str:
         return "--" if text == "-" else latex_text(text)
     text = re.sub(r"e([-+]\d+)", lambda found: rf"\times10^{{{int(found[1])}}}", text)
     return "$" + text.replace("±", r"\pm").replace(",", "{,}") + "$"
+
+
+def safe_file_name(text: str) -> str:
+    """Make any text one file name. Text that had to change gets a checksum, to stay apart from others."""
+    name = re.sub(r"[^\w.-]+", "_", text).strip("._-")[:_LONGEST_FILE_NAME]
+    return name if name and name == text else f"{name}_{crc32(text.encode(errors='replace')):08x}"
 
 
 def wants_colour(stream: TextIO) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mcfit.density import FloatArray
 from mcfit.diagnostics import Diagnostics, normalised_weights
 from mcfit.errors import InputError, listing, suggestion
 from mcfit.results.archive import read_arrays, source_name, write_arrays
@@ -23,9 +24,7 @@ from mcfit.results.files import (
 )
 from mcfit.results.validation import FORMAT_VERSION, REQUIRED_ARRAYS, validated_meta
 
-__all__ = ["FORMAT_VERSION", "Chain", "ChainWriter", "Sample", "UnknownNameError", "check_writable", "load"]
-
-FloatArray = NDArray[np.float64]
+__all__ = ["FORMAT_VERSION", "Chain", "ChainWriter", "Sample", "UnknownNameError", "load"]
 
 
 class UnknownNameError(InputError, KeyError):
@@ -84,6 +83,11 @@ class Chain:
     def run(self) -> dict[str, Any]:
         """The record of how the sampler ran, without its null fields."""
         return {key: value for key, value in (self.meta.get("run") or {}).items() if value is not None}
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """The config's axis labels, by name."""
+        return (self.meta.get("config") or {}).get("labels") or {}
 
     @property
     def burn(self) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mcfit.density import FloatArray
 from mcfit.errors import listing
 from mcfit.model.dataset import Dataset
 from mcfit.model.defaults import quoted
@@ -14,7 +15,6 @@ from mcfit.model.model import Model
 from mcfit.model.noise import MODEL
 from mcfit.model.scope import columns_of
 from mcfit.model.trees import parameters_in
-from mcfit.results.chain import FloatArray
 
 # With these, the two tests together trouble about one healthy fit in 300.
 _POOR_FIT_CHANCE = 1e-3

@@ -6,9 +6,8 @@ than that of some run on each side of it, which cannot happen with a single peak
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-FloatArray = NDArray[np.float64]
+from mcfit.density import FloatArray
 
 # Runs are made of whole cells of equally many distinct draws, from 0.5% to 16% of them.
 _CELLS = 400

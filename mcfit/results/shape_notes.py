@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mcfit.density import FloatArray
 from mcfit.errors import listing
 from mcfit.results.chain import Chain
 from mcfit.results.modes import valleys
 from mcfit.results.rounding import percent, plus_minus, rounded
 from mcfit.results.statistics import Marginal, marginal, mean_and_sd
 
-FloatArray = NDArray[np.float64]
 Note = dict[str, Any]
 
 # Chains stuck in separate modes have an ESS near 0, yet a wide enough gap between them is still real.

@@ -4,11 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mcfit.density import FloatArray
 from mcfit.diagnostics import Diagnostics, autocorrelation
-
-FloatArray = NDArray[np.float64]
 
 
 class Marginal(NamedTuple):

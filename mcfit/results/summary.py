@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mcfit.density import FloatArray
 from mcfit.diagnostics import Diagnostics, diagnose, weight_ess
 from mcfit.errors import InputError
 from mcfit.results.chain import Chain
@@ -14,8 +15,6 @@ from mcfit.results.shape_notes import shape_notes
 from mcfit.results.statistics import Marginal, correlation_matrix, marginal, weighted_diagnostics
 from mcfit.results.tuning_notes import burn_in_notes, proposal_widths_notes
 from mcfit.results.verdict import judge
-
-FloatArray = NDArray[np.float64]
 
 DEFAULT_INTERVAL = 0.95
 

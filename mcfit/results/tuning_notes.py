@@ -5,14 +5,13 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mcfit.density import FloatArray
 from mcfit.errors import listing
 from mcfit.results.chain import Chain
 from mcfit.results.rounding import percent
 from mcfit.results.statistics import correlation_matrix, mean_and_sd
 
-FloatArray = NDArray[np.float64]
 Note = dict[str, Any]
 
 # Between these acceptance rates, a random walk keeps most of its best efficiency.

@@ -9,8 +9,9 @@ from matplotlib.text import Text
 
 from mcfit.errors import InputError
 from mcfit.output.corner import corner_figure, credible_regions, plot_corner
-from mcfit.output.figures import label_for, safe_file_name, scale_for, style
+from mcfit.output.figures import label_for, scale_for, style
 from mcfit.output.quantities import page_name, pages, quantity, selected_names
+from mcfit.output.text import safe_file_name
 from mcfit.output.trace import plot_trace, trace_figure
 from mcfit.results.chain import Chain
 

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 from mcfit.errors import InputError, McfitError
 from mcfit.results import archive
-from mcfit.results.chain import Chain, ChainWriter, check_writable, load
+from mcfit.results.chain import Chain, ChainWriter, load
+from mcfit.results.files import check_writable
 
 
 def numbered(seed=0, stopped="done", **arrays):
