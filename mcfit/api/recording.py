@@ -12,6 +12,7 @@ from mcfit.api.findings import best_fit_findings, interchangeable_notes
 from mcfit.api.resuming import fingerprint
 from mcfit.density import FloatArray
 from mcfit.diagnostics import diagnose
+from mcfit.formula.tree import parameters_in
 from mcfit.inference.driver import REPORTING, Outcome, Plan, burn_in_iterations, stream, whole
 from mcfit.inference.landscape import Landscape
 from mcfit.inference.survey import Survey
@@ -27,12 +28,20 @@ def _around_circular_mean(values: FloatArray, sample: FloatArray) -> FloatArray:
     return values - 2 * np.pi * np.round((values - centre) / (2 * np.pi))
 
 
-def _priors_in_brief(posterior: Posterior, landscape: Landscape) -> dict[str, dict[str, Any]]:
+def _priors_in_brief(
+    posterior: Posterior, landscape: Landscape, survey: Survey | None
+) -> dict[str, dict[str, Any]]:
     model, space = posterior.model, posterior.space
     spreads = landscape.guesses.std(axis=0)
+    # A prior's width is a yardstick only if the data bear on the parameter, and have not moved it far.
+    bearing = parameters_in(
+        *(tree for parts in (model.datasets, model.priors) for part in parts for tree in part.trees)
+    )
+    unmoved = np.abs((survey.best if survey else landscape.centre) - landscape.centre) < 2 * spreads
     scatters = {tree for prior in model.priors for tree in location_and_scale(prior)[1:]}
     described = {}
     for prior in model.priors:
+        is_yardstick = prior.proper and not prior.conditional and prior.leaf in bearing
         for index in prior.indices:
             lower, upper = space.lower[index], space.upper[index]
             # Groups that hardly differ put their scatter near zero, and that is no fault of the prior.
@@ -40,7 +49,7 @@ def _priors_in_brief(posterior: Posterior, landscape: Landscape) -> dict[str, di
             described[model.names[index]] = {
                 "lower": lower if np.isfinite(lower) and not is_natural else None,
                 "upper": upper if np.isfinite(upper) else None,
-                "prior_sd": spreads[index] if prior.proper and not prior.conditional else None,
+                "prior_sd": spreads[index] if is_yardstick and unmoved[index] else None,
                 "log_scale": space.log_scale[index],
                 "angle": space.periodic[index],
                 "family": prior.name if prior.leaf.kind == "grouped" else None,
@@ -98,7 +107,7 @@ class Recorder:
             "versions": _versions(),
             "interval": model.config.interval,
             "run": record,
-            "parameters": _priors_in_brief(self._posterior, self._landscape),
+            "parameters": _priors_in_brief(self._posterior, self._landscape, self._survey),
             "data": {"datasets": descriptions, "fingerprint": fingerprint(model)},
             **self._findings(outcome, kept.draws),
         }

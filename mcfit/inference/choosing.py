@@ -22,6 +22,7 @@ from mcfit.inference.pool import resample
 from mcfit.inference.rebuilding import (
     DEFAULT_CHAINS,
     FEWEST_HAMILTONIAN_PARAMETERS,
+    MOST_PARAMETERS_INSTEAD,
     Request,
     density_of,
     hamiltonian,
@@ -168,12 +169,18 @@ def prepare(target: Target, request: Request, rng: np.random.Generator) -> Prepa
         survey, tuned = first_proposal(found, survey, rng)
     else:
         survey = survey._replace(landmarks=_landmarks(found))
-        if request.sampler != "auto":
+        # A Hamiltonian run of fixed length, or of few chains, cannot cheaply start again if it goes badly.
+        is_rigid = (
+            (request.iterations or request.chains)
+            and target.levels
+            and landscape.size <= MOST_PARAMETERS_INSTEAD
+        )
+        if request.sampler != "auto" or (is_rigid and not survey.alarms):
             survey, tuned, hierarchy = _scouted(landscape, survey, request, rng)
     if request.sampler == "auto":
         state = _automatic_state(found, survey, tuned, request, rng)
     elif request.sampler == "metropolis":
         state = _metropolis_state(found, survey, request, rng)
     else:
-        state = {**_weighted_state(survey, tuned, request, rng), **hierarchy}
-    return Prepared(landscape, survey, rebuild(landscape, survey, request, state))
+        state = _weighted_state(survey, tuned, request, rng)
+    return Prepared(landscape, survey, rebuild(landscape, survey, request, {**hierarchy, **state}))

@@ -10,7 +10,7 @@ from mcfit.triangular import solve_lower, solve_upper, with_diagonal
 # Gauss-Newton, whose predicted gain says when to stop.
 _DAMPING_TRIALS = np.array([0.0, 0.1, 10.0])
 _LARGEST_LOG_STEP = 5.0
-_LARGEST = 1e100  # stops a climb that has no summit while squares are still finite
+_LARGEST = 1e150  # stops a climb that has no summit while squares are still finite
 # A climber this far below the best, beyond what its recent gains could make up, is given up.
 _HOPELESS = 25.0
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mcfit.density import FloatArray
 from mcfit.inference.climbing import blocked, column_lengths
-from mcfit.inference.landscape import Landscape
+from mcfit.inference.landscape import FAR, Landscape
 from mcfit.triangular import diagonal, inverse_of, with_diagonal
 
 # Modes further below the best than this, in log density and in log mass, are dropped.
@@ -35,6 +35,14 @@ class Mode(NamedTuple):
         return np.sqrt((((points - self.point) @ self.factor.T) ** 2).sum(axis=-1))
 
 
+def reach_of(landscape: Landscape, mode: Mode) -> FloatArray:
+    """Return how far from a mode mass is counted. Under an improper prior, the rest is for the alarms."""
+    far = np.where(
+        landscape.space.log_scale, np.log(FAR) / 2, np.sqrt(FAR) * np.maximum(np.abs(mode.point), mode.sd)
+    )
+    return np.where(landscape.space.proper, np.inf, far)
+
+
 def _width_by_probing(landscape: Landscape, point: FloatArray, value: float, axis: int) -> float:
     """Find how far a parameter with no curvature, such as a step's position, can move."""
     reach = max(abs(point[axis]), 1.5 * landscape.typical_widths[axis])
@@ -53,10 +61,12 @@ def describe(
     lengths = column_lengths(curvature)
     # Against a bound, the density falls off at the rate of its gradient.
     roots = np.hypot(landscape.prior_root, np.where(blocked(landscape, points, gradients), gradients, 0))
-    roots = np.hypot(roots, narrowing)
+    # Redundant parameters under improper priors have no width of their own, yet a bound may end their ridge.
+    is_bounded = ~landscape.space.proper & (np.isfinite(landscape.lower) | np.isfinite(landscape.upper))
+    roots = np.hypot(np.hypot(roots, narrowing), is_bounded / np.maximum(10 * np.abs(points), 100 / lengths))
     for row, axis in np.argwhere(lengths == 0)[:200]:
         roots[row, axis] = max(
-            roots[row, axis], 1 / _width_by_probing(landscape, points[row], values[row], axis)
+            roots[row, axis], 1 / (_width_by_probing(landscape, points[row], values[row], axis) + 1e-300)
         )
     factors = with_diagonal(curvature, np.maximum(roots, np.where(lengths > 0, 1e-13 * lengths, 1e-150)))
     return [
@@ -82,8 +92,15 @@ def merged(landscape: Landscape, known: Sequence[Mode], points: FloatArray, valu
             found.append(mode)
             waiting = waiting[mode.distance(points[waiting]) > 1]
     kept: list[Mode] = []
+    found.sort(key=lambda mode: -mode.value)
+    reach = reach_of(landscape, found[0]) if found else 0
+    found = [
+        mode
+        for mode in found
+        if (np.abs(mode.point - found[0].point) + mode.sd <= reach).all() or mode is found[0]
+    ]
     heaviest = max((mode.log_mass for mode in found), default=0)
-    for mode in sorted(found, key=lambda mode: -mode.value):
+    for mode in found:
         matters = mode.value >= best - NEGLIGIBLE or mode.log_mass > heaviest - NEGLIGIBLE
         if matters and all(other.distance(mode.point) > 1 for other in kept):
             kept.append(mode)

@@ -27,10 +27,14 @@ def updated(current: Population, proposed: Population, moved: BoolArray) -> Popu
 
 def differences(archive: FloatArray, count: int, rng: np.random.Generator) -> FloatArray:
     """Draw differential-evolution steps (ter Braak and Vrugt 2008), on a wide range of scales."""
+    size = archive.shape[1]
     first, second = rng.integers(len(archive), size=(2, count))
-    scales = 2.38 / np.sqrt(2 * archive.shape[1]) * np.exp(rng.uniform(-1.5, 0.3, (count, 1)))
+    # Half the steps move only some parameters, down to one, which suits those that are nearly independent.
+    moving = rng.random((count, size)) < np.minimum(float(size) ** rng.uniform(-1, 1, (count, 1)), 1)
+    moving[np.arange(count), rng.integers(size, size=count)] = True
+    scales = 2.38 / np.sqrt(2 * moving.sum(axis=1, keepdims=True)) * np.exp(rng.uniform(-1, 0.3, (count, 1)))
     # A whole difference carries a point from one mode to the matching place in another.
-    return np.where(rng.random((count, 1)) < 0.05, 1, scales) * (archive[first] - archive[second])
+    return np.where(rng.random((count, 1)) < 0.05, 1, scales) * moving * (archive[first] - archive[second])
 
 
 def independent_proposals(

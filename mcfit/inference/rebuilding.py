@@ -26,7 +26,8 @@ from mcfit.inference.survey import Survey
 DEFAULT_CHAINS = 4
 # With fewer parameters, even a poor independence proposal outruns Hamiltonian paths.
 FEWEST_HAMILTONIAN_PARAMETERS = 10
-_MOST_PARAMETERS_INSTEAD, _MOST_STEPS_INSTEAD = 24, 15
+# Up to this many, a mixture may replace Hamiltonian paths, if it needs no more steps than this.
+MOST_PARAMETERS_INSTEAD, _MOST_STEPS_INSTEAD = 24, 15
 
 
 class Request(NamedTuple):
@@ -110,7 +111,7 @@ def rebuild(landscape: Landscape, survey: Survey, request: Request, state: State
             target,
             survey.symmetry or None,
             state,
-            instead if landscape.size <= _MOST_PARAMETERS_INSTEAD else None,
+            instead if landscape.size <= MOST_PARAMETERS_INSTEAD else None,
         )
     if kind == "evolution":
         from mcfit.inference.evolution import Evolution

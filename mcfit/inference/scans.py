@@ -7,7 +7,7 @@ import numpy as np
 
 from mcfit.density import BoolArray, FloatArray
 from mcfit.inference.landscape import Landscape, Polished
-from mcfit.inference.modes import Mode
+from mcfit.inference.modes import Mode, reach_of
 
 _EVEN_CELLS = 48
 # A profile is resolved where it turns less often than once in five cells, over this many cells.
@@ -51,7 +51,7 @@ def _reach(landscape: Landscape, base: Mode, axis: int) -> tuple[float, float]:
             max(high + (high - low) / 4, centre + 10 * sd),
         )
     else:
-        span = 14 if landscape.space.log_scale[axis] else 1e6 * max(abs(centre), sd)
+        span = reach_of(landscape, base)[axis]
         low, high = centre - span, centre + span
     lower, upper = landscape.lower[axis], landscape.upper[axis]
     return lower if lower > -np.inf else low, upper if upper < np.inf else high
@@ -87,7 +87,15 @@ def _ladders(landscape: Landscape, base: Mode, axis: int, stride: int) -> FloatA
         high - (high - centre) * inwards,
     ]
     grid_array = np.concatenate([*grid, [] if landscape.space.log_scale[axis] else mirrored])
-    return _within_bounds(landscape, axis, grid_array[(grid_array >= low) & (grid_array <= high)])
+    # A point just out of reach ends the last cell that counts.
+    fences = (
+        []
+        if landscape.space.proper[axis]
+        else centre + np.array([-1.001, 1.001]) * reach_of(landscape, base)[axis]
+    )
+    return _within_bounds(
+        landscape, axis, np.append(grid_array[(grid_array >= low) & (grid_array <= high)], fences)
+    )
 
 
 def along(base: FloatArray, axes: np.ndarray | int, positions: FloatArray) -> FloatArray:
@@ -105,6 +113,8 @@ def _evaluate(landscape: Landscape, base: Mode, grids: dict[int, FloatArray]) ->
         part = slice(first, first + _CHUNK)
         found = landscape.profile(along(base.point, axes[part], positions[part]))
         table[:, part] = positions[part], found.values, found.log_volume
+    # Places out of reach may lead to a higher peak, but their mass does not count.
+    table[2, np.abs(positions - base.point[axes]) > reach_of(landscape, base)[axes]] = -np.inf
     return dict(zip(grids, np.split(table, np.cumsum(sizes)[:-1], axis=1), strict=True))
 
 

@@ -7,14 +7,14 @@ import numpy as np
 from mcfit.density import FloatArray
 from mcfit.errors import InputError
 from mcfit.formula.parser import left_side, parse_equation
-from mcfit.formula.tree import Node, walk
+from mcfit.formula.tree import Node
 from mcfit.inputs.settings import DatasetSettings
 from mcfit.inputs.table import Table
 from mcfit.model import likelihood
 from mcfit.model.frame import Frame, columns_of, single_row
 from mcfit.model.likelihood import REFERENCE, Likelihood
 from mcfit.model.noise import Noise, bind_noise
-from mcfit.model.python_model import PythonCall
+from mcfit.model.python_model import PythonCall, python_calls_in
 from mcfit.model.scope import Scope, Symbols
 
 
@@ -65,8 +65,7 @@ class Dataset:
 
     @property
     def python_calls(self) -> list[PythonCall]:
-        calls = [node.label.evaluate for node in walk(*self.trees) if node.kind == "call"]
-        return [evaluate for evaluate in calls if isinstance(evaluate, PythonCall)]
+        return python_calls_in(self.trees)
 
     @property
     def couples_rows(self) -> bool:

@@ -6,29 +6,24 @@ import numpy as np
 
 from mcfit.density import FloatArray, IntArray
 from mcfit.formula.rearrange import rearranged
-from mcfit.formula.tree import Node, walk
+from mcfit.formula.tree import Node
 from mcfit.model.frame import Frame
-from mcfit.model.python_model import PythonCall
+from mcfit.model.python_model import python_calls_in
 
 # Draws times rows in a block. A formula's block stays in the cache; a Python function is called less often.
 _BLOCK_VALUES = 200_000
 _PYTHON_BLOCK_VALUES = 2_000_000
 
 
-def _python_calls(trees: Sequence[Node]) -> list[PythonCall]:
-    calls = (node.label.evaluate for node in walk(*trees) if node.kind == "call")
-    return [call for call in calls if isinstance(call, PythonCall)]
-
-
 def couples_rows(trees: Sequence[Node]) -> bool:
     """Whether the trees call a Python function that can be evaluated only at all the data's rows."""
-    return any(call.couples_rows for call in _python_calls(trees))
+    return any(call.couples_rows for call in python_calls_in(trees))
 
 
 def row_blocks(trees: Sequence[Node], rows: int, points: int) -> list[IntArray]:
     if couples_rows(trees):
         return [np.arange(rows)]
-    size = max(1, (_PYTHON_BLOCK_VALUES if _python_calls(trees) else _BLOCK_VALUES) // points)
+    size = max(1, (_PYTHON_BLOCK_VALUES if python_calls_in(trees) else _BLOCK_VALUES) // points)
     return [np.arange(first, min(first + size, rows)) for first in range(0, rows, size)]
 
 

@@ -164,7 +164,7 @@ class Linear:
             with arithmetic(rows):
                 log_normaliser[chunk] = self._add(points[chunk], squares or Squares(gram[chunk]))
 
-        width = max(slopes.width for slopes, _ in self._slopes)
+        width = max(1, *(slopes.width for slopes, _ in self._slopes))
         self._threads.run(fill, chunks(len(points), rows + size * size // width, width), self.rows * size)
         is_defined = np.isfinite(diagonal(gram)).all(axis=1)
         factors = factors_of(gram, fill, rows)

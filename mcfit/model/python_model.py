@@ -13,6 +13,7 @@ import numpy as np
 
 from mcfit.density import FloatArray
 from mcfit.errors import InputError, McfitError, suggestion
+from mcfit.formula.tree import Node, walk
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -204,6 +205,11 @@ class PythonCall:
 
 def _dimensions(arguments: Sequence[Any]) -> tuple[int, ...]:
     return tuple(np.ndim(value) for value in arguments)
+
+
+def python_calls_in(trees: Sequence[Node]) -> list[PythonCall]:
+    calls = (node.label.evaluate for node in walk(*trees) if node.kind == "call")
+    return [call for call in calls if isinstance(call, PythonCall)]
 
 
 def _agrees(attempt: Callable[[], FloatArray], expected: FloatArray) -> bool:
