@@ -89,6 +89,7 @@ class Target(Differentiable, Protocol):
     rows: int
     cost: int  # array elements computed per point; tuning weighs work by this, never by the clock
     evaluations: int
+    is_unbatched: bool  # whether it calls code that takes one point at a time, at an unknown cost
     exact_curvature: bool  # whether it keeps all its digits in ill-conditioned models
 
     @property

@@ -82,7 +82,9 @@ class Independence(Sampler):
         self.steps = float(state["tuning"][0]) * (1.15 if density.nanoseconds < 5000 else 1)  # spares a check
         chains, size = state["position"].shape
         self._nanoseconds = point_nanoseconds(density, self._proposal, size)
-        self._points = max(block_points(self._nanoseconds, 2048 if self.steps < 8 else 8192), 8 * chains)
+        self._points = max(
+            block_points(state, self._nanoseconds, 2048 if self.steps < 8 else 8192), 8 * chains
+        )
 
     def advance(self, state: State, rng: np.random.Generator) -> tuple[State, Block]:
         pool = draw_pool(self._density, self._proposal, self._points, rng)

@@ -165,7 +165,7 @@ class Metropolis(Sampler):
     def advance(self, state: State, rng: np.random.Generator) -> tuple[State, Block]:
         chains, size = state["position"].shape
         done, due = state["tuning"]
-        length = max(block_points(self._nanoseconds + 40 * size, 2048 * min(chains, 4)) // chains, 16)
+        length = max(block_points(state, self._nanoseconds + 40 * size, 2048 * min(chains, 4)) // chains, 16)
         length = min(length, _TUNING_ITERATIONS, due - done) if done < due else length
         shape = (chains, length, size)
         steps = state["widths"] * (

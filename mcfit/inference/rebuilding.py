@@ -82,7 +82,9 @@ def _independent_instead(
     if tuned.steps > _MOST_STEPS_INSTEAD:
         return None
     parts = tuning_state(tuned, request.ess), starting_state(tuned, request.chains or DEFAULT_CHAINS, rng)
-    return Independence(tuned.density, marked("independence", None, {"members": state["members"]}, *parts))
+    return rebuild(
+        landscape, survey, request, marked("independence", None, {"members": state["members"]}, *parts)
+    )
 
 
 def hamiltonian(landscape: Landscape, survey: Survey, request: Request, rng: np.random.Generator) -> Sampler:
@@ -96,6 +98,8 @@ def hamiltonian(landscape: Landscape, survey: Survey, request: Request, rng: np.
 
 def rebuild(landscape: Landscape, survey: Survey, request: Request, state: State) -> Sampler:
     target, density, kind = landscape.target, density_of(landscape, survey, state), str(state["kind"])
+    # A function that takes one point at a time may be very slow, and a checkpoint must wait for its block.
+    state = {**state, "largest block": np.array(128 if target.is_unbatched else 65_536)}
     if kind == "independence":
         has_fallback = (
             landscape.size >= FEWEST_HAMILTONIAN_PARAMETERS and target.smooth and "members" not in state

@@ -65,6 +65,6 @@ class Sampler(ABC):
         return {}
 
 
-def block_points(nanoseconds: float, most: int = 2048) -> int:
-    """Size a block to outweigh the cost of a call, yet be short enough to interrupt and to stop after."""
-    return int(np.clip(2e7 / nanoseconds, 64, most))
+def block_points(state: State, nanoseconds: float, most: int = 2048) -> int:
+    """Size a block to outweigh the cost of a call and to share among threads, yet be soon over."""
+    return int(min(np.clip(2e7 / nanoseconds, 256, most), state["largest block"]))

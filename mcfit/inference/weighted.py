@@ -55,8 +55,8 @@ class Importance(Sampler):
 
     def advance(self, state: State, rng: np.random.Generator) -> tuple[State, Block]:
         count = max(
-            block_points(self._density.nanoseconds),
-            min(int(state["weights"][2]) // 4, block_points(self._density.nanoseconds / 20, 65_536)),
+            block_points(state, self._density.nanoseconds),
+            min(int(state["weights"][2]) // 4, block_points(state, self._density.nanoseconds / 20, 65_536)),
         )
         pool = draw_pool(self._density, self._proposal, count, rng)
         largest = np.sort(np.concatenate([state["largest"], pool.log_weights]))[-_LARGEST_KEPT:]

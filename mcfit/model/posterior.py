@@ -40,8 +40,9 @@ class Posterior:
         self._lower, self._upper = np.nan_to_num([self.space.lower, self.space.upper])  # so inf is outside
         self.rows = sum(frame.rows for dataset, frame in self._parts if dataset.has_data)
         self.cost = sum(term.cost for term in self._likelihoods)
+        self.is_unbatched = not all(call.broadcasts for call in model.python_calls)
         if model.python_calls:
-            self.cost *= 4 if all(call.broadcasts for call in model.python_calls) else 40
+            self.cost *= 40 if self.is_unbatched else 4
         self.exact_curvature = not (self.families or is_opaque(*self._trees))
         self._row_length = max(term.frame.rows for term in self._likelihoods)
         self._subsample_of: Posterior | None = None
@@ -96,7 +97,7 @@ class Posterior:
                 for term in self._likelihoods:
                     term.add_values(inside[chunk], totals[chunk])
 
-        size = max(32, 4_000_000 // self.cost) if self.cost >= THREADED_COST else len(inside) + 1
+        size = max(64, 4_000_000 // self.cost) if self.cost >= THREADED_COST else len(inside) + 1
         self._threads.run(
             add, [slice(first, first + size) for first in range(0, len(inside), size)], self.cost
         )

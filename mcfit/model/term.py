@@ -34,7 +34,9 @@ def arithmetic(rows: int) -> Iterator[None]:
 
 
 def chunks(points: int, rows: int, width: int) -> list[slice]:
-    size = max(1, max(CHUNK_VALUES // max(width, 1), _FEWEST_CHUNK_VALUES) // rows)
+    # Long rows are spread over threads, which need long calls so as not to queue for the interpreter.
+    values = CHUNK_VALUES * (8 if rows > 0.75 * BLOCK_ROWS else 1)
+    size = max(1, max(values // max(width, 1), _FEWEST_CHUNK_VALUES) // rows)
     return [slice(first, first + size) for first in range(0, points, size)]
 
 
