@@ -64,10 +64,12 @@ class Squares:
         varies = [
             np.shape(values)[-1:] == (rows,) for values in (weight, *(slope.values for slope in slopes))
         ]
-        if len(slopes) > _MOST_PAIRED or len(self.gram) * rows < 4096 or not all(varies[1:]):
+        if len(slopes) > _MOST_PAIRED or len(self.gram) * rows < 4096 or not any(varies):
             vectors = self._stacked(slopes, weight, rows if any(varies) else 1)
             return vectors @ vectors.swapaxes(1, 2) * (1 if any(varies) else rows)
         columns = [values * weight if varies[0] else values for _, values in slopes]
+        # An offset's slope is one number for all rows. Written out, it suits the fast dot product.
+        columns = [part if np.shape(part)[-1:] == (rows,) else part * np.ones(rows) for part in columns]
         block = np.empty((len(self.gram), len(slopes), len(slopes)))
         for first, second in combinations_with_replacement(range(len(slopes)), 2):
             block[:, first, second] = block[:, second, first] = np.vecdot(columns[first], columns[second])
