@@ -26,7 +26,6 @@ from mcfit.output.figures import (
     add_panel,
     room_for,
     round_ticks,
-    save_figure,
     style,
     thinned,
     tick_labels,
@@ -34,9 +33,9 @@ from mcfit.output.figures import (
 from mcfit.output.quantities import (
     Quantity,
     draw_histogram,
-    page_name,
     pages,
     quantity,
+    save_pages,
     selected_names,
 )
 from mcfit.results.chain import Chain
@@ -63,10 +62,7 @@ def plot_corner(
 ) -> list[Path]:
     """Save the corner figure, over several pages if many parameters are asked for, and return the paths."""
     paged = pages(selected_names(chain, parameters, _MOST_BY_DEFAULT), _MOST_PER_PAGE)
-    return [
-        save_figure(corner_figure(chain, names), folder, page_name("corner", index, len(paged)), format)
-        for index, names in enumerate(paged)
-    ]
+    return save_pages((corner_figure(chain, names) for names in paged), len(paged), folder, "corner", format)
 
 
 @style()

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from mcfit.output.figures import DARK, Scale, add_panel, label_for, literal, room_for, save_figure, style
+from mcfit.output.figures import DARK, Scale, add_panel, label_for, literal, room_for, style
 from mcfit.output.fit_marks import (
     CREDIBLE_ALPHA,
     HISTOGRAM_COLOUR,
@@ -22,7 +22,7 @@ from mcfit.output.fit_marks import (
     component_line,
     group_look,
 )
-from mcfit.output.quantities import page_name
+from mcfit.output.quantities import save_pages
 from mcfit.output.ruler import Ruler, ruler_for
 from mcfit.results.chain import Chain
 from mcfit.results.files import PathLike
@@ -55,10 +55,7 @@ def plot_fit(
     """Save one dataset's figure, over several pages if it has many groups, and return the paths."""
     name = f"fit_{view.words.dataset}" if view.words.dataset else "fit"
     figures = fit_figures(chain, view, logx, logy)
-    return [
-        save_figure(figure, folder, page_name(name, index, len(figures)), format)
-        for index, figure in enumerate(figures)
-    ]
+    return save_pages(figures, len(figures), folder, name, format)
 
 
 @style()

@@ -1,16 +1,19 @@
 """Choosing which of a chain's parameters to draw, and the axis and histogram of each."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from mcfit.density import FloatArray
 from mcfit.errors import InputError
-from mcfit.output.figures import COLOURS, DARK, PALE, Scale, label_for, scale_for
+from mcfit.output.figures import COLOURS, DARK, PALE, Scale, label_for, save_figure, scale_for
 from mcfit.results.chain import Chain
+from mcfit.results.files import PathLike
 from mcfit.results.modes import valleys
 from mcfit.results.rounding import plus_minus
 from mcfit.results.statistics import marginal
@@ -70,6 +73,14 @@ def pages(names: list[str], most: int) -> list[list[str]]:
 def page_name(kind: str, index: int, count: int) -> str:
     """Name pages kind, kind_2, kind_3, ..., so that the first has the same name however many there are."""
     return f"{kind}_{index + 1:0{len(str(count))}}" if index else kind
+
+
+def save_pages(figures: Iterable[Figure], count: int, folder: PathLike, kind: str, format: str) -> list[Path]:
+    """Save `count` pages, each as it arrives, and return the paths."""
+    return [
+        save_figure(figure, folder, page_name(kind, index, count), format)
+        for index, figure in enumerate(figures)
+    ]
 
 
 def quantity(chain: Chain, name: str) -> Quantity:

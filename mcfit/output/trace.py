@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from mcfit.output.figures import COLOURS, DARK, add_panel, room_for, save_figure, set_ticks, style, thinned
+from mcfit.output.figures import COLOURS, DARK, add_panel, room_for, set_ticks, style, thinned
 from mcfit.output.quantities import (
     Quantity,
     draw_histogram,
-    page_name,
     pages,
     quantity,
+    save_pages,
     selected_names,
 )
 from mcfit.results.chain import Chain
@@ -44,10 +44,7 @@ def plot_trace(
 ) -> list[Path]:
     """Save the trace figure, over several pages if need be, and return the paths."""
     paged = pages(selected_names(chain, parameters, _MOST_BY_DEFAULT), _ROWS_PER_PAGE)
-    return [
-        save_figure(trace_figure(chain, names), folder, page_name("trace", index, len(paged)), format)
-        for index, names in enumerate(paged)
-    ]
+    return save_pages((trace_figure(chain, names) for names in paged), len(paged), folder, "trace", format)
 
 
 @style()
