@@ -4,9 +4,9 @@ import argparse
 from collections import Counter
 
 import numpy as np
-from known_answers.calibration import EXPERIMENTS, Experiment, histogram, ranks, uniformity
 
 import mcfit
+from known_answers.calibration import EXPERIMENTS, Experiment, histogram, ranks, uniformity
 
 # Over the 22 tests made, a calibrated sampler then fails about one run in 100.
 LEAST_P_VALUE = 0.0005

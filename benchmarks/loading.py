@@ -15,8 +15,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mcfit.inputs.files import read_table
-from mcfit.inputs.settings import DataSource
+from mcfit.config.settings import DataSource
+from mcfit.tables.read import read_table
 
 TARGET = 1.5
 

@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable
 
 import numpy as np
-from known_answers.classic import CONFIG, DATA, NOISE
 
 import mcfit
+from known_answers.classic import CONFIG, DATA, NOISE
 
 
 def log_posterior(tau: float, amplitude: float) -> float:

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from known_answers import curves, densities
-from known_answers.problem import Problem, disagreements, write_case, write_reference
 
 import mcfit
+from known_answers import curves, densities
+from known_answers.problem import Problem, disagreements, write_case, write_reference
 
 KINDS = curves.KINDS | densities.KINDS
 SIGNALS = {"weak": 2.5, "marginal": 5.0, "strong": 12.0}

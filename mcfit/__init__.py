@@ -8,17 +8,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mcfit.api.fitting import run
+    from mcfit.chain.chain import Chain, load
     from mcfit.errors import InputError, McfitError
-    from mcfit.results.chain import Chain, load
+    from mcfit.jobs.run import run
 
 __version__ = "0.1.0"
 __all__ = ["Chain", "InputError", "McfitError", "load", "run"]
 
 _HOMES = {
-    "run": "api.fitting",
-    "load": "results.chain",
-    "Chain": "results.chain",
+    "run": "jobs.run",
+    "load": "chain.chain",
+    "Chain": "chain.chain",
     "InputError": "errors",
     "McfitError": "errors",
 }

@@ -12,23 +12,24 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "mcfit"
 
-OPEN_TO_ALL = {"errors", "triangular"}
-BELOW_JOBS = {"formula", "inputs", "diagnostics", "density", "model", "inference", "results", "output"}
+OPEN_TO_ALL = {"arrays", "errors", "files", "limits", "workers"}
 MAY_IMPORT = {
-    "errors": set(),
-    "triangular": set(),
+    **{part: set() for part in sorted(OPEN_TO_ALL)},
+    "config": set(),
     "formula": set(),
-    "inputs": set(),
     "diagnostics": set(),
-    "density": set(),
-    "model": {"formula", "inputs", "density"},
-    "inference": {"density", "diagnostics"},
-    "results": {"model", "diagnostics", "density"},
-    "output": {"results", "density"},
-    "api": BELOW_JOBS,
-    "batch": BELOW_JOBS | {"api"},
-    "cli": {"api", "batch", "output", "density"},
+    "target": set(),
+    "tables": {"config"},
+    "model": {"config", "tables", "formula", "target", "posterior"},
+    "posterior": {"model", "formula", "target"},
+    "inference": {"target", "diagnostics"},
+    "chain": {"config", "model", "inference", "diagnostics", "analysis"},
+    "analysis": {"config", "formula", "model", "posterior", "inference", "diagnostics", "chain"},
+    "output": {"chain", "analysis"},
 }
+MAY_IMPORT["workers"] = {"model"}
+MAY_IMPORT["jobs"] = set(MAY_IMPORT)
+MAY_IMPORT["cli"] = set(MAY_IMPORT)
 
 
 def imported_names(path: Path) -> Iterator[str]:

@@ -22,10 +22,10 @@ import yaml
 from click.testing import CliRunner
 
 import mcfit
-from mcfit.api.catalogue import catalogue
 from mcfit.cli import COMMANDS, main
-from mcfit.inputs.config import ANNEALING_KEYS, KEYS, PLOT_KEYS
-from mcfit.inputs.dataset_keys import DATA_KEYS, NOISE_KEYS
+from mcfit.config.dataset_keys import DATA_KEYS, NOISE_KEYS
+from mcfit.config.read import ANNEALING_KEYS, KEYS, PLOT_KEYS
+from mcfit.jobs.models import catalogue
 from mcfit.model.shapes import SHAPES
 
 ROOT = Path(__file__).parent.parent
@@ -50,33 +50,33 @@ priors:
 
 # Each row of docs/limits.md, with its constant and any factor on that.
 LIMITS = {
-    "Bytes in a data file": ("inputs.content:MAX_FILE_BYTES", 1),
-    "Bytes unpacked from a gzip file or a workbook": ("inputs.content:MAX_UNPACKED_BYTES", 1),
-    "Cells in a workbook's sheet": ("inputs.workbook:MAX_CELLS", 1),
-    "Columns": ("inputs.layout:MAX_COLUMNS", 1),
-    "Characters in a line of data, unless transposed": ("inputs.layout:MAX_COLUMNS", 50),
-    "Bytes in a config": ("inputs.config:MAX_CONFIG_BYTES", 1),
-    "Levels of nesting in a config": ("inputs.nodes:MAX_NESTING", 1),
-    "Values in a config, with aliases expanded": ("inputs.nodes:MAX_VALUES", 1),
-    "Characters in a config, with aliases expanded": ("inputs.nodes:MAX_VALUES", 100),
+    "Bytes in a data file": ("files.reading:MAX_FILE_BYTES", 1),
+    "Bytes unpacked from a gzip file or a workbook": ("files.reading:MAX_UNPACKED_BYTES", 1),
+    "Cells in a workbook's sheet": ("tables.workbook:MAX_CELLS", 1),
+    "Columns": ("tables.layout.choose:MAX_COLUMNS", 1),
+    "Characters in a line of data, unless transposed": ("tables.layout.choose:MAX_COLUMNS", 50),
+    "Bytes in a config": ("config.read:MAX_CONFIG_BYTES", 1),
+    "Levels of nesting in a config": ("config.values:MAX_NESTING", 1),
+    "Values in a config, with aliases expanded": ("config.values:MAX_VALUES", 1),
+    "Characters in a config, with aliases expanded": ("config.values:MAX_VALUES", 100),
     "Characters in a formula": ("formula.parser:MAX_LENGTH", 1),
     "Levels of nesting in a formula": ("formula.parser:MAX_NESTING", 1),
     "Levels of definitions that use definitions": ("model.scope:MAX_DEFINITION_DEPTH", 1),
     "Parameters, counting each group": ("model.model:MAX_PARAMETERS", 1),
     "Stored values: chains × draws × (parameters + 1)": ("inference.driver:MAX_STORED_VALUES", 1),
-    "Bytes unpacked from a chain file": ("results.archive:MAX_UNPACKED_BYTES", 1),
-    "Rows from `--at`": ("api.rows:MAX_ROWS", 1),
-    "Draws × rows in a netCDF export's log likelihood": ("api.stored:MAX_LOG_LIKELIHOOD_VALUES", 1),
-    "Draws used by `predict` and LOO": ("results.restored:MOST_DRAWS", 1),
-    "Draws × rows in `predict` and LOO": ("results.restored:_MOST_VALUES", 1),
-    "Draws behind a Python model's stored figure and LOO": ("results.stored:_STORED_DRAWS", 1),
-    "Parameters in the trace figure": ("output.trace:_MOST_BY_DEFAULT", 1),
-    "Parameters in the corner figure": ("output.corner:_MOST_BY_DEFAULT", 1),
-    "Rows in the fit figure": ("results.viewing:_MOST_POINTS", 1),
-    "Points with error bars in the fit figure": ("output.fit_marks:_MOST_BARS", 1),
-    "Groups that share a panel of the fit figure": ("output.fit:_MOST_OVERLAID", 1),
-    "Pages of the fit figure": ("output.fit:_MOST_PAGES", 1),
-    "Small fits in a batch's overview": ("output.overview:_MOST_FITS", 1),
+    "Bytes unpacked from a chain file": ("chain.archive:MAX_UNPACKED_BYTES", 1),
+    "Rows from `--at`": ("jobs.rows:MAX_ROWS", 1),
+    "Draws × rows in a netCDF export's log likelihood": ("jobs.stored:MAX_LOG_LIKELIHOOD_VALUES", 1),
+    "Draws used by `predict` and LOO": ("chain.restore:MOST_DRAWS", 1),
+    "Draws × rows in `predict` and LOO": ("chain.restore:_MOST_VALUES", 1),
+    "Draws behind a Python model's stored figure and LOO": ("analysis.precomputed:_STORED_DRAWS", 1),
+    "Parameters in the trace figure": ("output.figures.trace:_MOST_BY_DEFAULT", 1),
+    "Parameters in the corner figure": ("output.figures.corner:_MOST_BY_DEFAULT", 1),
+    "Rows in the fit figure": ("analysis.fit_view.viewing:_MOST_POINTS", 1),
+    "Points with error bars in the fit figure": ("output.figures.fit_marks:_MOST_BARS", 1),
+    "Groups that share a panel of the fit figure": ("output.figures.fit:_MOST_OVERLAID", 1),
+    "Pages of the fit figure": ("output.figures.fit:_MOST_PAGES", 1),
+    "Small fits in a batch's overview": ("output.figures.overview:_MOST_FITS", 1),
 }
 
 

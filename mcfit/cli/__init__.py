@@ -112,7 +112,7 @@ def _errors_explained() -> Iterator[None]:
 
 
 def _fail(message: str, exit_code: int) -> NoReturn:
-    from mcfit.output.text import visible
+    from mcfit.output.text.escaping import visible
 
     # A message may quote a file, whose control characters must not reach the terminal.
     click.echo("Error: " + "\n".join(map(visible, message.split("\n"))), err=True)

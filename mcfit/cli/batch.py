@@ -7,16 +7,16 @@ from pathlib import Path
 
 import click
 
-from mcfit.batch.curves import Selection
-from mcfit.batch.job import Batch
-from mcfit.batch.task import Record
-from mcfit.batch.workers import open_workers
 from mcfit.cli import INTERRUPTED, NOT_CONVERGED, options
 from mcfit.cli.options import say
 from mcfit.cli.progress import Bar, progress_bar
 from mcfit.errors import InputError
-from mcfit.output.tables import Row, write_table
-from mcfit.output.text import counted
+from mcfit.jobs.batch.batch import Batch
+from mcfit.jobs.batch.curves import Selection
+from mcfit.jobs.batch.task import Record
+from mcfit.output.text.escaping import counted
+from mcfit.output.text.tables import Row, write_table
+from mcfit.workers.executors import open_workers
 
 
 @click.command("batch")

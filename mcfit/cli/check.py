@@ -4,12 +4,12 @@ import sys
 
 import click
 
-from mcfit.api.checking import check_fit, describe
-from mcfit.api.reading import load_model
 from mcfit.cli import options
-from mcfit.output.description import render_description
-from mcfit.output.tables import json_text
-from mcfit.output.text import wants_colour
+from mcfit.jobs.check import check_fit, describe
+from mcfit.jobs.reading import load_model
+from mcfit.output.text.description import render_description
+from mcfit.output.text.escaping import wants_colour
+from mcfit.output.text.tables import json_text
 
 
 @click.command("check")

@@ -4,10 +4,10 @@ import sys
 
 import click
 
-from mcfit.api.comparing import compare_files
 from mcfit.cli import options
-from mcfit.output.comparison import render_comparison, render_notes
-from mcfit.output.text import wants_colour
+from mcfit.jobs.compare import compare_files
+from mcfit.output.text.comparison import render_comparison, render_notes
+from mcfit.output.text.escaping import wants_colour
 
 
 @click.command("compare")

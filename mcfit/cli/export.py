@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from mcfit.api.chains import check_spares, load_chain
 from mcfit.cli import options
+from mcfit.jobs.chains import check_spares, load_chain
 from mcfit.output.exports import EXPORT_FORMATS, export_csv, export_getdist, export_netcdf
 
 
@@ -59,7 +59,7 @@ def command(
     if format == "csv":
         export_csv(chain, output)
     else:
-        from mcfit.api.stored import observed_and_log_likelihood
+        from mcfit.jobs.stored import observed_and_log_likelihood
 
         export_netcdf(chain, output, *observed_and_log_likelihood(chain, config_path))
     if not options.is_standard_output(output):

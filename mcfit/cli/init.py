@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import click
 
-from mcfit.api.starting import start
 from mcfit.cli import options
-from mcfit.output.starter import render_starter
+from mcfit.jobs.init.init import start
+from mcfit.jobs.init.writing import render_starter
 
 
 @click.command("init")

@@ -5,10 +5,10 @@ import textwrap
 
 import click
 
-from mcfit.api.catalogue import catalogue
 from mcfit.cli import options
 from mcfit.errors import InputError, suggestion
-from mcfit.output.tables import Row, text_column, write_table
+from mcfit.jobs.models import catalogue
+from mcfit.output.text.tables import Row, text_column, write_table
 
 _HEADINGS = {"shape": "Shapes", "prior": "Priors (each also takes lower= and upper=)", "noise": "Noise"}
 

@@ -5,12 +5,12 @@ from typing import Literal
 
 import click
 
-from mcfit.api.optimizing import optimize
-from mcfit.api.reading import load_model, what_was_read
 from mcfit.cli import options
-from mcfit.output.optimum import render_optimum
-from mcfit.output.summary import render_prose
-from mcfit.output.text import wants_colour
+from mcfit.jobs.optimize import optimize
+from mcfit.jobs.reading import load_model, what_was_read
+from mcfit.output.text.escaping import wants_colour
+from mcfit.output.text.optimum import render_optimum
+from mcfit.output.text.summary import render_prose
 
 
 @click.command("optimize")

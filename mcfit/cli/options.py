@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mcfit.output.tables import FORMATS
-from mcfit.output.text import visible
+from mcfit.output.text.escaping import visible
+from mcfit.output.text.tables import FORMATS
 
 if TYPE_CHECKING:
-    from mcfit.api.reading import Config
+    from mcfit.jobs.reading import Config
 
 # Files are checked where they are opened, with better messages. This type is for shell completion.
 FILE = click.Path(readable=False, allow_dash=True)
 
 
 def _all_cores() -> int:
-    from mcfit.api.reading import available_cores
+    from mcfit.jobs.reading import available_cores
 
     return available_cores()
 
@@ -70,7 +70,7 @@ def load_config(
     path: str, overrides: Sequence[str] = (), data: str | None = None, seed: int | None = None
 ) -> "Config":
     """Read CONFIG as changed by --set, --data and --seed."""
-    from mcfit.api.reading import read_config
+    from mcfit.jobs.reading import read_config
 
     if path.endswith(".npz"):
         raise click.UsageError(f"{path} is a chain. This command takes the config, such as fit.yaml.")

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
-from mcfit.api.chains import load_chain
-from mcfit.api.plotting import KINDS, plot_chain
 from mcfit.cli import options
 from mcfit.errors import InputError
+from mcfit.jobs.chains import load_chain
+from mcfit.jobs.plot import KINDS, plot_chain
 
 _FORMATS = ("png", "svg", "pdf")
 

@@ -2,10 +2,10 @@
 
 import click
 
-from mcfit.api.chains import check_spares, load_chain
-from mcfit.api.predicting import predict
 from mcfit.cli import options, table_options
-from mcfit.output.columns import write_columns
+from mcfit.jobs.chains import check_spares, load_chain
+from mcfit.jobs.predict import predict
+from mcfit.output.text.columns import write_columns
 
 
 @click.command("predict")

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from mcfit.output.text import visible
+from mcfit.output.text.escaping import visible
 
 # A bar on a job that is over at once would only flicker.
 DELAY_SECONDS = 1.0

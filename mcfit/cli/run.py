@@ -5,7 +5,12 @@ from pathlib import Path
 
 import click
 
-from mcfit.api.chains import (
+from mcfit.cli import INTERRUPTED, NOT_CONVERGED, options
+from mcfit.cli.options import say
+from mcfit.cli.progress import progress_bar
+from mcfit.cli.summarize import print_summary
+from mcfit.errors import InputError
+from mcfit.jobs.chains import (
     Chain,
     ChainWriter,
     check_folder,
@@ -14,14 +19,9 @@ from mcfit.api.chains import (
     is_stream,
     load_chain,
 )
-from mcfit.api.fitting import Monitor, fit
-from mcfit.api.reading import input_files, load_model, what_was_read
-from mcfit.batch.workers import open_workers
-from mcfit.cli import INTERRUPTED, NOT_CONVERGED, options
-from mcfit.cli.options import say
-from mcfit.cli.progress import progress_bar
-from mcfit.cli.summarize import print_summary
-from mcfit.errors import InputError
+from mcfit.jobs.reading import input_files, load_model, what_was_read
+from mcfit.jobs.run import Monitor, fit
+from mcfit.workers.executors import open_workers
 
 
 @click.command("run")
@@ -102,7 +102,7 @@ def command(
     if not is_stream(output):
         say(f"Saved the chain in {output}.", quiet)
     if plot_folder:
-        from mcfit.api.plotting import plot_chain
+        from mcfit.jobs.plot import plot_chain
 
         plot_chain(chain, plot_folder)
         say(f"Saved the plots in {plot_folder}/.", quiet)

@@ -2,10 +2,10 @@
 
 import click
 
-from mcfit.api.chains import check_spares
-from mcfit.api.simulating import simulate
 from mcfit.cli import options, table_options
-from mcfit.output.columns import write_columns
+from mcfit.jobs.chains import check_spares
+from mcfit.jobs.simulate.simulate import simulate
+from mcfit.output.text.columns import write_columns
 
 
 @click.command("simulate")

@@ -6,9 +6,9 @@ from typing import Any, TextIO
 
 import click
 
-from mcfit.api.chains import load_chain
 from mcfit.cli import NOT_CONVERGED, options
-from mcfit.output.summary import render_remarks, write_summary
+from mcfit.jobs.chains import load_chain
+from mcfit.output.text.summary import render_remarks, write_summary
 
 
 @click.command("summarize")
@@ -44,7 +44,7 @@ def command(
     chain = load_chain(chain_path, burn, thin)
     extra = None
     if pairs:
-        from mcfit.api.stored import expressions
+        from mcfit.jobs.stored import expressions
 
         extra = expressions(chain, pairs)
     summary = chain.summary(interval, hdi, extra)

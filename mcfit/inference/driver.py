@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mcfit.diagnostics import MIN_ESS, Diagnostics
-from mcfit.inference.pool import resample
-from mcfit.inference.sampler import Block, Sampler, State
-from mcfit.inference.survey import Survey
+from mcfit.inference.proposal.pool import resample
+from mcfit.inference.samplers.base import Block, Sampler, State
+from mcfit.inference.search.survey import Survey
 
 CHECKPOINT_SECONDS = 20.0  # with a block and the writing, under 30
 # 800 MB of draws: a million draws of 100 parameters.

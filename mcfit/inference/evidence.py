@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from mcfit.density import FloatArray, LogDensity
+from mcfit.arrays import FloatArray
 from mcfit.diagnostics import effective_size
-from mcfit.inference.mixture import Component, log_sum, scatter_factor
-from mcfit.inference.pool import Pool
+from mcfit.inference.proposal.mixture import Component, log_sum, scatter_factor
+from mcfit.inference.proposal.pool import Pool
+from mcfit.target import LogDensity
 
 NO_WEIGHTS = np.array([-np.inf, -np.inf, 0.0])
 

@@ -8,20 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.density import FloatArray
-from mcfit.inference.adaptation import Tuned, population_size, refine
-from mcfit.inference.coordinates import Coordinates, Unchanged
-from mcfit.inference.independence import Independence, starting_state, tuning_state
-from mcfit.inference.landscape import Landscape
-from mcfit.inference.mixture import mixture_of
-from mcfit.inference.modes import describe
-from mcfit.inference.moves import Population
-from mcfit.inference.pilot import coordinates, gaussian_around, pilot_of
-from mcfit.inference.pool import Proposal
-from mcfit.inference.sampler import Sampler, State
-from mcfit.inference.standardised import Standardised
-from mcfit.inference.straightened import Straightened, bend_from_array
-from mcfit.inference.survey import Survey
+from mcfit.arrays import FloatArray
+from mcfit.inference.coordinates.natural import Coordinates, Unchanged
+from mcfit.inference.coordinates.standardised import Standardised
+from mcfit.inference.coordinates.straightened import Straightened, bend_from_array
+from mcfit.inference.proposal.adaptation import Tuned, population_size, refine
+from mcfit.inference.proposal.mixture import mixture_of
+from mcfit.inference.proposal.pilot import coordinates, gaussian_around, pilot_of
+from mcfit.inference.proposal.pool import Proposal
+from mcfit.inference.samplers.base import Sampler, State
+from mcfit.inference.samplers.independence import Independence, starting_state, tuning_state
+from mcfit.inference.samplers.moves import Population
+from mcfit.inference.search.landscape import Landscape
+from mcfit.inference.search.modes import describe
+from mcfit.inference.search.survey import Survey
 
 DEFAULT_CHAINS = 4
 # With fewer parameters, even a poor independence proposal outruns Hamiltonian paths.
@@ -52,7 +52,7 @@ def marked(kind: str, density: Coordinates | None, *parts: State) -> State:
 
 def density_of(landscape: Landscape, survey: Survey, state: State) -> Coordinates:
     if "members" in state:
-        from mcfit.inference.unbounded import NonCentred
+        from mcfit.inference.coordinates.unbounded import NonCentred
 
         return NonCentred(landscape.target, survey.symmetry or None, state["members"])
     density = coordinates(landscape, survey.best, survey.symmetry or None, bool(state["standardised"]))
@@ -88,7 +88,7 @@ def _independent_instead(
 
 
 def hamiltonian(landscape: Landscape, survey: Survey, request: Request, rng: np.random.Generator) -> Sampler:
-    from mcfit.inference import hamiltonian
+    from mcfit.inference.samplers import hamiltonian
 
     mode = describe(landscape, survey.best[None], landscape.density(survey.best[None]))[0]
     chains = request.chains or hamiltonian.chains_for(landscape.target, request.ess)
@@ -108,7 +108,7 @@ def rebuild(landscape: Landscape, survey: Survey, request: Request, state: State
             density, state, partial(hamiltonian, landscape, survey, request) if has_fallback else None
         )
     if kind == "hamiltonian":
-        from mcfit.inference.hamiltonian import Hamiltonian
+        from mcfit.inference.samplers.hamiltonian import Hamiltonian
 
         instead = partial(_independent_instead, landscape, survey, request)
         return Hamiltonian(
@@ -118,14 +118,14 @@ def rebuild(landscape: Landscape, survey: Survey, request: Request, state: State
             instead if landscape.size <= MOST_PARAMETERS_INSTEAD else None,
         )
     if kind == "evolution":
-        from mcfit.inference.evolution import Evolution
+        from mcfit.inference.samplers.evolution import Evolution
 
         return Evolution(density, state)
     if kind == "metropolis":
-        from mcfit.inference.metropolis import Metropolis
+        from mcfit.inference.samplers.metropolis import Metropolis
 
         return Metropolis(target, density.nanoseconds, target.space.names, state)
-    from mcfit.inference.weighted import Importance, Rejection
+    from mcfit.inference.samplers.weighted import Importance, Rejection
 
     weighted = Importance if kind == "importance" else Rejection
     return weighted(

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mcfit.density import BoolArray, FloatArray
+from mcfit.arrays import BoolArray, FloatArray
 from mcfit.errors import InputError
 from mcfit.formula.tree import ZERO, Node, walk
 from mcfit.model.dataset import Dataset
-from mcfit.model.linear import scales_noise
 from mcfit.model.model import Model
-from mcfit.model.noise import Noise
+from mcfit.model.noise.kinds import Noise
+from mcfit.posterior.linear import scales_noise
 
 _LEAVE_OUT = "Correct such rows, or leave them out with where, under data."
 _COUNT_REMEDY = "Fit the raw counts, with any background or exposure in the model, or use normal noise."

@@ -4,18 +4,18 @@ from functools import cached_property
 
 import numpy as np
 
-from mcfit.density import FloatArray
+from mcfit.arrays import FloatArray
+from mcfit.config.settings import DatasetSettings
 from mcfit.errors import InputError
 from mcfit.formula.parser import left_side, parse_equation
 from mcfit.formula.tree import Node
-from mcfit.inputs.settings import DatasetSettings
-from mcfit.inputs.table import Table
-from mcfit.model import likelihood
 from mcfit.model.frame import Frame, columns_of, single_row
-from mcfit.model.likelihood import REFERENCE, Likelihood
-from mcfit.model.noise import Noise, bind_noise
+from mcfit.model.noise import likelihood
+from mcfit.model.noise.kinds import Noise, bind_noise
+from mcfit.model.noise.likelihood import REFERENCE, Likelihood
 from mcfit.model.python_model import PythonCall, python_calls_in
 from mcfit.model.scope import Scope, Symbols
+from mcfit.tables.table import Table
 
 
 class Dataset:

@@ -6,15 +6,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from mcfit.config.settings import Config, DatasetSettings, Entry, NoiseSettings
 from mcfit.errors import InputError, listing, suggestion
 from mcfit.formula.parser import parse_equation
-from mcfit.inputs.settings import Config, DatasetSettings, Entry, NoiseSettings
-from mcfit.inputs.table import Table
-from mcfit.model.noise import population_names
+from mcfit.model.names import declarations, formulas_of, names_reached
+from mcfit.model.noise.kinds import population_names
 from mcfit.model.python_model import Callee
 from mcfit.model.scope import SourceReader
 from mcfit.model.shapes import SHAPES
-from mcfit.model.statements import declarations, formulas_of, names_reached
+from mcfit.tables.table import Table
 
 
 def quoted(column: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mcfit.density import FloatArray, IntArray
+from mcfit.arrays import FloatArray, IntArray
 from mcfit.formula.rearrange import rearranged
 from mcfit.formula.tree import Node
 from mcfit.model.frame import Frame

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.density import BoolArray, FloatArray, IntArray
+from mcfit.arrays import BoolArray, FloatArray, IntArray
 from mcfit.errors import InputError, listing
 from mcfit.formula.program import Program
 from mcfit.formula.rearrange import ONES, rearranged
 from mcfit.formula.tree import Node, parameters_in, walk
-from mcfit.inputs.table import ArrayTable, Table
+from mcfit.tables.table import ArrayTable, Table
 
 
 class Family(NamedTuple):

@@ -6,8 +6,8 @@ import numpy as np
 
 from mcfit.errors import InputError, listing, suggestion
 from mcfit.formula.tree import Node, number, substitute, walk
-from mcfit.inputs.table import ArrayTable, Table
 from mcfit.model.frame import Family, Frame, columns_of, distinct, present_values, single_row
+from mcfit.tables.table import ArrayTable, Table
 
 
 def group_labels(tables: Sequence[Table], column: str) -> tuple[str, ...]:

@@ -8,28 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.density import FloatArray
+from mcfit.arrays import FloatArray
+from mcfit.config.settings import Config, DatasetSettings, Entry, Value
 from mcfit.errors import InputError, listing, suggestion
 from mcfit.formula.parser import parse
 from mcfit.formula.tree import ZERO, Node, number, parameters_in
-from mcfit.inputs.settings import Config, DatasetSettings, Entry, Value
-from mcfit.inputs.table import Table
 from mcfit.model.dataset import Dataset
 from mcfit.model.distributions import PRIORS
 from mcfit.model.frame import Family, Frame
 from mcfit.model.groups import finest_column, frame_for, frames_covering, group_labels
+from mcfit.model.names import Declaration, declarations, formulas_of, is_angle, is_distribution, names_reached
 from mcfit.model.priors import Prior
 from mcfit.model.python_model import PythonCall
 from mcfit.model.scope import CALLABLE_NAMES, Scope, SourceReader, Symbols
 from mcfit.model.shapes import SHAPES
-from mcfit.model.statements import (
-    Declaration,
-    declarations,
-    formulas_of,
-    is_angle,
-    is_distribution,
-    names_reached,
-)
+from mcfit.tables.table import Table
 
 # The search and the metric hold dense matrices of this size.
 MAX_PARAMETERS = 3000

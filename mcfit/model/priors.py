@@ -6,16 +6,16 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from mcfit.density import FloatArray, IntArray
+from mcfit.arrays import FloatArray, IntArray
+from mcfit.config.settings import Entry
 from mcfit.errors import InputError
 from mcfit.formula.parser import expand, parse
 from mcfit.formula.tree import ZERO, Node, add_all, call, number
-from mcfit.inputs.settings import Entry
 from mcfit.model.distributions import PRIORS, Distribution
 from mcfit.model.frame import Frame, indices_of
 from mcfit.model.groups import frame_for
+from mcfit.model.names import match_arguments
 from mcfit.model.scope import Scope
-from mcfit.model.statements import match_arguments
 
 _REDRAWS = 8  # before a truncated draw is found by the slower inversion
 # Further into a tail, the log density and the log mass cancel to rounding noise, and a search finds

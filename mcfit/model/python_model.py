@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from mcfit.density import FloatArray
+from mcfit.arrays import FloatArray
 from mcfit.errors import InputError, McfitError, suggestion
 from mcfit.formula.tree import Node, walk
 

@@ -8,19 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
+from mcfit.config.settings import Entry
 from mcfit.errors import InputError, listing, suggestion
 from mcfit.formula.functions import FUNCTIONS, Function
 from mcfit.formula.parser import expand, parse
 from mcfit.formula.tree import Node, call, number, walk
-from mcfit.inputs.files import read_bytes
-from mcfit.inputs.settings import Entry
-from mcfit.inputs.table import Table
 from mcfit.model.distributions import PRIORS, density
 from mcfit.model.frame import Frame, HasLabel, columns_of
 from mcfit.model.groups import finest_column, group_labels, in_group
+from mcfit.model.names import match_arguments
 from mcfit.model.python_model import Callee, PythonCall, Source
 from mcfit.model.shapes import SHAPES
-from mcfit.model.statements import match_arguments
+from mcfit.tables.read import read_bytes
+from mcfit.tables.table import Table
 
 __all__ = ["CALLABLE_NAMES", "Scope", "SourceReader", "Symbols", "columns_of", "source_reader"]
 

@@ -11,10 +11,10 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from mcfit.chain.chain import Chain
 from mcfit.errors import InputError
-from mcfit.output.text import csv_text, visible
-from mcfit.results.chain import Chain
-from mcfit.results.files import STANDARD_STREAM, PathLike, check_writable, is_stream, writing
+from mcfit.files.writing import STANDARD_STREAM, PathLike, check_writable, is_stream, writing
+from mcfit.output.text.escaping import csv_text, visible
 
 Arrays = Mapping[str, NDArray[Any]]
 

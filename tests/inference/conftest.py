@@ -1,17 +1,12 @@
-"""Lets the tests share the benchmarks' problems, and choose among the samplers."""
-
-import sys
-from pathlib import Path
+"""Lets the tests choose among the samplers."""
 
 import numpy as np
 import pytest
-from small_fits import loaded
 
-from mcfit.api.fitting import fit
-from mcfit.inference import pilot
-from mcfit.model.posterior import Posterior
-
-sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
+from mcfit.inference.proposal import pilot
+from mcfit.jobs.run import fit
+from mcfit.posterior.posterior import Posterior
+from tests.support.small_fits import loaded
 
 SAMPLERS = {
     "independence proposals": "auto",

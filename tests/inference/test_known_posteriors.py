@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from known_answers.calibration import EXPERIMENTS, ranks, uniformity
-from known_answers.problem import disagreements
 from quadrature import RIGHT, attempt, make_problem
 
 import mcfit
+from known_answers.calibration import EXPERIMENTS, ranks, uniformity
+from known_answers.problem import disagreements
 
 KINDS = [
     "aliased_frequency",

@@ -1,0 +1,1 @@
+"""From a chain to numbers: summaries, predictions and comparisons."""

@@ -1,0 +1,1 @@
+"""The numbers of the fit figure."""

@@ -1,0 +1,133 @@
+"""A dataset's groups, and rows between its own at which a curve can be drawn smoothly."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mcfit.arrays import FloatArray, IntArray
+from mcfit.formula.tree import Node
+from mcfit.model.frame import Frame, distinct, frame_of
+from mcfit.model.scope import columns_of
+
+# Over all groups: the places searched for detail, and the most that are kept.
+_SEARCHED, _MOST_KEPT = 20_000, 6000
+_EVEN_PLACES = 160
+# A straight segment may miss the curve by this share of its height: about a pixel.
+_TOLERANCE = 0.002
+# Error bars and numbers of trials are smoothed over this many stretches of x.
+_STRETCHES = 10
+
+
+class Groups(NamedTuple):
+    columns: list[str]
+    labels: list[str]
+    first_rows: IntArray
+    of_row: IntArray
+
+    def rows(self) -> list[IntArray]:
+        order = np.argsort(self.of_row, kind="stable")
+        return np.split(order, np.bincount(self.of_row).cumsum()[:-1])
+
+    def is_constant(self, values: np.ndarray) -> bool:
+        return bool((values == values[self.first_rows][self.of_row]).all())
+
+
+def groups_by(frame: Frame, columns: Sequence[str]) -> Groups:
+    """Group the rows by their labels in all these columns. With none, there is one group."""
+    if not columns:
+        return Groups([], [""], np.zeros(1, np.intp), np.zeros(frame.rows, np.intp))
+    labels = [frame.table.labels(column) for column in columns]
+    _, first_rows, of_row = distinct(labels[0])
+    leading = [0]
+    for index, more in enumerate(labels[1:], 1):
+        if not (more == more[first_rows][of_row]).all():
+            leading.append(index)
+            _, first_rows, of_row = distinct(of_row * frame.rows + distinct(more)[2])
+    names = [", ".join(str(labels[index][row]) for index in leading) for row in first_rows]
+    return Groups([columns[index] for index in leading], names, first_rows, of_row)
+
+
+class Grid:
+    """Makes frames in which one column takes new values, and the others follow each group's data."""
+
+    def __init__(self, frame: Frame, column: str, groups: Sequence[IntArray]) -> None:
+        self.frame, self.column, self.groups = frame, column, groups
+        self.values = frame.table.numbers(column)
+
+    def frame_at(self, places: Sequence[FloatArray], trees: Sequence[Node]) -> Frame:
+        """Return the columns that `trees` read, at each group's places in turn."""
+        table = self.frame.table
+        numeric, labelled = columns_of(*trees)
+        owners = np.repeat([rows[0] for rows in self.groups], [len(each) for each in places])
+        numbers = {name: self._along(table.numbers(name), places) for name in numeric - {self.column}}
+        labels = {name: table.labels(name)[owners] for name in labelled}
+        extra = {leaf: self._along(values, places) for leaf, values in self.frame.extra.items()}
+        return frame_of(table.source, numbers | {self.column: np.concatenate(places)}, labels, extra)
+
+    def _along(self, values: FloatArray, places: Sequence[FloatArray]) -> FloatArray:
+        return np.concatenate(
+            [
+                _typical(self.values[rows], values[rows], each)
+                for rows, each in zip(self.groups, places, strict=True)
+            ]
+        )
+
+    def places(
+        self, curve: Node, spans: Sequence[tuple[float, float]], pilots: FloatArray
+    ) -> list[FloatArray]:
+        """Choose each group's places: evenly spaced, with more wherever the curve bends at `pilots`."""
+        share = len(self.groups)
+        even = [_even(*span, max(40, _EVEN_PLACES // share)) for span in spans]
+        searched = [
+            np.unique(
+                np.concatenate([start, np.linspace(*span, _SEARCHED // share), self._inside(rows, span)])
+            )
+            for start, span, rows in zip(even, spans, self.groups, strict=True)
+        ]
+        (heights,) = self.frame_at(searched, [curve]).evaluate([curve], pilots)
+        parts = np.split(heights, np.cumsum([len(each) for each in searched])[:-1], axis=1)
+        return [
+            _refined(each, part, np.searchsorted(each, start), max(100, _MOST_KEPT // share))
+            for each, part, start in zip(searched, parts, even, strict=True)
+        ]
+
+    def _inside(self, rows: IntArray, span: tuple[float, float]) -> FloatArray:
+        values = self.values[rows]
+        return values[(values > span[0]) & (values < span[1])]
+
+
+def _typical(x: FloatArray, values: FloatArray, places: FloatArray) -> FloatArray:
+    """Interpolate a running median."""
+    if (values == values[0]).all():
+        return np.full(len(places), values[0])
+    stretches = np.array_split(np.argsort(x), min(len(x), _STRETCHES))
+    centres, medians = ([np.median(column[rows]) for rows in stretches] for column in (x, values))
+    return np.interp(places, centres, medians)
+
+
+def _even(low: float, high: float, count: int) -> FloatArray:
+    """Return places that are close together on a linear axis, and on a logarithmic one too."""
+    places = np.linspace(low, high, count)
+    if low >= 0 and high > 10 * low:
+        places = np.concatenate([places, np.geomspace(low or high / 1000, high, count // 2)])
+    return np.unique(places)
+
+
+def _refined(places: FloatArray, heights: FloatArray, kept: IntArray, most: int) -> FloatArray:
+    """Halve each segment that misses one of the curves, the worst first, until none does."""
+    defined = np.isfinite(heights)
+    heights = np.where(defined, heights, heights[defined].min() if defined.any() else 0.0)
+    tolerances = _TOLERANCE * np.ptp(heights, axis=1) + 1e-12 * np.abs(heights).max(axis=1) + 1e-300
+    while 1 < len(kept) < most:
+        misses = [
+            np.abs(np.interp(places, places[kept], curve[kept]) - curve) / tolerance
+            for curve, tolerance in zip(heights, tolerances, strict=True)
+        ]
+        worst = np.maximum.reduceat(np.max(misses, axis=0), kept[:-1])
+        segments = np.argsort(-worst)[: min(most - len(kept), int((worst > 1).sum()))]
+        finer = np.union1d(kept, (kept[segments] + kept[segments + 1]) // 2)
+        if len(finer) == len(kept):
+            break
+        kept = finer
+    return places[kept]

@@ -1,0 +1,126 @@
+"""Whether a run can be trusted, and if not, why and what to do."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcfit.chain.chain import Chain
+from mcfit.diagnostics import MAX_R_HAT, MIN_ESS, Diagnostics, pareto_smooth, pareto_threshold
+from mcfit.errors import listing
+
+# How a run ended early, and how to go on.
+_EARLY_STOPS = {
+    "time": ("stopped at its time limit", 'raise "max_seconds" and run again with --resume'),
+    "draw_limit": ("stopped at the limit on stored draws", 'raise "thin", or lower "ess"'),
+    "stalled": (
+        "stopped as the ESS was barely growing",
+        "run again with --resume, or narrow the priors or simplify the model",
+    ),
+    "interrupted": ("was interrupted", "run again with --resume"),
+    "running": ("had not finished", "wait for it, or if it was killed, run again with --resume"),
+}
+_MOST_NAMES_SHOWN = 5
+
+
+class Verdict(NamedTuple):
+    converged: bool
+    line: str
+    notes: list[dict[str, Any]]
+    pareto_k: float | None
+
+
+def judge(chain: Chain, diagnostics: Diagnostics) -> Verdict:
+    """Apply the rule for convergence, and the run's own alarms."""
+    if chain.is_weighted:
+        passed = (diagnostics.ess_bulk >= MIN_ESS) & (diagnostics.ess_tail >= MIN_ESS)
+    else:
+        passed = diagnostics.converged
+    early_stop = _early_stop(chain, diagnostics)
+    alarms = chain.run.get("alarms", [])
+    shape, limit = _pareto_k(chain)
+    is_uncovered = shape is not None and not shape <= limit
+
+    notes: list[dict[str, Any]] = [{"message": alarm} for alarm in alarms]
+    if is_uncovered:
+        message = (
+            f"The proposal does not cover the posterior's tails: Pareto k is {shape:.2f}, above {limit:.2f}. "
+            'Widen "draw_from", or leave it out, or use "sampler: auto".'
+        )
+        notes.append({"message": message})
+    if not passed.all():
+        # More draws cure neither an alarm nor an uncovered tail, and those notes have their own remedies.
+        remedy = "" if notes else f" {_remedy(chain, early_stop)}"
+        failing = [name for name, ok in zip(chain.names, passed, strict=True) if not ok]
+        notes.append({"message": _failures(chain, diagnostics) + remedy, "parameters": failing})
+    notes = [{"kind": "not_converged", **note} for note in notes]
+
+    if not notes:
+        line = f"Converged: {_figures(diagnostics)}."
+    elif passed.all():
+        line = "Not converged: the draws may miss part of the posterior. Do not use these results."
+    else:
+        line = f"Not converged: {_figures(diagnostics)}. Do not use these results."
+    return Verdict(not notes, f"{line} {early_stop}".strip(), notes, shape)
+
+
+def _pareto_k(chain: Chain) -> tuple[float | None, float]:
+    """Return k and its limit. It judges only the samplers whose answer rests on the weights."""
+    shape = chain.run.get("pareto_k")
+    if chain.is_weighted:
+        log_weights = chain.arrays["log_weights"]
+        shape = float(pareto_smooth(log_weights)[1]) if shape is None else shape
+        return shape, pareto_threshold(log_weights.size)
+    if chain.run.get("sampler") == "rejection":
+        return shape, pareto_threshold(max(int(chain.run.get("evaluations", 0)), chain.log_posterior.size))
+    return shape, math.inf
+
+
+def _early_stop(chain: Chain, diagnostics: Diagnostics) -> str:
+    if chain.run.get("stopped") not in _EARLY_STOPS:
+        return ""
+    event, remedy = _EARLY_STOPS[chain.run["stopped"]]
+    goal, reached = chain.run.get("ess_goal"), np.nan_to_num(diagnostics.ess_bulk).min()
+    short = f", at ESS {int(reached):,} of {goal:,.0f}" if goal and reached < goal else ""
+    return f"The run {event}{short}; to go on, {remedy}."
+
+
+def _figures(diagnostics: Diagnostics) -> str:
+    ess = np.minimum(diagnostics.ess_bulk, diagnostics.ess_tail).min()
+    if np.isnan(ess):
+        return "too few distinct draws"
+    r_hat = diagnostics.r_hat.max()
+    return ("" if np.isnan(r_hat) else f"largest R-hat {r_hat:.3f}, ") + f"smallest ESS {int(ess):,}"
+
+
+def _failures(chain: Chain, diagnostics: Diagnostics) -> str:
+    def worst_first(mask: NDArray[np.bool_], badness: NDArray[np.float64]) -> str:
+        order = np.argsort(-badness, kind="stable")
+        return listing((chain.names[index] for index in order if mask[index]), _MOST_NAMES_SHOWN)
+
+    r_hat, ess = diagnostics.r_hat, np.minimum(diagnostics.ess_bulk, diagnostics.ess_tail)
+    sentences = []
+    if names := worst_first(np.isnan(ess), ess):
+        sentences.append(f"There are too few distinct draws of {names} to judge.")
+    if names := worst_first(r_hat > MAX_R_HAT, r_hat):
+        who = "The chains" if len(chain.draws) > 1 else "The two halves of the chain"
+        sentences.append(
+            f"{who} disagree on {names} (R-hat up to {np.nanmax(r_hat):.3f}, above {MAX_R_HAT})."
+        )
+    if names := worst_first(ess < MIN_ESS, -ess):
+        fewest = int(np.nanmin(ess))
+        sentences.append(f"There are too few effective draws of {names} (down to {fewest}, below {MIN_ESS}).")
+    return " ".join(sentences)
+
+
+def _remedy(chain: Chain, early_stop: str) -> str:
+    sampler = chain.run.get("sampler")
+    longer = 'Raise "ess"' if "ess_goal" in chain.run else 'Raise "iterations"'
+    if early_stop:
+        longer = "Let the run go on"
+    if sampler in ("importance", "rejection"):
+        return f'{longer}, bring "draw_from" closer to the posterior, or use "sampler: auto".'
+    if sampler == "metropolis":
+        return f'{longer}, or use "sampler: auto" (with no "proposal_widths"), which tunes itself.'
+    return f"{longer}. If that does not help, narrow the priors or simplify the model."

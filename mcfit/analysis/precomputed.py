@@ -1,0 +1,62 @@
+"""Results that need the model. For a Python model they are stored, since a chain never runs code."""
+
+from typing import Any
+
+import numpy as np
+
+from mcfit.analysis.fit_view.view import Curves, Names, Points, View, Words
+from mcfit.analysis.fit_view.viewing import view_of
+from mcfit.analysis.loo import LeaveOneOut, leave_one_out
+from mcfit.chain.chain import Chain
+from mcfit.chain.restore import is_prior_only, needs_code, some_draws
+from mcfit.model.model import Model
+
+# The function may be slow. With this many draws, a credible band's edge errs by 7% of its half-width.
+_STORED_DRAWS = 400
+_VIEW_PARTS = {"words": Words, "names": Names, "points": Points, "curves": Curves}
+
+
+def stored_arrays(chain: Chain, model: Model) -> dict[str, np.ndarray]:
+    """Return each dataset's fit figure and cross-validation, as arrays for the chain file."""
+    arrays: dict[str, np.ndarray] = {}
+    for number, dataset in enumerate(model.datasets):
+        if not (dataset.has_data and chain.draws.size):
+            continue
+        view = view_of(chain, model, dataset, _STORED_DRAWS)
+        parts: dict[str, Any] = view._asdict() if view else {}
+        if not is_prior_only(chain):
+            parts["loo"] = leave_one_out(dataset, some_draws(chain, dataset.frame.rows, _STORED_DRAWS))
+        for name, part in parts.items():
+            arrays |= {
+                f"stored/{number}/{name}/{key}": np.asarray(each) for key, each in part._asdict().items()
+            }
+    return arrays
+
+
+def _read(chain: Chain, number: int, name: str, kind: Any) -> Any:
+    fields = [chain.arrays.get(f"stored/{number}/{name}/{key}") for key in kind._fields]
+    if any(field is None for field in fields):
+        return None
+    return kind(*(map(str, fields) if kind is Words else fields))
+
+
+def views(chain: Chain, model: Model) -> list[View]:
+    """Return the fit figure of each dataset that has one."""
+    found = []
+    for number, dataset in enumerate(model.datasets):
+        if needs_code(model):
+            parts = [_read(chain, number, name, kind) for name, kind in _VIEW_PARTS.items()]
+            found.append(View(*parts) if all(parts) else None)
+        else:
+            found.append(view_of(chain, model, dataset))
+    return [view for view in found if view]
+
+
+def cross_validation(chain: Chain, model: Model, number: int) -> LeaveOneOut | None:
+    """Return a dataset's scores; None if it has no rows, or a Python model's were not stored."""
+    dataset = model.datasets[number]
+    if not dataset.has_data:
+        return None
+    if needs_code(model):
+        return _read(chain, number, "loo", LeaveOneOut)
+    return leave_one_out(dataset, some_draws(chain, dataset.frame.rows))

@@ -1,0 +1,117 @@
+"""The fitted curve at any rows, with its credible and predictive bands, and residuals."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mcfit.arrays import FloatArray
+from mcfit.formula.tree import Node, call
+from mcfit.model.dataset import Dataset
+from mcfit.model.evaluation import evaluate_rows, row_blocks
+from mcfit.model.frame import Frame
+from mcfit.model.noise.simulation import Replicator, marginal_noise
+
+_FITTED = Node("column", ("median curve",))
+
+
+class Bands(NamedTuple):
+    """Each is (row,). The predictive band is NaN where it was not asked for."""
+
+    mean: FloatArray
+    sd: FloatArray
+    median: FloatArray
+    lower: FloatArray
+    upper: FloatArray
+    predictive_lower: FloatArray
+    predictive_upper: FloatArray
+
+
+class Residuals(NamedTuple):
+    raw: FloatArray  # observed minus expected
+    standardised: FloatArray  # near standard normal under a good fit
+    spread: FloatArray  # the noise's scatter
+
+
+def curve_of(dataset: Dataset) -> Node:
+    """Return the model, or where there is only a log likelihood, the density of a row."""
+    return dataset.model or call("exp", dataset.likelihood.log_density)
+
+
+def bands(
+    curve: Node, frame: Frame, points: FloatArray, interval: float, replicator: Replicator | None = None
+) -> Bands:
+    """Summarise a curve over the draws `points`. Draws at which a row is undefined are left out there."""
+    levels = np.array([0.5, (1 - interval) / 2, (1 + interval) / 2])
+    trees = [curve, *(replicator.trees if replicator else ())]
+    points = replicator.points if replicator else points
+    results = np.full((len(Bands._fields), frame.rows), np.nan)
+    with np.errstate(all="ignore"):
+        for rows in row_blocks(trees, frame.rows, len(points)):
+            values, *arguments = evaluate_rows(frame, rows, trees, points)
+            ordered = _ordered(np.broadcast_to(values, (len(points), len(rows))))
+            quantiles = _quantiles(ordered, levels)
+            results[:2, rows], results[2:5, rows] = _moments(ordered, quantiles[0]), quantiles
+            if replicator:
+                replicates = _ordered(replicator(arguments, len(rows)))
+                results[5:, rows] = _quantiles(replicates, levels[1:], whole=replicator.whole)
+    return Bands(*results)
+
+
+def _ordered(values: FloatArray) -> FloatArray:
+    """Map (point, row) to (row, point), rising, with NaN last."""
+    ordered = np.array(values.T, order="C")
+    ordered.sort(axis=1)
+    return ordered
+
+
+def _defined_counts(ordered: FloatArray) -> np.ndarray:
+    if np.isnan(ordered[:, -1]).any():
+        return (~np.isnan(ordered)).sum(axis=1)
+    return np.full(len(ordered), ordered.shape[1])
+
+
+def _quantiles(ordered: FloatArray, levels: FloatArray, whole: bool = False) -> FloatArray:
+    """Return (level, row). Value i stands at (i + ½) / n, which is unbiased for stratified noise."""
+    counts = _defined_counts(ordered)
+    last = np.maximum(counts - 1, 0)
+    position = np.clip(levels[:, None] * counts - 0.5, 0, last)
+    below = (np.rint(position) if whole else position).astype(np.intp)
+    rows = np.arange(len(ordered))
+    low, high = ordered[rows, below], ordered[rows, np.minimum(below + 1, last)]
+    return low if whole else np.where(low == high, low, low + (position - below) * (high - low))
+
+
+def _moments(ordered: FloatArray, centre: FloatArray) -> Sequence[FloatArray]:
+    counts = _defined_counts(ordered)
+    shifted = ordered - centre[:, None]
+    if (counts < ordered.shape[1]).any():
+        shifted[np.isnan(ordered)] = 0
+    mean = shifted.sum(axis=1) / counts
+    squares = np.maximum(np.vecdot(shifted, shifted) - counts * mean**2, 0)
+    return centre + mean, np.where(counts > 1, np.sqrt(squares / (counts - 1)), np.nan)
+
+
+def residuals(dataset: Dataset, frame: Frame, fitted: FloatArray, points: FloatArray) -> Residuals:
+    """Compare the response with the (row,) curve `fitted`. A censored row has no residual."""
+    assert dataset.response
+    noise, y = marginal_noise(dataset), dataset.response
+    miss, spread = y - noise.tree(noise.kind.expected, _FITTED), noise.tree(noise.kind.spread, _FITTED)
+    standardised = noise.tree(noise.kind.residual, _FITTED, y) if noise.kind.residual else miss / spread
+    if noise.uncertain and dataset.likelihood.residual:
+        standardised = dataset.likelihood.residual
+    frame = Frame(frame.table, frame.extra | {_FITTED: fitted})
+    typical = np.median(points, axis=0)[None]
+    raw, scaled, scatter = (row[0] for row in frame.evaluate([miss, standardised, spread], typical))
+    exact = limit_directions(dataset, frame) == 0
+    return Residuals(np.where(exact, raw, np.nan), np.where(exact, scaled, np.nan), scatter)
+
+
+def limit_directions(dataset: Dataset, frame: Frame) -> FloatArray:
+    """Return -1 for a row whose true value is below the one recorded, 1 if above, and 0 if it is exact."""
+    directions = np.zeros(frame.rows)
+    if dataset.noise:
+        for marks, direction in ((dataset.noise.upper_limit, -1), (dataset.noise.lower_limit, 1)):
+            if marks:
+                directions[frame.constant(marks) != 0] = direction
+    return directions

@@ -1,1 +1,0 @@
-"""Whole jobs: each joins inputs, model, inference and results for one command."""

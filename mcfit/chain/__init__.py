@@ -1,0 +1,1 @@
+"""A run's draws, and the file that holds them."""

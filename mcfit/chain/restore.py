@@ -1,0 +1,60 @@
+"""What later commands take from a chain: its model, some of its draws, and random numbers."""
+
+import numpy as np
+
+from mcfit.arrays import FloatArray
+from mcfit.chain.chain import Chain
+from mcfit.errors import InputError
+from mcfit.model.load import restore_model
+from mcfit.model.model import Model
+from mcfit.model.scope import SourceReader
+
+# More draws than this no longer move a band or a cross-validation score visibly.
+MOST_DRAWS = 4000
+_FEWEST_DRAWS = 200
+# Draws times rows: a few seconds of arithmetic.
+_MOST_VALUES = 50_000_000
+
+
+def holds_model(chain: Chain) -> bool:
+    return bool(chain.meta.get("config") and chain.meta.get("data"))
+
+
+def model_of(chain: Chain, read_source: SourceReader = None) -> Model:
+    """Rebuild the model that was fitted. No code runs unless `read_source` is given."""
+    remedy = 'Give the file that "mcfit run" wrote, or rerun the fit.'
+    try:
+        model = restore_model(chain.meta["config"], chain.meta["data"]["datasets"], chain.arrays, read_source)
+    except (KeyError, TypeError, ValueError):
+        raise InputError(f"The chain does not hold the whole of its config and data. {remedy}") from None
+    if model.names != chain.names:
+        raise InputError(f"The chain's parameters are not those of its config. {remedy}")
+    return model
+
+
+def needs_code(model: Model) -> bool:
+    """Whether the model calls a Python function that it was restored without."""
+    return bool(model.symbols.python_calls) and not model.python_calls
+
+
+def is_prior_only(chain: Chain) -> bool:
+    return chain.run.get("sampler") == "prior"
+
+
+def some_draws(chain: Chain, rows: int, most: int = MOST_DRAWS, values: int = _MOST_VALUES) -> FloatArray:
+    """Return evenly spaced, equally weighted (point, parameter) draws: fewer where rows are many."""
+    draws = chain.draws.reshape(-1, len(chain.names))
+    if not len(draws):
+        raise InputError("The chain has no draws yet. Continue the run with --resume.")
+    count = min(len(draws), most, max(_FEWEST_DRAWS, values // max(rows, 1)))
+    return draws[np.arange(count) * len(draws) // count]
+
+
+def best_draw(chain: Chain) -> FloatArray:
+    """Return the most probable draw, which unlike the mean cannot fall between two modes."""
+    return chain.draws.reshape(-1, len(chain.names))[np.nan_to_num(chain.log_posterior, nan=-np.inf).argmax()]
+
+
+def generator_for(chain: Chain) -> np.random.Generator:
+    seed = chain.meta.get("seed")
+    return np.random.default_rng(abs(seed) if isinstance(seed, int) else 0)

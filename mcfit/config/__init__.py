@@ -1,0 +1,1 @@
+"""A YAML config, read into typed settings."""

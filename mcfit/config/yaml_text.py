@@ -1,0 +1,157 @@
+"""YAML as people type it, read into a tree of nodes.
+
+Formulas are full of characters that mean something to YAML. Before parsing, those are swapped for
+private-use characters, and afterwards swapped back. That keeps every line number, and is harmless
+inside comments and quotes.
+"""
+
+import math
+import re
+from collections.abc import Callable
+
+import yaml
+
+from mcfit.config.values import MAX_NESTING, MAX_VALUES, Budget, Node, repeated, too_deep
+from mcfit.errors import InputError
+
+_SPECIAL = "`:#,[]{}()|>%@*&!?-\\\t"
+_HIDE = {ord(character): 0xF0000 + ord(character) for character in _SPECIAL}
+_SHOW = {hidden: character for character, hidden in _HIDE.items()}
+_NULLS = ("", "~", "null", "Null", "NULL")
+_LINE_END = r"(?=[ \t]*$|[ \t]+#)"
+
+# Group 1 of each pattern is text that YAML would take for its own syntax.
+_LITERAL = [
+    r"(`[^`\n]*`)",  # a column's name
+    r"(?<=\w)(\[[^][\n]*\])",  # A[sample]
+    r"""(?<=["'])(\t)(?=["'])""",  # a tab as the delimiter
+    r":[ \t]+([-,])(?=[ \t]*(?:$|[,}])|[ \t]+#)",  # data: - and decimal: ,
+    r":[ \t]+([%@`]|-(?= ))",  # a value that begins with one of these
+    r"\bdelimiter:[ \t]+([|:])(?=[ \t]*(?:$|[,}])|[ \t]+#)",
+    r"^[ \t]+(?:after|sheet):[ \t]+([^\s\"'#]\S*(?:[ \t]+[^\s#]\S*)*)" + _LINE_END,  # after: [Data]
+]
+
+
+def parse_yaml(text: str, place_of: Callable[[int], str], key: str = "") -> Node:
+    """Return the tree of a YAML text. `place_of` words the place of a line, counted from 1."""
+    try:
+        document = yaml.compose(_protect(text), Loader=yaml.BaseLoader)
+    except RecursionError:
+        raise too_deep(place_of(1)) from None
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_error(error, text, place_of) from None
+    except yaml.reader.ReaderError as error:
+        line = _protect(text).count("\n", 0, error.position) + 1
+        raise InputError(f"{place_of(line)}: remove the control character U+{error.character:04X}.") from None
+    except (ValueError, OverflowError):  # an escape such as "\UFFFFFFFF"
+        raise InputError(f"{place_of(1)}: a backslash is not valid here. Use single quotes.") from None
+    if document is None:
+        return Node(None, place_of(0), key)
+    return _Builder(place_of).build(document, place_of(0), key, 0)
+
+
+def _protect(text: str) -> str:
+    text = re.sub(r"(?m)^```\w*$", "", text)  # a Markdown fence that was copied along
+    text = re.sub(r'"(?:[^"\\\n]|\\.){0,1000}"', _hide_backslashes, text)
+    for pattern in _LITERAL:
+        text = re.sub(pattern, _hide_group, text, flags=re.MULTILINE)
+    for _ in range(MAX_NESTING):  # innermost parentheses first
+        text = re.sub(r"(\([^()\n#:]*\))", _hide_group, text)
+    # YAML indents with spaces only; web pages and word processors supply no-break ones.
+    text = text.replace("\xa0", " ")
+    return text.expandtabs(min([8, *map(len, re.findall(r"(?m)^ +(?=\w)", text))]))  # a tab is one level
+
+
+def _hide_group(match: re.Match[str]) -> str:
+    return match[0][: match.start(1) - match.start()] + match[1].translate(_HIDE)
+
+
+def _hide_backslashes(match: re.Match[str]) -> str:
+    """In mathtext and in file names, a single backslash is meant as it stands."""
+    quoted = match[0]
+    if "$" not in quoted and not re.search(r'\.[A-Za-z]\w{1,3}"$', quoted):
+        return quoted
+    escapes = r'(\\[\\"/]|\\u[0-9a-fA-F]{4}|\\x[0-9A-F]{2})|\\'
+    return re.sub(escapes, lambda found: found[1] or found[0].translate(_HIDE), quoted)
+
+
+def _syntax_error(error: yaml.MarkedYAMLError, text: str, place_of: Callable[[int], str]) -> InputError:
+    problem = error.problem or ""
+    unfinished = "end of stream" in problem or "flow" in (error.context or "") or "expected ':'" in problem
+    mark = (error.context_mark if unfinished else None) or error.problem_mark
+    number = mark.line + 1 if mark else 1
+    typed = "".join(text.split("\n")[number - 1 : number]).strip()[:80]
+    if "single document" in (error.context or ""):
+        advice = "A config is one document: remove this line and what follows."
+    elif "expected ':'" in problem:
+        advice = 'Write "name: value", with a space after the colon.'
+    elif "escape" in problem:
+        advice = "Put text with backslashes in single quotes."
+    elif unfinished:
+        advice = "Close the quote or bracket or, if it is part of the text, put the whole value in quotes."
+    else:
+        advice = (
+            "Check the indentation and the space after each colon, here and on the line above. "
+            'If the value holds ": " or begins with a quote or a symbol, put all of it in single quotes.'
+        )
+    return InputError(f"{place_of(number)}: cannot read «{typed}» as YAML. {advice}")
+
+
+class _Builder:
+    def __init__(self, place_of: Callable[[int], str]) -> None:
+        self._place_of = place_of
+        self._budget = Budget()
+        self._characters = 0
+
+    def build(self, node: yaml.Node, place: str, key: str, depth: int) -> Node:
+        self._budget.spend(place, depth)
+        if not node.tag.startswith("tag:yaml.org"):
+            raise InputError(
+                f'{place}: YAML takes "!" for a tag. Put the value in quotes; negate with "not".'
+            )
+        if isinstance(node, yaml.MappingNode):
+            return Node(self._mapping(node, depth + 1), place, key)
+        if isinstance(node, yaml.SequenceNode):
+            return Node(
+                [self.build(item, self._place(item), key, depth + 1) for item in node.value], place, key
+            )
+        text = self._text(node, place)
+        return Node(text if getattr(node, "style", None) else _scalar(text), place, key)
+
+    def _text(self, node: yaml.Node, place: str) -> str:
+        self._characters += len(node.value)
+        if self._characters > 100 * MAX_VALUES:
+            raise InputError(f"{place}: with its aliases expanded, the config is too long.")
+        return node.value.translate(_SHOW)
+
+    def _place(self, node: yaml.Node) -> str:
+        return self._place_of(node.start_mark.line + 1)
+
+    def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Node]:
+        merged: dict[str, Node] = {}
+        own: dict[str, Node] = {}
+        for name, value in node.value:
+            place = self._place(name)
+            if not isinstance(name, yaml.ScalarNode):
+                raise InputError(f"{place}: a key must be text. Put it in quotes.")
+            key = self._text(name, place).strip()
+            child = self.build(value, place, key, depth)
+            if key == "<<":
+                for part in reversed(child.items()):  # the first of several wins
+                    merged.update(part.mapping())
+            elif key in own:
+                raise repeated(key, child, own[key])
+            else:
+                own[key] = child
+        return merged | own
+
+
+def _scalar(text: str) -> str | float | None:
+    """Unquoted text becomes a number only if that loses nothing: 007 and 1e-3 stay as typed."""
+    if text in _NULLS:
+        return None
+    if re.fullmatch(r"0|-?[1-9][0-9]{0,99}", text):
+        return int(text)
+    if re.fullmatch(r"-?[0-9]+\.[0-9]+", text) and math.isfinite(float(text)) and repr(float(text)) == text:
+        return float(text)
+    return {"true": True, "false": False}.get(text, text)

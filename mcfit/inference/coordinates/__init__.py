@@ -1,0 +1,1 @@
+"""Changes of coordinates that make a posterior easier to sample."""

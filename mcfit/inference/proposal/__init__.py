@@ -1,0 +1,1 @@
+"""The independence proposal, and how it is fitted to the posterior."""

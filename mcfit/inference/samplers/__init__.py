@@ -1,0 +1,1 @@
+"""Each way to draw from a posterior."""

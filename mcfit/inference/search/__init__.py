@@ -1,0 +1,1 @@
+"""Finding every mode that matters."""

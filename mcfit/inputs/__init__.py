@@ -1,1 +1,0 @@
-"""Config and table files, read into typed values."""

@@ -1,0 +1,55 @@
+"""The batch's table: its columns, and the row that a record makes."""
+
+from collections.abc import Sequence
+
+from mcfit.analysis.rounding import plus_minus
+from mcfit.jobs.batch.task import STATISTICS, Record
+from mcfit.output.text.tables import Column, Row, number_column, text_column
+
+
+def _estimate_column(name: str) -> Column:
+    def show(row: Row) -> str:
+        return plus_minus(row.get(f"{name}_mean"), row.get(f"{name}_sd"))
+
+    # Rows are printed as they come, so there is room for longer values than the first.
+    return Column(name, name, show, width=len("0.00813 ± 0.00087"))
+
+
+class Layout:
+    def __init__(self, names: Sequence[str], keep: Sequence[str]) -> None:
+        self._names = names
+        self._numbers = [
+            number_column(f"{name}_{statistic}", within=f"{name}_sd")
+            for name in names
+            for statistic in STATISTICS
+        ]
+        taken = {"label", "status", "notes", *(column.key for column in self._numbers)}
+        self._kept = {name: f"{name}_kept" if name in taken else name for name in keep}
+
+    def columns(self, format: str) -> list[Column]:
+        """Five columns for each name would wrap on a terminal, so there it gets one."""
+        return [
+            text_column("label", width=16),
+            text_column("status", width=len("not_converged")),
+            *map(text_column, self._kept.values()),
+            *(map(_estimate_column, self._names) if format == "table" else self._numbers),
+            Column("notes", "notes", lambda row: row[""], is_text=True),
+        ]
+
+    def row(self, record: Record) -> Row:
+        numbers = {
+            f"{name}_{statistic}": value
+            for name in self._names
+            for statistic, value in record.statistics.get(name, {}).items()
+        }
+        notes = [(note["kind"], " ".join(note["message"].split())) for note in record.notes]
+        # For reading, only what spoils a fit is spelled out. No column is named "", so that key is free.
+        brief = [message if kind in ("error", "not_converged") else kind for kind, message in notes]
+        return {
+            "label": record.label,
+            "status": record.status,
+            **{key: record.kept.get(name) for name, key in self._kept.items()},
+            **numbers,
+            "notes": " ".join(f"{kind}: {message}" for kind, message in notes),
+            "": "; ".join(dict.fromkeys(brief)),
+        }

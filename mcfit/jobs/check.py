@@ -1,0 +1,118 @@
+"""What a config and its data were understood to mean, found without sampling."""
+
+from typing import Any
+
+import numpy as np
+
+from mcfit.analysis.notes.goodness import reading_notes
+from mcfit.config.settings import Config
+from mcfit.errors import listing
+from mcfit.inference.driver import PREPARING, stream
+from mcfit.inference.search.landscape import Landscape
+from mcfit.inference.search.search import search
+from mcfit.inference.search.starts import ZeroDensityError
+from mcfit.jobs import requests
+from mcfit.jobs.reading import assumptions, rows_in_words
+from mcfit.model.dataset import Dataset
+from mcfit.model.load import Loaded, Reading
+from mcfit.model.model import Model
+from mcfit.model.scope import columns_of
+from mcfit.posterior.posterior import Posterior
+
+_FIRST_ROWS = 5
+
+
+def describe(loaded: Loaded) -> dict[str, Any]:
+    """Return plain values, ready for JSON."""
+    model, config = loaded.model, loaded.model.config
+    readings = {reading.dataset: reading for reading in loaded.readings}
+    return {
+        "config": config.source,
+        "datasets": [_dataset(model, dataset, readings.get(dataset.name)) for dataset in model.datasets],
+        "assumptions": assumptions(loaded),
+        "parameters": [
+            {"name": model.names[index], "prior": prior.text, "proper": prior.proper}
+            for prior in model.priors
+            for index in prior.indices
+        ],
+        "fixed": {name: entry.text for name, entry in model.fixed.items()},
+        "define": {name: entry.text for name, entry in config.define.items()},
+        "derived": {name: entry.text for name, entry in config.derived.items()},
+        "constraints": [entry.text for entry in config.constraints],
+        "sampler": _sampler(config),
+        "notes": reading_notes(loaded.readings),
+    }
+
+
+def check_fit(loaded: Loaded) -> None:
+    """Raise the InputError that would keep a run from starting."""
+    config, posterior = loaded.model.config, Posterior(loaded.model)
+    plan = requests.plan_for(loaded.model, config.seed or 0, config.burn)
+    with np.errstate(all="ignore"):
+        start = requests.request_for(posterior, plan).start
+        # The full search is slow on large data, and one point with some probability is proof enough.
+        if not (posterior(posterior.allowed_samples()) > -np.inf).any():
+            try:
+                search(Landscape(posterior), start, stream(plan.seed, PREPARING))
+            except ZeroDensityError:
+                raise requests.zero_density(posterior) from None
+
+
+def _dataset(model: Model, dataset: Dataset, reading: Reading | None) -> dict[str, Any]:
+    settings = dataset.settings
+    return {
+        "name": dataset.name,
+        "model": settings.model and settings.model.text,
+        "log_likelihood": settings.log_likelihood and settings.log_likelihood.text,
+        "noise": _noise(dataset),
+        "data": reading and _data(model, dataset, reading),
+    }
+
+
+def _noise(dataset: Dataset) -> str | None:
+    if not dataset.settings.noise:
+        return None
+    noise = dataset.settings.noise
+    parts = [noise.distribution.text] if noise.distribution else []
+    for key in ("covariance", "ar1", "ar1_by", "upper_limit", "lower_limit"):
+        parts += [f"{key} {entry.text}" for entry in filter(None, [getattr(noise, key)])]
+    for key in ("x_error", "x_jitter"):
+        parts += [f"{key} of {column} {entry.text}" for column, entry in getattr(noise, key).items()]
+    return ", ".join(parts)
+
+
+def _data(model: Model, dataset: Dataset, reading: Reading) -> dict[str, Any]:
+    table = dataset.frame.table
+    numeric, labelled = columns_of(*dataset.trees)
+    labelled |= model.symbols.label_columns
+    used = {
+        name: (table.numbers(name) if name in numeric else table.labels(name))
+        for name in table.names
+        if name in numeric | labelled
+    }
+    return {
+        "file": table.source,
+        "reading": reading.table.reading,
+        "columns": [name for name in table.names if name != "row"],
+        "rows": len(table),
+        "rows_in_words": rows_in_words(reading),
+        "lines": [int(table.lines[0]), int(table.lines[-1])],
+        "skipped_lines": reading.skipped.tolist(),
+        "ranges": {name: [values.min(), values.max()] for name, values in used.items() if name in numeric},
+        "first_lines": table.lines[:_FIRST_ROWS].tolist(),
+        "first_rows": {name: values[:_FIRST_ROWS].tolist() for name, values in used.items()},
+    }
+
+
+def _sampler(config: Config) -> str:
+    parts = [config.sampler]
+    if config.iterations:
+        parts.append(f"{config.iterations:,} iterations")
+    else:
+        parts.append(f"until ESS {config.ess:,} or {config.max_seconds:g} s")
+    counts = {"burn": config.burn, "thin": config.thin if config.thin > 1 else None, "chains": config.chains}
+    parts += [f"{key} {count:,}" for key, count in counts.items() if count is not None]
+    for key, values in [("start", config.start), (f"{config.proposal} widths", config.proposal_widths)]:
+        if values:
+            parts.append(f"{key} {listing(f'{name} = {value.number:g}' for name, value in values.items())}")
+    return ", ".join([*parts, *([] if config.seed is None else [f"seed {config.seed}"])])

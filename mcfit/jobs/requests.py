@@ -1,0 +1,171 @@
+"""Turns a config's sampling keys into what inference takes, and refuses those that cannot work."""
+
+import numpy as np
+
+from mcfit.arrays import FloatArray
+from mcfit.config.settings import Config
+from mcfit.errors import InputError, listing
+from mcfit.formula.tree import Node
+from mcfit.inference.driver import FEWEST_DRAWS_PER_CHAIN, MAX_STORED_VALUES, Plan
+from mcfit.inference.rebuilding import DEFAULT_CHAINS, Request
+from mcfit.model.model import Model
+from mcfit.model.names import declarations, is_distribution
+from mcfit.model.priors import Prior
+from mcfit.posterior.posterior import Posterior
+
+
+def seed_of(config: Config) -> int:
+    return config.seed if config.seed is not None else int(np.random.default_rng().integers(2**31))
+
+
+def checked_start(posterior: Posterior) -> FloatArray:
+    """Return the config's start, with NaN where it gives none."""
+    model, space = posterior.model, posterior.space
+    for key, (value, place) in model.config.start.items():
+        for index in model.indices_of(key, place):
+            if not space.lower[index] <= value <= space.upper[index]:
+                raise InputError(
+                    f"{place}: the start {key} = {value:g} is outside its prior, which runs from "
+                    f"{space.lower[index]:g} to {space.upper[index]:g}. Move the start, or widen the prior."
+                )
+    start = model.vector(model.config.start)
+    if model.constraints and np.isfinite(start).any():
+        completed = np.where(np.isnan(start), posterior.guess(np.random.default_rng(0), 1000), start)
+        if not (posterior.log_prior(completed) > -np.inf).any():
+            raise InputError(
+                f"{start_place(model.config)}: the start breaks a constraint. Move it, or leave it out."
+            )
+    if model.config.sampler == "metropolis" and np.isfinite(start).all():
+        require_possible(posterior(start[None]), model.config)
+    return start
+
+
+def require_possible(at_start: FloatArray, config: Config) -> None:
+    if (at_start == -np.inf).any():
+        raise InputError(
+            f"{start_place(config)}: the density is zero at the start, so Metropolis cannot begin there. "
+            "Move the start, or leave it out."
+        )
+
+
+def start_place(config: Config) -> str:
+    return next(iter(config.start.values())).place
+
+
+def zero_density(posterior: Posterior) -> InputError:
+    """Explain why no point with any probability was found."""
+    config, points = posterior.model.config, posterior.allowed_samples()
+    if not len(points):
+        place = config.constraints[0].place if config.constraints else config.source
+        return InputError(
+            f"{place}: no values were found that satisfy all the priors and constraints. Check them against "
+            "each other."
+        )
+    for dataset in posterior.model.datasets:
+        formula = dataset.settings.model or dataset.settings.log_likelihood
+        assert formula
+        never = ~np.isfinite(dataset.frame.evaluate([dataset.likelihood.log_density], points[:16])[0]).any(
+            axis=0
+        )
+        if never.any():
+            rows = (
+                f" It fails on {dataset.frame.lines_of(np.asarray(never))}."
+                if dataset.has_data and not never.all()
+                else ""
+            )
+            return InputError(
+                f"{formula.place}: the density is zero at every point tried: the formula is undefined, or "
+                f"gives values that the noise cannot have, such as a negative count.{rows} Check the formula "
+                "and the priors, or give a start."
+            )
+    return InputError(
+        f"{config.source}: the density is zero at every point tried. Check the formula and the priors, or "
+        "give a start."
+    )
+
+
+def require_proper(priors: list[Prior], purpose: str) -> None:
+    if improper := [prior for prior in priors if not prior.proper]:
+        raise InputError(
+            f"{improper[0].place}: {purpose} needs a proper distribution for "
+            f"{listing(prior.name for prior in improper)}, not {improper[0].text}. Give one such as "
+            "uniform(low, high)."
+        )
+
+
+class DrawFrom:
+    """The user's own proposal. A parameter that it leaves out is drawn from its prior."""
+
+    def __init__(self, model: Model) -> None:
+        priors = {prior.name: prior for prior in model.priors}
+        for name, (_, _, formula) in declarations(model.config.draw_from).items():
+            model.indices_of(name, formula.place)
+            if not is_distribution(formula):
+                raise InputError(
+                    f'{formula.place}: "{formula.text}" is not a distribution. Write one such as '
+                    "normal(mean, sd)."
+                )
+            priors[name] = Prior(name, priors[name].leaf, formula, model.scope)
+            priors[name].check()
+        require_proper(list(priors.values()), "draw_from")
+        self._priors, self._size = model.in_drawing_order(list(priors.values())), len(model.names)
+        self._trees: list[Node] = [prior.log_density() for prior in self._priors]
+
+    def draw(self, rng: np.random.Generator, count: int) -> FloatArray:
+        points = np.zeros((count, self._size))
+        for prior in self._priors:
+            points[:, prior.indices] = prior.draw(rng, points)
+        return points
+
+    def log_density(self, points: FloatArray) -> FloatArray:
+        pairs = zip(self._priors, self._trees, strict=True)
+        return np.sum([prior.frame.evaluate([tree], points)[0].sum(axis=1) for prior, tree in pairs], axis=0)
+
+
+def default_burn(config: Config, size: int) -> int:
+    """Only a random walk starts away from the posterior, or tunes as it goes."""
+    if config.sampler != "metropolis":
+        return 0
+    burn = max(1000, 100 * size)
+    return min(burn, config.iterations // 5, config.iterations - config.thin) if config.iterations else burn
+
+
+def plan_for(model: Model, seed: int, burn: int | None, prior_only: bool = False) -> Plan:
+    config = model.config
+    if config.sampler == "importance" and not prior_only and (config.burn or config.thin > 1):
+        raise InputError(
+            f"{config.source}: importance sampling weighs every proposal, so remove burn and thin."
+        )
+    burn = default_burn(config, len(model.names)) if burn is None else burn
+    chains = config.chains or DEFAULT_CHAINS
+    draws = (
+        chains * ((config.iterations - burn) // config.thin)
+        if config.iterations
+        else max(config.ess, FEWEST_DRAWS_PER_CHAIN * chains)
+    )
+    if draws * (len(model.names) + 1) > MAX_STORED_VALUES:
+        remedy = (
+            'Raise "thin", or lower "iterations" or "chains".'
+            if config.iterations
+            else 'Lower "ess" or "chains".'
+        )
+        raise InputError(
+            f"{config.source}: {draws:,} draws of {len(model.names):,} parameters are more than the limit of "
+            f"{MAX_STORED_VALUES:,} stored values. {remedy}"
+        )
+    return Plan(seed, config.iterations, burn, config.thin, config.ess, config.max_seconds)
+
+
+def request_for(posterior: Posterior, plan: Plan) -> Request:
+    model, config = posterior.model, posterior.model.config
+    return Request(
+        config.sampler,
+        config.chains,
+        config.ess,
+        config.iterations,
+        plan.burn,
+        checked_start(posterior),
+        model.vector(config.proposal_widths),
+        config.proposal == "uniform",
+        DrawFrom(model) if config.draw_from else None,
+    )

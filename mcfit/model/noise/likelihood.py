@@ -1,0 +1,149 @@
+"""One dataset's likelihood, as trees over its rows."""
+
+from functools import partial
+from typing import NamedTuple
+
+from mcfit.arrays import FloatArray
+from mcfit.errors import InputError
+from mcfit.formula.parser import expand
+from mcfit.formula.tree import ONE, ZERO, Node, add_all, call, substitute, walk
+from mcfit.model.frame import Frame
+from mcfit.model.noise import correlation, uncertain_x
+from mcfit.model.noise.kinds import MODEL, Noise, UncertainColumn
+
+# Stands for a fit near the present one, which sets the weights of a least-squares guide.
+REFERENCE = Node("column", ("reference fit",))
+
+
+class Likelihood(NamedTuple):
+    log_density: Node  # of each row
+    information: list[tuple[Node, Node]]  # as in Distribution
+    residual: Node | None = None  # standardised
+    deviance: Node | None = None
+    # Least squares on `guide` approximates the likelihood. If there is a `normaliser`, then
+    # log_density = normaliser - guide² / 2 exactly.
+    guide: Node | None = None
+    normaliser: Node | None = None
+    scale: Node | None = None  # what all the scatter is proportional to
+    gaussian: bool = False  # whether the best fit is a least-squares fit
+
+
+def of_formula(log_density: Node) -> Likelihood:
+    """The outer products of the rows' gradients estimate the information (Berndt et al. 1974)."""
+    return Likelihood(log_density, [(log_density, ONE)] if log_density.by_row else [])
+
+
+def of_noise(y: Node, model: Node, noise: Noise, frame: Frame, covariance: FloatArray | None) -> Likelihood:
+    if noise.uncertain:
+        return _with_uncertain_x(y, model, noise)
+    if covariance is not None:
+        return _gaussian(*correlation.whitened(y - model, noise.tree("sd", model), covariance, frame))
+    if noise.ar1:
+        sd = noise.tree("sd", model)
+        innovations = correlation.autoregressive(
+            y - model, sd, substitute(noise.ar1, {MODEL: model}), noise.ar1_by, frame
+        )
+        return _gaussian(*innovations)._replace(scale=sd)
+    return _independent(y, model, noise)
+
+
+def _gaussian(z: Node, sd: Node) -> Likelihood:
+    normaliser = expand("-(log(sd) + 0.5 * log(2 * pi))", sd=sd)
+    log_density = expand("-0.5 * z^2 + normaliser", z=z, normaliser=normaliser)
+    information = [(z * sd, ONE / sd), (sd, expand("sqrt(2) / sd", sd=sd))]
+    return Likelihood(log_density, information, z, z * z, z, normaliser, gaussian=True)
+
+
+def _independent(y: Node, model: Node, noise: Noise) -> Likelihood:
+    kind, distribution = noise.kind, noise.kind.distribution
+    tree = partial(distribution.tree, arguments=noise.distribution_arguments(model), x=y)
+    miss = y - noise.tree(kind.expected, model)
+    residual = noise.tree(kind.residual, model, y) if kind.residual else miss / noise.tree(kind.spread, model)
+    plain = Likelihood(
+        tree(distribution.log_density),
+        [(tree(u), tree(weight)) for u, weight in distribution.information],
+        residual,
+        noise.tree(kind.deviance, model, y) if kind.deviance else None,
+        miss / noise.tree(kind.spread, REFERENCE),
+        scale=noise.tree(kind.scale, model) if kind.scale else None,
+    )
+    if noise.upper_limit or noise.lower_limit:
+        log_density, censored = plain.log_density, ZERO
+        for marks, tail in (
+            (noise.upper_limit, distribution.log_below),
+            (noise.lower_limit, distribution.log_above),
+        ):
+            if marks:
+                log_density, censored = (
+                    call("where", marks, tree(tail), log_density),
+                    call("or", censored, marks),
+                )
+        return plain._replace(
+            log_density=log_density,
+            deviance=None,
+            residual=expand("where(c, inf - inf, r)", c=censored, r=residual),
+        )
+    if kind.name != "normal":
+        return plain
+    if MODEL in walk(*noise.arguments.values()):
+        return plain._replace(gaussian=True)
+    return plain._replace(normaliser=_gaussian(residual, noise.arguments["sd"]).normaliser, gaussian=True)
+
+
+def _with_uncertain_x(y: Node, model: Node, noise: Noise) -> Likelihood:
+    columns = [uncertain.column for uncertain in noise.uncertain]
+    curved = []
+    for uncertain in noise.uncertain:
+        if uncertain.column not in walk(model):
+            raise InputError(
+                f'{noise.place}: the model does not use "{uncertain.column.label}", so it needs no error.'
+            )
+        mean, sd = uncertain_x.true_x(uncertain)
+        slope = None
+        if noise.kind.name == "normal":
+            slope = uncertain_x.constant_slope(model, noise.tree("sd", model), columns, uncertain.column)
+        if slope is None:
+            curved.append(uncertain)
+            continue
+        # A straight line turns a Gaussian error in x into one in y, exactly.
+        model = substitute(model, {uncertain.column: mean})
+        columns.remove(uncertain.column)
+        widened = expand("sqrt(w^2 + (slope * sd)^2)", w=noise.arguments["sd"], slope=slope, sd=sd)
+        noise = noise._replace(arguments={"sd": widened})
+    if len(curved) > 1:
+        raise InputError(
+            f"{noise.place}: errors in more than one x column need normal noise and a model that is a "
+            "straight line in all but one of them. Keep the column whose errors matter most."
+        )
+    given_x = _by_quadrature(y, model, noise, curved[0]) if curved else _independent(y, model, noise)
+    densities, informations = zip(*map(uncertain_x.recorded_x, noise.uncertain), strict=True)
+    return given_x._replace(
+        log_density=given_x.log_density + add_all(densities),
+        information=given_x.information + [pair for pairs in informations for pair in pairs],
+        normaliser=given_x.normaliser and given_x.normaliser + add_all(densities),
+        scale=None,
+        gaussian=False,
+    )
+
+
+def _by_quadrature(y: Node, model: Node, noise: Noise, uncertain: UncertainColumn) -> Likelihood:
+    mean, sd = uncertain_x.true_x(uncertain)
+
+    def model_at(x: Node) -> Node:
+        # Error bars stay as recorded; only the model moves with the true x.
+        return substitute(model, {uncertain.column: x})
+
+    def formula_at(formula: str, x: Node) -> Node:
+        return noise.tree(formula, model_at(x))
+
+    curve, spread = partial(formula_at, noise.kind.expected), partial(formula_at, noise.kind.spread)
+    row = uncertain_x.Row(y, mean, sd, curve, spread)
+    log_density = uncertain_x.integrated(lambda x: _independent(y, model_at(x), noise).log_density, row)
+    widened = call("hypot", spread(mean), uncertain_x.local_slope(curve, mean, sd) * sd)
+    linearised = _gaussian((y - curve(mean)) / widened, widened)
+    return Likelihood(
+        log_density,
+        [(curve(mean), ONE / widened), linearised.information[1]],
+        linearised.residual,
+        guide=_independent(y, model_at(mean), noise).guide,
+    )

@@ -1,0 +1,130 @@
+"""The trace figure: each parameter's path, autocorrelation and histogram."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from mcfit.analysis.statistics import reliable_autocorrelation
+from mcfit.analysis.summary import interval_of
+from mcfit.chain.chain import Chain
+from mcfit.files.writing import PathLike
+from mcfit.output.figures.quantities import (
+    Quantity,
+    draw_histogram,
+    pages,
+    quantity,
+    save_pages,
+    selected_names,
+)
+from mcfit.output.figures.style import COLOURS, DARK, add_panel, room_for, set_ticks, style, thinned
+
+_ROWS_PER_PAGE = 8
+_MOST_BY_DEFAULT = 32
+# More chains or points than these only hide one another.
+_MOST_CHAINS = 6
+_MOST_POINTS = 600
+_FEWEST_LAGS = 20
+_MOST_LAGS = 2000
+# The autocorrelation is shown to three times the lag at which it falls below this.
+_DECORRELATED = 0.1
+# The axis stretches by at most this many of its heights to show the approach during burn-in.
+_MOST_STRETCH = 1.5
+
+# Inches: each column's left edge and width, and the rows.
+_COLUMNS = ((1.1, 3.4), (5.0, 1.4), (6.65, 1.9))
+_WIDTH, _TOP, _ROW_HEIGHT, _ROW_GAP, _BOTTOM = 8.8, 0.35, 1.05, 0.5, 0.1
+
+
+def plot_trace(
+    chain: Chain, folder: PathLike, parameters: Sequence[str] | None = None, format: str = "png"
+) -> list[Path]:
+    """Save the trace figure, over several pages if need be, and return the paths."""
+    paged = pages(selected_names(chain, parameters, _MOST_BY_DEFAULT), _ROWS_PER_PAGE)
+    return save_pages((trace_figure(chain, names) for names in paged), len(paged), folder, "trace", format)
+
+
+@style()
+def trace_figure(chain: Chain, names: Sequence[str]) -> Figure:
+    figure = Figure(figsize=(_WIDTH, _TOP + len(names) * (_ROW_HEIGHT + _ROW_GAP) + _BOTTOM))
+    quantities = [quantity(chain, name) for name in names]
+    correlations = [reliable_autocorrelation(one.draws, _MOST_LAGS) for one in quantities]
+    lags = max(map(_lags_to_show, correlations))
+    for row, (one, correlation) in enumerate(zip(quantities, correlations, strict=True)):
+        top = _TOP + row * (_ROW_HEIGHT + _ROW_GAP)
+        path, decay, histogram = (
+            add_panel(figure, left, top, width, _ROW_HEIGHT) for left, width in _COLUMNS
+        )
+        _draw_path(path, chain, one)
+        _draw_autocorrelation(decay, correlation[: lags + 1], chain.thin)
+        draw_histogram(histogram, one)
+        set_ticks(histogram.xaxis, *one.limits, margin=0.04)
+        histogram.set_xlabel(one.scale.label(one.label), fontsize=8, labelpad=2)
+        if row == 0:
+            path.set_title(_trace_title(chain))
+            decay.set_title("Autocorrelation")
+            histogram.set_title(f"Median and {100 * interval_of(chain):g}% interval")
+        if row == len(names) - 1:
+            path.set_xlabel("Iteration")
+            decay.set_xlabel("Lag (iterations)")
+    paths = figure.axes[:: len(_COLUMNS)]
+    room = room_for(label.get_text() for path in paths for label in path.get_yticklabels())
+    for path in paths:
+        path.yaxis.set_label_coords(-room / _COLUMNS[0][1], 0.5)
+    return figure
+
+
+def _trace_title(chain: Chain) -> str:
+    title = "Resampled draws" if chain.is_weighted else "Trace"
+    if len(chain.draws) > _MOST_CHAINS:
+        title += f" of {_MOST_CHAINS} of the {len(chain.draws)} chains"
+    return f"{title} (burn-in shaded)" if chain.burn else title
+
+
+def _draw_path(axes: Axes, chain: Chain, one: Quantity) -> None:
+    early_iterations, early = chain.burn_in()
+    if one.name in chain.names:
+        early = one.scale(early[:, :, chain.names.index(one.name)])
+    else:
+        early_iterations, early = early_iterations[:0], one.draws[:, :0]
+    # The chains that stray furthest are the ones worth seeing.
+    straying = np.abs(one.draws.mean(axis=1) - one.marks[1])
+    chains = np.sort(np.argsort(-straying)[:_MOST_CHAINS])
+    end = int(chain.iterations[-1])
+    before = thinned(early_iterations.size, max(_MOST_POINTS * chain.burn // end, 50))
+    after = thinned(one.draws.shape[1], _MOST_POINTS)
+    iterations = np.concatenate([early_iterations[before], chain.iterations[after]])
+    paths = np.concatenate([early[chains, before], one.draws[chains, after]], axis=1)
+
+    low, high = one.limits
+    room = _MOST_STRETCH * (high - low)
+    finite = paths[np.isfinite(paths)]
+    low, high = max(finite.min(initial=low), low - room), min(finite.max(initial=high), high + room)
+    axes.set(xlim=(0, end), ylim=(low, high))
+    axes.plot(iterations, paths.T, linewidth=0.45, alpha=0.75)
+    if chain.burn:
+        axes.axvspan(0, chain.burn, color="0.88", linewidth=0, zorder=0)
+        axes.axvline(chain.burn, color=DARK, linewidth=0.7, linestyle=":")
+    set_ticks(axes.xaxis, 0, end, 6)
+    set_ticks(axes.yaxis, low, high, 5)
+    axes.set_ylabel(one.scale.label(one.label, "\n"), fontsize=9 if len(one.name) < 20 else 7)
+
+
+def _lags_to_show(correlation: NDArray[np.float64]) -> int:
+    is_gone = ~(correlation > _DECORRELATED)
+    return max(_FEWEST_LAGS, 3 * int(is_gone.argmax())) if is_gone.any() else correlation.size
+
+
+def _draw_autocorrelation(axes: Axes, correlation: NDArray[np.float64], thin: int) -> None:
+    lags = thin * np.arange(correlation.size)
+    end = max(int(lags[-1]), 1)
+    axes.set(xlim=(0, end), ylim=(min(-0.15, np.nan_to_num(correlation).min() - 0.05), 1.05))
+    axes.plot([0, end], [0, 0], color="0.6", linewidth=0.6)
+    axes.plot(lags, correlation, color=COLOURS[0], linewidth=1.2)
+    if np.isnan(correlation).all():
+        axes.text(end / 2, 0.5, "undefined", ha="center", color="0.4")
+    set_ticks(axes.xaxis, 0, end, 4)
+    axes.set_yticks([0, 0.5, 1], ["0", "0.5", "1"])

@@ -1,0 +1,1 @@
+"""Results as text, in each of the table formats."""

@@ -1,0 +1,76 @@
+"""A comparison of models, in any of the five formats."""
+
+import math
+import textwrap
+from collections.abc import Mapping
+from typing import Any
+
+from mcfit.analysis.compare import FIELDS
+from mcfit.analysis.rounding import MISSING, plus_minus
+from mcfit.output.text.escaping import markdown_text, visible
+from mcfit.output.text.tables import Column, Row, json_text, number_column, render_table, text_column
+
+_NOTE_WIDTH = 100
+
+
+def _with_error(key: str, error_key: str, title: str, least_error: float) -> Column:
+    """An error below `least_error` does not earn more digits."""
+
+    def show(row: Row) -> str:
+        if row[key] is not None and row[error_key] is not None and 0 < row[error_key] < least_error:
+            decimals = 1 - math.floor(math.log10(least_error))
+            return f"{row[key]:z.{decimals}f} ± {row[error_key]:.{decimals}f}"
+        return "0" if row[key] == 0 == row[error_key] else plus_minus(row[key], row[error_key])
+
+    return Column(key, title, show)
+
+
+def _bayes_factor(row: Row) -> str:
+    """Write from the logarithm, as the factor itself may be too small for a float."""
+    if row["log_bayes_factor"] is None:
+        return MISSING
+    decades = row["log_bayes_factor"] / math.log(10)
+    return f"{row['bayes_factor']:.3g}" if decades > -300 else f"1e{round(decades)}"
+
+
+_EVIDENCE = (
+    text_column("model"),
+    _with_error("log_evidence", "log_evidence_error", "log evidence", 0.01),
+    Column("bayes_factor", "Bayes factor", _bayes_factor),
+    number_column("prior", spec=".3g"),
+    number_column("probability", spec=".3g"),
+)
+_LOO = (
+    text_column("model"),
+    _with_error("elpd_loo", "elpd_loo_se", "LOO elpd", 0.1),
+    _with_error("elpd_difference", "elpd_difference_se", "difference", 0.1),
+    number_column("p_loo", "effective parameters", spec=".1f"),
+    number_column("pareto_k_high", "unreliable rows"),
+)
+
+
+def render_comparison(comparison: Mapping[str, Any], format: str, colour: bool = False) -> str:
+    """CSV and LaTeX have no place for the notes; `render_notes` gives them."""
+    rows = comparison["models"]
+    if format == "json":
+        return json_text(comparison)
+    if format == "csv":
+        return render_table([number_column(key) for key in FIELDS], rows, format)
+    parts = [
+        render_table(columns, rows, format, colour)
+        for columns in (_EVIDENCE, _LOO)
+        if any(row[columns[1].key] is not None for row in rows)
+    ]
+    if format == "markdown":
+        parts.append("".join(f"- {markdown_text(note['message'])}\n" for note in comparison["notes"]))
+    elif format == "table":
+        parts.append(render_notes(comparison))
+    return "\n".join(filter(None, parts))
+
+
+def render_notes(comparison: Mapping[str, Any]) -> str:
+    return "".join(
+        textwrap.fill(visible(note["message"]), _NOTE_WIDTH, initial_indent="- ", subsequent_indent="  ")
+        + "\n"
+        for note in comparison["notes"]
+    )

@@ -1,0 +1,1 @@
+"""A model's posterior, as the density that inference works on."""

@@ -1,0 +1,186 @@
+"""The parameters that the model is linear in, and their least-squares problem at any point."""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+
+import numpy as np
+
+from mcfit.arrays import FloatArray, IntArray, diagonal
+from mcfit.formula.derivative import is_opaque
+from mcfit.formula.rearrange import summed
+from mcfit.formula.structure import is_proportional, linear_parameters
+from mcfit.formula.tree import ONE, ZERO, Node, parameters_in, substitute
+from mcfit.model.dataset import Dataset
+from mcfit.model.frame import Frame, indices_of
+from mcfit.model.noise.likelihood import REFERENCE
+from mcfit.posterior.slopes import Nudge, Slopes
+from mcfit.posterior.squares import Slope, Squares, factors_of
+from mcfit.posterior.term import arithmetic, chunks
+from mcfit.target import LinearSystem, LogDensity
+from mcfit.workers.threads import Threads
+
+Part = tuple[Dataset, Frame]  # a dataset, and a block of its rows
+
+
+def sole_scale(datasets: Sequence[Dataset]) -> Node | None:
+    """Return the parameter that multiplies every error bar and does nothing else, if there is one."""
+    scales = [dataset.likelihood.scale for dataset in datasets]
+    for leaf in parameters_in(*filter(None, scales[:1])):
+        if leaf.kind == "parameter" and all(scales_noise(dataset, leaf) for dataset in datasets):
+            return leaf
+    return None
+
+
+def scales_noise(dataset: Dataset, leaf: Node) -> bool:
+    scale = dataset.likelihood.scale
+    return bool(
+        scale and dataset.model and is_proportional(scale, leaf) and leaf not in parameters_in(dataset.model)
+    )
+
+
+def candidates_of(datasets: Sequence[Dataset]) -> list[Node]:
+    """List the parameters that could be linear: those of the models that no normaliser holds."""
+    likelihoods = [dataset.likelihood for dataset in datasets]
+    elsewhere = parameters_in(
+        *(part.normaliser or (ZERO if part.guide else part.log_density) for part in likelihoods)
+    )
+    leaves = parameters_in(*(part.guide for part in likelihoods if part.guide))
+    everything = {*leaves, *elsewhere}
+    # A parameter that is reached by two different leaves could be linear in one and not in the other.
+    reached = indices_of(*everything)
+    twice = np.bincount(reached) > 1
+    noise = parameters_in(*(tree for dataset in datasets if dataset.noise for tree in dataset.noise.trees))
+    return [leaf for leaf in leaves if leaf not in (*elsewhere, *noise) and not twice[indices_of(leaf)].any()]
+
+
+def find_linear(
+    datasets: Sequence[Dataset], samples: Callable[[], FloatArray], log_prior: LogDensity
+) -> list[Node]:
+    guides = [guide for dataset in datasets if (guide := dataset.likelihood.guide)]
+    candidates = candidates_of(datasets)
+    if not is_opaque(*guides):
+        return linear_parameters(guides, candidates)
+    chosen: list[Node] = []
+    points = samples()
+    for leaf in candidates:
+        indices = indices_of(*chosen, leaf)
+        if all(_seems_linear(dataset, indices, points, log_prior) for dataset in datasets if dataset.model):
+            chosen.append(leaf)
+    return chosen
+
+
+def _seems_linear(dataset: Dataset, indices: IntArray, points: FloatArray, log_prior: LogDensity) -> bool:
+    """Test a model whose tree cannot be seen. A wrong answer costs speed, never correctness."""
+    assert dataset.model
+    ends = points.copy()
+    ends[:, indices] = np.roll(points[:, indices], 1, axis=0)
+    lines = np.stack([points, 0.7 * points + 0.3 * ends, ends])
+    lines = lines[:, np.all([log_prior(line) > -np.inf for line in lines], axis=0)][:, :8]
+    if lines.shape[1] < 2:
+        return False
+    first, between, last = (dataset.frame.evaluate([dataset.model], line)[0] for line in lines)
+    with np.errstate(all="ignore"):
+        bend = np.abs(between - (0.7 * first + 0.3 * last)).max(axis=1)
+        return not (bend > 1e-9 * (np.abs(first) + np.abs(last)).max(axis=1)).any()
+
+
+def _weight_and_residual(guide: Node) -> tuple[Node, Node]:
+    """Part the error bars from the residual, so that they cost one product per column."""
+    return (ONE / guide.arguments[1], guide.arguments[0]) if guide.operation == "/" else (ONE, guide)
+
+
+class Linear:
+    def __init__(
+        self,
+        parts: Sequence[Part],
+        leaves: list[Node],
+        scale: Node | None,
+        nudge: Nudge,
+        threads: Threads,
+        count: Callable[[int], None],
+    ) -> None:
+        self._parts, self._leaves, self._scale, self._nudge, self._threads = (
+            parts,
+            leaves,
+            scale,
+            nudge,
+            threads,
+        )
+        self._count = count
+        self.indices = indices_of(*leaves)
+        self.scale = scale.label if scale else None
+        self.rows = sum(frame.rows for _, frame in parts)
+        self._column = np.zeros(self.indices.max(initial=0) + 1, dtype=np.intp)
+        self._column[self.indices] = np.arange(len(self.indices))
+        likelihoods = [dataset.likelihood for dataset, _ in parts]
+        self._opaque = is_opaque(*(part.guide for part in likelihoods if part.guide))
+        self.exact = not self._opaque and all(part.normaliser for part in likelihoods)
+        trees = [tree for part in likelihoods for tree in (part.guide, part.normaliser) if tree]
+        self.constant = not self._opaque and set(parameters_in(*trees)) <= {*leaves, scale}
+        self._slopes = self._compile(parts)
+        self._only: LinearSystem | None = None
+
+    def _compile(self, parts: Sequence[Part]) -> list[tuple[Slopes, int]]:
+        unit = {self._scale: ONE} if self._scale else {}
+        compiled = []
+        for dataset, frame in parts:
+            if guide := dataset.likelihood.guide:
+                weight, residual = _weight_and_residual(substitute(guide, unit))
+                at_zero = (
+                    residual if self._opaque else substitute(residual, dict.fromkeys(self._leaves, ZERO))
+                )
+                normaliser = dataset.likelihood.normaliser if self.exact else None
+                others = [weight, at_zero, *summed([substitute(normaliser or ZERO, unit)], frame.rows)]
+                compiled.append((Slopes(frame, [-residual], others, self._nudge, self._leaves), frame.rows))
+        return compiled
+
+    def around(self, point: FloatArray) -> "Linear":
+        if self.exact:
+            return self
+        guided = [(dataset, frame) for dataset, frame in self._parts if dataset.likelihood.guide]
+        nearer = copy(self)
+        nearer._only = None
+        nearer._slopes = self._compile(
+            [
+                (dataset, Frame(frame.table, frame.extra | {REFERENCE: dataset.reference(point, frame)}))
+                for dataset, frame in guided
+            ]
+        )
+        return nearer
+
+    def system(self, points: FloatArray) -> LinearSystem:
+        self._count(len(points))
+        if not self.constant:
+            return self._system(points)
+        if self._only is None:
+            self._only = self._system(np.zeros((1, points.shape[1])))
+        return LinearSystem(*(np.broadcast_to(part, (len(points), *part.shape[1:])) for part in self._only))
+
+    def _system(self, points: FloatArray) -> LinearSystem:
+        size, rows = len(self.indices) + 1, max(rows for _, rows in self._slopes)
+        gram, log_normaliser = np.zeros((len(points), size, size)), np.zeros((len(points), 1))
+
+        def fill(chunk: slice | IntArray, squares: Squares | None = None) -> None:
+            with arithmetic(rows):
+                log_normaliser[chunk] = self._add(points[chunk], squares or Squares(gram[chunk]))
+
+        width = max(1, *(slopes.width for slopes, _ in self._slopes))
+        self._threads.run(fill, chunks(len(points), rows + size * size // width, width), self.rows * size)
+        is_defined = np.isfinite(diagonal(gram)).all(axis=1)
+        factors = factors_of(gram, fill, rows)
+        return LinearSystem(factors, np.where(is_defined, log_normaliser[:, 0], -np.inf))
+
+    def _add(self, points: FloatArray, squares: Squares) -> FloatArray | float:
+        """Add every row's basis and target, and return the log normaliser."""
+        log_normaliser: FloatArray | float = 0.0
+        for compiled, rows in self._slopes:
+            (slopes,), (weight, target, normaliser) = compiled(points)
+            log_normaliser = log_normaliser + normaliser
+            if self._opaque:  # it was evaluated at the point's own linear parameters, not at zero
+                target = target + sum(values * points[:, np.atleast_1d(at)] for at, values in slopes)
+            columns = [
+                Slope(int(self._column[at]) if isinstance(at, int) else self._column[at], values)
+                for at, values in slopes
+            ]
+            squares.add([*columns, Slope(len(self.indices), target)], weight, rows)
+        return log_normaliser

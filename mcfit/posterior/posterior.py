@@ -1,0 +1,322 @@
+"""A model's posterior, as the density that inference works on."""
+
+from collections.abc import Sequence
+from copy import copy
+from functools import cached_property
+
+import numpy as np
+
+from mcfit.arrays import FloatArray, IntArray
+from mcfit.formula.derivative import derivatives, is_opaque
+from mcfit.formula.structure import interchangeable, oscillating_parameters, term_parameters
+from mcfit.formula.tree import ZERO, Node, add_all, parameters_in, walk
+from mcfit.model.frame import Frame, single_row
+from mcfit.model.model import Model
+from mcfit.model.priors import Prior, require
+from mcfit.posterior.hierarchy import PriorLevel, location_and_scale
+from mcfit.posterior.linear import Linear, Part, find_linear, scales_noise, sole_scale
+from mcfit.posterior.plausible import DataScales
+from mcfit.posterior.squares import Squares, factors_of, finite_or_zero
+from mcfit.posterior.term import BLOCK_ROWS, MemberSums, Term, arithmetic, blocks, chunks
+from mcfit.target import Space, defined
+from mcfit.workers.threads import THREADED_COST, Threads
+
+_JUMPS = ("<", "<=", ">", ">=", "floor", "ceil", "round", "sign")
+
+
+class Posterior:
+    """Implements `Target`."""
+
+    def __init__(self, model: Model, jobs: int = 1, *, parts: Sequence[Part] | None = None) -> None:
+        self.model = model
+        self.evaluations = 0
+        self._threads = Threads(1 if model.python_calls else jobs)
+        self._parts = parts if parts is not None else _parts_of(model)
+        self._likelihoods = [
+            Term(frame, dataset.likelihood.log_density, dataset.likelihood.information, self._nudge)
+            for dataset, frame in self._parts
+        ]
+        self._use_priors(weigh=True)
+        self.space = _space_of(model)
+        self._lower, self._upper = np.nan_to_num([self.space.lower, self.space.upper])  # so inf is outside
+        self.rows = sum(frame.rows for dataset, frame in self._parts if dataset.has_data)
+        self.cost = sum(term.cost for term in self._likelihoods)
+        self.is_unbatched = not all(call.broadcasts for call in model.python_calls)
+        if model.python_calls:
+            self.cost *= 40 if self.is_unbatched else 4
+        self.exact_curvature = not (self.families or is_opaque(*self._trees))
+        self._row_length = max(term.frame.rows for term in self._likelihoods)
+        self._subsample_of: Posterior | None = None
+
+    def likelihood_only(self) -> "Posterior":
+        """Return the density in which the priors only bound the likelihood."""
+        other = copy(self)
+        other._use_priors(weigh=False)
+        return other
+
+    def _use_priors(self, *, weigh: bool) -> None:
+        self._weigh_priors = weigh
+        self._priors = self._prior_terms()
+        first, *others = (term.log_density for term in self._priors)
+        # The log prior, if it is the same everywhere within the bounds.
+        self._level_prior: float | None = first.label if first.kind == "number" and not others else None
+
+    def _prior_terms(self) -> list[Term]:
+        def term(frame: Frame, priors: Sequence[Prior]) -> Term:
+            tree = add_all(prior.log_density() if self._weigh_priors else prior.support() for prior in priors)
+            pairs = [pair for prior in priors for pair in prior.information() if self._weigh_priors]
+            return Term(frame, tree, pairs, self._nudge)
+
+        single = [prior for prior in self.model.priors if prior.leaf.kind == "parameter"]
+        grouped = [term(prior.frame, [prior]) for prior in self.model.priors if prior.leaf.kind == "grouped"]
+        constraints = [
+            Term(frame, require(tree), [], self._nudge) for frame, tree in self.model.constraint_frames
+        ]
+        return [term(single_row(), single), *grouped, *constraints]
+
+    def _within_bounds(self, points: FloatArray) -> FloatArray:
+        inside = (points >= self._lower) & (points <= self._upper)
+        return np.zeros(len(points)) if inside.all() else np.where(inside.all(axis=1), 0.0, -np.inf)
+
+    def log_prior(self, points: FloatArray) -> FloatArray:
+        values = self._within_bounds(points)
+        if self._level_prior is not None:
+            return values + self._level_prior
+        with np.errstate(all="ignore"):
+            for term in self._priors:
+                term.add_values(points, values)
+        return defined(values)
+
+    def __call__(self, points: FloatArray) -> FloatArray:
+        values = self.log_prior(points)
+        allowed = _rows_where(values > -np.inf)
+        inside, totals = points[allowed], values[allowed]
+        self.count(len(inside))
+
+        def add(chunk: slice) -> None:
+            with arithmetic(self._row_length):
+                for term in self._likelihoods:
+                    term.add_values(inside[chunk], totals[chunk])
+
+        size = max(64, 4_000_000 // self.cost) if self.cost >= THREADED_COST else len(inside) + 1
+        self._threads.run(
+            add, [slice(first, first + size) for first in range(0, len(inside), size)], self.cost
+        )
+        values[allowed] = defined(totals)
+        return values
+
+    def count(self, points: int) -> None:
+        (self._subsample_of or self).evaluations += points
+
+    def gradient(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
+        values, gradients = self._within_bounds(points), np.zeros_like(points)
+        with arithmetic(self._row_length):
+            for term in self._priors:
+                term.add_gradient(points, values, gradients)
+            allowed = _rows_where(values > -np.inf)
+            inside, totals, slopes = points[allowed], values[allowed], gradients[allowed]
+            self.count(len(inside))
+            for term in self._likelihoods:
+                term.add_gradient(inside, totals, slopes)
+            values[allowed], gradients[allowed] = totals, slopes
+            return defined(values), finite_or_zero(gradients)
+
+    def curvature(self, points: FloatArray) -> FloatArray:
+        count, size = points.shape
+        gram = np.zeros((count, size, size))
+
+        def fill(chunk: slice | IntArray, squares: Squares) -> None:
+            for term in (*self._likelihoods, *self._priors):
+                term.add_information(points[chunk], squares)
+
+        with arithmetic(self._row_length):
+            for chunk in chunks(count, self._row_length + size, size):
+                fill(chunk, Squares(gram[chunk]))
+            return finite_or_zero(factors_of(gram, fill, self._row_length))
+
+    def by_member(self, points: FloatArray, family: int) -> FloatArray:
+        prior = [prior for prior in self.model.priors if prior.leaf.kind == "grouped"][family]
+        totals = np.zeros_like(points)
+        with np.errstate(all="ignore"):
+            for term in (*self._likelihoods, *self._priors):
+                if prior.leaf in parameters_in(term.log_density):
+                    sums = MemberSums(np.asarray(term.frame.position(prior.leaf)))
+                    for chunk in chunks(len(points), term.frame.rows, term.rows.width):
+                        sums.add(term.rows(points[chunk])[0], totals[chunk])
+        self.count(len(points))
+        return defined(totals[:, prior.indices])
+
+    @cached_property
+    def _scales(self) -> DataScales:
+        datasets = self.model.datasets
+        inputs = [dataset.frame.table.numbers(name) for dataset in datasets for name in dataset.inputs]
+        responses = [dataset.frame.constant(dataset.response) for dataset in datasets if dataset.response]
+        return DataScales(inputs, responses)
+
+    def plausible(self, rng: np.random.Generator, count: int) -> FloatArray:
+        return self._scales.draw(rng, count)
+
+    def guess(self, rng: np.random.Generator, count: int) -> FloatArray:
+        points = np.zeros((count, len(self.space.names)))
+        for prior in self.model.drawing_order:
+            if prior.proper:
+                points[:, prior.indices] = prior.draw(rng, points)
+                continue
+            lower, upper = prior.limits_at(points)
+            values = self.plausible(rng, count)[:, None]
+            with np.errstate(all="ignore"):
+                inside = np.where(values < lower, lower + np.abs(values), values)
+                points[:, prior.indices] = np.where(values > upper, upper - np.abs(values), inside)
+        return points
+
+    def allowed_samples(self, count: int = 64) -> FloatArray:
+        """Return some points that the priors allow, the same ones every time."""
+        points = self.guess(np.random.default_rng(0), 16 * count)
+        return points[self.log_prior(points) > -np.inf][:count]
+
+    @cached_property
+    def _prior_widths(self) -> FloatArray:
+        return np.where(
+            self.space.proper, np.nan_to_num(self.guess(np.random.default_rng(0), 64).std(axis=0)), np.inf
+        )
+
+    def _nudge(self, points: FloatArray, indices: IntArray, sign: int) -> FloatArray:
+        widths = self._prior_widths[indices]
+        least = np.where(np.isfinite(widths) & ~self.space.log_scale[indices], 1e-6 * widths, 0)
+        size = np.minimum(np.maximum(self._scales.yardstick(points[:, indices]), least), widths)
+        moved = points.copy()
+        moved[:, indices] += sign * np.maximum(
+            np.where(size > 0, 1e-5 * size, 1e-8), 8e-16 * np.abs(points[:, indices])
+        )
+        moved[:, indices] = np.clip(moved[:, indices], self.space.lower[indices], self.space.upper[indices])
+        return np.where(self.log_prior(moved)[:, None] > -np.inf, moved, points)
+
+    @cached_property
+    def _solvable(self) -> tuple[list[Node], Node | None]:
+        datasets = self.model.datasets
+        return find_linear(datasets, self.allowed_samples, self.log_prior), sole_scale(datasets)
+
+    @cached_property
+    def linear(self) -> Linear | None:
+        leaves, scale = (self._subsample_of or self)._solvable
+        return (
+            Linear(self._parts, leaves, scale, self._nudge, self._threads, self.count)
+            if leaves or scale
+            else None
+        )
+
+    @cached_property
+    def smooth(self) -> bool:
+        for tree in self._formulas:
+            jumping = parameters_in(*(node for node in walk(tree) if node.operation in _JUMPS))
+            slopes = derivatives(tree) if jumping and not is_opaque(tree) else None
+            if slopes is not None and any(slopes.get(leaf, ZERO) is ZERO for leaf in jumping):
+                return False
+        return True
+
+    @property
+    def _trees(self) -> list[Node]:
+        return [dataset.likelihood.log_density for dataset in self.model.datasets]
+
+    @property
+    def _formulas(self) -> list[Node]:
+        return [tree for dataset in self.model.datasets for tree in dataset.trees]
+
+    @cached_property
+    def _levels(self) -> list[PriorLevel]:
+        return [
+            PriorLevel(prior, self._nudge) for prior in self.model.drawing_order if location_and_scale(prior)
+        ]
+
+    @property
+    def levels(self) -> list[PriorLevel]:
+        return self._levels if self._weigh_priors else []
+
+    @property
+    def families(self) -> list[IntArray]:
+        return [prior.indices for prior in self.model.priors if prior.leaf.kind == "grouped"]
+
+    @cached_property
+    def terms(self) -> list[IntArray]:
+        found = {
+            tuple(sorted(leaf.label for leaf in leaves if leaf.kind == "parameter"))
+            for leaves in term_parameters(self._formulas)
+        }
+        return [np.array(indices) for indices in sorted(found) if indices]
+
+    @cached_property
+    def interchangeable(self) -> list[IntArray]:
+        model = self.model
+        if not self.rows:
+            return []  # a symmetric density is not a fit with labelled components
+        entangled = parameters_in(
+            *model.constraints, *(tree for prior in model.priors for tree in prior.trees)
+        )
+        kinds = {
+            prior.leaf: (prior.distribution.name, prior.arguments, tuple(prior.cuts.items()))
+            for prior in model.priors
+            if prior.leaf.kind == "parameter" and prior.leaf not in entangled
+        }
+        tables = [
+            [[leaf.label for leaf in term] for term in group]
+            for group in interchangeable(self._formulas, kinds)
+        ]
+        return [np.array(sorted(table)) for table in tables]
+
+    def subsample(self, rng: np.random.Generator, rows: int) -> "Posterior":
+        if (
+            self.rows <= 2 * rows
+            or self.families
+            or any(dataset.couples_rows for dataset in self.model.datasets)
+        ):
+            return self
+        parts = []
+        for dataset in self.model.datasets:
+            count = min(dataset.frame.rows, max(rows // 8, rows * dataset.frame.rows // self.rows))
+            # At random, because a stride would alias a periodic signal.
+            parts.append(
+                (dataset, dataset.frame.take(np.sort(rng.choice(dataset.frame.rows, count, replace=False))))
+            )
+        smaller = Posterior(self.model, parts=parts)
+        smaller._use_priors(weigh=self._weigh_priors)
+        smaller._subsample_of = self
+        return smaller
+
+
+def _parts_of(model: Model) -> list[Part]:
+    parts: list[Part] = []
+    for dataset in model.datasets:
+        whole = dataset.likelihood and (dataset.couples_rows or dataset.frame.rows <= BLOCK_ROWS)
+        parts += [(dataset, frame) for frame in ([dataset.frame] if whole else blocks(dataset.frame))]
+    return parts
+
+
+def _rows_where(mask: np.ndarray) -> slice | np.ndarray:
+    return slice(None) if mask.all() else mask
+
+
+def _space_of(model: Model) -> Space:
+    formulas = [tree for dataset in model.datasets for tree in dataset.trees]
+    hidden = parameters_in(*(node for node in walk(*formulas) if ".py:" in node.operation))
+    oscillating = {*oscillating_parameters(*formulas), *hidden}
+    level_scales = {tree for prior in model.priors for tree in location_and_scale(prior)[1:]}
+
+    def is_scale(prior: Prior) -> bool:
+        acts_as_scale = prior.leaf in level_scales or any(
+            scales_noise(data, prior.leaf) for data in model.datasets
+        )
+        return prior.distribution.logarithmic or (acts_as_scale and bool((prior.bounds[0] >= 0).all()))
+
+    def each(values: Sequence[object]) -> np.ndarray:
+        pairs = zip(values, model.priors, strict=True)
+        return np.concatenate([np.broadcast_to(value, len(prior.indices)) for value, prior in pairs])  # type: ignore[call-overload]
+
+    return Space(
+        model.names,
+        each([prior.bounds[0] for prior in model.priors]),
+        each([prior.bounds[1] for prior in model.priors]),
+        each([is_scale(prior) for prior in model.priors]),
+        each([prior.distribution.name == "angle" for prior in model.priors]),
+        each([prior.proper for prior in model.priors]),
+        each([prior.leaf in oscillating for prior in model.priors]),
+    )

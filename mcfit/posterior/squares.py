@@ -1,0 +1,104 @@
+"""Sums over rows of the slopes of a tree: gradients, and factors of their outer products."""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations_with_replacement
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcfit.arrays import FloatArray, IntArray, cholesky, orthogonal_factor
+
+# Up to this many slopes, dot products pair by pair beat one matrix product.
+_MOST_PAIRED = 6
+
+
+class Slope(NamedTuple):
+    """Each row's derivative by one parameter, or by the member of a family that governs the row."""
+
+    position: int | IntArray
+    values: Any  # broadcasts to (point, row)
+
+
+def sum_by_position(values: Any, positions: IntArray, points: int, size: int) -> FloatArray:
+    """Add up (point, row) values into (point, size)."""
+    flat = (positions + size * np.arange(points)[:, None]).ravel()
+    weights = np.broadcast_to(values, (points, len(positions))).ravel()
+    return np.bincount(flat, weights, points * size).reshape(points, size)  # type: ignore[return-value]
+
+
+def finite_or_zero(values: FloatArray) -> FloatArray:
+    return values if np.isfinite(values.sum()) else np.nan_to_num(values, posinf=0, neginf=0)
+
+
+class Squares:
+    """Accumulates Σ w² s sᵀ over rows, where s is a row's vector of slopes.
+
+    The `careful` way keeps a triangular factor in place of the sum, and leaves out slopes that are
+    not finite: 0 * inf arises where a value has a limit, such as a Hill curve at dose zero.
+    """
+
+    def __init__(self, gram: FloatArray, *, careful: bool = False) -> None:
+        self.gram = gram  # added to in place
+        self.factor = np.zeros_like(gram) if careful else None
+
+    def add(self, slopes: Sequence[Slope], weight: Any, rows: int) -> None:
+        positions = [position for position, _ in slopes if isinstance(position, int)]
+        if len(positions) < len(slopes):
+            self._add_grouped(slopes, weight, rows)
+        elif self.factor is not None:
+            vectors = np.zeros((*self.gram.shape[:2], rows))
+            vectors[:, positions] = finite_or_zero(self._stacked(slopes, weight, rows))
+            self.factor = orthogonal_factor(np.concatenate([self.factor.swapaxes(1, 2), vectors], axis=2))
+        elif slopes:
+            block = self._products(slopes, weight, rows)
+            self.gram[:, np.array(positions)[:, None], positions] += block
+
+    def _stacked(self, slopes: Sequence[Slope], weight: Any, rows: int) -> FloatArray:
+        vectors = np.empty((len(self.gram), len(slopes), rows))
+        for column, (_, values) in enumerate(slopes):
+            np.multiply(values, weight, out=vectors[:, column])
+        return vectors
+
+    def _products(self, slopes: Sequence[Slope], weight: Any, rows: int) -> FloatArray:
+        varies = [
+            np.shape(values)[-1:] == (rows,) for values in (weight, *(slope.values for slope in slopes))
+        ]
+        if len(slopes) > _MOST_PAIRED or len(self.gram) * rows < 4096 or not any(varies):
+            vectors = self._stacked(slopes, weight, rows if any(varies) else 1)
+            return vectors @ vectors.swapaxes(1, 2) * (1 if any(varies) else rows)
+        columns = [values * weight if varies[0] else values for _, values in slopes]
+        # An offset's slope is one number for all rows. Written out, it suits the fast dot product.
+        columns = [part if np.shape(part)[-1:] == (rows,) else part * np.ones(rows) for part in columns]
+        block = np.empty((len(self.gram), len(slopes), len(slopes)))
+        for first, second in combinations_with_replacement(range(len(slopes)), 2):
+            block[:, first, second] = block[:, second, first] = np.vecdot(columns[first], columns[second])
+        return block if varies[0] else block * np.square(weight)[..., None]
+
+    def _add_grouped(self, slopes: Sequence[Slope], weight: Any, rows: int) -> None:
+        """A row touches few members, so this costs rows × slopes², however many groups there are."""
+        points, size, _ = self.gram.shape
+        weighted = self._stacked(slopes, weight, rows)
+        weighted = weighted if self.factor is None else finite_or_zero(weighted)
+        positions = [np.broadcast_to(slope.position, rows) for slope in slopes]
+        pairs = list(combinations_with_replacement(range(len(slopes)), 2))
+        cells = np.concatenate([positions[first] * size + positions[second] for first, second in pairs])
+        products = np.hstack([weighted[:, i] * weighted[:, j] * (0.5 if i == j else 1) for i, j in pairs])
+        half = sum_by_position(products, cells, points, size * size).reshape(self.gram.shape)
+        self.gram += half + half.swapaxes(1, 2)
+
+
+def factors_of(gram: FloatArray, refill: Callable[[IntArray, Squares], None], rows: int) -> FloatArray:
+    """Factor the sums. Where that loses too many digits, `refill` adds those points' slopes again."""
+    factors, doubtful = cholesky(gram)
+    step = max(1, 250_000 // ((rows + gram.shape[1]) * gram.shape[1]))
+    for some in (doubtful[first : first + step] for first in range(0, len(doubtful), step)):
+        squares = Squares(np.zeros((len(some), *gram.shape[1:])), careful=True)
+        refill(some, squares)
+        assert squares.factor is not None
+        is_grouped = squares.gram.any()
+        factors[some] = (
+            cholesky(squares.gram + squares.factor.swapaxes(1, 2) @ squares.factor)[0]
+            if is_grouped
+            else squares.factor
+        )
+    return factors

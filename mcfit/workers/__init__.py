@@ -1,0 +1,1 @@
+"""Threads, local processes and Dask clusters."""

@@ -1,0 +1,180 @@
+import numpy as np
+import pytest
+import yaml
+from scipy import stats
+
+from tests.support.made_chains import chain_of, kinds_of, metropolis, notes_of, with_repeats
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+SHAPE = (4, 2000)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def mixture(rng, weights, means, sds):
+    component = rng.choice(len(weights), SHAPE, p=weights)
+    return rng.normal(np.take(means, component), np.take(sds, component))
+
+
+SINGLE_PEAKS = {
+    "normal": lambda rng: rng.normal(size=SHAPE),
+    "flat": lambda rng: rng.random(SHAPE),
+    "skewed": lambda rng: rng.lognormal(0, 2, SHAPE),
+    "heavy tails": lambda rng: rng.standard_cauchy(SHAPE),
+    "funnel": lambda rng: rng.normal(size=SHAPE) * rng.lognormal(0, 1.5, SHAPE),
+    "plateau": lambda rng: np.where(
+        rng.random(SHAPE) < 0.4, rng.normal(3, 0.05, SHAPE), 99 * rng.random(SHAPE)
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", SINGLE_PEAKS)
+def test_single_peaks_get_no_note(rng, kind):
+    chains = (chain_of({"x": with_repeats(rng, SINGLE_PEAKS[kind](rng), 0.5)}) for _ in range(50))
+    assert sum(bool(kinds_of(chain)) for chain in chains) <= 1
+
+
+def test_a_point_where_a_chain_stuck_is_not_a_mode(rng):
+    draws = rng.normal(size=SHAPE)
+    draws[0, 100:400] = 3.5
+    assert "multimodal" not in kinds_of(chain_of({"x": draws}))
+
+
+@pytest.mark.parametrize(
+    ("weights", "means", "sds"),
+    [
+        ([0.6, 0.4], [1.0, 900.0], [1e-6, 1e-5]),
+        ([0.97, 0.03], [0.0, 1.2e-19], [1e-20, 1e-20]),
+        ([0.5, 0.3, 0.2], [1.7e9, 1.7e9 + 9, 1.7e9 - 50], [1, 0.01, 4]),
+    ],
+)
+def test_modes_are_placed_and_weighed(rng, weights, means, sds):
+    draws = with_repeats(rng, mixture(rng, weights, means, sds), 0.7)
+    summary = chain_of({"x": draws, "y": rng.normal(size=SHAPE)}).summary()
+    ess = summary["parameters"]["x"]["ess_bulk"]
+    assert [note["parameters"] for note in summary["notes"]] == [["x"]]
+    for mode, weight, mean, sd in zip(summary["modes"]["x"], weights, means, sds, strict=True):
+        assert abs(mode["weight"] - weight) < 4 * np.sqrt(weight * (1 - weight) / ess)
+        assert abs(mode["parameters"]["x"]["mean"] - mean) < 4 * sd / np.sqrt(weight * ess)
+        assert abs(mode["parameters"]["x"]["sd"] / sd - 1) < 4 / np.sqrt(2 * weight * ess)
+
+
+def test_parameters_that_switch_together_share_a_note(rng):
+    x, other = (mixture(rng, [0.7, 0.3], [0, 20], [1, 1]) for _ in range(2))
+    chain = chain_of({"x": x, "other": other, "y": rng.normal(size=SHAPE) - x})
+    assert [note["parameters"] for note in notes_of(chain, "multimodal")] == [["x", "y"], ["other"]]
+
+
+def test_chains_stuck_in_separate_modes(rng):
+    chain = chain_of({"x": rng.normal(size=SHAPE) + np.array([[0], [0], [0], [500]])})
+    assert kinds_of(chain) == ["not_converged", "multimodal"]
+    assert "weights are unreliable" in notes_of(chain, "multimodal")[0]["message"]
+
+
+def test_a_phase_cut_in_two_suggests_the_angle_prior(rng):
+    about = {"phi": {"lower": 0, "upper": 2 * np.pi, "prior_sd": 1.81}}
+    (note,) = chain_of({"phi": rng.normal(0.01, 0.03, SHAPE) % (2 * np.pi)}, about).summary()["notes"]
+    assert note["kind"] == "multimodal"
+    assert '"phi: angle"' in note["message"]
+
+
+def test_the_far_mode_of_an_angle_is_not_cut_in_two(rng):
+    draws = (mixture(rng, [0.7, 0.3], [0, np.pi], [0.1, 0.1]) + np.pi) % (2 * np.pi) - np.pi
+    assert len(chain_of({"phi": draws}, {"phi": {"angle": True}}).summary()["modes"]["phi"]) == 2
+
+
+@pytest.mark.parametrize(("distance", "kinds"), [(-5, ["at_bound"]), (0, ["at_bound"]), (2, [])])
+def test_piling_against_a_bound(rng, distance, kinds):
+    draws = 0.5 + 0.01 * (stats.truncnorm.rvs(-np.inf, distance, size=SHAPE, random_state=rng) - distance)
+    notes = chain_of({"b": draws}, {"b": {"lower": 0, "upper": 0.5, "prior_sd": 0.14}}).summary()["notes"]
+    assert [note["kind"] for note in notes] == kinds
+    assert all("b at the upper bound 0.5" in note["message"] for note in notes)
+
+
+def test_a_posterior_like_its_prior_is_unidentified_once(rng):
+    columns = {"k": np.exp(rng.uniform(0, 10, SHAPE))}
+    about = {"k": {"lower": 1, "upper": np.exp(10), "prior_sd": 10 / np.sqrt(12), "log_scale": True}}
+    assert kinds_of(chain_of(columns, about)) == ["unidentified"]
+    assert kinds_of(chain_of(columns, about, {"sampler": "prior"})) == []
+    structural = [{"kind": "unidentified", "message": "Only a product is measured.", "parameters": ["k"]}]
+    assert chain_of(columns, about, notes=structural).summary()["notes"] == structural
+
+
+def test_notes_stay_short_with_many_groups(rng):
+    makers = [SINGLE_PEAKS["flat"], lambda rng: rng.exponential(0.01, SHAPE)]
+    makers.append(lambda rng: mixture(rng, [0.5, 0.5], [0.3, 0.6], [0.01, 0.01]))
+    columns = {f"A[{index}]": makers[index % 3](rng) for index in range(100)}
+    about = {name: {"lower": 0, "upper": 1, "prior_sd": 0.29} for name in columns}
+    notes = chain_of(columns, about).summary()["notes"]
+    assert {name for note in notes for name in note["parameters"]} == set(columns)
+    assert sum(len(note["message"]) for note in notes) < 1500
+
+
+def correlated(correlation):
+    """A normal log density with sds of 0.3 and 0.0003."""
+
+    def log_density(position):
+        x, y = (position / [0.3, 3e-4]).T
+        return -(x**2 - 2 * correlation * x * y + y**2) / (2 * (1 - correlation**2))
+
+    return log_density
+
+
+@pytest.mark.parametrize(
+    ("correlation", "proposal", "widths", "fault"),
+    [
+        (-0.7, "uniform", (0.5, 0.01), "too large for A[no 1]."),
+        (0.99, "normal", (0.5, 5e-4), "too large for tau and A[no 1]"),
+        (0, "normal", (0.02, 2e-5), "too small for tau and A[no 1]"),
+    ],
+)
+def test_suggested_widths_work(correlation, proposal, widths, fault):
+    widths = dict(zip(["tau", "A[no 1]"], widths, strict=True))
+    (note,) = notes_of(metropolis(correlated(correlation), 0, widths, proposal), "proposal_widths")
+    assert fault in note["message"]
+    assert yaml.load(note["message"].splitlines()[-1], yaml.BaseLoader) == {
+        "proposal_widths": {name: f"{width:g}" for name, width in note["widths"].items()}
+    }
+    again = metropolis(correlated(correlation), 0, note["widths"], proposal, seed=1)
+    assert 0.2 < again.run["acceptance"] < 0.5
+    assert not notes_of(again, "proposal_widths")
+
+
+def test_one_tiny_width_is_noticed_at_a_healthy_acceptance():
+    chain = metropolis(correlated(0), 0, {"tau": 0.7, "A": 5e-6})
+    (note,) = notes_of(chain, "proposal_widths")
+    assert 0.2 < chain.run["acceptance"] < 0.5
+    assert "too small for A." in note["message"]
+    assert metropolis(correlated(0), 0, note["widths"], seed=1).summary()["notes"] == []
+
+
+@pytest.mark.parametrize("width", [1e3, 1e-9])
+def test_a_chain_that_barely_moved_gets_widths_from_least_squares(width):
+    chain = metropolis(correlated(0), 0, {"tau": width, "A": width}, iterations=600)
+    (blind,) = notes_of(chain, "proposal_widths")
+    assert (blind["widths"]["tau"] < width) == (width > 1)
+    chain.meta["least_squares"] = {"tau": {"value": 0, "stderr": 0.3}, "A": {"value": 0, "stderr": 3e-4}}
+    (note,) = notes_of(chain, "proposal_widths")
+    assert 0.2 < metropolis(correlated(0), 0, note["widths"]).run["acceptance"] < 0.5
+
+
+def test_the_suggested_burn_removes_the_drift():
+    chain = metropolis(correlated(0), [30, 0], {"tau": 0.5, "A": 5e-4}, burn=20)
+    (note,) = notes_of(chain, "burn_in")
+    summary = chain.trimmed(note["burn"]).summary()
+    assert note["burn"] < 1500
+    assert summary["notes"] == []
+    assert abs(summary["parameters"]["tau"]["mean"]) < 4 * summary["parameters"]["tau"]["mcse_mean"]
+
+
+@pytest.mark.parametrize("parameters", [1, 3, 300])
+def test_settled_chains_get_no_burn_in_note(rng, parameters):
+    chains = (
+        chain_of({"x": np.zeros((4, 200))}, log_posterior=-rng.gamma(parameters / 2, size=(4, 200)))
+        for _ in range(100)
+    )
+    assert not any(notes_of(chain, "burn_in") for chain in chains)

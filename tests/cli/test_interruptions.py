@@ -1,0 +1,85 @@
+"""Real processes that are stopped mid-run, or that share a folder."""
+
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from mcfit.chain.chain import load
+from tests.support.command_line import COMMAND, mcfit
+
+# Saves at every chance, and waits after its first save for the test to stop it.
+LAUNCHER = """
+import sys
+import mcfit.inference.driver
+from mcfit.cli import main
+from mcfit.results.chain import ChainWriter
+
+def write_then_wait(writer, chain, final=False, write=ChainWriter.write):
+    write(writer, chain, final)
+    if chain.run["stopped"] == "running" and chain.draws.size:
+        print("saved", flush=True)
+        sys.stdin.read()
+
+mcfit.inference.driver.CHECKPOINT_SECONDS = 0
+ChainWriter.write = write_then_wait
+main()
+"""
+RUN = ["run", "fit.yaml", "--no-plots", "--seed", "1"]
+SAMPLERS = {"auto": ["--set=ess=40000"], "metropolis": ["--set=sampler=metropolis", "--set=iterations=8000"]}
+
+
+@pytest.mark.parametrize(
+    ("stop", "sampler"),
+    [
+        (signal.SIGINT, "auto"),
+        (signal.SIGTERM, "metropolis"),
+        (signal.SIGKILL, "auto"),
+        (signal.SIGKILL, "metropolis"),
+    ],
+)
+def test_a_stopped_run_resumes_to_the_draws_of_an_unbroken_one(stop, sampler):
+    arguments = [*RUN, *SAMPLERS[sampler]]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", LAUNCHER, *arguments], text=True, **pipes) as process:
+        assert process.stdout.readline() == "saved\n"
+        process.send_signal(stop)
+        errors = process.communicate(timeout=60)[1]
+    if stop != signal.SIGKILL:
+        assert process.returncode == 130
+        assert errors.endswith("Interrupted. The draws so far are in chain.npz. Continue with --resume.\n")
+    partial = load("chain.npz")
+    assert mcfit(*arguments, "--resume").exit_code == 0
+    assert mcfit(*arguments, "-o", "unbroken.npz").exit_code == 0
+    assert partial.draws.size < load("chain.npz").draws.size
+    np.testing.assert_array_equal(load("chain.npz").draws, load("unbroken.npz").draws)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_run_stopped_before_any_draw_leaves_the_earlier_chain(stop):
+    Path("chain.npz").write_text("earlier")
+    Path("slow.py").write_text(
+        "import time\ndef f(t, A, tau):\n    open('called', 'w')\n    time.sleep(60)\n"
+    )
+    with subprocess.Popen([*COMMAND, *RUN, "--set=model=slow.py:f"], stderr=subprocess.PIPE) as process:
+        while process.poll() is None and not Path("called").exists():
+            time.sleep(0.01)
+        process.send_signal(stop)
+        assert process.communicate(timeout=60)[1] == b"Interrupted.\n"
+    assert process.returncode == 130
+    assert Path("chain.npz").read_text() == "earlier"
+
+
+def test_runs_in_one_folder_lose_no_chain():
+    processes = [
+        subprocess.Popen([*COMMAND, *RUN, "--seed", seed, "--quiet"], stdout=subprocess.DEVNULL)
+        for seed in "123"
+    ]
+    assert [process.wait() for process in processes] == [0, 0, 0]
+    chains = sorted(Path().glob("*chain*"))
+    assert [path.name for path in chains] == ["chain.npz", "chain.npz.1", "chain.npz.2"]
+    assert {load(path).meta["seed"] for path in chains} == {1, 2, 3}

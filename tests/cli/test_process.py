@@ -1,0 +1,94 @@
+"""The command as a process: what it imports, and how it ends."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from mcfit.cli import COMMANDS
+from tests.support.command_line import COMMAND, mcfit, shell
+
+
+def modules_after(*arguments):
+    script = (
+        "import sys, atexit; atexit.register(lambda: print(*sys.modules, file=open('modules', 'w')))\n"
+        "from mcfit.cli import main; main()"
+    )
+    subprocess.run([sys.executable, "-c", script, *arguments], check=True, capture_output=True)
+    return set(Path("modules").read_text().split())
+
+
+@pytest.mark.parametrize("option", ["--help", "--version"])
+def test_help_and_version_load_no_command(option):
+    modules = modules_after(option)
+    assert "numpy" not in modules
+    assert not [name for name in modules if name.startswith("mcfit.cli.")]
+
+
+def test_a_small_fit_and_its_summary_load_no_large_library():
+    large = {"scipy", "matplotlib", "rich", "multiprocessing", "distributed"}
+    assert not large & modules_after("run", "fit.yaml", "--no-plots", "--seed", "1")
+    assert not {*large, "yaml", "mcfit.inference"} & modules_after("summarize", "chain.npz")
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_is_listed_and_has_an_example(name):
+    assert f"\n  {name} " in mcfit("--help").stdout
+    assert f"  mcfit {name}" in mcfit(name, "--help").stdout
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("summarise", "summarize"), ("fit.yaml", "mcfit run fit.yaml")])
+def test_a_mistyped_command_gets_a_suggestion(typed, meant):
+    result = mcfit(typed)
+    assert result.exit_code == 2
+    assert result.stderr.endswith(f'Error: There is no command "{typed}". Did you mean "{meant}"?\n')
+
+
+def test_a_closed_pipe_ends_quietly():
+    reading, writing = os.pipe()
+    os.close(reading)
+    result = subprocess.run([*COMMAND, "models"], stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (result.returncode, result.stderr) == (0, b"")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_under_the_output_is_one_message():
+    result = shell("mcfit models > /dev/full")
+    assert (result.returncode, result.stderr) == (1, "Error: no space left on device.\n")
+
+
+def test_output_survives_an_ascii_locale():
+    result = shell("mcfit models negative_binomial", PYTHONIOENCODING="ascii")
+    assert result.returncode == 0
+    assert "model + model" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("error", "code", "message"),
+    [
+        (MemoryError(), 1, "Error: out of memory. Use fewer rows, draws or --jobs.\n"),
+        (KeyboardInterrupt(), 130, "Interrupted.\n"),
+        (ZeroDivisionError("x"), 1, "Error: ZeroDivisionError: x\nThis is a fault in mcfit."),
+    ],
+)
+def test_no_failure_is_a_traceback(monkeypatch, error, code, message):
+    def fail():
+        raise error
+
+    monkeypatch.setattr("mcfit.cli.models.catalogue", fail)
+    result = mcfit("models")
+    assert result.exit_code == code
+    assert result.stderr.startswith(message)
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [("su", "summarize"), ("run --no-p", "--no-plots"), ("summarize --format la", "latex")],
+)
+def test_shell_completion(words, expected):
+    position = str(len(words.split()))
+    result = shell("mcfit", _MCFIT_COMPLETE="bash_complete", COMP_WORDS=f"mcfit {words}", COMP_CWORD=position)
+    assert result.stdout == f"plain,{expected}\n"

@@ -1,0 +1,211 @@
+"""Configs as people type them, and the messages for those that cannot work."""
+
+import io
+import json
+import math
+import pickle
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from mcfit.config.dataset_keys import DATA_KEYS, NOISE_KEYS
+from mcfit.config.read import KEYS, MAX_CONFIG_BYTES, read_config
+from mcfit.errors import InputError
+
+MODEL = "model: y = a\n"
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def read(text, *overrides, encoding="utf-8", **options):
+        Path("fit.yaml").write_bytes(text.encode(encoding))
+        return read_config("fit.yaml", overrides, **options)
+
+    return read
+
+
+def texts(entries):
+    return {name: entry.text for name, entry in entries.items()}
+
+
+def test_defaults(read):
+    config = read(MODEL)
+    assert (config.sampler, config.ess, config.thin, config.interval) == ("auto", 4000, 1, 0.95)
+    assert config.datasets[0].data.file == ""
+    assert read("log_likelihood: -u^2").datasets[0].data is None
+
+
+def test_numbers_as_typed(read):
+    config = read(
+        MODEL + "Iterations: 1e5\nburn: 010\nproposal_widths: {no: 1e-3}\nseed: 12345678901234567891"
+    )
+    assert (config.iterations, config.burn, config.seed) == (100_000, 10, 12345678901234567891)
+    assert config.proposal_widths == {"no": (0.001, "fit.yaml, line 4")}
+    assert config.sampler == "metropolis"
+
+
+@pytest.mark.parametrize(
+    "priors",
+    [
+        " {A[s]: uniform(0, max(1, 2)), on: flat}",
+        "\n\tA[s]:\tuniform(0, max(1, 2))\n\ton: flat  # why (not, though)",
+        "\n\tA[s]: uniform(0, max(1, 2))\n  on: flat\n```",
+        "\n  <<: {on: positive, 'A[s]': 'uniform(0, max(1, 2))'}\n  on: flat",
+    ],
+)
+def test_priors_as_typed(read, priors):
+    assert texts(read(f"{MODEL}priors:{priors}").priors) == {"A[s]": "uniform(0, max(1, 2))", "on": "flat"}
+
+
+@pytest.mark.parametrize("model", ["`U: #1` = a", "y = models.py:pulse(t, A)", 'y = A["K12A"] * x'])
+def test_formulas_as_typed(read, model):
+    assert read(f"model: {model}").datasets[0].model == (model, "fit.yaml, line 1")
+
+
+@pytest.mark.parametrize(
+    ("line", "key", "value"),
+    [
+        ("file: -", "file", "-"),
+        ('file: "new\\table.csv"', "file", "new/table.csv"),
+        ("decimal: ,", "decimal", ","),
+        ("delimiter: |", "delimiter", "|"),
+        ("delimiter: ;", "delimiter", ";"),
+        ('delimiter: "\\t"', "delimiter", "\t"),
+        ("delimiter: '\t'", "delimiter", "\t"),
+        ("delimiter: tab", "delimiter", "\t"),
+        ("after: [Data]  # the marker", "after", "[Data]"),
+        ("after: >>>Results:", "after", ">>>Results:"),
+        ("sheet: 2024", "sheet", "2024"),
+        ("transpose: yes", "transpose", True),
+        ("dates: day-first", "dates", "day_first"),
+        ("columns: {x: 4, y: '450', z: %T}", "columns", {"x": 4, "y": "450", "z": "%T"}),
+    ],
+)
+def test_data_keys(read, line, key, value):
+    assert getattr(read(f"{MODEL}data:\n  {line}\n").datasets[0].data, key) == value
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("label", [r'"$\tau$ (µs)"', r'"$\\tau$ (µs)"', r"$\tau$ (µs)"])
+def test_labels_and_encodings(read, encoding, label):
+    assert read(f"{MODEL}labels:\r\n  tau: {label}\r\n", encoding=encoding).labels == {"tau": r"$\tau$ (µs)"}
+
+
+def test_overrides(read):
+    config = read(
+        MODEL + "data: d.csv\nSeed: 1\nburn: 5\nnoise: normal(s)",
+        *["priors.A=uniform(0, 1)", "data.columns.x=4", "seed=1e2", "burn=", "noise.ar1=r", "start.A[0.5]=2"],
+    )
+    assert config.priors == {"A": ("uniform(0, 1)", "--set priors.A")}
+    assert (config.seed, config.burn, list(config.start)) == (100, None, ["A[0.5]"])
+    assert config.plain["data"] == {"file": "d.csv", "columns": {"x": 4}}
+    assert config.plain["noise"] == {"distribution": "normal(s)", "ar1": "r"}
+
+
+def test_files_are_relative_to_the_config_except_for_the_data_option():
+    mapping = {"model": "line", "data": {"file": Path("d.csv"), "skip": np.int64(2)}}
+    assert read_config(mapping, folder=Path("runs")).datasets[0].data.file == "runs/d.csv"
+    data = read_config(mapping, folder=Path("runs"), data="e.csv").datasets[0].data
+    assert (data.file, data.skip) == ("e.csv", 2)
+
+
+def test_plain_reads_back():
+    mapping = {
+        "model": "line",
+        "annealing": {"schedule": (math.inf, np.float32(2), 0)},
+        "constraints": "a < b",
+    }
+    config = read_config(mapping)
+    assert config.annealing.schedule == (math.inf, 2, 0)
+    assert read_config(json.loads(json.dumps(config.plain, allow_nan=False))) == config
+    assert pickle.loads(pickle.dumps(config)) == config
+
+
+def test_standard_input(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"model: line\ndata: -")))
+    with pytest.raises(InputError, match="standard input, line 2: standard input can be read only once"):
+        read_config("-")
+
+
+def test_datasets_share_keys_through_aliases(read):
+    config = read("datasets:\n  a: &a {data: a.csv, model: line}\n  b: {<<: *a, data: b.csv}")
+    assert [(each.name, each.data.file, each.model.text) for each in config.datasets] == [
+        ("a", "a.csv", "line"),
+        ("b", "b.csv", "line"),
+    ]
+    with pytest.raises(InputError, match="--data cannot tell"):
+        read_config(config.plain, data="c.csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("iteratons: 5", 'unknown key "iteratons". Did you mean "iterations"?'),
+        ("skip: 2", 'unknown key "skip". It belongs under "data".'),
+        ("plot: {logz: true}", 'unknown key "logz" in "plot". Did you mean "logy"?'),
+        ("model: y = b", '"model" is given twice; the first is at fit.yaml, line 1. Remove one.'),
+        ("chains: 2.5", '"chains" must be a whole number, 1 or more, not "2.5".'),
+        ("interval: 95", '"interval" must be a probability between 0 and 1, such as 0.95, not "95".'),
+        ("proposal_widths: {a: 0}", '"a" must be a number above 0, not "0".'),
+        ("burn: 9\niterations: 9", '"burn" (9) must be less than "iterations" (9), which includes it.'),
+        (
+            "thin: 9\niterations: 5",
+            '"thin" (9) keeps none of the 5 iterations after burn-in. Lower it, or raise "iterations".',
+        ),
+        (
+            "draw_from: {a: flat}",
+            '"draw_from" has no effect on the sampler auto. '
+            'Remove it, or set "sampler" to importance or rejection.',
+        ),
+        ("noise: {ar1: r, covariance: c}", '"covariance" cannot be combined with "ar1". Remove one of them.'),
+        ("noise: {ar1_by: g}", '"ar1_by" needs "ar1", the correlation between successive rows.'),
+        (
+            "noise: {ar1: r, distribution: poisson}",
+            '"ar1" goes with normal noise only. Use normal(sd), or remove "ar1".',
+        ),
+        (
+            "annealing: {schedule: [1, 2]}",
+            '"schedule" must list temperatures that fall towards 0, such as [100, 10, 1, 0].',
+        ),
+        (
+            "seed:1\nburn: 2",
+            'cannot read «seed:1» as YAML. Write "name: value", with a space after the colon.',
+        ),
+        ("define: &a {b: *a}", "the config is nested over 20 levels deep, or contains itself."),
+    ],
+)
+def test_messages(read, text, expected):
+    with pytest.raises(InputError) as caught:
+        read(MODEL + text)
+    assert str(caught.value) == f"fit.yaml, line 2: {expected}"
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ("", "the config is empty"),
+        ("x,y\n1,2", "this is not a config"),
+        ("seed: 1", 'there is no "model"'),
+        (MODEL + "log_likelihood: a", 'takes the place of "model"'),
+        (MODEL + "datasets: {a: {model: line}}", "belongs in each data set"),
+        ("#" * (MAX_CONFIG_BYTES + 1), "larger than the limit"),
+        ("a: " + "- " * 2000 + "\nb:\n " + "- " * 2000, "nested over 20 levels"),
+        (
+            "0: &0 x\n" + "".join(f"{n + 1}: &{n + 1} [{f'*{n}, ' * 9}]\n" for n in range(9)),
+            "aliases expanded",
+        ),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_refusals(read, text, problem):
+    with pytest.raises(InputError, match=problem):
+        read(text)
+
+
+def test_every_key_is_documented():
+    documented = re.findall(r"`(\w+)`", (Path(__file__).parents[2] / "docs" / "config.md").read_text("utf-8"))
+    assert {*KEYS, *DATA_KEYS, *NOISE_KEYS} <= set(documented)

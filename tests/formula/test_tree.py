@@ -1,0 +1,198 @@
+"""Compiled trees, their derivatives and the structure claimed for them, against plain evaluation."""
+
+import numpy as np
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+from scipy import special
+
+from mcfit.formula.derivative import adjoints, derivatives
+from mcfit.formula.functions import FUNCTIONS
+from mcfit.formula.parser import expand
+from mcfit.formula.rearrange import summed
+from mcfit.formula.structure import interchangeable, linear_parameters
+from mcfit.formula.tree import ZERO, Node, add_all, call, number
+from mcfit.model.frame import Frame
+from mcfit.tables.table import ArrayTable
+
+X = np.array([0.31, 0.87, 1.43, 2.19])
+FRAME = Frame(ArrayTable("data", {"x": X}))
+PARAMETERS = [Node("parameter", index) for index in range(4)]
+LEAVES = {"x": Node("column", "x"), **dict(zip("abcd", PARAMETERS, strict=True))}
+POINTS = np.array([[0.71, 1.37, 0.43, 1.91], [1.23, 0.59, 1.77, 0.37], [-0.83, 1.13, -1.51, 0.67]])
+PLAIN = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "^": np.power,
+    "unary -": np.negative,
+    "exp": np.exp,
+    "sin": np.sin,
+    "cos": np.cos,
+    "tanh": np.tanh,
+    "hypot": np.hypot,
+    "where": lambda a, b, c: np.where(a > 0.9, b, c),
+}
+quick = settings(derandomize=True, deadline=None, max_examples=150)
+
+
+def _branches(parts):
+    return (
+        st.tuples(st.sampled_from(["+", "-", "*", "*", "/", "hypot"]), parts, parts)
+        | st.tuples(st.sampled_from(["unary -", "exp", "sin", "cos", "tanh"]), parts)
+        | st.tuples(st.just("^"), parts, st.sampled_from([-2.0, -1.0, 2.0, 3.0, 7.0]))
+        | st.tuples(st.just("where"), parts, parts, parts)
+    )
+
+
+recipes = st.recursive(st.sampled_from([*"xxabcd", 0.0, 1.0, -1.0, 2.5]), _branches, max_leaves=10)
+
+
+def built(recipe):
+    if not isinstance(recipe, tuple):
+        return LEAVES.get(recipe) or number(recipe)
+    name, first, *rest = recipe[0], *map(built, recipe[1:])
+    return call(name, call(">", first, number(0.9)) if name == "where" else first, *rest)
+
+
+def plainly(recipe, points):
+    """Evaluate by recursion, and give up on examples where rounding would be magnified."""
+    if isinstance(recipe, tuple):
+        with np.errstate(all="ignore"):
+            value = PLAIN[recipe[0]](*(plainly(part, points) for part in recipe[1:]))
+        assume((np.abs(value) < 100).all())
+    else:
+        value = {"x": X, **dict(zip("abcd", points.T[:, :, None], strict=True))}.get(recipe, recipe)
+    return np.broadcast_to(value, (len(points), len(X)))
+
+
+def compiled(tree, points):
+    return FRAME.evaluate([tree], points)[0]
+
+
+def assert_slopes(tree, points):
+    forward, reverse = derivatives(tree), adjoints(tree)
+    for leaf, step in zip(PARAMETERS, 1e-6 * np.eye(4), strict=True):
+        expected = (compiled(tree, points + step) - compiled(tree, points - step)) / 2e-6
+        for found in (forward, reverse):
+            np.testing.assert_allclose(
+                compiled(found.get(leaf, ZERO), points), expected, rtol=1e-4, atol=1e-6
+            )
+
+
+@quick
+@given(recipes)
+def test_trees_evaluate_as_plain_recursion_does(recipe):
+    expected, tree = plainly(recipe, POINTS), built(recipe)
+    np.testing.assert_allclose(compiled(tree, POINTS), expected, atol=1e-9)
+    with np.errstate(all="ignore"):
+        (total,) = FRAME.compile(summed([tree], len(X)))(POINTS)
+    np.testing.assert_allclose(np.broadcast_to(total, (3, 1))[:, 0], expected.sum(axis=1), atol=1e-9)
+
+
+@quick
+@given(recipes)
+def test_slopes_of_random_trees(recipe):
+    plainly(recipe, POINTS)
+    tree = built(recipe)
+    # hypot(0, 0) has no slope.
+    assume(all(np.isfinite(compiled(slope, POINTS)).all() for slope in adjoints(tree).values()))
+    assert_slopes(tree, POINTS)
+
+
+@pytest.mark.parametrize("name", sorted({function.name for function in FUNCTIONS.values()}))
+def test_slopes_of_every_function(name):
+    texts = ["a * x / 3 + 1" if name == "arccosh" else "a * x / 3", "b * x / 4", "c * x / 5"]
+    tree = call(name, *(expand(text, **LEAVES) for text in texts[: len(FUNCTIONS[name].partials)]))
+    assert np.isfinite(compiled(tree, POINTS[:2])).all()
+    assert_slopes(tree, POINTS[:2])
+
+
+def test_slope_of_incomplete_gamma_at_large_counts():
+    assert_slopes(expand("gammainc(500, 490 + a * x) + gammaincc(500, 490 + b * x)", **LEAVES), POINTS)
+
+
+def test_branch_not_taken_leaves_no_nan():
+    assert_slopes(expand("where(x > 1, a * sqrt(b * (x - 1)), c)", **LEAVES), POINTS)
+
+
+@pytest.mark.parametrize(
+    ("name", "reference"),
+    [
+        ("erf", special.erf),
+        ("lgamma", special.gammaln),
+        ("gamma", special.gamma),
+        ("log_ndtr", special.log_ndtr),
+    ],
+)
+def test_special_functions_one_value_at_a_time(name, reference):
+    values = [-np.inf, -50, -3, -2.5, 0, 1e-5, 0.7, 30, 200, np.inf, np.nan]
+    found = [FUNCTIONS[name].evaluate(np.float64(value)) for value in values]
+    np.testing.assert_allclose(found, reference(values), rtol=1e-12, atol=1e-15)
+
+
+@pytest.mark.parametrize("start", [0.3, 9e3, 2e4, 1e10, 1e18])
+def test_log_rising_keeps_its_digits(start):
+    found = FUNCTIONS["log_rising"].evaluate(np.float64(start), np.float64(7))
+    assert found == pytest.approx(np.log(start + np.arange(7)).sum(), abs=1e-10)
+
+
+@quick
+@given(recipes)
+def test_linear_parameters_are_jointly_linear(recipe):
+    indices = [leaf.label for leaf in linear_parameters([built(recipe)], PARAMETERS)]
+    moved = POINTS.copy()
+    moved[:, indices] = POINTS[::-1, indices] + 0.3
+    first, middle, last = (plainly(recipe, points) for points in (POINTS, (POINTS + moved) / 2, moved))
+    np.testing.assert_allclose(middle, (first + last) / 2, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("text", "linear"),
+    [
+        ("a * exp(-x / b) + c", "ac"),
+        ("a * (b + c * x)", "bc"),
+        ("a * (a + b)", "b"),
+        ("where(x < a, b, c) / d", "bc"),
+    ],
+)
+def test_linear_parameters_are_found(text, linear):
+    assert linear_parameters([expand(text, **LEAVES)], PARAMETERS) == [LEAVES[name] for name in linear]
+
+
+def _renamed(recipe, names):
+    return (
+        tuple(_renamed(part, names) for part in recipe)
+        if isinstance(recipe, tuple)
+        else names.get(recipe, recipe)
+    )
+
+
+@quick
+@given(recipes, st.sampled_from("+-"), st.sampled_from(["x", 1.0, "a", ("+", "a", "c")]))
+def test_interchangeable_terms_can_be_swapped(recipe, sign, factor):
+    first = _renamed(recipe, {"c": "a", "d": "b"})
+    whole = ("*", factor, (sign, first, _renamed(first, {"a": "c", "b": "d"})))
+    swapped = POINTS.copy()
+    for terms in interchangeable([built(whole)], dict.fromkeys(PARAMETERS, "alike")):
+        one, other = ([leaf.label for leaf in term] for term in terms[:2])
+        swapped[:, one + other] = swapped[:, other + one]
+    np.testing.assert_allclose(plainly(whole, swapped), plainly(whole, POINTS), atol=1e-9)
+
+
+def test_a_term_that_is_used_elsewhere_is_not_interchangeable():
+    a, b, c, d = PARAMETERS
+    tree = expand("exp(-a * x) + exp(-x * b) + exp(-c * x) + exp(-d * x)", **LEAVES)
+    kinds = dict.fromkeys(PARAMETERS, "alike")
+    assert interchangeable([tree], kinds) == [[[a], [b], [c], [d]]]
+    assert interchangeable([tree, c], kinds) == [[[a], [b], [d]]]
+    assert interchangeable([tree], kinds | {b: "other", d: "other"}) == [[[a], [c]], [[b], [d]]]
+
+
+def test_long_sums():
+    leaves = [Node("parameter", index) for index in range(3000)]
+    tree = add_all(leaf * LEAVES["x"] for leaf in leaves)
+    assert derivatives(tree) == adjoints(tree) == dict.fromkeys(leaves, LEAVES["x"])
+    assert linear_parameters([tree], leaves) == leaves
+    assert interchangeable([tree], dict.fromkeys(leaves, "alike")) == [[[leaf] for leaf in leaves]]

@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from mcfit.config.read import read_config
+from mcfit.errors import InputError
+from mcfit.jobs.simulate.simulate import simulate
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+ROWS = 4000
+LINE = {"model": "y = a * x", "noise": "normal(1)", "priors": {"a": "flat"}, "seed": 1}
+
+
+def simulated(changes, at=(f"x=2:2:{ROWS}",), values=("a=3",), **options):
+    return simulate(read_config(LINE | changes), at, values, **options)
+
+
+def assert_follows(values, exact):
+    for level in (0.1, 0.5, 0.9):
+        below = exact.cdf(edge := exact.ppf(level))
+        assert abs((values <= edge).mean() - below) < 4 * np.sqrt(below * (1 - below) / len(values))
+
+
+@pytest.mark.parametrize(
+    ("changes", "exact"),
+    [
+        ({"noise": "normal(model / 2)"}, stats.norm(6, 3)),
+        ({"noise": "student_t(2, 3)"}, stats.t(2, 6, 3)),
+        ({"noise": "lognormal(0.5)"}, stats.lognorm(0.5, scale=6)),
+        ({"noise": "poisson"}, stats.poisson(6)),
+        ({"noise": "negative_binomial(2)"}, stats.nbinom(2, 0.25)),
+        ({"noise": "binomial(20)", "model": "y = x / a"}, stats.binom(20, 2 / 3)),
+        ({"noise": {"distribution": "normal(4)", "x_jitter": {"x": 1}}}, stats.norm(6, 5)),
+        ({"model": "log(y / x) = a"}, stats.lognorm(1, scale=2 * np.exp(3))),
+        ({"model": "1 - 2 * y = a * x"}, stats.norm(-2.5, 0.5)),
+        ({"model": "a * x"}, stats.norm(6, 1)),
+    ],
+)
+def test_each_noise_model(changes, exact):
+    assert_follows(simulated(changes).columns["y"], exact)
+
+
+def test_measured_x_is_recorded_with_its_error():
+    result = simulated({"noise": {"distribution": "normal(1)", "x_error": {"x": 0.5}}})
+    assert_follows(result.columns["x"], stats.norm(2, 0.5))
+    assert_follows(result.columns["y"], stats.norm(6, 1))
+    assert not result.drawn
+
+
+def test_ar1_runs_within_each_series():
+    noise = {"distribution": "normal(2)", "ar1": 0.6, "ar1_by": "series"}
+    misses = (simulated({"noise": noise}, [f"x=2:2:{ROWS}", "series=a,b"]).columns["y"] - 6) / 2
+    assert_follows((misses[2:] - 0.6 * misses[:-2]) / 0.8, stats.norm())
+    assert abs(np.mean(misses[::2] * misses[1::2])) < 4 * np.sqrt(1.36 / 0.64 / ROWS)
+
+
+def test_covariance(tmp_path):
+    matrix = 0.9 ** np.abs(np.subtract.outer(np.arange(300), np.arange(300)))
+    np.savetxt(tmp_path / "matrix.txt", matrix)
+    y = simulated({"noise": {"covariance": str(tmp_path / "matrix.txt")}}, ["x=2:2:300"]).columns["y"]
+    assert_follows(np.linalg.solve(np.linalg.cholesky(matrix), y - 6), stats.norm())
+
+
+def test_censoring_by_a_condition_on_the_response():
+    y = simulated({"noise": {"distribution": "normal(1)", "upper_limit": "y <= 6"}}).columns["y"]
+    assert y.min() == 6
+    assert abs((y == 6).mean() - 0.5) < 4 * 0.5 / np.sqrt(ROWS)
+
+
+def test_censoring_takes_its_limit_and_marks_from_the_data_file(tmp_path):
+    (tmp_path / "data.csv").write_text("x,y,flag,note\n2,6,ND,007\n" + "2,9,ok,007\n" * 200)
+    noise = {"distribution": "normal(1)", "upper_limit": 'flag == "ND"'}
+    columns = simulated({"noise": noise, "data": str(tmp_path / "data.csv")}, ()).columns
+    assert list(columns) == ["x", "y", "flag", "note"]
+    np.testing.assert_array_equal(columns["flag"], np.where(columns["y"] > 6, "ok", "ND"))
+    assert columns["y"].min() == 6
+    assert set(columns["note"]) == {"007"}
+
+
+def test_parameters_come_from_the_priors_under_the_constraints():
+    config = {
+        "model": "y = A[sample] + b * x",
+        "noise": "normal(1e-9)",
+        "priors": {"A[sample]": "normal(mu, 1)", "mu": "flat", "b": "uniform(0, 1)"},
+        "constraints": ["b > 0.99"],
+    }
+    result = simulated(config, ["sample=p,q", "x=1"], ["mu=100", "A[q]=5"])
+    assert list(result.drawn) == ["A[p]", "b"]
+    assert result.drawn["b"] > 0.99
+    assert abs(result.drawn["A[p]"] - 100) < 5
+    np.testing.assert_allclose(result.columns["y"] - result.drawn["b"], [result.drawn["A[p]"], 5])
+
+
+def test_one_seed_gives_all_datasets_the_same_parameters():
+    datasets = {name: {"model": f"y = a * t + {name}", "noise": "normal(1)"} for name in ("b", "c")}
+    config = read_config({"datasets": datasets, "priors": dict.fromkeys("abc", "normal(0, 1)"), "seed": 3})
+    first, second = (simulate(config, ["t=0:1:5"], dataset_name=name) for name in datasets)
+    assert first.drawn == second.drawn
+    assert not np.allclose(first.columns["y"] - first.drawn["b"], second.columns["y"] - first.drawn["c"])
+
+
+@pytest.mark.parametrize(
+    ("changes", "values", "message"),
+    [
+        ({}, [], "Add --value a="),
+        ({}, ["a=many"], "NAME=NUMBER"),
+        ({}, ["b=1"], "not a parameter"),
+        ({"noise": "normal(dy)"}, ["a=1"], "Add --at dy="),
+        ({"noise": "poisson"}, ["a=-1"], "out of range at a = -1"),
+        ({"model": "y + sin(y) = a * x"}, ["a=1"], "cannot be solved for y"),
+        ({"model": "sqrt(y) = a * x"}, ["a=0"], "which no value of y gives"),
+        ({"constraints": ["a > 2"]}, ["a=1"], "meet the constraints"),
+        ({"priors": {"a": "uniform(0, max(y))"}}, [], "depends on the data"),
+    ],
+)
+def test_what_cannot_be_simulated_is_explained(changes, values, message):
+    with pytest.raises(InputError, match=message):
+        simulated(changes, values=values)

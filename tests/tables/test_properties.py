@@ -1,0 +1,92 @@
+"""Any table in any dialect reads back equal, and no text gives anything but a clean error."""
+
+import gzip
+import json
+import math
+from unittest.mock import patch
+
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from mcfit.config.dataset_keys import DATA_KEYS, NOISE_KEYS
+from mcfit.config.read import KEYS, read_config
+from mcfit.config.settings import DataSource
+from mcfit.errors import InputError
+from mcfit.tables.read import read_matrix, read_table
+
+seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None, phases=[Phase.generate])
+numbers = st.floats(-1e300, 1e300) | st.integers(-9999, 9999).map(float)
+labels = st.sampled_from(["a", "007", "NA", "wild type", "µ, 2;b", 'say "x"', "1.50"])
+rows = st.lists(st.tuples(numbers, numbers | st.just(math.nan), labels), min_size=1, max_size=8)
+
+
+@seeded
+@given(rows, st.sampled_from([1, 30]), st.data())
+def test_any_dialect_reads_back_equal(rows, repeats, data):
+    def pick(*choices):
+        return data.draw(st.sampled_from(choices))
+
+    rows = [*rows * repeats, (0.5, 0.25, "a")]  # a whole row, whose decimal mark is plain to see
+    delimiter, decimal, gap = pick(",", ";", "\t", " ", "   "), pick(".", ","), pick("NA", "nan", "#N/A", "-")
+    spelling, exponent, minus = pick("{!r}", "{:.17e}", "{:+.17e}"), pick("e", "E", "D"), pick("-", "−")
+    encoding = pick("utf-8", "utf-8-sig", "utf-16", *["cp1252"] * (minus == "-"))
+    always_quoted, order = pick(False, True), pick((0, 1, 2), (2, 0, 1), (0, 1))
+
+    def cell(value):
+        if isinstance(value, float):
+            text = spelling.format(value).replace(".", decimal).replace("e", exponent).replace("-", minus)
+            value = gap if math.isnan(value) else text
+        is_quoted = always_quoted or delimiter[0] in value or '"' in value
+        return '"' + value.replace('"', '""') + '"' if is_quoted else value
+
+    def line(row):
+        return delimiter.join(cell(row[index]) for index in order)
+
+    lines = [
+        *pick([], ["Export of run 7", ""], ["# gain: 10", "# by hand"], [f"Gain{delimiter}10"]),
+        pick("", "# ") + line(["x", "y", "id"]),
+        *pick([], [""], [line(["(s)", "(V)", "(-)"])]),
+        *map(line, rows),
+        *pick([], [""], ["", "End of export"], ["", "Results", f"a{delimiter}b", f"1{delimiter}2"]),
+    ]
+    content = pick(bytes, gzip.compress)(pick("\n", "\r\n", "\r").join(lines).encode(encoding))
+    table = read_table(DataSource("d", decimal=pick(None, decimal)), ["x", "y"], content)
+    x, y, ids = zip(*rows, strict=True)
+    assert_array_equal([table.numbers("x"), table.numbers("y")], [x, y])
+    if 2 in order:
+        assert table.labels("id").tolist() == list(ids)
+
+
+def jumbles(*pieces):
+    return st.lists(st.sampled_from(pieces) | st.characters(codec="utf-8"), max_size=25).map("".join)
+
+
+@seeded
+@given(
+    jumbles(*'\n\n\n,,;\t "#.-:', "1", "2.5", "x", "y", "NA", "1,2\n", "x,y\n", "2024-01-02"), st.booleans()
+)
+def test_any_text_is_a_table_or_a_clean_error(text, transpose):
+    try:
+        table = read_table(DataSource("d.csv", transpose=transpose), ["x", "y"], text.encode())
+        assert all(len(table.labels(name)) == len(table.numbers(name)) == len(table) for name in table.names)
+        assert read_matrix("d.csv", "", text.encode()).ndim == 2
+    except InputError as error:
+        assert str(error).startswith("d.csv")
+
+
+values = jumbles(
+    *"{}[](),:-\"'`\\#&*!|>%\t\n ", ": ", "\n  ", "1", "1e5", "inf", "a", "<<", *DATA_KEYS, *NOISE_KEYS
+)
+
+
+@seeded
+@given(st.lists(st.tuples(st.sampled_from(KEYS), values).map(": ".join) | values, max_size=3))
+def test_any_text_is_a_config_or_a_clean_error(lines):
+    with patch("mcfit.config.read.read_bytes", return_value="\n".join(["model: line", *lines]).encode()):
+        try:
+            config = read_config("fit.yaml")
+        except InputError as error:
+            assert str(error).startswith("fit.yaml")
+            return
+    assert read_config(json.loads(json.dumps(config.plain))).plain == config.plain

@@ -1,0 +1,203 @@
+"""The local pool and a Dask cluster on loopback, with real processes that are killed."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from threading import Event
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from mcfit.chain.chain import load
+from mcfit.cli import main
+from mcfit.errors import McfitError
+from mcfit.jobs.batch.schedule import Task, in_order
+from mcfit.jobs.batch.task import Outcome, Record
+from mcfit.model.python_model import PythonCall, Workers
+from mcfit.workers.cluster import Cluster
+from tests.support.plates import batch, rows_of, write_long
+
+LIFETIMES = {f"well {tau}": tau for tau in range(10, 50, 5)}
+WITH_PYTHON = ("--by", "well", "--set", "model=y = model.py:decay(t, dose, A, tau)")
+MODEL = """\
+import multiprocessing, os, pathlib, signal, time
+import numpy as np
+
+def decay(t, dose, A, tau):
+    if np.max(dose) == 2.5 and ({when}):
+        {action}
+    return A * np.exp(-t / tau)
+"""
+IN_WORKER = "multiprocessing.parent_process()"
+DIE = "os.kill(os.getpid(), signal.SIGKILL)"
+
+
+def write_model(when="False", action="pass"):
+    """The model does `action` on the fourth curve, which is midway."""
+    write_long(LIFETIMES)
+    Path("model.py").write_text(MODEL.format(when=when, action=action))
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def test_rows_come_in_order_while_few_tasks_are_handed_out():
+    made, second_is_done = [], Event()
+
+    def work(index):
+        if index == 0:
+            assert second_is_done.wait(60)
+        second_is_done.set()
+        return Outcome(Record(str(index), "ok", {}, {}, []))
+
+    def tasks():
+        for index in range(200):
+            made.append(index)
+            assert len(made) - len(finished) <= 6
+            yield Task(str(index), partial(work, index), lambda outcome: finished.append(1) or outcome)
+
+    finished = []
+    with ThreadPoolExecutor(2) as pool:
+        outcomes = in_order(tasks(), Workers(lambda: pool, 2), lambda: None)
+        assert [outcome.record.label for outcome in outcomes] == [str(index) for index in range(200)]
+
+
+def test_a_killed_local_worker_changes_nothing():
+    write_model(f"{IN_WORKER} and not os.path.exists('killed')", f"open('killed', 'w'); {DIE}")
+    result = batch(*WITH_PYTHON, "--jobs=2")
+    assert Path("killed").exists()
+    assert (result.exit_code, result.stdout) == (0, batch(*WITH_PYTHON).stdout)
+
+
+def test_a_curve_that_always_kills_its_worker_fails_alone():
+    write_model(IN_WORKER, DIE)
+    rows = rows_of(batch(*WITH_PYTHON, "--jobs=2"))
+    assert "died twice" in rows.pop("well 25")["notes"]
+    assert [row["status"] for row in rows.values()] == ["ok"] * 7
+
+
+@pytest.mark.parametrize(("send", "stop"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGKILL)])
+def test_rows_stream_and_a_stopped_batch_leaves_no_worker_and_can_be_finished(send, stop):
+    write_model(f"{IN_WORKER}", "open('stuck', 'w'); time.sleep(600)")
+    arguments = (*WITH_PYTHON, "-o", "fits", "--no-plots")
+    command = [sys.executable, "-m", "mcfit", "batch", "fit.yaml", *arguments, "--jobs=2", "--format=csv"]
+    pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, text=True, start_new_session=True, **pipes) as process:
+        early = "".join(process.stdout.readline() for _ in range(4))
+        wait_for(Path("stuck").exists)
+        send(process.pid, stop)
+        errors = process.communicate(timeout=60)[1]  # which ends only once the workers have closed it too
+    if stop == signal.SIGINT:
+        assert process.returncode == 130
+        assert errors.startswith("Interrupted after ")
+        assert errors.count("\n") == 1
+    result = batch(*arguments, seed=None)
+    assert result.stdout.startswith(early)
+    assert (result.exit_code, "unchanged since the last run" in result.stderr) == (0, True)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """Yield the address and workers of a cluster, whose folder holds none of the project's files."""
+    distributed = pytest.importorskip("distributed")
+    folder = tmp_path_factory.mktemp("cluster")
+    file = folder / "scheduler.json"
+    shared = [
+        "--host=127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address=127.0.0.1:0",
+        f"--scheduler-file={file}",
+    ]
+    with ExitStack() as stack:
+
+        def launch(role, *options):
+            command = [sys.executable, "-m", f"distributed.cli.dask_{role}", *shared, *options]
+            environment = os.environ | {"IN_CLUSTER": "1"}
+            process = subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.DEVNULL)
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            return process
+
+        launch("scheduler", "--port=0")
+        workers = [launch("worker", "--nthreads=1", "--no-nanny", "--local-directory=.") for _ in range(2)]
+        with distributed.Client(scheduler_file=str(file), timeout=60) as client:
+            client.wait_for_workers(2, timeout=60)
+        yield json.loads(file.read_text())["address"], workers, folder
+
+
+@pytest.mark.parametrize("place", ["pool", "cluster"])
+def test_a_slow_python_model_is_spread_with_the_same_draws(place, request, monkeypatch):
+    address = ["--scheduler", request.getfixturevalue("cluster")[0]] if place == "cluster" else ["--jobs=2"]
+    Path("slow.py").write_text(
+        "import math, os\nimport numpy as np\n"
+        "def decay(t, A, tau):\n"
+        f"    if os.getpid() != {os.getpid()}: open({str(Path.cwd() / 'spread')!r}, 'w').close()\n"
+        "    return math.fabs(A) * np.exp(-t / tau)\n"
+    )
+    keys = ["model=y = slow.py:decay(t, A, tau)", 'data.where=well == "NA"', "iterations=10", "seed=1"]
+    keys += ["start={A: 3, tau: 20, sigma: 0.05}", "proposal_widths={A: 0.03, tau: 0.3, sigma: 0.005}"]
+    run = ["run", "fit.yaml", "--no-plots", *(f"--set={key}" for key in keys)]
+    CliRunner().invoke(main, [*run, "--jobs=1", "-o", "alone.npz"])
+    monkeypatch.setattr("mcfit.model.python_model._SECONDS_BEFORE_SPREADING", 0)
+    monkeypatch.setattr("mcfit.model.python_model._WORTH_SPREADING_SECONDS", 0)
+    spread = PythonCall._one_by_one
+
+    def spread_once(call, *arguments):
+        """A function this quick would spend the test on round trips."""
+        call.workers = None if Path("spread").exists() else call.workers
+        return spread(call, *arguments)
+
+    monkeypatch.setattr(PythonCall, "_one_by_one", spread_once)
+    CliRunner().invoke(main, [*run, *address])
+    assert Path("spread").exists()
+    np.testing.assert_array_equal(load("chain.npz").draws, load("alone.npz").draws)
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_local_table(cluster):
+    address, workers, folder = cluster
+    write_model("'IN_CLUSTER' in os.environ and not os.path.exists('killed')", f"open('killed', 'w'); {DIE}")
+    result = batch(*WITH_PYTHON, "--scheduler", address, "-o", "fits", "--no-plots")
+    assert result.exit_code == 0, result.stderr
+    assert (folder / "killed").exists()
+    wait_for(lambda: any(worker.poll() for worker in workers))
+    assert {worker.poll() for worker in workers} == {None, -signal.SIGKILL}
+    assert result.stdout == batch(*WITH_PYTHON).stdout
+    assert len(list(Path("fits").glob("*.npz"))) == len(LIFETIMES)
+
+
+def test_a_result_lost_on_its_way_from_the_cluster_is_made_again():
+    pytest.importorskip("distributed")
+    attempts = []
+
+    def lost_once():
+        attempts.append(1)
+        return 1 / (len(attempts) - 1)
+
+    with ThreadPoolExecutor(1) as pool:
+        cluster = Cluster(SimpleNamespace(get_executor=lambda pure: pool), "here")
+        assert cluster.submit(lost_once).result() == 1
+        with pytest.raises(McfitError, match=r"cluster at here failed \(ValueError"):
+            cluster.submit(int, "x").result()
+
+
+def test_a_missing_extra_gets_the_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    result = batch("--by", "well", "--scheduler", "unused")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert result.stderr == (
+        "Error: --scheduler needs Dask, which is not installed. Run: "
+        'pip install "dask[distributed]" (or, in a clone of mcfit: pip install ".[cluster]")\n'
+    )
