@@ -13,7 +13,6 @@ import subprocess
 import sys
 from functools import cache
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +21,7 @@ import yaml
 from click.testing import CliRunner
 
 import mcfit
+from mcfit import limits
 from mcfit.cli import COMMANDS, main
 from mcfit.config.dataset_keys import DATA_KEYS, NOISE_KEYS
 from mcfit.config.read import ANNEALING_KEYS, KEYS, PLOT_KEYS
@@ -47,37 +47,6 @@ priors:
   A: uniform(0, 1)
   tau: uniform(1, 200)
 """
-
-# Each row of docs/limits.md, with its constant and any factor on that.
-LIMITS = {
-    "Bytes in a data file": ("files.reading:MAX_FILE_BYTES", 1),
-    "Bytes unpacked from a gzip file or a workbook": ("files.reading:MAX_UNPACKED_BYTES", 1),
-    "Cells in a workbook's sheet": ("tables.workbook:MAX_CELLS", 1),
-    "Columns": ("tables.layout.choose:MAX_COLUMNS", 1),
-    "Characters in a line of data, unless transposed": ("tables.layout.choose:MAX_COLUMNS", 50),
-    "Bytes in a config": ("config.read:MAX_CONFIG_BYTES", 1),
-    "Levels of nesting in a config": ("config.values:MAX_NESTING", 1),
-    "Values in a config, with aliases expanded": ("config.values:MAX_VALUES", 1),
-    "Characters in a config, with aliases expanded": ("config.values:MAX_VALUES", 100),
-    "Characters in a formula": ("formula.parser:MAX_LENGTH", 1),
-    "Levels of nesting in a formula": ("formula.parser:MAX_NESTING", 1),
-    "Levels of definitions that use definitions": ("model.scope:MAX_DEFINITION_DEPTH", 1),
-    "Parameters, counting each group": ("model.model:MAX_PARAMETERS", 1),
-    "Stored values: chains × draws × (parameters + 1)": ("inference.driver:MAX_STORED_VALUES", 1),
-    "Bytes unpacked from a chain file": ("chain.archive:MAX_UNPACKED_BYTES", 1),
-    "Rows from `--at`": ("jobs.rows:MAX_ROWS", 1),
-    "Draws × rows in a netCDF export's log likelihood": ("jobs.stored:MAX_LOG_LIKELIHOOD_VALUES", 1),
-    "Draws used by `predict` and LOO": ("chain.restore:MOST_DRAWS", 1),
-    "Draws × rows in `predict` and LOO": ("chain.restore:_MOST_VALUES", 1),
-    "Draws behind a Python model's stored figure and LOO": ("analysis.precomputed:_STORED_DRAWS", 1),
-    "Parameters in the trace figure": ("output.figures.trace:_MOST_BY_DEFAULT", 1),
-    "Parameters in the corner figure": ("output.figures.corner:_MOST_BY_DEFAULT", 1),
-    "Rows in the fit figure": ("analysis.fit_view.viewing:_MOST_POINTS", 1),
-    "Points with error bars in the fit figure": ("output.figures.fit_marks:_MOST_BARS", 1),
-    "Groups that share a panel of the fit figure": ("output.figures.fit:_MOST_OVERLAID", 1),
-    "Pages of the fit figure": ("output.figures.fit:_MOST_PAGES", 1),
-    "Small fits in a batch's overview": ("output.figures.overview:_MOST_FITS", 1),
-}
 
 
 class Block(NamedTuple):
@@ -276,17 +245,15 @@ def test_the_documented_notes_are_those_that_the_code_gives():
 
 
 def test_the_table_of_limits_agrees_with_the_constants():
-    table = dict(re.findall(r"^\| (.+?) \| ([\d,]+) \|", read("docs/limits.md"), re.MULTILINE))
-    assert table == {
-        row: f"{resolve_name(f'mcfit.{name}') * factor:,}" for row, (name, factor) in LIMITS.items()
-    }
+    documented = re.findall(r"^\| .+? \| ([\d,]+) \|", read("docs/limits.md"), re.MULTILINE)
+    assert documented == [f"{value:,}" for name, value in vars(limits).items() if name.startswith("MAX_")]
 
 
-def test_every_limit_is_in_the_table():
-    constants = {
-        f"{'.'.join(path.relative_to(ROOT / 'mcfit').with_suffix('').parts)}:{name}"
+def test_every_limit_is_in_one_module():
+    names = {
+        name
         for path in SOURCES
+        if path.name != "limits.py"
         for name in re.findall(r"^(MAX_\w+) =", read(path), re.MULTILINE)
     }
-    # This one is part of the rule for convergence.
-    assert constants - {name for name, _ in LIMITS.values()} == {"diagnostics.convergence:MAX_R_HAT"}
+    assert names == {"MAX_R_HAT"}  # part of the rule for convergence

@@ -9,16 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mcfit.chain import archive
+from mcfit import limits
 from mcfit.chain.chain import load
-from mcfit.config import read as config
-from mcfit.config import values as nodes
-from mcfit.files import reading as content
-from mcfit.formula import parser
-from mcfit.jobs import rows, stored
-from mcfit.model import model, scope
-from mcfit.tables.layout import choose as layout
 from tests.support.command_line import COMMAND, CONFIG, mcfit, noisy, write_table
+
+pytestmark = pytest.mark.usefixtures("decay_project")
 
 MEMORY_BYTES = 2_000_000_000
 CPU_SECONDS = 15
@@ -55,12 +50,15 @@ def chained_definitions(count):
 
 
 CONFIGS = {
-    "size": (CONFIG + "#" * config.MAX_CONFIG_BYTES, f"{config.MAX_CONFIG_BYTES:,} bytes"),
-    "aliases": (aliases(), f"{nodes.MAX_VALUES:,}"),
-    "nesting": (f"{CONFIG}labels: {'[' * 5000}{']' * 5000}", f"{nodes.MAX_NESTING}"),
-    "formula length": (with_formula("A" + "+t" * parser.MAX_LENGTH), f"{parser.MAX_LENGTH:,}"),
-    "formula nesting": (with_formula("(" * 5000 + "A" + ")" * 5000), f"{parser.MAX_NESTING}"),
-    "definitions": (chained_definitions(2000), f"{scope.MAX_DEFINITION_DEPTH} deep"),
+    "size": (CONFIG + "#" * limits.MAX_CONFIG_BYTES, f"{limits.MAX_CONFIG_BYTES:,} bytes"),
+    "aliases": (aliases(), f"{limits.MAX_CONFIG_VALUES:,}"),
+    "nesting": (f"{CONFIG}labels: {'[' * 5000}{']' * 5000}", f"{limits.MAX_CONFIG_NESTING}"),
+    "formula length": (
+        with_formula("A" + "+t" * limits.MAX_FORMULA_LENGTH),
+        f"{limits.MAX_FORMULA_LENGTH:,}",
+    ),
+    "formula nesting": (with_formula("(" * 5000 + "A" + ")" * 5000), f"{limits.MAX_FORMULA_NESTING}"),
+    "definitions": (chained_definitions(2000), f"{limits.MAX_DEFINITION_DEPTH} deep"),
     "draws": (CONFIG + "iterations: 1e12\n", "limit"),
 }
 
@@ -74,37 +72,39 @@ def test_limits_on_a_config(limit):
 
 def test_the_limit_on_a_file():
     with Path("decay.csv").open("r+b") as file:
-        file.truncate(content.MAX_FILE_BYTES + 1)  # sparse, so it takes no room
-    assert_refused(f"decay.csv is larger than the limit of {content.MAX_FILE_BYTES:,} bytes.")
+        file.truncate(limits.MAX_FILE_BYTES + 1)  # sparse, so it takes no room
+    assert_refused(f"decay.csv is larger than the limit of {limits.MAX_FILE_BYTES:,} bytes.")
 
 
 def test_the_limit_on_an_unpacked_file():
     member = gzip.compress(b"0" * 10_000_000)
-    Path("decay.csv").write_bytes(member * (3 * content.MAX_UNPACKED_BYTES // 10_000_000))
-    assert_refused(f"decay.csv unpacks to more than the limit of {content.MAX_UNPACKED_BYTES:,} bytes.")
+    Path("decay.csv").write_bytes(member * (3 * limits.MAX_UNPACKED_BYTES // 10_000_000))
+    assert_refused(f"decay.csv unpacks to more than the limit of {limits.MAX_UNPACKED_BYTES:,} bytes.")
 
 
 def test_the_limit_on_columns():
-    write_table("decay.csv", {f"c{index}": [1, 2, 3] for index in range(layout.MAX_COLUMNS + 1)})
-    assert_refused(f"{layout.MAX_COLUMNS:,}")
+    write_table("decay.csv", {f"c{index}": [1, 2, 3] for index in range(limits.MAX_COLUMNS + 1)})
+    assert_refused(f"{limits.MAX_COLUMNS:,}")
 
 
 def test_the_limit_on_parameters():
-    many = range(20 * model.MAX_PARAMETERS)
+    many = range(20 * limits.MAX_PARAMETERS)
     write_table("decay.csv", {"t": many, "y": many})
     Path("fit.yaml").write_text(CONFIG.replace("A:", "A[t]:"))
-    assert_refused(f"the limit is {model.MAX_PARAMETERS:,}")
+    assert_refused(f"the limit is {limits.MAX_PARAMETERS:,}")
 
 
 def test_the_limit_on_an_unpacked_chain():
     with zipfile.ZipFile("large.npz", "w") as file:
         file.writestr("draws.npy", "")
-        file.getinfo("draws.npy").file_size = archive.MAX_UNPACKED_BYTES + 1
+        file.getinfo("draws.npy").file_size = limits.MAX_CHAIN_BYTES + 1
     assert_refused("limit", "summarize", "large.npz")
 
 
 def test_the_limit_on_rows_to_make():
-    assert_refused(f"{rows.MAX_ROWS:,}", "simulate", "fit.yaml", "--at", f"t=0:1:{1000 * rows.MAX_ROWS}")
+    assert_refused(
+        f"{limits.MAX_NEW_ROWS:,}", "simulate", "fit.yaml", "--at", f"t=0:1:{1000 * limits.MAX_NEW_ROWS}"
+    )
 
 
 def test_the_limit_on_a_pointwise_likelihood():
@@ -112,7 +112,7 @@ def test_the_limit_on_a_pointwise_likelihood():
     write_table("decay.csv", {"t": t, "y": noisy(3 * np.exp(-t / 20))})
     mcfit("run", "fit.yaml", "--no-plots")
     chain = load("chain.npz")
-    repeats = 1 + stored.MAX_LOG_LIKELIHOOD_VALUES // (len(t) * chain.log_posterior.size)
+    repeats = 1 + limits.MAX_LOG_LIKELIHOOD_VALUES // (len(t) * chain.log_posterior.size)
     chain.draws = chain.draws.repeat(repeats, axis=1)
     chain.log_posterior = chain.log_posterior.repeat(repeats, axis=1)
     chain.save("long.npz")

@@ -9,10 +9,9 @@ from mcfit.analysis.fit_view.viewing import view_of
 from mcfit.analysis.loo import LeaveOneOut, leave_one_out
 from mcfit.chain.chain import Chain
 from mcfit.chain.restore import is_prior_only, needs_code, some_draws
+from mcfit.limits import MAX_PYTHON_DRAWS
 from mcfit.model.model import Model
 
-# The function may be slow. With this many draws, a credible band's edge errs by 7% of its half-width.
-_STORED_DRAWS = 400
 _VIEW_PARTS = {"words": Words, "names": Names, "points": Points, "curves": Curves}
 
 
@@ -22,10 +21,10 @@ def stored_arrays(chain: Chain, model: Model) -> dict[str, np.ndarray]:
     for number, dataset in enumerate(model.datasets):
         if not (dataset.has_data and chain.draws.size):
             continue
-        view = view_of(chain, model, dataset, _STORED_DRAWS)
+        view = view_of(chain, model, dataset, MAX_PYTHON_DRAWS)
         parts: dict[str, Any] = view._asdict() if view else {}
         if not is_prior_only(chain):
-            parts["loo"] = leave_one_out(dataset, some_draws(chain, dataset.frame.rows, _STORED_DRAWS))
+            parts["loo"] = leave_one_out(dataset, some_draws(chain, dataset.frame.rows, MAX_PYTHON_DRAWS))
         for name, part in parts.items():
             arrays |= {
                 f"stored/{number}/{name}/{key}": np.asarray(each) for key, each in part._asdict().items()

@@ -17,9 +17,7 @@ from numpy.typing import NDArray
 
 from mcfit.errors import InputError
 from mcfit.files.writing import STANDARD_STREAM, PathLike
-
-# A billion stored values: far above real use, yet a small crafted file cannot ask for more.
-MAX_UNPACKED_BYTES = 8 * 2**30
+from mcfit.limits import MAX_CHAIN_BYTES
 
 _ZIP_SIGNATURE = b"PK"
 _READ_BYTES = 2**24
@@ -108,8 +106,8 @@ def _spooled(start: bytes, stream: BinaryIO, source: str) -> BinaryIO:
 
 
 def _check_size(size: int, source: str) -> None:
-    if size > MAX_UNPACKED_BYTES:
+    if size > MAX_CHAIN_BYTES:
         raise InputError(
-            f"{source} unpacks to more than the limit of {MAX_UNPACKED_BYTES / 2**30:g} GiB. "
+            f"{source} unpacks to more than the limit of {MAX_CHAIN_BYTES / 2**30:g} GiB. "
             'Rerun the fit with a larger "thin".'
         )

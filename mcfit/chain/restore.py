@@ -5,15 +5,12 @@ import numpy as np
 from mcfit.arrays import FloatArray
 from mcfit.chain.chain import Chain
 from mcfit.errors import InputError
+from mcfit.limits import MAX_PREDICTION_DRAWS, MAX_PREDICTION_VALUES
 from mcfit.model.load import restore_model
 from mcfit.model.model import Model
 from mcfit.model.scope import SourceReader
 
-# More draws than this no longer move a band or a cross-validation score visibly.
-MOST_DRAWS = 4000
 _FEWEST_DRAWS = 200
-# Draws times rows: a few seconds of arithmetic.
-_MOST_VALUES = 50_000_000
 
 
 def holds_model(chain: Chain) -> bool:
@@ -41,7 +38,9 @@ def is_prior_only(chain: Chain) -> bool:
     return chain.run.get("sampler") == "prior"
 
 
-def some_draws(chain: Chain, rows: int, most: int = MOST_DRAWS, values: int = _MOST_VALUES) -> FloatArray:
+def some_draws(
+    chain: Chain, rows: int, most: int = MAX_PREDICTION_DRAWS, values: int = MAX_PREDICTION_VALUES
+) -> FloatArray:
     """Return evenly spaced, equally weighted (point, parameter) draws: fewer where rows are many."""
     draws = chain.draws.reshape(-1, len(chain.names))
     if not len(draws):

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from mcfit.config.values import MAX_NESTING, Node, fold, too_deep
+from mcfit.config.values import Node, fold, too_deep
 from mcfit.config.yaml_text import parse_yaml
 from mcfit.errors import InputError
+from mcfit.limits import MAX_CONFIG_NESTING
 
 # "data: FILE" is short for "data: {file: FILE}".
 SHORT_FOR = {"data": "file", "noise": "distribution"}
@@ -23,7 +24,7 @@ def apply_override(root: Node, override: str) -> Node:
     place = f"--set {dotted}"
     if not equals or not all(path):
         raise InputError(f"--set {override}: write key=value, such as iterations=1e5 or priors.A=flat.")
-    if len(path) > MAX_NESTING:
+    if len(path) > MAX_CONFIG_NESTING:
         raise too_deep(place)
     # The value is read beside its key, as in a file, so that the same spellings work.
     label = path[-1] if path[-1].isidentifier() else "value"

@@ -14,9 +14,7 @@ from mcfit.config.values import Node, from_python
 from mcfit.config.yaml_text import parse_yaml
 from mcfit.errors import InputError
 from mcfit.files.reading import decode, display_name, read_bytes
-
-# A config with 5,000 priors fits; a larger file is most likely data, and slow to parse as YAML.
-MAX_CONFIG_BYTES = 250_000
+from mcfit.limits import MAX_CONFIG_BYTES
 
 KEYS = (
     *DATASET_KEYS,

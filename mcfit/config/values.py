@@ -8,11 +8,7 @@ from typing import Any, NamedTuple
 
 from mcfit.config.settings import Entry
 from mcfit.errors import InputError, listing, suggestion
-
-# The deepest real config, datasets.NAME.data.columns.NAME, has five levels.
-MAX_NESTING = 20
-# Aliases of aliases multiply: ten lines can stand for a billion values.
-MAX_VALUES = 100_000
+from mcfit.limits import MAX_CONFIG_NESTING, MAX_CONFIG_VALUES
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -135,16 +131,18 @@ class Budget:
 
     def spend(self, place: str, depth: int) -> None:
         self._values += 1
-        if depth > MAX_NESTING:
+        if depth > MAX_CONFIG_NESTING:
             raise too_deep(place)
-        if self._values > MAX_VALUES:
+        if self._values > MAX_CONFIG_VALUES:
             raise InputError(
-                f"{place}: with its aliases expanded, the config has over {MAX_VALUES:,} values."
+                f"{place}: with its aliases expanded, the config has over {MAX_CONFIG_VALUES:,} values."
             )
 
 
 def too_deep(place: str) -> InputError:
-    return InputError(f"{place}: the config is nested over {MAX_NESTING} levels deep, or contains itself.")
+    return InputError(
+        f"{place}: the config is nested over {MAX_CONFIG_NESTING} levels deep, or contains itself."
+    )
 
 
 def from_python(mapping: Mapping[Any, Any], name: str) -> Node:

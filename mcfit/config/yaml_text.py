@@ -11,8 +11,9 @@ from collections.abc import Callable
 
 import yaml
 
-from mcfit.config.values import MAX_NESTING, MAX_VALUES, Budget, Node, repeated, too_deep
+from mcfit.config.values import Budget, Node, repeated, too_deep
 from mcfit.errors import InputError
+from mcfit.limits import MAX_CONFIG_CHARACTERS, MAX_CONFIG_NESTING
 
 _SPECIAL = "`:#,[]{}()|>%@*&!?-\\\t"
 _HIDE = {ord(character): 0xF0000 + ord(character) for character in _SPECIAL}
@@ -55,7 +56,7 @@ def _protect(text: str) -> str:
     text = re.sub(r'"(?:[^"\\\n]|\\.){0,1000}"', _hide_backslashes, text)
     for pattern in _LITERAL:
         text = re.sub(pattern, _hide_group, text, flags=re.MULTILINE)
-    for _ in range(MAX_NESTING):  # innermost parentheses first
+    for _ in range(MAX_CONFIG_NESTING):  # innermost parentheses first
         text = re.sub(r"(\([^()\n#:]*\))", _hide_group, text)
     # YAML indents with spaces only; web pages and word processors supply no-break ones.
     text = text.replace("\xa0", " ")
@@ -120,7 +121,7 @@ class _Builder:
 
     def _text(self, node: yaml.Node, place: str) -> str:
         self._characters += len(node.value)
-        if self._characters > 100 * MAX_VALUES:
+        if self._characters > MAX_CONFIG_CHARACTERS:
             raise InputError(f"{place}: with its aliases expanded, the config is too long.")
         return node.value.translate(_SHOW)
 

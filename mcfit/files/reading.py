@@ -6,11 +6,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from mcfit.errors import InputError, suggestion
+from mcfit.limits import MAX_FILE_BYTES, MAX_UNPACKED_BYTES
 
-# Some 25 million rows of two columns; reading takes a few times this much memory.
-MAX_FILE_BYTES = 1_000_000_000
-# A few kilobytes of gzip or zip can unpack to more than any memory holds.
-MAX_UNPACKED_BYTES = 1_000_000_000
 _CHUNK_BYTES = 1 << 24
 
 

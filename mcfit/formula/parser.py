@@ -9,10 +9,7 @@ from typing import NamedTuple, NoReturn
 from mcfit.errors import InputError
 from mcfit.formula.functions import FUNCTIONS
 from mcfit.formula.tree import Node, call, number, walk
-
-# A sum of 100 peaks takes about 4,000 characters, and real formulas nest about 10 deep.
-MAX_LENGTH = 50_000
-MAX_NESTING = 100
+from mcfit.limits import MAX_FORMULA_LENGTH, MAX_FORMULA_NESTING
 
 # A path's length is bounded, or a-b-c-... would be scanned to its end from every name.
 _PYTHON = re.compile(r"""\s*(?P<python>(?:/?[\w.][\w.\-/\\]{0,255}\.py|"[^"]+\.py"):\w+)(?=\s*\()""")
@@ -71,10 +68,10 @@ def _tokens(text: str) -> Iterator[_Token]:
 
 class _Parser:
     def __init__(self, text: str, place: str) -> None:
-        if len(text) > MAX_LENGTH:
+        if len(text) > MAX_FORMULA_LENGTH:
             raise InputError(
-                f"{place}: the formula has {len(text):,} characters, and the limit is {MAX_LENGTH:,}. "
-                "Use grouped parameters or a Python model."
+                f"{place}: the formula has {len(text):,} characters, and the limit is "
+                f"{MAX_FORMULA_LENGTH:,}. Use grouped parameters or a Python model."
             )
         self.text, self.place = text, place
         self.tokens = list(_tokens(text))
@@ -110,8 +107,8 @@ class _Parser:
 
     def expression(self, weakest: int = 1) -> Node:
         self.nesting += 1
-        if self.nesting > MAX_NESTING:
-            self.fail(f"the formula nests more than {MAX_NESTING} deep. Name its parts under define.")
+        if self.nesting > MAX_FORMULA_NESTING:
+            self.fail(f"the formula nests more than {MAX_FORMULA_NESTING} deep. Name its parts under define.")
         left = self.operand()
         compared = None
         while self.next.kind == "symbol" and (precedence := _PRECEDENCE.get(self.next.text, 0)) >= weakest:

@@ -10,10 +10,9 @@ from mcfit.diagnostics import MIN_ESS, Diagnostics
 from mcfit.inference.proposal.pool import resample
 from mcfit.inference.samplers.base import Block, Sampler, State
 from mcfit.inference.search.survey import Survey
+from mcfit.limits import MAX_STORED_VALUES
 
 CHECKPOINT_SECONDS = 20.0  # with a block and the writing, under 30
-# 800 MB of draws: a million draws of 100 parameters.
-MAX_STORED_VALUES = 100_000_000
 # R-hat needs about 100 effective draws in each half of a chain.
 FEWEST_DRAWS_PER_CHAIN = 200
 _MOST_BURN_IN_STORED = 5000

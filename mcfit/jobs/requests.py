@@ -6,8 +6,9 @@ from mcfit.arrays import FloatArray
 from mcfit.config.settings import Config
 from mcfit.errors import InputError, listing
 from mcfit.formula.tree import Node
-from mcfit.inference.driver import FEWEST_DRAWS_PER_CHAIN, MAX_STORED_VALUES, Plan
+from mcfit.inference.driver import FEWEST_DRAWS_PER_CHAIN, Plan
 from mcfit.inference.rebuilding import DEFAULT_CHAINS, Request
+from mcfit.limits import MAX_STORED_VALUES
 from mcfit.model.model import Model
 from mcfit.model.names import declarations, is_distribution
 from mcfit.model.priors import Prior

@@ -6,9 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from mcfit.errors import InputError, listing, suggestion
-
-# As a CSV, this many rows are about a gigabyte.
-MAX_ROWS = 10_000_000
+from mcfit.limits import MAX_NEW_ROWS
 
 _USAGE = "Write COLUMN=FIRST:LAST:COUNT, as in t=0:200:50, or list values, as in t=1,2,5."
 
@@ -53,8 +51,10 @@ def _range(text: str, option: str) -> np.ndarray:
     if len(parts) != 3 or not all(map(_is_number, parts)):
         raise InputError(f"--at {option}: {_USAGE}")
     first, last, count = map(float, parts)
-    if count != int(count) or not 1 <= count <= MAX_ROWS:
-        raise InputError(f"--at {option}: the count of values must be a whole number from 1 to {MAX_ROWS:,}.")
+    if count != int(count) or not 1 <= count <= MAX_NEW_ROWS:
+        raise InputError(
+            f"--at {option}: the count of values must be a whole number from 1 to {MAX_NEW_ROWS:,}."
+        )
     if not text.endswith(":log"):
         return np.linspace(first, last, int(count))
     if min(first, last) <= 0:
@@ -65,7 +65,9 @@ def _range(text: str, option: str) -> np.ndarray:
 def combinations(axes: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Return a row for every combination of the values; the first column changes slowest."""
     sizes = [len(values) for values in axes.values()]
-    if (rows := math.prod(sizes)) > MAX_ROWS:
-        raise InputError(f"--at asks for {rows:,} rows, and the limit is {MAX_ROWS:,}. Give fewer values.")
+    if (rows := math.prod(sizes)) > MAX_NEW_ROWS:
+        raise InputError(
+            f"--at asks for {rows:,} rows, and the limit is {MAX_NEW_ROWS:,}. Give fewer values."
+        )
     indices = np.unravel_index(np.arange(rows), sizes)
     return {name: values[index] for (name, values), index in zip(axes.items(), indices, strict=True)}

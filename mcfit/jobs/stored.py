@@ -13,13 +13,11 @@ from mcfit.config.settings import Entry
 from mcfit.errors import InputError, listing
 from mcfit.files.writing import PathLike
 from mcfit.formula.tree import Node, walk
+from mcfit.limits import MAX_LOG_LIKELIHOOD_VALUES
 from mcfit.model.model import Model
 from mcfit.model.names import Declaration, declare
 from mcfit.model.noise.pointwise import log_likelihood_blocks
 from mcfit.model.scope import source_reader
-
-# Draws times rows: 2 GB.
-MAX_LOG_LIKELIHOOD_VALUES = 250_000_000
 
 # Per chain. Few, since the function may be slow.
 _CHECKED_DRAWS = 4

@@ -13,6 +13,7 @@ from mcfit.config.settings import Config, DatasetSettings, Entry, Value
 from mcfit.errors import InputError, listing, suggestion
 from mcfit.formula.parser import parse
 from mcfit.formula.tree import ZERO, Node, number, parameters_in
+from mcfit.limits import MAX_PARAMETERS
 from mcfit.model.dataset import Dataset
 from mcfit.model.distributions import PRIORS
 from mcfit.model.frame import Family, Frame
@@ -23,9 +24,6 @@ from mcfit.model.python_model import PythonCall
 from mcfit.model.scope import CALLABLE_NAMES, Scope, SourceReader, Symbols
 from mcfit.model.shapes import SHAPES
 from mcfit.tables.table import Table
-
-# The search and the metric hold dense matrices of this size.
-MAX_PARAMETERS = 3000
 
 
 class Data(NamedTuple):

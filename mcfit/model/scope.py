@@ -13,6 +13,7 @@ from mcfit.errors import InputError, listing, suggestion
 from mcfit.formula.functions import FUNCTIONS, Function
 from mcfit.formula.parser import expand, parse
 from mcfit.formula.tree import Node, call, number, walk
+from mcfit.limits import MAX_DEFINITION_DEPTH
 from mcfit.model.distributions import PRIORS, density
 from mcfit.model.frame import Frame, HasLabel, columns_of
 from mcfit.model.groups import finest_column, group_labels, in_group
@@ -24,8 +25,6 @@ from mcfit.tables.table import Table
 
 __all__ = ["CALLABLE_NAMES", "Scope", "SourceReader", "Symbols", "columns_of", "source_reader"]
 
-# Real configs chain two or three.
-MAX_DEFINITION_DEPTH = 100
 
 _CONSTANTS = {"pi": math.pi, "π": math.pi, "inf": math.inf}
 _AGGREGATES: dict[str, Callable[[np.ndarray], float]] = {

@@ -9,10 +9,8 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from mcfit.errors import InputError, listing, suggestion
 from mcfit.files.reading import check_unpacked_size
+from mcfit.limits import MAX_SHEET_CELLS
 from mcfit.tables.layout.dialect import join_cells
-
-# The empty cells count too: one stray cell far from the table makes millions of them.
-MAX_CELLS = 20_000_000
 
 
 def read_sheets(content: bytes, name: str, sheet: str | None) -> Iterator[tuple[str, str]]:
@@ -35,10 +33,11 @@ def read_sheets(content: bytes, name: str, sheet: str | None) -> Iterator[tuple[
 
 def _rows(sheet: CalamineSheet, name: str) -> Iterable[Iterable[object]]:
     height, width = (index + 1 for index in sheet.end or (0, 0))
-    if height * width > MAX_CELLS:
+    if height * width > MAX_SHEET_CELLS:
         raise InputError(
             f'{name}, sheet "{sheet.name}" reaches row {height:,} and column {width:,}, which is over the '
-            f"limit of {MAX_CELLS:,} cells. Delete any stray cell far from the table, or save it as CSV."
+            f"limit of {MAX_SHEET_CELLS:,} cells. Delete any stray cell far from the table, "
+            "or save it as CSV."
         )
     return sheet.to_python(skip_empty_area=False)
 

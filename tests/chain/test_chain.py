@@ -213,7 +213,7 @@ def test_a_lying_header_is_refused_unread(tmp_path):
 
 
 def test_the_unpacked_size_is_limited(tmp_path, monkeypatch):
-    monkeypatch.setattr(archive, "MAX_UNPACKED_BYTES", 2**20)
+    monkeypatch.setattr(archive, "MAX_CHAIN_BYTES", 2**20)
     np.savez_compressed(tmp_path / "c.npz", draws=np.zeros(2**18))
     with pytest.raises(InputError, match="limit of"):
         load(tmp_path / "c.npz")

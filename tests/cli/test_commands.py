@@ -13,6 +13,8 @@ from mcfit.chain.chain import load
 from mcfit.model.shapes import SHAPES
 from tests.support.command_line import TIMES, decay, mcfit
 
+pytestmark = pytest.mark.usefixtures("decay_project")
+
 
 @pytest.fixture
 def chain():

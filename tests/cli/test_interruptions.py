@@ -12,12 +12,14 @@ import pytest
 from mcfit.chain.chain import load
 from tests.support.command_line import COMMAND, mcfit
 
+pytestmark = pytest.mark.usefixtures("decay_project")
+
 # Saves at every chance, and waits after its first save for the test to stop it.
 LAUNCHER = """
 import sys
 import mcfit.inference.driver
 from mcfit.cli import main
-from mcfit.results.chain import ChainWriter
+from mcfit.chain.chain import ChainWriter
 
 def write_then_wait(writer, chain, final=False, write=ChainWriter.write):
     write(writer, chain, final)

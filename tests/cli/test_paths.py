@@ -2,7 +2,11 @@
 
 from pathlib import Path
 
+import pytest
+
 from tests.support.command_line import mcfit
+
+pytestmark = pytest.mark.usefixtures("decay_project")
 
 CONFIG = "data: ../{}\nmodel: y = A * exp(-t / tau)\npriors: {{A: 'uniform(0, 9)', tau: 'uniform(1, 99)'}}\n"
 

@@ -11,6 +11,8 @@ from scipy import stats
 from mcfit import load
 from tests.support.command_line import CONFIG, TIMES, decay, mcfit, noisy, shell, write_table
 
+pytestmark = pytest.mark.usefixtures("decay_project")
+
 PYTHON_MODEL = """\
 import pathlib
 import numpy as np

@@ -10,6 +10,8 @@ import pytest
 from mcfit.cli import COMMANDS
 from tests.support.command_line import COMMAND, mcfit, shell
 
+pytestmark = pytest.mark.usefixtures("decay_project")
+
 
 def modules_after(*arguments):
     script = (

@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.command_line import CONFIG, TIMES, decay, shell, write_table
 
+pytestmark = pytest.mark.usefixtures("decay_project")
+
 PAGE = (Path(__file__).parents[2] / "docs" / "pipelines.md").read_text(encoding="utf-8")
 RECIPES = re.findall(r"```(sh|make)\n(.*?)```", PAGE, re.DOTALL)
 

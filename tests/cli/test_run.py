@@ -9,6 +9,8 @@ from mcfit.chain.chain import load
 from mcfit.cli import progress
 from tests.support.command_line import CONFIG, TIMES, decay, files_here, mcfit, shell, write_table
 
+pytestmark = pytest.mark.usefixtures("decay_project")
+
 RUN = ("run", "fit.yaml", "--no-plots", "--seed", 1)
 
 

@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 from mcfit.config.dataset_keys import DATA_KEYS, NOISE_KEYS
-from mcfit.config.read import KEYS, MAX_CONFIG_BYTES, read_config
+from mcfit.config.read import KEYS, read_config
 from mcfit.errors import InputError
+from mcfit.limits import MAX_CONFIG_BYTES
 
 MODEL = "model: y = a\n"
 

@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcfit.errors import InputError
-from mcfit.formula.parser import MAX_LENGTH, MAX_NESTING, expand, left_side, parse, parse_equation
+from mcfit.formula.parser import expand, left_side, parse, parse_equation
 from mcfit.formula.tree import Node, walk
+from mcfit.limits import MAX_FORMULA_LENGTH, MAX_FORMULA_NESTING
 
 
 @pytest.mark.parametrize(
@@ -82,9 +83,11 @@ def test_left_side(equation, left):
         ("[a + b] * c", "round brackets"),
         ('s == "a', "Close the quote"),
         ("__import__('os').system('ls')", "does not belong"),
-        pytest.param("(" * MAX_NESTING + "x" + ")" * MAX_NESTING, "nests more than", id="brackets"),
+        pytest.param(
+            "(" * MAX_FORMULA_NESTING + "x" + ")" * MAX_FORMULA_NESTING, "nests more than", id="brackets"
+        ),
         pytest.param("-" * 5000 + "x", "nests more than", id="signs"),
-        pytest.param("x+" * MAX_LENGTH + "x", "the limit is", id="length"),
+        pytest.param("x+" * MAX_FORMULA_LENGTH + "x", "the limit is", id="length"),
     ],
 )
 def test_message_names_place_and_problem(text, words):
@@ -94,7 +97,7 @@ def test_message_names_place_and_problem(text, words):
 
 
 def test_longest_formula_needs_no_recursion():
-    terms = MAX_LENGTH // 2 - 10
+    terms = MAX_FORMULA_LENGTH // 2 - 10
     assert len(walk(parse("a-" * terms + "1 + m.py:f()"))) == terms + 4
 
 

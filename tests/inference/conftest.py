@@ -1,6 +1,5 @@
 """Lets the tests choose among the samplers."""
 
-import numpy as np
 import pytest
 
 from mcfit.inference.proposal import pilot
@@ -40,15 +39,3 @@ def sample(method):
         return chain
 
     return run
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(1)
-
-
-@pytest.fixture
-def infinities_allowed():
-    """The inner pieces rely on their callers to silence NumPy's warnings."""
-    with np.errstate(all="ignore"):
-        yield

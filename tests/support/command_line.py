@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import pytest
 from click.testing import CliRunner
 
 from mcfit.cli import main
@@ -36,14 +35,6 @@ def noisy(values, sd=0.05, seed=0):
 
 def decay(tau=20.0, seed=0):
     return noisy(3 * np.exp(-TIMES / tau), seed=seed)
-
-
-@pytest.fixture(autouse=True)
-def in_project(tmp_path, monkeypatch):
-    """Work in a folder that holds fit.yaml and decay.csv."""
-    monkeypatch.chdir(tmp_path)
-    Path("fit.yaml").write_text(CONFIG)
-    write_table("decay.csv", {"t": TIMES, "y": decay()})
 
 
 def mcfit(*arguments, input=None):

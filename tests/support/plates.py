@@ -5,7 +5,6 @@ import io
 from pathlib import Path
 
 import numpy as np
-import pytest
 from click.testing import CliRunner
 
 from mcfit.cli import main
@@ -40,14 +39,6 @@ def write_long(lifetimes):
         for t, y in zip(TIMES, decay(tau), strict=True)
     ]
     write_rows("long.csv", ["well", "dose", "t", "y"], rows)
-
-
-@pytest.fixture(autouse=True)
-def in_project(tmp_path, monkeypatch):
-    """Work in a folder that holds fit.yaml and long.csv."""
-    monkeypatch.chdir(tmp_path)
-    Path("fit.yaml").write_text(CONFIG)
-    write_long(LIFETIMES)
 
 
 def batch(*arguments, seed=1, input=None):

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from mcfit.config.settings import DataSource
 from mcfit.errors import InputError
 from mcfit.files import reading as content
-from mcfit.tables.layout import choose as layout
+from mcfit.limits import MAX_COLUMNS
 from mcfit.tables.read import read_bytes, read_matrix, read_table
 
 ROWS = "1,2.5\n2,4.5\n3,6.5\n"
@@ -366,7 +366,7 @@ def test_limits(monkeypatch, tmp_path):
     with pytest.raises(InputError, match="larger than the limit of 100 bytes"):
         read_bytes(str(tmp_path / "big"), "")
     assert message(gzip.compress(b"1,2\n" * 100)) == "d.csv unpacks to more than the limit of 100 bytes."
-    assert "limit of 20,000 columns" in message("1," * layout.MAX_COLUMNS + "1")
+    assert "limit of 20,000 columns" in message("1," * MAX_COLUMNS + "1")
 
 
 def test_unreadable_files(tmp_path, monkeypatch):

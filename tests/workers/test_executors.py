@@ -26,6 +26,8 @@ from mcfit.model.python_model import PythonCall, Workers
 from mcfit.workers.cluster import Cluster
 from tests.support.plates import batch, rows_of, write_long
 
+pytestmark = pytest.mark.usefixtures("plate_project")
+
 LIFETIMES = {f"well {tau}": tau for tau in range(10, 50, 5)}
 WITH_PYTHON = ("--by", "well", "--set", "model=y = model.py:decay(t, dose, A, tau)")
 MODEL = """\

@@ -13,6 +13,7 @@ from mcfit.arrays import FloatArray, IntArray
 from mcfit.chain.chain import Chain
 from mcfit.chain.restore import best_draw, generator_for, is_prior_only, some_draws
 from mcfit.formula.tree import Node, walk
+from mcfit.limits import MAX_FIGURE_ROWS
 from mcfit.model.dataset import Dataset
 from mcfit.model.evaluation import couples_rows
 from mcfit.model.frame import Frame, distinct
@@ -21,8 +22,6 @@ from mcfit.model.noise.simulation import COVARIANCE_SD, Replicator, fitted_rows,
 from mcfit.model.python_model import UserCodeError
 from mcfit.model.scope import columns_of
 
-# More points than this only hide one another.
-_MOST_POINTS = 4000
 _MOST_DRAWS = 2000
 # Draws times places: a few hundredths of a second.
 _CURVE_VALUES, _RESIDUAL_VALUES = 600_000, 200_000
@@ -155,9 +154,9 @@ class _Viewer:
 
     def _rows_to_draw(self, curves: Curves | None) -> IntArray:
         """Thin at random, since a stride would alias, but keep the rows where the curve has detail."""
-        if self.frame.rows <= _MOST_POINTS:
+        if self.frame.rows <= MAX_FIGURE_ROWS:
             return np.arange(self.frame.rows)
-        rows = self.rng.choice(self.frame.rows, _MOST_POINTS, replace=False)
+        rows = self.rng.choice(self.frame.rows, MAX_FIGURE_ROWS, replace=False)
         if curves is not None and self.x:
             x = self._at_best(self.x, self.frame)
             order = np.argsort(x)

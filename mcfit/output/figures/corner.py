@@ -22,6 +22,7 @@ from mcfit.analysis.summary import interval_of
 from mcfit.arrays import FloatArray
 from mcfit.chain.chain import Chain
 from mcfit.files.writing import PathLike
+from mcfit.limits import MAX_CORNER_PARAMETERS
 from mcfit.output.figures.quantities import (
     Quantity,
     draw_histogram,
@@ -42,7 +43,6 @@ from mcfit.output.figures.style import (
     tick_labels,
 )
 
-_MOST_BY_DEFAULT = 10
 _MOST_PER_PAGE = 16
 # The probability inside each contour, outermost first, and its colour.
 _REGIONS = {0.95: PALE, 0.68: "#3F94C8"}
@@ -61,7 +61,7 @@ def plot_corner(
     chain: Chain, folder: PathLike, parameters: Sequence[str] | None = None, format: str = "png"
 ) -> list[Path]:
     """Save the corner figure, over several pages if many parameters are asked for, and return the paths."""
-    paged = pages(selected_names(chain, parameters, _MOST_BY_DEFAULT), _MOST_PER_PAGE)
+    paged = pages(selected_names(chain, parameters, MAX_CORNER_PARAMETERS), _MOST_PER_PAGE)
     return save_pages((corner_figure(chain, names) for names in paged), len(paged), folder, "corner", format)
 
 

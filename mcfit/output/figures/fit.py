@@ -16,6 +16,7 @@ from mcfit.analysis.summary import interval_of
 from mcfit.chain.chain import Chain
 from mcfit.chain.restore import is_prior_only
 from mcfit.files.writing import PathLike
+from mcfit.limits import MAX_FIGURE_PAGES, MAX_OVERLAID_GROUPS
 from mcfit.output.figures.fit_marks import (
     CREDIBLE_ALPHA,
     HISTOGRAM_COLOUR,
@@ -30,11 +31,9 @@ from mcfit.output.figures.quantities import save_pages
 from mcfit.output.figures.ruler import Ruler, ruler_for
 from mcfit.output.figures.style import DARK, Scale, add_panel, label_for, literal, room_for, style
 
-# Up to this many groups share a panel. More get one each, over a few pages.
-_MOST_OVERLAID = 4
 # They share it only if one of them fills this much of its height.
 _LEAST_HEIGHT = 0.1
-_PANELS_PER_PAGE, _MOST_PAGES = 36, 6
+_PANELS_PER_PAGE = 36
 _MOST_NAMED_TICKS = 60
 # A curve that turns more often than this is a solid band on the page.
 _MOST_TURNS = 400
@@ -64,7 +63,7 @@ def fit_figures(chain: Chain, view: View, logx: bool = False, logy: bool = False
     count = len(view.names.groups)
     if painter.shares_panel:
         return [painter.single()]
-    shown = np.arange(min(count, _PANELS_PER_PAGE * _MOST_PAGES))
+    shown = np.arange(min(count, _PANELS_PER_PAGE * MAX_FIGURE_PAGES))
     pages = np.array_split(shown, math.ceil(len(shown) / _PANELS_PER_PAGE))
     return [painter.multiple(page.tolist()) for page in pages]
 
@@ -79,9 +78,9 @@ class _Painter:
         self.x = self._x_ruler()
         count = len(view.names.groups)
         self.shares_panel = self.kind in ("groups", "parity") or (
-            count <= _MOST_OVERLAID and not self._are_far_apart()
+            count <= MAX_OVERLAID_GROUPS and not self._are_far_apart()
         )
-        is_overlaid = self.shares_panel and 1 < count <= _MOST_OVERLAID and self.kind != "groups"
+        is_overlaid = self.shares_panel and 1 < count <= MAX_OVERLAID_GROUPS and self.kind != "groups"
         self.looks = [group_look(index) for index in range(count)] if is_overlaid else []
 
     def _are_far_apart(self) -> bool:

@@ -9,6 +9,7 @@ from matplotlib.path import Path as Outline
 
 from mcfit.analysis.fit_view.view import Curves, Points
 from mcfit.arrays import FloatArray
+from mcfit.limits import MAX_ERROR_BARS
 from mcfit.output.figures.ruler import Ruler
 from mcfit.output.figures.style import COLOURS, DARK
 
@@ -16,8 +17,6 @@ PREDICTIVE_ALPHA, CREDIBLE_ALPHA = 0.16, 0.42
 HISTOGRAM_COLOUR = "0.86"
 _COMPONENT_COLOURS = (COLOURS[5], COLOURS[2], COLOURS[3], COLOURS[1], COLOURS[7])
 _COMPONENT_DASHES = ("--", "-.", ":")
-# With more points than this, error bars merge into a wall.
-_MOST_BARS = 400
 # And with more than this, the points would hide the bands.
 _MOST_IN_FRONT = 2000
 _ARROW_POINTS = 11
@@ -78,7 +77,7 @@ class Panel(NamedTuple):
 
     def draw_points(self, points: Points, look: Look) -> None:
         x, y, exact = self.x(points.x), self.y(points.y), points.limit == 0
-        if len(x) <= _MOST_BARS:
+        if len(x) <= MAX_ERROR_BARS:
             heights = self.y.clipped(points.y - points.y_error), self.y.clipped(points.y + points.y_error)
             widths = self.x.clipped(points.x - points.x_error), self.x.clipped(points.x + points.x_error)
             self._segments((x[exact], x[exact]), (heights[0][exact], heights[1][exact]), look.data)
@@ -111,7 +110,7 @@ class Panel(NamedTuple):
             markersize=size,
             markeredgewidth=0,
             color=look.data,
-            alpha=0.3 if behind else 1 if len(x) <= _MOST_BARS else 0.6,
+            alpha=0.3 if behind else 1 if len(x) <= MAX_ERROR_BARS else 0.6,
             zorder=0.5 if behind else 3,
             rasterized=len(x) > _MOST_IN_FRONT,
         )

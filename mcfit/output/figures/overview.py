@@ -15,6 +15,7 @@ from mcfit.analysis.precomputed import views
 from mcfit.arrays import FloatArray
 from mcfit.chain.chain import load
 from mcfit.chain.restore import model_of
+from mcfit.limits import MAX_OVERVIEW_FITS
 from mcfit.output.figures.ruler import Ruler, ruler_for
 from mcfit.output.figures.style import (
     COLOURS,
@@ -27,8 +28,7 @@ from mcfit.output.figures.style import (
     thinned,
 )
 
-# A 96-well plate, in its own layout.
-_MOST_FITS, _MOST_ACROSS = 96, 12
+_MOST_ACROSS = 12
 _MOST_PARAMETERS = 12
 _MOST_NAMED_TICKS = 24
 _MOST_POINTS = _MOST_DRAWS = 300
@@ -68,7 +68,7 @@ class Overview:
     ) -> None:
         self._curves.append(label)
         self._statuses.append(status)
-        if len(self._chains) < _MOST_FITS:
+        if len(self._chains) < MAX_OVERVIEW_FITS:
             self._chains.append(chain)
         values = (
             statistics.get(name, {}).get(key) for name in self._names for key in ("lower", "median", "upper")

@@ -12,6 +12,7 @@ from mcfit.analysis.statistics import reliable_autocorrelation
 from mcfit.analysis.summary import interval_of
 from mcfit.chain.chain import Chain
 from mcfit.files.writing import PathLike
+from mcfit.limits import MAX_TRACE_PARAMETERS
 from mcfit.output.figures.quantities import (
     Quantity,
     draw_histogram,
@@ -23,7 +24,6 @@ from mcfit.output.figures.quantities import (
 from mcfit.output.figures.style import COLOURS, DARK, add_panel, room_for, set_ticks, style, thinned
 
 _ROWS_PER_PAGE = 8
-_MOST_BY_DEFAULT = 32
 # More chains or points than these only hide one another.
 _MOST_CHAINS = 6
 _MOST_POINTS = 600
@@ -43,7 +43,7 @@ def plot_trace(
     chain: Chain, folder: PathLike, parameters: Sequence[str] | None = None, format: str = "png"
 ) -> list[Path]:
     """Save the trace figure, over several pages if need be, and return the paths."""
-    paged = pages(selected_names(chain, parameters, _MOST_BY_DEFAULT), _ROWS_PER_PAGE)
+    paged = pages(selected_names(chain, parameters, MAX_TRACE_PARAMETERS), _ROWS_PER_PAGE)
     return save_pages((trace_figure(chain, names) for names in paged), len(paged), folder, "trace", format)
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from mcfit.errors import InputError
+from mcfit.limits import MAX_COLUMNS, MAX_LINE_CHARACTERS
 from mcfit.tables.cells import EMPTY, NUMBER, TYPO
 from mcfit.tables.columns import evident_decimal
 from mcfit.tables.layout.blocks import WORDS, Block, Page, find_blocks, folded, numeric_columns
@@ -20,8 +21,6 @@ from mcfit.tables.layout.dialect import (
 )
 from mcfit.tables.layout.header import Header, find_header, lines_above
 
-# More than the 16,384 of a spreadsheet.
-MAX_COLUMNS = 20_000
 # The delimiter is chosen from this many lines, which is longer than instruments' preambles.
 _SAMPLE_LINES = 3000
 _SAMPLE_CHARACTERS = 300_000
@@ -57,7 +56,7 @@ class Layout(NamedTuple):
 
 
 def find_layout(lines: Lines, request: Request) -> Layout | None:
-    if max(map(len, lines.texts), default=0) > 50 * MAX_COLUMNS:
+    if max(map(len, lines.texts), default=0) > MAX_LINE_CHARACTERS:
         raise too_wide(request)
     shapes = shapes_of(lines.texts)
 

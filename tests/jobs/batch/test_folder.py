@@ -5,6 +5,8 @@ import pytest
 from mcfit.chain.chain import load
 from tests.support.plates import LIFETIMES, TIMES, batch, decay, rows_of, write_long, write_rows
 
+pytestmark = pytest.mark.usefixtures("plate_project")
+
 INTO_FOLDER = ("--by", "well", "-o", "out/fits", "--no-plots")
 
 

@@ -16,6 +16,8 @@ from tests.support.plates import (
     write_rows,
 )
 
+pytestmark = pytest.mark.usefixtures("plate_project")
+
 
 def write_wide():
     write_rows("wide.csv", ["t", *LIFETIMES], zip(TIMES, *map(decay, LIFETIMES.values()), strict=True))

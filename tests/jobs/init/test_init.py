@@ -9,6 +9,8 @@ import yaml
 
 from tests.support.command_line import TIMES, decay, mcfit, noisy, shell, write_table
 
+pytestmark = pytest.mark.usefixtures("decay_project")
+
 DECAY = "y = A * exp(-t / tau)"
 
 

@@ -169,7 +169,8 @@ def test_colour_only_on_a_terminal(monkeypatch):
 
 def test_tables_load_no_heavy_library():
     code = (
-        "import sys, mcfit.output.summary; sys.exit(bool({'rich', 'scipy', 'matplotlib'} & set(sys.modules)))"
+        "import sys, mcfit.output.text.summary; "
+        "sys.exit(bool({'rich', 'scipy', 'matplotlib'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
