@@ -1,6 +1,8 @@
 """The errors that users are shown, and the wording that they share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 
 class McfitError(Exception):
@@ -13,6 +15,31 @@ class InputError(McfitError):
     """Bad usage, config or data. The message names the file, the place and the remedy."""
 
     exit_code = 2
+
+
+# From an argument's name, one of its keys and an example of a value, to how the caller would type them.
+Spelling = Callable[[str, str, str], str]
+
+
+def _as_keyword(name: str, key: str, example: str) -> str:
+    return f'{name}={{"{key}": ...}}' if key else f"`{name}`"
+
+
+SPELLING: ContextVar[Spelling] = ContextVar("spelling", default=_as_keyword)
+
+
+def argument(name: str, key: str = "", example: str = "...") -> str:
+    """Name a job's argument in a message as its caller knows it: a keyword in Python, a flag in a shell."""
+    return SPELLING.get()(name, key, example)
+
+
+@contextmanager
+def spelled(spelling: Spelling) -> Iterator[None]:
+    token = SPELLING.set(spelling)
+    try:
+        yield
+    finally:
+        SPELLING.reset(token)
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import click
 
 from mcfit import __version__
-from mcfit.errors import McfitError, suggestion
+from mcfit.errors import McfitError, spelled, suggestion
 
 NOT_CONVERGED = 3
 INTERRUPTED = 130
@@ -32,6 +32,14 @@ COMMANDS = {
     "batch": "Fit one model to many curves.",
     "models": "List the built-in shapes, priors and noise models.",
 }
+
+# A job's argument is the flag of the same name, but for these.
+FLAGS = {"output": "-o", "values": "--value", "expression": "--expr", "overrides": "--set"}
+
+
+def as_flag(name: str, key: str, example: str) -> str:
+    flag = FLAGS.get(name, "--" + name.replace("_", "-"))
+    return f"{flag} {key}={example}" if key else flag
 
 
 class Commands(click.Group):
@@ -62,7 +70,7 @@ class Commands(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> None:
-        with _errors_explained():
+        with _errors_explained(), spelled(as_flag):
             try:
                 super().invoke(ctx)
             finally:
