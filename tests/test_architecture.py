@@ -12,7 +12,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "mcfit"
 
-OPEN_TO_ALL = {"arrays", "errors", "files", "limits", "workers"}
+OPEN_TO_ALL = {"arrays", "errors", "files", "limits", "records", "rounding", "workers"}
 MAY_IMPORT = {
     **{part: set() for part in sorted(OPEN_TO_ALL)},
     "config": set(),

@@ -5,15 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcfit.analysis.notes.goodness import goodness_of_fit, residual_notes
-from mcfit.arrays import FloatArray, IntArray, diagonal, inverse_of, with_diagonal
+from mcfit.arrays import FloatArray, IntArray
 from mcfit.errors import listing
 from mcfit.formula.tree import parameters_in
-from mcfit.inference.search.climbing import climb, column_lengths
-from mcfit.inference.search.improper import redundant
-from mcfit.inference.search.landscape import Landscape
-from mcfit.inference.search.symmetry import Symmetry
+from mcfit.inference.optimize.best_fit import Optimiser
 from mcfit.model.frame import indices_of
 from mcfit.model.model import Model
+from mcfit.posterior.posterior import Posterior
 
 
 class Estimate(NamedTuple):
@@ -44,18 +42,12 @@ def is_least_squares(model: Model) -> bool:
     return all(dataset.likelihood.gaussian for dataset in model.datasets)
 
 
-def least_squares(landscape: Landscape, model: Model, point: FloatArray, fit: dict[str, Any]) -> Estimate:
+def least_squares(
+    optimiser: Optimiser, posterior: Posterior, point: FloatArray, fit: dict[str, Any]
+) -> Estimate:
     """Give the usual standard errors at a maximum of the likelihood, with n - p for a fitted noise level."""
-    user = landscape.density.to_user(point[None])
-    curvature = landscape.target.curvature(user)
-    lengths = column_lengths(curvature)
-    unknown = lengths[0] == 0
-    unknown[redundant(landscape, point, np.arange(landscape.size))] = True
-    factor = with_diagonal(curvature, np.where(lengths > 0, np.where(unknown, 1e-9 * lengths, 0), 1))[0]
-    axes = inverse_of(factor) if (diagonal(factor) > 0).all() else np.full_like(factor, np.nan)
-    axes[unknown] = np.nan
-    values = user[0]
-    if (scale := landscape.linear.scale if landscape.linear else None) is not None:
+    values, axes = point.copy(), optimiser.fisher_axes(point)
+    if (scale := posterior.linear.scale if posterior.linear else None) is not None:
         ratio = np.sqrt(np.float64(fit["chi2"]) / fit["dof"]) if fit["dof"] else np.nan
         values[scale] *= ratio
         axes *= ratio
@@ -63,8 +55,8 @@ def least_squares(landscape: Landscape, model: Model, point: FloatArray, fit: di
     return Estimate(values, axes)
 
 
-def redundancy_notes(landscape: Landscape, model: Model, point: FloatArray) -> list[dict[str, Any]]:
-    names = [model.names[index] for index in redundant(landscape, point, fitted_indices(model))]
+def redundancy_notes(optimiser: Optimiser, model: Model, point: FloatArray) -> list[dict[str, Any]]:
+    names = [model.names[index] for index in optimiser.redundant(point, fitted_indices(model))]
     message = (
         f"The data measure only a combination of {listing(names)}, so each one alone reflects its prior. "
         "Fix one to a number, or fit the combination as one parameter."
@@ -72,9 +64,9 @@ def redundancy_notes(landscape: Landscape, model: Model, point: FloatArray) -> l
     return [{"kind": "unidentified", "message": message, "parameters": names}] if names else []
 
 
-def interchangeable_notes(symmetry: Symmetry, names: tuple[str, ...]) -> list[dict[str, Any]]:
+def interchangeable_notes(tables: Any, names: tuple[str, ...]) -> list[dict[str, Any]]:
     notes = []
-    for table in symmetry.tables:
+    for table in getattr(tables, "tables", tables):
         components = listing(f"({', '.join(names[index] for index in sorted(row))})" for row in table)
         order = " < ".join(names[index] for index in table[:, 0])
         message = (
@@ -85,17 +77,21 @@ def interchangeable_notes(symmetry: Symmetry, names: tuple[str, ...]) -> list[di
     return notes
 
 
-def best_fit_findings(
-    likelihood: Landscape, model: Model, mode: FloatArray, typical: FloatArray, hierarchical: bool
-) -> dict[str, Any]:
+def findings_near(posterior: Posterior, best: FloatArray, typical: FloatArray) -> dict[str, Any]:
     """Climb from the posterior's mode to the likelihood's; return `fit`, `least_squares` and notes."""
+    model, hierarchical = posterior.model, bool(posterior.levels)
+    likelihood = posterior.likelihood_only()
+    optimiser = Optimiser(likelihood, is_likelihood=True)
     if not hierarchical and any(dataset.likelihood.deviance for dataset in model.datasets):
-        mode = climb(likelihood, mode[None], tolerance=1e-9, steps=40)[0][0]
-    best = likelihood.density.to_user(mode[None])[0]
+        best = optimiser.nearest_maximum(best)
     fit = goodness_of_fit(model, best, counts_parameters=not hierarchical)
     table = None
     if fit and is_least_squares(model) and not hierarchical:
-        table = least_squares(likelihood, model, mode, fit).table(model.names, fitted_indices(model))
+        table = least_squares(optimiser, likelihood, best, fit).table(model.names, fitted_indices(model))
     # Redundancy is tested at a typical draw, since two components may coincide at the very best fit.
-    notes = [] if hierarchical else redundancy_notes(likelihood, model, typical)
+    notes = [] if hierarchical else redundancy_notes(optimiser, model, typical)
     return {"fit": fit, "least_squares": table, "notes": notes + residual_notes(model, best, hierarchical)}
+
+
+def best_fit_findings(likelihood: Any, model: Model, mode: FloatArray, typical: FloatArray, _: bool) -> Any:
+    return findings_near(Posterior(model), *likelihood.density.to_user(np.array([mode, typical])))

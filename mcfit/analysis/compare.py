@@ -8,13 +8,13 @@ import numpy as np
 
 from mcfit.analysis.explained import Named, check_same_observations, in_order
 from mcfit.analysis.precomputed import cross_validation
-from mcfit.analysis.summary import plain
 from mcfit.arrays import FloatArray
 from mcfit.chain.chain import Chain
 from mcfit.chain.restore import is_prior_only, model_of
 from mcfit.diagnostics import normalised_weights, pareto_threshold
 from mcfit.errors import InputError, listing
 from mcfit.model.model import Model
+from mcfit.records import plain
 
 FIELDS = (
     *("model", "converged", "log_evidence", "log_evidence_error"),

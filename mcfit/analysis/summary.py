@@ -15,6 +15,7 @@ from mcfit.arrays import FloatArray
 from mcfit.chain.chain import Chain
 from mcfit.diagnostics import Diagnostics, diagnose, weight_ess
 from mcfit.errors import InputError
+from mcfit.records import plain
 
 DEFAULT_INTERVAL = 0.95
 
@@ -81,17 +82,6 @@ def summarize(
         "modes": plain(modes),
         "notes": plain([*verdict.notes, *notes]),
     }
-
-
-def plain(value: Any) -> Any:
-    """Copy nested values into built-in types, with None for NaN and infinity, which JSON lacks."""
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else None
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    return plain(value.tolist()) if isinstance(value, np.generic | np.ndarray) else value
 
 
 def _statistics(one: Marginal, diagnostics: Diagnostics, interval: float, hdi: bool) -> dict[str, Any]:

@@ -7,69 +7,19 @@ import numpy as np
 from mcfit.analysis import best_fit as findings
 from mcfit.analysis.best_fit import Estimate
 from mcfit.analysis.notes.goodness import goodness_of_fit, reading_notes, residual_notes
-from mcfit.analysis.summary import plain
-from mcfit.arrays import FloatArray
 from mcfit.errors import InputError
-from mcfit.inference.driver import PREPARING, SAMPLING, stream
-from mcfit.inference.optimize.aliases import TIE, plainest, slowest_alias
-from mcfit.inference.optimize.annealing import anneal
-from mcfit.inference.optimize.walls import is_walled, slide
-from mcfit.inference.search.climbing import climb
-from mcfit.inference.search.families import level_scales
-from mcfit.inference.search.landscape import Landscape
-from mcfit.inference.search.modes import Mode, describe
-from mcfit.inference.search.search import search
+from mcfit.inference.optimize.best_fit import Maximum, Optimiser
 from mcfit.inference.search.starts import ZeroDensityError
 from mcfit.jobs import requests
 from mcfit.model.load import Loaded
 from mcfit.model.model import Model
 from mcfit.posterior.posterior import Posterior
+from mcfit.records import plain
 
 _WALLED = (
     "The best fit lies against a constraint, or the edge of where the model is defined, so the standard "
     "errors mislead. Sample with mcfit run."
 )
-
-
-def _refined(landscape: Landscape, points: FloatArray) -> tuple[FloatArray, FloatArray]:
-    return climb(landscape, points, held=level_scales(landscape), tolerance=1e-14, steps=500, to_beat=None)
-
-
-def _best(landscape: Landscape, model: Model, method: str, start: FloatArray, seed: int) -> FloatArray:
-    rng, exact = stream(seed, PREPARING), landscape.unregularised() if method == "lsq" else landscape
-    if method == "anneal":
-        points, values = _refined(exact, anneal(landscape, start, *model.config.annealing, rng)[:4])
-        return points[values.argmax()]
-    modes = search(landscape, start, rng).modes
-    rivals = np.array([mode.point for mode in modes if mode.value >= modes[0].value - 1][:12])
-    best = slowest_alias(landscape, plainest(landscape, *_refined(exact, rivals)), rng).point
-    # Of equally good fits, the one that the user's start leads to comes first.
-    given = landscape.density.from_user(start[None])[0]
-    given = np.where(np.isnan(given), best, given)[None]
-    from_start = [given, landscape.polish(given).points] if np.isfinite(start).any() else []
-    points, values = _refined(exact, np.concatenate([*from_start, best[None]]))
-    return points[(values >= values.max() - TIE).argmax()]
-
-
-def _observed_axes(landscape: Landscape, mode: Mode) -> FloatArray:
-    """Correct the Fisher information to the Hessian, by differences of the gradient along its axes."""
-    steps = 1e-3 * mode.axes.T
-    (above, rising), (below, falling) = (
-        landscape.density.gradient(mode.point + sign * steps) for sign in (1, -1)
-    )
-    hessian = (falling - rising) @ mode.axes / 2e-3
-    sizes, vectors = np.linalg.eigh(np.nan_to_num(hessian + hessian.T) / 2)
-    is_usable = np.isfinite(above + below).all() and sizes[0] > 1e-2
-    return mode.axes @ (vectors / np.sqrt(sizes)) if is_usable else mode.axes
-
-
-def _laplace(landscape: Landscape, point: FloatArray, unknown: list[int]) -> Estimate:
-    user = landscape.density.to_user(point[None])[0]
-    axes = np.full((len(user), len(user)), np.nan)
-    for mode in describe(landscape, point[None], landscape.density(point[None])):
-        axes = _observed_axes(landscape, mode) * np.where(landscape.space.log_scale, user, 1)[:, None]
-    axes[unknown] = np.nan
-    return Estimate(user, axes)
 
 
 def _derived(model: Model, estimate: Estimate) -> dict[str, dict[str, float]]:
@@ -95,42 +45,32 @@ def optimize(loaded: Loaded, method: str | None = None, jobs: int = 1) -> dict[s
     method, seed, posterior = _method(model, method), requests.seed_of(model.config), Posterior(model, jobs)
     with np.errstate(all="ignore"):
         start = requests.checked_start(posterior)
-        landscape = Landscape(posterior.likelihood_only() if method == "lsq" else posterior, jacobian=False)
+        target = posterior.likelihood_only() if method == "lsq" else posterior
+        optimiser = Optimiser(target, is_likelihood=method == "lsq")
         try:
-            point = _best(landscape, model, method, start, seed)
+            maximum = optimiser.maximum(start, seed, model.config.annealing if method == "anneal" else None)
         except ZeroDensityError:
             raise requests.zero_density(posterior) from None
-        walled = [
-            mode
-            for mode in describe(landscape, point[None], landscape.density(point[None]))
-            if is_walled(landscape, mode)
-        ]
-        if walled and not landscape.target.levels:
-            point = slide(landscape, walled[0], stream(seed, SAMPLING))
-        found = _described(loaded, landscape, posterior, method, point)
-        if walled:
+        found = _described(loaded, optimiser, target, method, maximum)
+        found["log_posterior"] = posterior(maximum.point[None])[0]
+        if maximum.is_walled:
             found["notes"].append({"kind": "at_bound", "message": _WALLED})
         return plain({"method": method, "seed": seed, **found})
 
 
 def _described(
-    loaded: Loaded, landscape: Landscape, posterior: Posterior, method: str, point: FloatArray
+    loaded: Loaded, optimiser: Optimiser, target: Posterior, method: str, maximum: Maximum
 ) -> dict[str, Any]:
-    model, hierarchical = loaded.model, bool(landscape.target.levels)
-    best = landscape.density.to_user(point[None])
-    fit = goodness_of_fit(model, best[0], counts_parameters=not hierarchical)
-    notes = [] if hierarchical else findings.redundancy_notes(landscape, model, point)
+    model, hierarchical, best = loaded.model, bool(target.levels), maximum.point
+    fit = goodness_of_fit(model, best, counts_parameters=not hierarchical)
+    notes = [] if hierarchical else findings.redundancy_notes(optimiser, model, best)
     if method == "lsq" and fit:
-        estimate, shown = findings.least_squares(landscape, model, point, fit), findings.fitted_indices(model)
+        estimate, shown = findings.least_squares(optimiser, target, best, fit), findings.fitted_indices(model)
     else:
         unknown = [model.names.index(name) for note in notes for name in note["parameters"]]
-        estimate, shown = (
-            _laplace(landscape, point, [axis for axis in unknown if not landscape.space.proper[axis]]),
-            np.arange(len(point)),
-        )
-    if bounded := [
-        model.names[axis] for axis in shown if point[axis] in (landscape.lower[axis], landscape.upper[axis])
-    ]:
+        estimate, shown = Estimate(best, optimiser.laplace_axes(best)), np.arange(len(best))
+        estimate.axes[[axis for axis in unknown if not target.space.proper[axis]]] = np.nan
+    if bounded := [model.names[axis] for axis in shown if axis in maximum.at_bounds]:
         message = (
             f"The best fit has {', '.join(bounded)} at a bound of the prior, where standard errors mislead. "
             "Widen the prior, or sample with mcfit run."
@@ -151,6 +91,6 @@ def _described(
             name: dict(zip(names, row, strict=True)) for name, row in zip(names, unit @ unit.T, strict=True)
         },
         "fit": fit,
-        "log_posterior": posterior(best)[0],
-        "notes": notes + residual_notes(model, best[0], hierarchical) + reading_notes(loaded.readings),
+        "log_posterior": None,
+        "notes": notes + residual_notes(model, best, hierarchical) + reading_notes(loaded.readings),
     }

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
 
-from mcfit.analysis.rounding import percent, plus_minus, rounded
 from mcfit.diagnostics import diagnose, normalised_weights
 from mcfit.errors import InputError
+from mcfit.rounding import percent, plus_minus, rounded
 from tests.support.made_chains import chain_of, with_repeats
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcfit.analysis.notes.modes import valleys
-from mcfit.analysis.rounding import percent, plus_minus, rounded
 from mcfit.analysis.statistics import Marginal, marginal, mean_and_sd
 from mcfit.arrays import FloatArray
 from mcfit.chain.chain import Chain
 from mcfit.errors import listing
+from mcfit.rounding import percent, plus_minus, rounded
 
 Note = dict[str, Any]
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from mcfit.analysis.rounding import percent
 from mcfit.analysis.statistics import correlation_matrix, mean_and_sd
 from mcfit.arrays import FloatArray
 from mcfit.chain.chain import Chain
 from mcfit.errors import listing
+from mcfit.rounding import percent
 
 Note = dict[str, Any]
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from mcfit.analysis.rounding import plus_minus
 from mcfit.jobs.batch.task import STATISTICS, Record
 from mcfit.output.text.tables import Column, Row, number_column, text_column
+from mcfit.rounding import plus_minus
 
 
 def _estimate_column(name: str) -> Column:

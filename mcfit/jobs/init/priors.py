@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from mcfit.analysis.rounding import plus_minus, rounded
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.config.settings import Entry
 from mcfit.formula.tree import Node, walk
@@ -15,6 +14,7 @@ from mcfit.jobs.init.epochs import Epoch, likely_epochs
 from mcfit.model.model import Model
 from mcfit.model.names import declare
 from mcfit.posterior.posterior import Posterior
+from mcfit.rounding import plus_minus, rounded
 
 # A prior reaches as far from the value as zero is, but within these numbers of standard errors. The
 # upper limit keeps the position of a narrow peak, or a Unix time, near the data.

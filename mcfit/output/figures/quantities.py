@@ -10,7 +10,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mcfit.analysis.notes.modes import valleys
-from mcfit.analysis.rounding import plus_minus
 from mcfit.analysis.statistics import marginal
 from mcfit.analysis.summary import interval_of
 from mcfit.arrays import FloatArray
@@ -18,6 +17,7 @@ from mcfit.chain.chain import Chain
 from mcfit.errors import InputError
 from mcfit.files.writing import PathLike
 from mcfit.output.figures.style import COLOURS, DARK, PALE, Scale, label_for, save_figure, scale_for
+from mcfit.rounding import plus_minus
 
 # A parameter with a log-scale prior is drawn in log if its interval spans more than this factor.
 _LOG_BEYOND = 20

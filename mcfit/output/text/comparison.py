@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from mcfit.analysis.compare import FIELDS
-from mcfit.analysis.rounding import MISSING, plus_minus
 from mcfit.output.text.escaping import markdown_text, visible
 from mcfit.output.text.tables import Column, Row, json_text, number_column, render_table, text_column
+from mcfit.rounding import MISSING, plus_minus
 
 _NOTE_WIDTH = 100
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from mcfit.analysis.rounding import rounded
 from mcfit.output.text.summary import correlation_table, fit_in_words, render_prose
 from mcfit.output.text.tables import json_text, number_column, render_table, text_column
+from mcfit.rounding import rounded
 
 _METHODS = {"lsq": "least squares", "map": "maximum of the posterior", "anneal": "simulated annealing"}
 

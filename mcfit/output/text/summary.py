@@ -6,10 +6,10 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, TextIO
 
-from mcfit.analysis.rounding import MISSING, percent, plus_minus, rounded
 from mcfit.errors import listing
 from mcfit.output.text.escaping import counted, display_width, markdown_text, styled, visible, wants_colour
 from mcfit.output.text.tables import Column, Row, json_text, number_column, render_table, text_column
+from mcfit.rounding import MISSING, percent, plus_minus, rounded
 
 Summary = Mapping[str, Any]
 

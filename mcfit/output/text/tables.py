@@ -5,8 +5,6 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TextIO
 
-from mcfit.analysis.rounding import rounded
-from mcfit.analysis.summary import plain
 from mcfit.errors import InputError, listing
 from mcfit.output.text.escaping import (
     csv_text,
@@ -18,6 +16,8 @@ from mcfit.output.text.escaping import (
     visible,
     wants_colour,
 )
+from mcfit.records import plain
+from mcfit.rounding import rounded
 
 FORMATS = ("table", "json", "csv", "markdown", "latex")
 

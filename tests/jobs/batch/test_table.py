@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mcfit.analysis.rounding import plus_minus
+from mcfit.rounding import plus_minus
 from tests.support.plates import (
     CONFIG,
     LIFETIMES,

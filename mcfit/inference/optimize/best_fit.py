@@ -1,0 +1,114 @@
+"""A target's maximum, and the errors there. Points and errors are in the user's units.
+
+Errors are given as axes, (parameter, any), whose Gram matrix is the covariance. A parameter whose error is
+undefined has NaN in its row.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mcfit.arrays import FloatArray, IntArray, diagonal, inverse_of, with_diagonal
+from mcfit.inference.driver import PREPARING, SAMPLING, stream
+from mcfit.inference.search.climbing import climb, column_lengths
+from mcfit.inference.search.families import level_scales
+from mcfit.inference.search.improper import redundant
+from mcfit.inference.search.landscape import Landscape
+from mcfit.inference.search.modes import Mode, describe
+from mcfit.inference.search.search import search
+from mcfit.target import Target
+
+# The schedule, the start temperature and the number of steps.
+Annealing = tuple[str | Sequence[float], float | None, int | None]
+
+
+class Maximum(NamedTuple):
+    point: FloatArray
+    at_bounds: IntArray  # the parameters that lie on a bound of their prior
+    is_walled: bool  # whether it lies against a constraint, or the edge of where the model is defined
+
+
+class Optimiser:
+    def __init__(self, target: Target, *, is_likelihood: bool = False) -> None:
+        """`is_likelihood` says that the target's priors only bound it."""
+        self._landscape = Landscape(target, jacobian=False)
+        self._exact = self._landscape.unregularised() if is_likelihood else self._landscape
+
+    def maximum(self, start: FloatArray, seed: int, annealing: Annealing | None = None) -> Maximum:
+        """Search everywhere. `start` has NaN where no value is given. May raise ZeroDensityError."""
+        from mcfit.inference.optimize.annealing import anneal
+        from mcfit.inference.optimize.walls import is_walled, slide
+
+        landscape, rng = self._landscape, stream(seed, PREPARING)
+        if annealing:
+            points, values = self._refined(anneal(landscape, start, *annealing, rng)[:4])
+            point = points[values.argmax()]
+        else:
+            point = self._searched(start, rng)
+        walled = [mode for mode in self._modes_at(point) if is_walled(landscape, mode)]
+        if walled and not landscape.target.levels:
+            point = slide(landscape, walled[0], stream(seed, SAMPLING))
+        at_bounds = np.flatnonzero((point == landscape.lower) | (point == landscape.upper))
+        return Maximum(landscape.density.to_user(point[None])[0], at_bounds, bool(walled))
+
+    def nearest_maximum(self, point: FloatArray) -> FloatArray:
+        points, _ = climb(self._exact, self._natural(point)[None], tolerance=1e-9, steps=40)
+        return self._exact.density.to_user(points)[0]
+
+    def redundant(self, point: FloatArray, among: IntArray) -> IntArray:
+        """Return those of the parameters `among` that can change together with no effect on the density."""
+        return redundant(self._landscape, self._natural(point), among)
+
+    def fisher_axes(self, point: FloatArray) -> FloatArray:
+        """Return the errors from the Fisher information, as least squares gives them."""
+        curvature = self._landscape.target.curvature(point[None])
+        lengths = column_lengths(curvature)
+        unknown = lengths[0] == 0
+        unknown[self.redundant(point, np.arange(len(point)))] = True
+        factor = with_diagonal(curvature, np.where(lengths > 0, np.where(unknown, 1e-9 * lengths, 0), 1))[0]
+        axes = inverse_of(factor) if (diagonal(factor) > 0).all() else np.full_like(factor, np.nan)
+        axes[unknown] = np.nan
+        return axes
+
+    def laplace_axes(self, point: FloatArray) -> FloatArray:
+        """Return the errors from the Hessian: the Laplace approximation."""
+        for mode in self._modes_at(self._natural(point)):
+            return self._observed_axes(mode) * np.where(self._landscape.space.log_scale, point, 1)[:, None]
+        return np.full((len(point), len(point)), np.nan)
+
+    def _natural(self, point: FloatArray) -> FloatArray:
+        landscape = self._landscape
+        return np.clip(landscape.density.from_user(point[None])[0], landscape.lower, landscape.upper)
+
+    def _modes_at(self, point: FloatArray) -> list[Mode]:
+        return describe(self._landscape, point[None], self._landscape.density(point[None]))
+
+    def _refined(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
+        held = level_scales(self._exact)
+        return climb(self._exact, points, held=held, tolerance=1e-14, steps=500, to_beat=None)
+
+    def _searched(self, start: FloatArray, rng: np.random.Generator) -> FloatArray:
+        from mcfit.inference.optimize.aliases import TIE, plainest, slowest_alias
+
+        landscape = self._landscape
+        modes = search(landscape, start, rng).modes
+        rivals = np.array([mode.point for mode in modes if mode.value >= modes[0].value - 1][:12])
+        best = slowest_alias(landscape, plainest(landscape, *self._refined(rivals)), rng).point
+        # Of equally good fits, the one that the user's start leads to comes first.
+        given = landscape.density.from_user(start[None])[0]
+        given = np.where(np.isnan(given), best, given)[None]
+        from_start = [given, landscape.polish(given).points] if np.isfinite(start).any() else []
+        points, values = self._refined(np.concatenate([*from_start, best[None]]))
+        return points[(values >= values.max() - TIE).argmax()]
+
+    def _observed_axes(self, mode: Mode) -> FloatArray:
+        """Correct the Fisher information to the Hessian, by differences of the gradient along its axes."""
+        steps = 1e-3 * mode.axes.T
+        (above, rising), (below, falling) = (
+            self._landscape.density.gradient(mode.point + sign * steps) for sign in (1, -1)
+        )
+        hessian = (falling - rising) @ mode.axes / 2e-3
+        sizes, vectors = np.linalg.eigh(np.nan_to_num(hessian + hessian.T) / 2)
+        is_usable = np.isfinite(above + below).all() and sizes[0] > 1e-2
+        return mode.axes @ (vectors / np.sqrt(sizes)) if is_usable else mode.axes
