@@ -1,0 +1,5 @@
+import numpy as np
+
+
+def decay(t, A, tau):
+    return A * np.exp(-t / tau)

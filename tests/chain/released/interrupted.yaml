@@ -1,0 +1,11 @@
+data: decay.csv
+model: y = A * exp(-t / tau)
+priors:
+  A: uniform(0.02, 0.04)
+  tau: uniform(10, 30)
+  sigma: loguniform(0.0005, 0.01)
+sampler: metropolis
+chains: 2
+thin: 500
+burn: 1000
+ess: 400

@@ -1,0 +1,11 @@
+data: decay.csv
+model: y = A * exp(-t / tau)
+priors:
+  A: uniform(0.02, 0.04)
+  tau: uniform(10, 30)
+  sigma: loguniform(0.0005, 0.01)
+proposal_widths: {A: 0.001, tau: 1}
+chains: 2
+iterations: 300
+burn: 100
+thin: 2
