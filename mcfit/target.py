@@ -29,6 +29,39 @@ class Differentiable(LogDensity, Protocol):
         """Return upper triangular R, (point, parameter, parameter), where RᵀR is the Fisher information."""
 
 
+class ZeroDensityError(Exception):
+    """No point was found where the posterior is above zero."""
+
+
+class Proposal(Protocol):
+    def draw(self, rng: np.random.Generator, count: int, /) -> FloatArray: ...
+
+    def log_density(self, points: FloatArray, /) -> FloatArray: ...
+
+
+DEFAULT_CHAINS = 4
+# R-hat needs about 100 effective draws in each half of a chain.
+FEWEST_DRAWS_PER_CHAIN = 200
+
+
+class Plan(NamedTuple):
+    """What a run is asked to do."""
+
+    start: FloatArray  # NaN where not given, as in `widths`
+    widths: FloatArray  # of Metropolis steps
+    sampler: str = "auto"  # or metropolis, importance, rejection or prior
+    seed: int = 0
+    chains: int | None = None
+    iterations: int | None = None
+    burn: int = 0
+    thin: int = 1
+    ess: int = 4000
+    max_seconds: float = np.inf
+    interval: float = 0.95  # the probability inside the intervals that will be reported
+    uniform: bool = False  # whether Metropolis steps are uniform rather than normal
+    proposal: Proposal | None = None  # the user's own, for importance or rejection sampling
+
+
 class Space(NamedTuple):
     """What is known of each parameter before any evaluation."""
 
@@ -87,6 +120,7 @@ class Target(Differentiable, Protocol):
     cost: int  # array elements computed per point; tuning weighs work by this, never by the clock
     evaluations: int
     is_unbatched: bool  # whether it calls code that takes one point at a time, at an unknown cost
+    is_constrained: bool  # whether some guesses break a constraint
     exact_curvature: bool  # whether it keeps all its digits in ill-conditioned models
 
     @property

@@ -21,7 +21,7 @@ MAY_IMPORT = {
     "target": set(),
     "tables": {"config"},
     "model": {"config", "tables", "formula", "target", "posterior"},
-    "posterior": {"model", "formula", "target"},
+    "posterior": {"config", "model", "formula", "target"},
     "inference": {"target", "diagnostics"},
     "chain": {"config", "model", "inference", "diagnostics", "analysis"},
     "analysis": {"config", "formula", "model", "posterior", "inference", "diagnostics", "chain"},

@@ -64,9 +64,9 @@ def redundancy_notes(optimiser: Optimiser, model: Model, point: FloatArray) -> l
     return [{"kind": "unidentified", "message": message, "parameters": names}] if names else []
 
 
-def interchangeable_notes(tables: Any, names: tuple[str, ...]) -> list[dict[str, Any]]:
+def interchangeable_notes(tables: tuple[IntArray, ...], names: tuple[str, ...]) -> list[dict[str, Any]]:
     notes = []
-    for table in getattr(tables, "tables", tables):
+    for table in tables:
         components = listing(f"({', '.join(names[index] for index in sorted(row))})" for row in table)
         order = " < ".join(names[index] for index in table[:, 0])
         message = (
@@ -91,7 +91,3 @@ def findings_near(posterior: Posterior, best: FloatArray, typical: FloatArray) -
     # Redundancy is tested at a typical draw, since two components may coincide at the very best fit.
     notes = [] if hierarchical else redundancy_notes(optimiser, model, typical)
     return {"fit": fit, "least_squares": table, "notes": notes + residual_notes(model, best, hierarchical)}
-
-
-def best_fit_findings(likelihood: Any, model: Model, mode: FloatArray, typical: FloatArray, _: bool) -> Any:
-    return findings_near(Posterior(model), *likelihood.density.to_user(np.array([mode, typical])))

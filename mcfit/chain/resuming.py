@@ -2,14 +2,10 @@
 
 import json
 import zlib
-from collections.abc import Mapping
-
-import numpy as np
 
 from mcfit.chain.chain import Chain
 from mcfit.errors import InputError, listing
-from mcfit.inference.driver import Plan, Run, resumed
-from mcfit.inference.samplers.base import Block, Sampler
+from mcfit.inference.sampling import Draws
 from mcfit.model.load import stored_form
 from mcfit.model.model import Model
 
@@ -45,8 +41,6 @@ def _as_text(value: object) -> str:
 
 def check_resumable(chain: Chain, model: Model, prior_only: bool) -> None:
     config, then = model.config, chain.meta.get("config") or {}
-    if "state/counters" not in chain.arrays:
-        raise InputError("The chain holds no sampler state, so it cannot be resumed. Run without --resume.")
     keys = sorted((then.keys() | config.plain.keys()) - _FREE_KEYS)
     changed = [f'"{key}"' for key in keys if _as_text(then.get(key)) != _as_text(config.plain.get(key))]
     changed += [
@@ -68,21 +62,8 @@ def check_resumable(chain: Chain, model: Model, prior_only: bool) -> None:
         )
 
 
-def stored_state(chain: Chain) -> dict[str, np.ndarray]:
-    return {
-        key.removeprefix("state/"): array for key, array in chain.arrays.items() if key.startswith("state/")
-    }
-
-
-def stored_run(chain: Chain, sampler: Sampler, state: Mapping[str, np.ndarray], plan: Plan) -> Run:
-    draws = chain.draws.copy()
-    draws[:, :, state["angles"]] = state["unwrapped"]
-    burn_in = chain.burn_in()[1]
-    blank = np.zeros(burn_in.shape[:2])
-    return resumed(
-        sampler,
-        state,
-        Block(draws, chain.log_posterior, 0 * chain.log_posterior),
-        Block(burn_in, blank, blank),
-        plan,
-    )
+def stored_draws(chain: Chain) -> Draws:
+    arrays, (iterations, trace) = chain.arrays, chain.burn_in()
+    state = {key.removeprefix("state/"): array for key, array in arrays.items() if key.startswith("state/")}
+    weighted = arrays.get("proposals"), arrays.get("log_weights")
+    return Draws(chain.draws, chain.log_posterior, trace, iterations, *weighted, state)

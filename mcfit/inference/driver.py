@@ -11,10 +11,9 @@ from mcfit.inference.proposal.pool import resample
 from mcfit.inference.samplers.base import Block, Sampler, State
 from mcfit.inference.search.survey import Survey
 from mcfit.limits import MAX_STORED_VALUES
+from mcfit.target import FEWEST_DRAWS_PER_CHAIN, Plan
 
 CHECKPOINT_SECONDS = 20.0  # with a block and the writing, under 30
-# R-hat needs about 100 effective draws in each half of a chain.
-FEWEST_DRAWS_PER_CHAIN = 200
 _MOST_BURN_IN_STORED = 5000
 # A run has stalled if this many times the iterations have not doubled its ESS.
 _STALL_RATIO, _STALL_RATIO_IF_UNMIXED = 16, 8
@@ -26,15 +25,6 @@ def stream(seed: int, *key: int) -> np.random.Generator:
 
 
 PREPARING, SAMPLING, REVISING, REPORTING = range(4)
-
-
-class Plan(NamedTuple):
-    seed: int
-    iterations: int | None
-    burn: int
-    thin: int
-    ess: int
-    max_seconds: float
 
 
 class Progress(NamedTuple):

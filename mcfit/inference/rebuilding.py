@@ -4,7 +4,6 @@ Samplers are imported as they are needed, since most runs need only the first.
 """
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,31 +14,18 @@ from mcfit.inference.coordinates.straightened import Straightened, bend_from_arr
 from mcfit.inference.proposal.adaptation import Tuned, population_size, refine
 from mcfit.inference.proposal.mixture import mixture_of
 from mcfit.inference.proposal.pilot import coordinates, gaussian_around, pilot_of
-from mcfit.inference.proposal.pool import Proposal
 from mcfit.inference.samplers.base import Sampler, State
 from mcfit.inference.samplers.independence import Independence, starting_state, tuning_state
 from mcfit.inference.samplers.moves import Population
 from mcfit.inference.search.landscape import Landscape
 from mcfit.inference.search.modes import describe
 from mcfit.inference.search.survey import Survey
+from mcfit.target import DEFAULT_CHAINS, Plan
 
-DEFAULT_CHAINS = 4
 # With fewer parameters, even a poor independence proposal outruns Hamiltonian paths.
 FEWEST_HAMILTONIAN_PARAMETERS = 10
 # Up to this many, a mixture may replace Hamiltonian paths, if it needs no more steps than this.
 MOST_PARAMETERS_INSTEAD, _MOST_STEPS_INSTEAD = 24, 15
-
-
-class Request(NamedTuple):
-    sampler: str
-    chains: int | None
-    ess: int
-    iterations: int | None
-    burn: int
-    start: FloatArray  # NaN where not given, as in `widths`
-    widths: FloatArray
-    uniform: bool
-    proposal: Proposal | None
 
 
 def marked(kind: str, density: Coordinates | None, *parts: State) -> State:
@@ -72,7 +58,7 @@ def tuned_on(density: Coordinates, draws: FloatArray, goal: float, rng: np.rando
 def _independent_instead(
     landscape: Landscape,
     survey: Survey,
-    request: Request,
+    request: Plan,
     state: State,
     draws: FloatArray,
     rng: np.random.Generator,
@@ -87,7 +73,7 @@ def _independent_instead(
     )
 
 
-def hamiltonian(landscape: Landscape, survey: Survey, request: Request, rng: np.random.Generator) -> Sampler:
+def hamiltonian(landscape: Landscape, survey: Survey, request: Plan, rng: np.random.Generator) -> Sampler:
     from mcfit.inference.samplers import hamiltonian
 
     mode = describe(landscape, survey.best[None], landscape.density(survey.best[None]))[0]
@@ -96,7 +82,7 @@ def hamiltonian(landscape: Landscape, survey: Survey, request: Request, rng: np.
     return rebuild(landscape, survey, request, marked("hamiltonian", None, state))
 
 
-def rebuild(landscape: Landscape, survey: Survey, request: Request, state: State) -> Sampler:
+def rebuild(landscape: Landscape, survey: Survey, request: Plan, state: State) -> Sampler:
     target, density, kind = landscape.target, density_of(landscape, survey, state), str(state["kind"])
     # A function that takes one point at a time may be very slow, and a checkpoint must wait for its block.
     state = {**state, "largest block": np.array(128 if target.is_unbatched else 65_536)}

@@ -16,10 +16,8 @@ from mcfit.inference.proposal.pilot import (
 )
 from mcfit.inference.proposal.pool import resample
 from mcfit.inference.rebuilding import (
-    DEFAULT_CHAINS,
     FEWEST_HAMILTONIAN_PARAMETERS,
     MOST_PARAMETERS_INSTEAD,
-    Request,
     density_of,
     hamiltonian,
     marked,
@@ -34,7 +32,7 @@ from mcfit.inference.search.landscape import Landscape
 from mcfit.inference.search.modes import shares
 from mcfit.inference.search.search import Found, search
 from mcfit.inference.search.survey import Survey
-from mcfit.target import Target
+from mcfit.target import DEFAULT_CHAINS, Plan, Target, ZeroDensityError
 
 # Past this many independence steps per effective draw, a sampler that moves locally is safer.
 _HAMILTONIAN_STEPS, _EVOLUTION_STEPS = 40, 300
@@ -62,7 +60,7 @@ def _landmarks(found: Found) -> list[Landmark]:
     return marks
 
 
-def _metropolis_state(found: Found, survey: Survey, request: Request, rng: np.random.Generator) -> State:
+def _metropolis_state(found: Found, survey: Survey, request: Plan, rng: np.random.Generator) -> State:
     from mcfit.inference.samplers.metropolis import StandIn, starting_state
 
     landscape, chains, mode = found.landscape, request.chains or DEFAULT_CHAINS, found.modes[0]
@@ -77,6 +75,8 @@ def _metropolis_state(found: Found, survey: Survey, request: Request, rng: np.ra
         np.where(landscape.target(scattered)[:, None] > -np.inf, scattered, best_start),
         (chains, landscape.size),
     )
+    if (landscape.target(position) == -np.inf).any():
+        raise ZeroDensityError
     stand_in = StandIn(best[0], mode.factor / np.where(landscape.space.log_scale, best[0], 1))
     state = starting_state(
         position, landscape.target(position), request.widths, stand_in, request.uniform, request.burn
@@ -84,7 +84,7 @@ def _metropolis_state(found: Found, survey: Survey, request: Request, rng: np.ra
     return marked("metropolis", None, state)
 
 
-def _evolution_state(found: Found, tuned: Tuned | None, request: Request, rng: np.random.Generator) -> State:
+def _evolution_state(found: Found, tuned: Tuned | None, request: Plan, rng: np.random.Generator) -> State:
     from mcfit.inference.samplers.evolution import CHAINS, starting_state
 
     landscape, mode = found.landscape, found.modes[0]
@@ -98,7 +98,7 @@ def _evolution_state(found: Found, tuned: Tuned | None, request: Request, rng: n
 
 
 def _automatic_state(
-    found: Found, survey: Survey, tuned: Tuned | None, request: Request, rng: np.random.Generator
+    found: Found, survey: Survey, tuned: Tuned | None, request: Plan, rng: np.random.Generator
 ) -> State:
     landscape = found.landscape
     # Hamiltonian paths never cross between modes.
@@ -124,7 +124,7 @@ def _automatic_state(
     return _evolution_state(found, tuned, request, rng)
 
 
-def _weighted_state(survey: Survey, tuned: Tuned | None, request: Request, rng: np.random.Generator) -> State:
+def _weighted_state(survey: Survey, tuned: Tuned | None, request: Plan, rng: np.random.Generator) -> State:
     from mcfit.inference.samplers.weighted import starting_state
 
     empty = starting_state(request.chains or DEFAULT_CHAINS, len(survey.best))
@@ -136,7 +136,7 @@ def _weighted_state(survey: Survey, tuned: Tuned | None, request: Request, rng: 
 
 
 def _scouted(
-    landscape: Landscape, survey: Survey, request: Request, rng: np.random.Generator
+    landscape: Landscape, survey: Survey, request: Plan, rng: np.random.Generator
 ) -> tuple[Survey, Tuned, State]:
     """Take witnesses, a proposal and its coordinates from a short Hamiltonian run. No mode shows a funnel."""
     sampler, blocks = (
@@ -153,7 +153,7 @@ def _scouted(
     return survey, tuned, {"members": state["members"]}
 
 
-def prepare(target: Target, request: Request, rng: np.random.Generator) -> Prepared:
+def prepare(target: Target, request: Plan, rng: np.random.Generator) -> Prepared:
     found = search(Landscape(target), request.start, rng)
     landscape, best = found.landscape, found.modes[0]
     survey = Survey(

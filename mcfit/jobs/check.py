@@ -7,17 +7,15 @@ import numpy as np
 from mcfit.analysis.notes.goodness import reading_notes
 from mcfit.config.settings import Config
 from mcfit.errors import listing
-from mcfit.inference.driver import PREPARING, stream
-from mcfit.inference.search.landscape import Landscape
-from mcfit.inference.search.search import search
-from mcfit.inference.search.starts import ZeroDensityError
-from mcfit.jobs import requests
+from mcfit.inference.sampling import find_start
 from mcfit.jobs.reading import assumptions, rows_in_words
 from mcfit.model.dataset import Dataset
 from mcfit.model.load import Loaded, Reading
 from mcfit.model.model import Model
 from mcfit.model.scope import columns_of
+from mcfit.posterior.plan import plan_for, zero_density
 from mcfit.posterior.posterior import Posterior
+from mcfit.target import ZeroDensityError
 
 _FIRST_ROWS = 5
 
@@ -47,15 +45,13 @@ def describe(loaded: Loaded) -> dict[str, Any]:
 def check_fit(loaded: Loaded) -> None:
     """Raise the InputError that would keep a run from starting."""
     config, posterior = loaded.model.config, Posterior(loaded.model)
-    plan = requests.plan_for(loaded.model, config.seed or 0, config.burn)
-    with np.errstate(all="ignore"):
-        start = requests.request_for(posterior, plan).start
-        # The full search is slow on large data, and one point with some probability is proof enough.
-        if not (posterior(posterior.allowed_samples()) > -np.inf).any():
-            try:
-                search(Landscape(posterior), start, stream(plan.seed, PREPARING))
-            except ZeroDensityError:
-                raise requests.zero_density(posterior) from None
+    plan = plan_for(posterior, config.seed or 0, config.burn)
+    # The full search is slow on large data, and one point with some probability is proof enough.
+    if not (posterior(posterior.allowed_samples()) > -np.inf).any():
+        try:
+            find_start(posterior, plan)
+        except ZeroDensityError:
+            raise zero_density(posterior) from None
 
 
 def _dataset(model: Model, dataset: Dataset, reading: Reading | None) -> dict[str, Any]:

@@ -9,12 +9,12 @@ from mcfit.analysis.best_fit import Estimate
 from mcfit.analysis.notes.goodness import goodness_of_fit, reading_notes, residual_notes
 from mcfit.errors import InputError
 from mcfit.inference.optimize.best_fit import Maximum, Optimiser
-from mcfit.inference.search.starts import ZeroDensityError
-from mcfit.jobs import requests
 from mcfit.model.load import Loaded
 from mcfit.model.model import Model
+from mcfit.posterior.plan import checked_start, seed_of, zero_density
 from mcfit.posterior.posterior import Posterior
 from mcfit.records import plain
+from mcfit.target import ZeroDensityError
 
 _WALLED = (
     "The best fit lies against a constraint, or the edge of where the model is defined, so the standard "
@@ -42,15 +42,15 @@ def _method(model: Model, method: str | None) -> str:
 def optimize(loaded: Loaded, method: str | None = None, jobs: int = 1) -> dict[str, Any]:
     """`lsq` maximises the likelihood within the priors' bounds; `map` and `anneal` maximise the posterior."""
     model = loaded.model
-    method, seed, posterior = _method(model, method), requests.seed_of(model.config), Posterior(model, jobs)
+    method, seed, posterior = _method(model, method), seed_of(model.config), Posterior(model, jobs)
     with np.errstate(all="ignore"):
-        start = requests.checked_start(posterior)
+        start = checked_start(posterior)
         target = posterior.likelihood_only() if method == "lsq" else posterior
         optimiser = Optimiser(target, is_likelihood=method == "lsq")
         try:
             maximum = optimiser.maximum(start, seed, model.config.annealing if method == "anneal" else None)
         except ZeroDensityError:
-            raise requests.zero_density(posterior) from None
+            raise zero_density(posterior) from None
         found = _described(loaded, optimiser, target, method, maximum)
         found["log_posterior"] = posterior(maximum.point[None])[0]
         if maximum.is_walled:

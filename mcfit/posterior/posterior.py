@@ -45,6 +45,7 @@ class Posterior:
         if model.python_calls:
             self.cost *= 40 if self.is_unbatched else 4
         self.exact_curvature = not (self.families or is_opaque(*self._trees))
+        self.is_constrained = bool(model.constraints) or any(prior.conditional for prior in model.priors)
         self._row_length = max(term.frame.rows for term in self._likelihoods)
         self._subsample_of: Posterior | None = None
 

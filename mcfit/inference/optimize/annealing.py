@@ -8,7 +8,7 @@ from mcfit.arrays import FloatArray
 from mcfit.inference.samplers import moves
 from mcfit.inference.samplers.moves import Population
 from mcfit.inference.search.landscape import Landscape
-from mcfit.inference.search.starts import ZeroDensityError
+from mcfit.target import ZeroDensityError
 
 DEFAULT_STEPS = 300
 # Below this temperature a walker no longer leaves its mode.

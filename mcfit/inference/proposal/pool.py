@@ -1,18 +1,13 @@
 """A batch of evaluated proposals, and what their importance weights say."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.diagnostics import normalised_weights, weight_ess
 from mcfit.inference.coordinates.natural import Coordinates
-
-
-class Proposal(Protocol):
-    def draw(self, rng: np.random.Generator, count: int, /) -> FloatArray: ...
-
-    def log_density(self, points: FloatArray, /) -> FloatArray: ...
+from mcfit.target import Proposal
 
 
 class Pool(NamedTuple):

@@ -4,8 +4,7 @@ import numpy as np
 
 from mcfit.arrays import FloatArray
 from mcfit.inference.samplers.base import Block, Sampler, State
-from mcfit.inference.search.starts import ZeroDensityError
-from mcfit.target import Target
+from mcfit.target import Target, ZeroDensityError
 
 _MOST_VALUES = 30_000_000  # drawn in search of the few that tight constraints allow
 

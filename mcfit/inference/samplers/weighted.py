@@ -9,9 +9,10 @@ from mcfit.diagnostics import Diagnostics, diagnose, pareto_smooth, pareto_thres
 from mcfit.inference import evidence
 from mcfit.inference.coordinates.natural import Coordinates
 from mcfit.inference.proposal.mixture import Mixture, mixture_from_arrays, mixture_of
-from mcfit.inference.proposal.pool import Proposal, draw_pool, resample
+from mcfit.inference.proposal.pool import draw_pool, resample
 from mcfit.inference.samplers.base import Block, Sampler, State, block_points, empty_block
 from mcfit.inference.samplers.independence import MOST_RETRIES, readapted, retries
+from mcfit.target import Proposal
 
 # Pareto k looks only at the largest 3√n weights.
 _LARGEST_KEPT = 8192

@@ -10,8 +10,9 @@ from mcfit.inference.search.climbing import climb
 from mcfit.inference.search.families import Landmark, level_scales, scan_members
 from mcfit.inference.search.landscape import Landscape
 from mcfit.inference.search.modes import MOST_MODES, Mode, merged, shares
-from mcfit.inference.search.starts import ZeroDensityError, affordable, first_climb, guesses
+from mcfit.inference.search.starts import affordable, first_climb, guesses
 from mcfit.inference.search.symmetry import Symmetry, symmetry_at
+from mcfit.target import ZeroDensityError
 
 # With more nonlinear parameters than this, grouped ones are scanned family by family.
 MOST_SCANNED_AXES = 48

@@ -7,12 +7,9 @@ from mcfit.inference.search.climbing import climb
 from mcfit.inference.search.families import level_scales, settle_scales
 from mcfit.inference.search.landscape import Landscape
 from mcfit.inference.search.modes import merged
+from mcfit.target import ZeroDensityError
 
 _SUBSAMPLE_ROWS = 2000
-
-
-class ZeroDensityError(Exception):
-    """No point was found where the posterior is above zero."""
 
 
 def affordable(

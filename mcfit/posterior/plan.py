@@ -1,4 +1,4 @@
-"""Turns a config's sampling keys into what inference takes, and refuses those that cannot work."""
+"""Turns a config's sampling keys into a plan for inference, and refuses those that cannot work."""
 
 import numpy as np
 
@@ -6,13 +6,12 @@ from mcfit.arrays import FloatArray
 from mcfit.config.settings import Config
 from mcfit.errors import InputError, listing
 from mcfit.formula.tree import Node
-from mcfit.inference.driver import FEWEST_DRAWS_PER_CHAIN, Plan
-from mcfit.inference.rebuilding import DEFAULT_CHAINS, Request
 from mcfit.limits import MAX_STORED_VALUES
 from mcfit.model.model import Model
 from mcfit.model.names import declarations, is_distribution
 from mcfit.model.priors import Prior
 from mcfit.posterior.posterior import Posterior
+from mcfit.target import DEFAULT_CHAINS, FEWEST_DRAWS_PER_CHAIN, Plan
 
 
 def seed_of(config: Config) -> int:
@@ -36,26 +35,25 @@ def checked_start(posterior: Posterior) -> FloatArray:
             raise InputError(
                 f"{start_place(model.config)}: the start breaks a constraint. Move it, or leave it out."
             )
-    if model.config.sampler == "metropolis" and np.isfinite(start).all():
-        require_possible(posterior(start[None]), model.config)
     return start
-
-
-def require_possible(at_start: FloatArray, config: Config) -> None:
-    if (at_start == -np.inf).any():
-        raise InputError(
-            f"{start_place(config)}: the density is zero at the start, so Metropolis cannot begin there. "
-            "Move the start, or leave it out."
-        )
 
 
 def start_place(config: Config) -> str:
     return next(iter(config.start.values())).place
 
 
+def _impossible_start(config: Config) -> InputError:
+    return InputError(
+        f"{start_place(config)}: the density is zero at the start, so Metropolis cannot begin there. "
+        "Move the start, or leave it out."
+    )
+
+
 def zero_density(posterior: Posterior) -> InputError:
     """Explain why no point with any probability was found."""
     config, points = posterior.model.config, posterior.allowed_samples()
+    if config.sampler == "metropolis" and config.start and (posterior(points) > -np.inf).any():
+        return _impossible_start(config)
     if not len(points):
         place = config.constraints[0].place if config.constraints else config.source
         return InputError(
@@ -123,21 +121,25 @@ class DrawFrom:
         return np.sum([prior.frame.evaluate([tree], points)[0].sum(axis=1) for prior, tree in pairs], axis=0)
 
 
-def default_burn(config: Config, size: int) -> int:
+def _default_burn(config: Config, sampler: str, size: int) -> int:
     """Only a random walk starts away from the posterior, or tunes as it goes."""
-    if config.sampler != "metropolis":
+    if sampler != "metropolis":
         return 0
     burn = max(1000, 100 * size)
     return min(burn, config.iterations // 5, config.iterations - config.thin) if config.iterations else burn
 
 
-def plan_for(model: Model, seed: int, burn: int | None, prior_only: bool = False) -> Plan:
-    config = model.config
-    if config.sampler == "importance" and not prior_only and (config.burn or config.thin > 1):
+def plan_for(posterior: Posterior, seed: int, burn: int | None, prior_only: bool = False) -> Plan:
+    """`seed` and `burn` are those of the config, or of the run that is resumed."""
+    model, config = posterior.model, posterior.model.config
+    sampler = "prior" if prior_only else config.sampler
+    if prior_only:
+        require_proper(model.priors, "drawing from the priors")
+    if sampler == "importance" and (config.burn or config.thin > 1):
         raise InputError(
             f"{config.source}: importance sampling weighs every proposal, so remove burn and thin."
         )
-    burn = default_burn(config, len(model.names)) if burn is None else burn
+    burn = _default_burn(config, sampler, len(model.names)) if burn is None else burn
     chains = config.chains or DEFAULT_CHAINS
     draws = (
         chains * ((config.iterations - burn) // config.thin)
@@ -154,19 +156,22 @@ def plan_for(model: Model, seed: int, burn: int | None, prior_only: bool = False
             f"{config.source}: {draws:,} draws of {len(model.names):,} parameters are more than the limit of "
             f"{MAX_STORED_VALUES:,} stored values. {remedy}"
         )
-    return Plan(seed, config.iterations, burn, config.thin, config.ess, config.max_seconds)
-
-
-def request_for(posterior: Posterior, plan: Plan) -> Request:
-    model, config = posterior.model, posterior.model.config
-    return Request(
-        config.sampler,
-        config.chains,
-        config.ess,
-        config.iterations,
-        plan.burn,
-        checked_start(posterior),
-        model.vector(config.proposal_widths),
-        config.proposal == "uniform",
-        DrawFrom(model) if config.draw_from else None,
+    with np.errstate(all="ignore"):
+        start = checked_start(posterior)
+        if sampler == "metropolis" and np.isfinite(start).all() and posterior(start[None])[0] == -np.inf:
+            raise _impossible_start(config)
+    return Plan(
+        start=start,
+        widths=model.vector(config.proposal_widths),
+        sampler=sampler,
+        seed=seed,
+        chains=config.chains,
+        iterations=config.iterations,
+        burn=burn,
+        thin=config.thin,
+        ess=config.ess,
+        max_seconds=config.max_seconds,
+        interval=config.interval,
+        uniform=config.proposal == "uniform",
+        proposal=DrawFrom(model) if config.draw_from else None,
     )
