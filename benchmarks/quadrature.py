@@ -38,7 +38,7 @@ def make_problem(kind: str, signal: str, seed: int) -> Problem:
 def attempt(problem: Problem, seed: int, as_python: bool = False) -> Trial:
     with tempfile.TemporaryDirectory() as folder:
         chain = mcfit.run(write_case(problem, Path(folder), as_python), seed=seed, jobs=1)
-    summary, seconds = chain.summary(), chain.run["seconds"]
+    summary, seconds = chain.summary(), chain.run.seconds
     if not summary["converged"]:
         return Trial(NOT_CONVERGED, summary["notes"][0]["message"], seconds)
     found = disagreements(problem, problem.reference(1), chain)

@@ -8,27 +8,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mcfit.chain.chain import Chain, load
+    from mcfit.api import Chain, load, run
     from mcfit.errors import InputError, McfitError
-    from mcfit.jobs.run import run
 
 __version__ = "0.1.0"
 __all__ = ["Chain", "InputError", "McfitError", "load", "run"]
 
-_HOMES = {
-    "run": "jobs.run",
-    "load": "chain.chain",
-    "Chain": "chain.chain",
-    "InputError": "errors",
-    "McfitError": "errors",
-}
-
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `mcfit --help` loads no NumPy."""
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'mcfit' has no attribute {name!r}")
-    return getattr(import_module(f"mcfit.{_HOMES[name]}"), name)
+    return getattr(import_module("mcfit.errors" if name.endswith("Error") else "mcfit.api"), name)
 
 
 def __dir__() -> list[str]:

@@ -23,13 +23,14 @@ MAY_IMPORT = {
     "model": {"config", "tables", "formula", "target", "posterior"},
     "posterior": {"config", "model", "formula", "target"},
     "inference": {"target", "diagnostics"},
-    "chain": {"config", "model", "inference", "diagnostics", "analysis"},
+    "chain": {"config", "tables", "model", "diagnostics"},
     "analysis": {"config", "formula", "model", "posterior", "inference", "diagnostics", "chain"},
     "output": {"chain", "analysis"},
 }
 MAY_IMPORT["workers"] = {"model"}
 MAY_IMPORT["jobs"] = set(MAY_IMPORT)
 MAY_IMPORT["cli"] = set(MAY_IMPORT)
+MAY_IMPORT["api"] = MAY_IMPORT["cli"]
 
 
 def imported_names(path: Path) -> Iterator[str]:

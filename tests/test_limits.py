@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mcfit import limits
-from mcfit.chain.chain import load
+from mcfit import limits, load
 from tests.support.command_line import COMMAND, CONFIG, mcfit, noisy, write_table
 
 pytestmark = pytest.mark.usefixtures("decay_project")

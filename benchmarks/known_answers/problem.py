@@ -57,8 +57,8 @@ def disagreements(problem: Problem, reference: Reference, chain: Any) -> list[st
         errors = np.abs(shares - LEVELS) / SHARE_TOLERANCE
         if errors[worst := errors.argmax()] > 1:
             found.append(f"{name}: {shares[worst]:.3f} below its {LEVELS[worst]} quantile")
-    if reference.log_evidence is not None and chain.run["sampler"] != "metropolis":
-        evidence = chain.run.get("log_evidence", {}).get("value", np.nan)
+    if reference.log_evidence is not None and chain.run.sampler != "metropolis":
+        evidence = (chain.run.log_evidence or {}).get("value", np.nan)
         if not abs(evidence - reference.log_evidence) <= EVIDENCE_TOLERANCE:
             found.append(f"log evidence {evidence:.2f}, not {reference.log_evidence:.2f}")
     return found

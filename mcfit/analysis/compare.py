@@ -8,9 +8,10 @@ import numpy as np
 
 from mcfit.analysis.explained import Named, check_same_observations, in_order
 from mcfit.analysis.precomputed import cross_validation
+from mcfit.analysis.summary import summarize
 from mcfit.arrays import FloatArray
-from mcfit.chain.chain import Chain
 from mcfit.chain.restore import is_prior_only, model_of
+from mcfit.chain.stored import StoredChain
 from mcfit.diagnostics import normalised_weights, pareto_threshold
 from mcfit.errors import InputError, listing
 from mcfit.model.model import Model
@@ -32,7 +33,9 @@ class _Entry(NamedTuple):
     notes: list[dict[str, str]]
 
 
-def compare(chains: Sequence[tuple[str, Chain]], prior: Sequence[float] | None = None) -> dict[str, Any]:
+def compare(
+    chains: Sequence[tuple[str, StoredChain]], prior: Sequence[float] | None = None
+) -> dict[str, Any]:
     """Return a row of FIELDS for each named chain, and notes. `prior` weighs the models."""
     weights = _prior_probabilities(prior, len(chains))
     models = [_model(name, chain) for name, chain in chains]
@@ -53,7 +56,7 @@ def _prior_probabilities(prior: Sequence[float] | None, count: int) -> FloatArra
     return weights / weights.sum()
 
 
-def _model(name: str, chain: Chain) -> Named:
+def _model(name: str, chain: StoredChain) -> Named:
     if is_prior_only(chain):
         raise InputError(f"{name} holds draws from the priors alone. Run the fit without --prior-only.")
     if not chain.draws.size:
@@ -76,30 +79,30 @@ def _at_bound(name: str, parameters: Sequence[str]) -> dict[str, str]:
     return _note("at_bound", message)
 
 
-def _entry(name: str, chain: Chain, model: Model) -> _Entry:
-    summary = chain.summary()
+def _entry(name: str, chain: StoredChain, model: Model) -> _Entry:
+    summary = summarize(chain)
     row: Row = dict.fromkeys(FIELDS) | {"model": name, "converged": summary["converged"]}
     notes = [_at_bound(name, note["parameters"]) for note in summary["notes"] if note["kind"] == "at_bound"]
-    evidence = chain.run.get("log_evidence") or {}
+    evidence = chain.run.log_evidence
     if not row["converged"]:
         message = f"{name} has not converged, so it has no evidence and its LOO is unreliable."
         notes.append(_note("not_converged", message))
-    elif evidence.get("value") is None:
+    elif evidence is None:
         notes.append(_note("no_evidence", f"{name} has no evidence: {_why_no_evidence(chain, model)}"))
     else:
-        row |= {"log_evidence": evidence["value"], "log_evidence_error": evidence.get("error")}
+        row |= {"log_evidence": evidence["value"], "log_evidence_error": evidence["error"]}
     return _with_loo(_Entry(row, None, notes), chain, model)
 
 
-def _why_no_evidence(chain: Chain, model: Model) -> str:
+def _why_no_evidence(chain: StoredChain, model: Model) -> str:
     if improper := [f"{prior.name} ({prior.text})" for prior in model.priors if not prior.proper]:
         return f"it has an improper prior on {listing(improper)}. Give proper priors, or go by LOO."
-    if chain.run.get("sampler") == "metropolis":
+    if chain.run.sampler == "metropolis":
         return 'Metropolis does not estimate it. Use "sampler: auto", or go by LOO.'
     return "the run could not estimate it. Go by LOO."
 
 
-def _with_loo(entry: _Entry, chain: Chain, model: Model) -> _Entry:
+def _with_loo(entry: _Entry, chain: StoredChain, model: Model) -> _Entry:
     name, numbers = entry.row["model"], in_order(model)
     scores = [score for number in numbers if (score := cross_validation(chain, model, number))]
     if not scores or len(scores) < len(numbers):

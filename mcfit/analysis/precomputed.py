@@ -7,15 +7,15 @@ import numpy as np
 from mcfit.analysis.fit_view.view import Curves, Names, Points, View, Words
 from mcfit.analysis.fit_view.viewing import view_of
 from mcfit.analysis.loo import LeaveOneOut, leave_one_out
-from mcfit.chain.chain import Chain
 from mcfit.chain.restore import is_prior_only, needs_code, some_draws
+from mcfit.chain.stored import StoredChain
 from mcfit.limits import MAX_PYTHON_DRAWS
 from mcfit.model.model import Model
 
 _VIEW_PARTS = {"words": Words, "names": Names, "points": Points, "curves": Curves}
 
 
-def stored_arrays(chain: Chain, model: Model) -> dict[str, np.ndarray]:
+def stored_arrays(chain: StoredChain, model: Model) -> dict[str, np.ndarray]:
     """Return each dataset's fit figure and cross-validation, as arrays for the chain file."""
     arrays: dict[str, np.ndarray] = {}
     for number, dataset in enumerate(model.datasets):
@@ -26,20 +26,18 @@ def stored_arrays(chain: Chain, model: Model) -> dict[str, np.ndarray]:
         if not is_prior_only(chain):
             parts["loo"] = leave_one_out(dataset, some_draws(chain, dataset.frame.rows, MAX_PYTHON_DRAWS))
         for name, part in parts.items():
-            arrays |= {
-                f"stored/{number}/{name}/{key}": np.asarray(each) for key, each in part._asdict().items()
-            }
+            arrays |= {f"{number}/{name}/{key}": np.asarray(each) for key, each in part._asdict().items()}
     return arrays
 
 
-def _read(chain: Chain, number: int, name: str, kind: Any) -> Any:
-    fields = [chain.arrays.get(f"stored/{number}/{name}/{key}") for key in kind._fields]
+def _read(chain: StoredChain, number: int, name: str, kind: Any) -> Any:
+    fields = [chain.precomputed.get(f"{number}/{name}/{key}") for key in kind._fields]
     if any(field is None for field in fields):
         return None
     return kind(*(map(str, fields) if kind is Words else fields))
 
 
-def views(chain: Chain, model: Model) -> list[View]:
+def views(chain: StoredChain, model: Model) -> list[View]:
     """Return the fit figure of each dataset that has one."""
     found = []
     for number, dataset in enumerate(model.datasets):
@@ -51,7 +49,7 @@ def views(chain: Chain, model: Model) -> list[View]:
     return [view for view in found if view]
 
 
-def cross_validation(chain: Chain, model: Model, number: int) -> LeaveOneOut | None:
+def cross_validation(chain: StoredChain, model: Model, number: int) -> LeaveOneOut | None:
     """Return a dataset's scores; None if it has no rows, or a Python model's were not stored."""
     dataset = model.datasets[number]
     if not dataset.has_data:

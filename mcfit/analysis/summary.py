@@ -12,7 +12,7 @@ from mcfit.analysis.notes.tuning import burn_in_notes, proposal_widths_notes
 from mcfit.analysis.notes.verdict import judge
 from mcfit.analysis.statistics import Marginal, correlation_matrix, marginal, weighted_diagnostics
 from mcfit.arrays import FloatArray
-from mcfit.chain.chain import Chain
+from mcfit.chain.stored import StoredChain, Weighted
 from mcfit.diagnostics import Diagnostics, diagnose, weight_ess
 from mcfit.errors import InputError
 from mcfit.records import plain
@@ -25,17 +25,17 @@ _RUN_FIELDS = (
 )
 
 
-def interval_of(chain: Chain, interval: float | None = None) -> float:
+def interval_of(chain: StoredChain, interval: float | None = None) -> float:
     """Return the probability inside intervals: the one asked for, or else the run's."""
     if interval is None:
-        interval = chain.meta.get("interval") or DEFAULT_INTERVAL
+        interval = chain.record.interval or DEFAULT_INTERVAL
     if not 0 < interval < 1:
         raise InputError(f"The interval is a probability between 0 and 1, such as 0.68, not {interval:g}.")
     return interval
 
 
 def summarize(
-    chain: Chain,
+    chain: StoredChain,
     interval: float | None = None,
     hdi: bool = False,
     extra: Mapping[str, FloatArray] | None = None,
@@ -50,7 +50,7 @@ def summarize(
     interval = interval_of(chain, interval)
     sample = chain.sample()
     marginals = [marginal(column, sample.weights) for column in sample.values.T]
-    if chain.is_weighted:
+    if chain.weighted:
         diagnostics = weighted_diagnostics(marginals)
     elif diagnostics is None:
         diagnostics = diagnose(chain.draws)
@@ -75,9 +75,9 @@ def summarize(
             name: dict(zip(chain.names, row, strict=True))
             for name, row in zip(chain.names, rows, strict=True)
         },
-        "least_squares": plain(chain.meta.get("least_squares")),
-        "fit": plain(chain.meta.get("fit")),
-        "log_evidence": plain(chain.run.get("log_evidence")) if verdict.converged else None,
+        "least_squares": plain(chain.record.least_squares),
+        "fit": plain(chain.record.fit),
+        "log_evidence": plain(chain.run.log_evidence) if verdict.converged else None,
         "sampler": _sampler(chain, verdict.pareto_k),
         "modes": plain(modes),
         "notes": plain([*verdict.notes, *notes]),
@@ -92,8 +92,8 @@ def _statistics(one: Marginal, diagnostics: Diagnostics, interval: float, hdi: b
     return plain({"mean": mean, "sd": sd, "median": median, "lower": lower, "upper": upper, **quality})
 
 
-def _derived_values(chain: Chain, extra: Mapping[str, FloatArray]) -> dict[str, NDArray[Any]]:
-    stored = chain.arrays.get("derived_proposals") if chain.is_weighted else None
+def _derived_values(chain: StoredChain, extra: Mapping[str, FloatArray]) -> dict[str, NDArray[Any]]:
+    stored = chain.weighted.derived if chain.weighted else None
     values = {
         name: chain[name] if stored is None else stored[:, index]
         for index, name in enumerate(chain.derived_names)
@@ -105,7 +105,7 @@ def _derived_values(chain: Chain, extra: Mapping[str, FloatArray]) -> dict[str, 
 
 
 def _derived_statistics(
-    chain: Chain, given: NDArray[Any], weights: FloatArray | None, interval: float, hdi: bool
+    chain: StoredChain, given: NDArray[Any], weights: FloatArray | None, interval: float, hdi: bool
 ) -> dict[str, Any]:
     """Add `undefined`, the share of draws left out as NaN, and `condition`, for a mean that is a chance."""
     values = given.astype(np.float64)
@@ -124,10 +124,10 @@ def _derived_statistics(
     return {**statistics, "undefined": one.undefined, "condition": is_binary or given.dtype == np.bool_}
 
 
-def _diagnose_derived(chain: Chain, values: FloatArray, one: Marginal) -> Diagnostics:
+def _diagnose_derived(chain: StoredChain, values: FloatArray, one: Marginal) -> Diagnostics:
     mean, sd = one.moments()
-    if chain.is_weighted:
-        ess = _resampled_ess(chain) * (1 - one.undefined) or math.nan
+    if chain.weighted:
+        ess = _resampled_ess(chain.weighted, chain.log_posterior.size) * (1 - one.undefined) or math.nan
         return Diagnostics(*np.array([[math.nan], [ess], [math.nan], [sd / math.sqrt(ess)]]))
     # Undefined draws set to the mean add nothing to its error, and keep the chains in step.
     diagnostics = diagnose(np.where(np.isfinite(values), values, mean)[:, :, None])
@@ -140,29 +140,33 @@ def _diagnose_derived(chain: Chain, values: FloatArray, one: Marginal) -> Diagno
     )
 
 
-def _resampled_ess(chain: Chain) -> float:
+def _resampled_ess(weighted: Weighted, count: int) -> float:
     """Return the worth of draws resampled from weights, which carry the errors of both steps."""
-    ess, count = weight_ess(chain.arrays["log_weights"]), chain.log_posterior.size
+    ess = weight_ess(weighted.log_weights)
     return ess * count / (ess + count) if count else 0.0
 
 
-def _notes(chain: Chain, diagnostics: Diagnostics) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-    from_model = chain.meta.get("notes") or []
+def _notes(chain: StoredChain, diagnostics: Diagnostics) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    from_model: list[Any] = list(chain.record.notes)
     tuning = [*proposal_widths_notes(chain), *burn_in_notes(chain)]
     # The shape of draws that are still on their way says nothing of the posterior's.
     is_drifting = any(note["kind"] == "burn_in" for note in tuning)
-    if chain.run.get("sampler") == "prior" or is_drifting or not chain.draws.size:
+    if chain.run.sampler == "prior" or is_drifting or not chain.draws.size:
         return [*tuning, *from_model], {}
     explained = {
         name for note in from_model if note["kind"] == "unidentified" for name in note.get("parameters") or ()
     }
-    ess = np.full(len(chain.names), _resampled_ess(chain)) if chain.is_weighted else diagnostics.ess_bulk
+    ess = (
+        np.full(len(chain.names), _resampled_ess(chain.weighted, chain.log_posterior.size))
+        if chain.weighted
+        else diagnostics.ess_bulk
+    )
     shape, modes = shape_notes(chain, ess, explained)
     return [*tuning, *shape, *from_model], modes
 
 
-def _sampler(chain: Chain, pareto_k: float | None) -> dict[str, Any]:
+def _sampler(chain: StoredChain, pareto_k: float | None) -> dict[str, Any]:
     run = chain.run
     chains, draws, _ = chain.draws.shape
-    identity = {"name": run.get("sampler"), "seed": chain.meta.get("seed"), "chains": chains, "draws": draws}
-    return plain({**identity, **{key: run.get(key) for key in _RUN_FIELDS}, "pareto_k": pareto_k})
+    identity = {"name": run.sampler, "seed": chain.record.seed, "chains": chains, "draws": draws}
+    return plain({**identity, **{key: getattr(run, key) for key in _RUN_FIELDS}, "pareto_k": pareto_k})

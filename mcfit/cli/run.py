@@ -11,8 +11,8 @@ from mcfit.cli.progress import progress_bar
 from mcfit.cli.summarize import print_summary
 from mcfit.errors import InputError
 from mcfit.jobs.chains import (
-    Chain,
     ChainWriter,
+    StoredChain,
     check_folder,
     check_spares,
     check_writable,
@@ -82,7 +82,7 @@ def command(
 
     with open_workers(jobs, scheduler) as workers, progress_bar(quiet) as bar:
 
-        def save(chain: Chain, final: bool = False) -> None:
+        def save(chain: StoredChain, final: bool = False) -> None:
             if backup := writer.write(chain, final):
                 bar.clear()
                 say(f"Kept the earlier chain as {Path(output).with_name(backup.name)}.", quiet)
@@ -93,7 +93,7 @@ def command(
         )
         save(chain, final=True)
 
-    if chain.run.get("stopped") == "interrupted":
+    if chain.run.stopped == "interrupted":
         advice = "" if is_stream(output) else f" The draws so far are in {output}. Continue with --resume."
         say(f"Interrupted.{advice}")
         sys.exit(INTERRUPTED)
@@ -118,7 +118,7 @@ def _plot_folder(output: str) -> Path | None:
     return folder
 
 
-def _earlier_chain(output: str, quiet: bool) -> Chain | None:
+def _earlier_chain(output: str, quiet: bool) -> StoredChain | None:
     if is_stream(output):
         raise InputError("--resume continues a chain file. Name it with -o.")
     if Path(output).exists():

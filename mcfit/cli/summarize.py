@@ -6,6 +6,7 @@ from typing import Any, TextIO
 
 import click
 
+from mcfit.analysis.summary import summarize
 from mcfit.cli import NOT_CONVERGED, options
 from mcfit.jobs.chains import load_chain
 from mcfit.output.text.summary import render_remarks, write_summary
@@ -47,7 +48,7 @@ def command(
         from mcfit.jobs.stored import expressions
 
         extra = expressions(chain, pairs)
-    summary = chain.summary(interval, hdi, extra)
+    summary = summarize(chain, interval, hdi, extra)
     print_summary(summary, format, sys.stdout, correlations)
     if not summary["converged"]:
         sys.exit(NOT_CONVERGED)

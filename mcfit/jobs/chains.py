@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from mcfit.chain.chain import Chain, ChainWriter, load
+from mcfit.chain.format import ChainWriter, read_chain
+from mcfit.chain.stored import StoredChain
 from mcfit.errors import InputError
 from mcfit.files.writing import STANDARD_STREAM, PathLike, check_writable, is_stream
 
 __all__ = [
-    "Chain",
     "ChainWriter",
+    "StoredChain",
     "check_folder",
     "check_spares",
     "check_writable",
@@ -20,8 +21,8 @@ __all__ = [
 ]
 
 
-def load_chain(path: PathLike, burn: int | None = None, thin: int | None = None) -> Chain:
-    return load(path).trimmed(burn, thin)
+def load_chain(path: PathLike, burn: int | None = None, thin: int | None = None) -> StoredChain:
+    return read_chain(path).trimmed(burn, thin)
 
 
 def check_spares(output: PathLike, inputs: Iterable[PathLike]) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from mcfit.analysis.compare import compare
 from mcfit.chain.archive import source_name
-from mcfit.chain.chain import load
+from mcfit.chain.format import read_chain
 from mcfit.errors import InputError
 
 
@@ -17,4 +17,4 @@ def compare_files(paths: Sequence[str], prior: str | None = None) -> dict[str, A
         weights = None if prior is None else [float(part) for part in prior.split(",")]
     except ValueError:
         raise InputError(f"--prior {prior}: write one probability for each chain, as in 0.9,0.1.") from None
-    return compare([(source_name(path), load(path)) for path in paths], weights)
+    return compare([(source_name(path), read_chain(path)) for path in paths], weights)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from mcfit.chain.chain import Chain
+from mcfit.chain.stored import StoredChain
 from mcfit.errors import InputError, listing, suggestion
 from mcfit.files.writing import PathLike
 
@@ -11,7 +11,7 @@ KINDS = ("trace", "corner", "fit")
 
 
 def plot_chain(
-    chain: Chain,
+    chain: StoredChain,
     folder: PathLike,
     kinds: Sequence[str] = KINDS,
     parameters: Sequence[str] = (),
@@ -39,7 +39,7 @@ def plot_chain(
     return paths
 
 
-def _plot_fits(chain: Chain, folder: PathLike, format: str, logx: bool, logy: bool) -> list[Path]:
+def _plot_fits(chain: StoredChain, folder: PathLike, format: str, logx: bool, logy: bool) -> list[Path]:
     from mcfit.analysis.precomputed import views
     from mcfit.chain.restore import holds_model, model_of
     from mcfit.output.figures.fit import plot_fit

@@ -10,8 +10,8 @@ from mcfit.analysis.fit_view.grid import groups_by
 from mcfit.analysis.predict import bands, curve_of, residuals
 from mcfit.analysis.summary import interval_of
 from mcfit.arrays import IntArray
-from mcfit.chain.chain import Chain
 from mcfit.chain.restore import generator_for, some_draws
+from mcfit.chain.stored import StoredChain
 from mcfit.config.settings import DataSource
 from mcfit.errors import InputError, listing, suggestion
 from mcfit.files.writing import PathLike
@@ -35,7 +35,7 @@ class Prediction(NamedTuple):
 
 
 def predict(
-    chain: Chain,
+    chain: StoredChain,
     at: Sequence[str] = (),
     data: str | None = None,
     expression: str | None = None,

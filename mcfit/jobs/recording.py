@@ -2,6 +2,7 @@
 
 import platform
 import sys
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,17 @@ import mcfit
 from mcfit.analysis.best_fit import findings_near, interchangeable_notes
 from mcfit.analysis.notes.goodness import reading_notes
 from mcfit.arrays import FloatArray
-from mcfit.chain.chain import FORMAT_VERSION, Chain
-from mcfit.chain.resuming import fingerprint
+from mcfit.chain.record import DataRecord, PriorRecord, Record, RunRecord
+from mcfit.chain.stored import BurnIn, StoredChain, Weighted
 from mcfit.formula.tree import parameters_in
 from mcfit.inference.sampling import Result
+from mcfit.jobs.resuming import fingerprint
 from mcfit.model.load import Loaded, stored_form
 from mcfit.posterior.hierarchy import location_and_scale
 from mcfit.posterior.posterior import Posterior
 
 
-def _priors_in_brief(posterior: Posterior, best: FloatArray | None) -> dict[str, dict[str, Any]]:
+def _priors_in_brief(posterior: Posterior, best: FloatArray | None) -> dict[str, PriorRecord]:
     model, space = posterior.model, posterior.space
     guesses = posterior.guess(np.random.default_rng(0), 512)
     points = np.vstack([guesses[np.isfinite(guesses).all(axis=1)], guesses[0] if best is None else best])
@@ -38,60 +40,67 @@ def _priors_in_brief(posterior: Posterior, best: FloatArray | None) -> dict[str,
             lower, upper = space.lower[index], space.upper[index]
             # Groups that hardly differ put their scatter near zero, and that is no fault of the prior.
             is_natural = lower == 0 and (prior.leaf in scatters or prior.distribution.logarithmic)
-            described[model.names[index]] = {
-                "lower": lower if np.isfinite(lower) and not is_natural else None,
-                "upper": upper if np.isfinite(upper) else None,
-                "prior_sd": spreads[index] if is_yardstick and unmoved[index] else None,
-                "log_scale": space.log_scale[index],
-                "angle": space.periodic[index],
-                "family": prior.name if prior.leaf.kind == "grouped" else None,
-            }
+            described[model.names[index]] = PriorRecord(
+                lower=float(lower) if np.isfinite(lower) and not is_natural else None,
+                upper=float(upper) if np.isfinite(upper) else None,
+                prior_sd=float(spreads[index]) if is_yardstick and unmoved[index] else None,
+                log_scale=bool(space.log_scale[index]),
+                angle=bool(space.periodic[index]),
+                family=prior.name if prior.leaf.kind == "grouped" else None,
+            )
     return described
 
 
 class Recorder:
-    def __init__(self, loaded: Loaded, posterior: Posterior, seed: int, earlier: Chain | None) -> None:
+    def __init__(self, loaded: Loaded, posterior: Posterior, seed: int, earlier: StoredChain | None) -> None:
         self._loaded, self._model, self._posterior, self._seed = loaded, loaded.model, posterior, seed
-        self._earlier = earlier.run if earlier else {}
+        self._earlier = earlier.run if earlier else RunRecord()
 
     @np.errstate(all="ignore")
-    def chain(self, result: Result) -> Chain:
-        model, kept, record = self._model, result.kept, result.record.copy()
-        record["evaluations"] += self._earlier.get("evaluations", 0)
-        record["seconds"] += self._earlier.get("seconds", 0)
-        is_finished = record["stopped"] not in ("running", "interrupted")
+    def chain(self, result: Result) -> StoredChain:
+        model, kept, run = self._model, result.kept, RunRecord(**result.record)
+        run = run._replace(
+            evaluations=run.evaluations + self._earlier.evaluations,
+            seconds=run.seconds + self._earlier.seconds,
+        )
+        is_finished = run.stopped not in ("running", "interrupted")
         descriptions, arrays = stored_form(model)
-        arrays |= {"burn_in": kept.burn_in, "burn_in_iterations": kept.burn_in_iterations}
-        if kept.proposals is not None and kept.log_weights is not None:
-            arrays |= {"proposals": kept.proposals, "log_weights": kept.log_weights}
-        arrays |= {f"state/{key}": array for key, array in kept.state.items()}
-        arrays |= self._derived(kept.draws, arrays)
-        meta = {
-            "format_version": FORMAT_VERSION,
-            "config": model.config.plain,
-            "seed": self._seed,
-            "versions": _versions(),
-            "interval": model.config.interval,
-            "run": record,
-            "parameters": _priors_in_brief(self._posterior, result.best),
-            "data": {"datasets": descriptions, "fingerprint": fingerprint(model)},
+        record = Record(
+            config=model.config.plain,
+            seed=self._seed,
+            versions=_versions(),
+            interval=model.config.interval,
+            run=run,
+            parameters=_priors_in_brief(self._posterior, result.best),
+            data=DataRecord(descriptions, fingerprint(model)),
             **self._findings(result, is_finished),
-        }
-        chain = Chain(kept.draws, model.names, kept.log_posterior, meta, arrays)
+        )
+        weighted = None
+        if kept.proposals is not None and kept.log_weights is not None:
+            weighted = Weighted(kept.proposals, kept.log_weights)
+        chain = StoredChain(
+            kept.draws,
+            model.names,
+            kept.log_posterior,
+            record,
+            BurnIn(kept.burn_in_iterations, kept.burn_in),
+            weighted=weighted,
+            data={key.removeprefix("data/"): array for key, array in arrays.items()},
+            state=kept.state,
+        )
+        chain = self._with_derived(chain) if model.derived else chain
         if model.python_calls and is_finished:
             from mcfit.analysis.precomputed import stored_arrays
 
-            chain.arrays |= stored_arrays(chain, model)
+            chain = replace(chain, precomputed=stored_arrays(chain, model))
         return chain
 
-    def _derived(self, draws: FloatArray, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        if not self._model.derived:
-            return {}
-        names, values = self._model.derive(draws.reshape(-1, draws.shape[-1]))
-        found = {"derived_names": np.array(names), "derived": values.reshape(*draws.shape[:2], len(names))}
-        return found | (
-            {"derived_proposals": self._model.derive(arrays["proposals"])[1]} if "proposals" in arrays else {}
-        )
+    def _with_derived(self, chain: StoredChain) -> StoredChain:
+        names, values = self._model.derive(chain.draws.reshape(-1, len(chain.names)))
+        if weighted := chain.weighted:
+            weighted = weighted._replace(derived=self._model.derive(weighted.proposals)[1])
+        derived = values.reshape(*chain.log_posterior.shape, len(names))
+        return replace(chain, derived_names=tuple(names), derived=derived, weighted=weighted)
 
     def _findings(self, result: Result, is_finished: bool) -> dict[str, Any]:
         notes, draws = reading_notes(self._loaded.readings), result.kept.draws

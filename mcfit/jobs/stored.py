@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mcfit.arrays import FloatArray
-from mcfit.chain.chain import Chain
 from mcfit.chain.restore import holds_model, is_prior_only, model_of
+from mcfit.chain.stored import StoredChain
 from mcfit.config.read import read_config
 from mcfit.config.settings import Entry
 from mcfit.errors import InputError, listing
@@ -33,7 +33,7 @@ def declaration_of(pair: str) -> Declaration:
     return Declaration(pair.strip(), None, Entry(pair.strip(), "--expr"))
 
 
-def expressions(chain: Chain, pairs: Sequence[str]) -> dict[str, np.ndarray]:
+def expressions(chain: StoredChain, pairs: Sequence[str]) -> dict[str, np.ndarray]:
     """Evaluate each formula at `chain.sample().values`. A formula may use those before it."""
     if not pairs:
         return {}
@@ -58,7 +58,7 @@ def _check_needs_no_code(tree: Node, model: Model) -> None:
         )
 
 
-def runnable_model(chain: Chain, config_path: PathLike | None) -> Model:
+def runnable_model(chain: StoredChain, config_path: PathLike | None) -> Model:
     """Rebuild the chain's model, with only those Python functions that the user's own config names."""
     model = model_of(chain)
     functions = sorted({node.label for node in model.symbols.python_calls})
@@ -81,12 +81,12 @@ def runnable_model(chain: Chain, config_path: PathLike | None) -> Model:
     return model
 
 
-def _is_as_fitted(chain: Chain, model: Model) -> bool:
+def _is_as_fitted(chain: StoredChain, model: Model) -> bool:
     """Allow an edit, such as a comment or a new function, that leaves the draws' densities as they were."""
-    from mcfit.chain.resuming import fingerprint
+    from mcfit.jobs.resuming import fingerprint
     from mcfit.posterior.posterior import Posterior
 
-    then = chain.meta["data"].get("fingerprint") or {}
+    then = chain.record.data.fingerprint
     if is_prior_only(chain) or then.get("Python model") == fingerprint(model)["Python model"]:
         return True
     last_draws = chain.draws[:, -_CHECKED_DRAWS:].reshape(-1, len(chain.names))
@@ -103,7 +103,7 @@ def _texts(value: object) -> Iterator[str]:
 
 
 def observed_and_log_likelihood(
-    chain: Chain, config_path: PathLike | None = None
+    chain: StoredChain, config_path: PathLike | None = None
 ) -> tuple[dict[str, FloatArray], dict[str, FloatArray]]:
     """Return each dataset's (row,) observations, and its (chain, draw, row) log likelihood.
 

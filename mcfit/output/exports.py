@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from mcfit.chain.chain import Chain
+from mcfit.chain.stored import StoredChain
 from mcfit.errors import InputError
 from mcfit.files.writing import STANDARD_STREAM, PathLike, check_writable, is_stream, writing
 from mcfit.output.text.escaping import csv_text, visible
@@ -24,7 +24,7 @@ EXPORT_FORMATS = ("csv", "netcdf", "getdist")
 _BLOCK_SIZE = 100_000
 
 
-def export_csv(chain: Chain, path: PathLike) -> None:
+def export_csv(chain: StoredChain, path: PathLike) -> None:
     """Write a row per draw: chain, iteration, parameters, derived values and log_posterior."""
     names = [*chain.names, *chain.derived_names]
     first, second, last = _distinct(["chain", "iteration", "log_posterior"], taken=names)
@@ -37,7 +37,7 @@ def export_csv(chain: Chain, path: PathLike) -> None:
             _write_rows(handle, [*counters, *(chain[name][index] for name in names), log_posterior], ",")
 
 
-def export_getdist(chain: Chain, root: PathLike) -> list[Path]:
+def export_getdist(chain: StoredChain, root: PathLike) -> list[Path]:
     """Write root_1.txt, root_2.txt, ..., root.paramnames and root.ranges, and return their paths."""
     if is_stream(root):
         raise InputError(
@@ -59,7 +59,7 @@ def export_getdist(chain: Chain, root: PathLike) -> list[Path]:
     described, ranges = [], []
     for name, tag in zip(names, tags, strict=True):
         described.append(f"{tag}{'' if name in chain.names else '*'}\t{_getdist_label(chain, name)}")
-        bounds = (chain.about(name).get(side) for side in ("lower", "upper"))
+        bounds = chain.about(name).lower, chain.about(name).upper
         ranges.append(" ".join([tag, *("N" if bound is None else str(bound) for bound in bounds)]))
     for path, lines in zip(paths[-2:], (described, ranges), strict=True):
         with writing(path) as handle:
@@ -68,7 +68,7 @@ def export_getdist(chain: Chain, root: PathLike) -> list[Path]:
 
 
 def export_netcdf(
-    chain: Chain, path: PathLike, observed: Arrays | None = None, log_likelihood: Arrays | None = None
+    chain: StoredChain, path: PathLike, observed: Arrays | None = None, log_likelihood: Arrays | None = None
 ) -> None:
     """Write ArviZ's groups. `observed` maps names to (row,), and `log_likelihood` to (chain, draw, row).
 
@@ -102,7 +102,7 @@ def _import_xarray() -> Any:
     return xarray
 
 
-def _posterior(chain: Chain) -> tuple[dict[str, Any], dict[str, Any]]:
+def _posterior(chain: StoredChain) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the variables, and the coordinates of those that are families."""
     families: dict[tuple[str, bool], list[str]] = {}
     for name in chain.names + chain.derived_names:
@@ -159,7 +159,7 @@ def _refuse_leftovers(root: PathLike, paths: list[Path]) -> None:
             )
 
 
-def _getdist_label(chain: Chain, name: str) -> str:
+def _getdist_label(chain: StoredChain, name: str) -> str:
     """Write a label as GetDist wants it: LaTeX mathematics without the dollar signs."""
     label = visible(chain.labels.get(name) or "")
     parts = label.split("$") if label.count("$") % 2 == 0 else [label]

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
 
+from mcfit.chain.stored import Weighted
 from mcfit.errors import InputError
 from mcfit.jobs.predict import predict
 from mcfit.jobs.stored import expressions
@@ -146,5 +149,5 @@ def test_expressions(grouped):
 
 def test_expressions_of_a_weighted_chain_are_at_its_proposals():
     chain = chain_with(LINE, {"x": X, "y": X}, {"a": SLOPES})
-    chain.arrays |= {"proposals": np.array([[1.0], [2.0]]), "log_weights": np.zeros(2)}
+    chain = replace(chain, weighted=Weighted(np.array([[1.0], [2.0]]), np.zeros(2)))
     assert expressions(chain, ["a^2"])["a^2"].tolist() == [1, 4]

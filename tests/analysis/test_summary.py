@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
 
+from mcfit.analysis.summary import summarize
 from mcfit.diagnostics import diagnose, normalised_weights
 from mcfit.errors import InputError
 from mcfit.rounding import percent, plus_minus, rounded
@@ -66,7 +67,7 @@ def test_the_shortest_interval_of_an_exponential_starts_at_zero():
 def test_given_diagnostics_are_used():
     chain = normal_chain()
     poor = diagnose(chain.draws)._replace(r_hat=np.array([1.5]))
-    assert chain.summary(diagnostics=poor)["parameters"]["x"]["r_hat"] == 1.5
+    assert summarize(chain, diagnostics=poor)["parameters"]["x"]["r_hat"] == 1.5
 
 
 def test_importance_errors_match_the_scatter_between_runs():
@@ -105,7 +106,7 @@ def test_extra_values(chain):
         "constant": np.array(0.1),
         "nothing": x * np.nan,
     }
-    derived = chain.summary(extra=extra)["derived"]
+    derived = summarize(chain, extra=extra)["derived"]
     exact = {"above": stats.norm.sf(1), "above, by draw": stats.norm.sf(1), "half": np.sqrt(2 / np.pi)}
     for name, mean in exact.items():
         assert abs(derived[name]["mean"] - mean) < 4 * derived[name]["mcse_mean"] < 0.05
@@ -119,7 +120,7 @@ def test_bad_options_are_refused():
     with pytest.raises(InputError, match="between 0 and 1"):
         normal_chain().summary(95)
     with pytest.raises(InputError, match='already has "x"'):
-        normal_chain().summary(extra={"x": np.array(1.0)})
+        summarize(normal_chain(), extra={"x": np.array(1.0)})
 
 
 def test_an_alarm_overrules_good_diagnostics():
@@ -159,7 +160,7 @@ def test_any_short_chain_gives_valid_json_and_fails(columns, interval, hdi):
     run = {"sampler": "metropolis", "acceptance": 0.01, "proposal_widths": {"a": 1, "b": 1}}
     about = {"a": {"lower": -1e100, "prior_sd": 1, "log_scale": True}, "b": {"angle": True}}
     chain = chain_of(dict(zip("ab", columns, strict=True)), about, run)
-    summary = chain.summary(interval, hdi, {"twice": 2 * chain["a"]})
+    summary = summarize(chain, interval, hdi, {"twice": 2 * chain["a"]})
     assert json.loads(json.dumps(summary, allow_nan=False)) == summary
     assert not summary["converged"]
 

@@ -12,10 +12,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mcfit import load
 from mcfit.chain import archive
-from mcfit.chain.chain import Chain, ChainWriter, load
+from mcfit.chain.format import ChainWriter
 from mcfit.errors import InputError, McfitError
 from mcfit.files.writing import check_writable
+from tests.support.made_chains import chain_from
 
 
 def numbered(seed=0, stopped="done", **arrays):
@@ -23,7 +25,9 @@ def numbered(seed=0, stopped="done", **arrays):
     iterations = np.tile(100.0 + 5 * np.arange(1, 41), (2, 1))
     arrays = {"derived": 2 * iterations[:, :, None], "derived_names": np.array(["twice"]), **arrays}
     meta = {"seed": seed, "run": {"burn": 100, "thin": 5, "stopped": stopped}}
-    return Chain(np.stack([iterations, -iterations], axis=-1), ("tau", "A[é/1]"), iterations, meta, arrays)
+    return chain_from(
+        np.stack([iterations, -iterations], axis=-1), ("tau", "A[é/1]"), iterations, meta, arrays
+    )
 
 
 def seeds_in(folder):
@@ -56,9 +60,9 @@ def test_numpy_alone_opens_the_file(tmp_path):
 @given(st.sets(st.text() | st.sampled_from(["a\0b", "a\\b", "%00", "../x", "x.npy", "x", "\udce9", "x/"])))
 def test_any_array_name_survives(tmp_path_factory, names):
     path = tmp_path_factory.getbasetemp() / "names.npz"
-    arrays = {f"data/{name}": np.array([index]) for index, name in enumerate(sorted(names))}
+    arrays = {f"state/{name}": np.array([index]) for index, name in enumerate(sorted(names))}
     numbered(**arrays).save(path, overwrite=True)
-    assert {key: array for key, array in load(path).arrays.items() if key.startswith("data/")} == arrays
+    assert {f"state/{key}": array for key, array in load(path).state.items()} == arrays
 
 
 def test_names_select_draws():
@@ -76,7 +80,7 @@ def test_trimming_counts_iterations(burn, thin):
     expected = np.arange(burn - burn % 5 + thin, 301, thin)
     for found in (trimmed.iterations, trimmed["tau"][0], trimmed["twice"][1] / 2, trimmed.log_posterior[0]):
         assert np.array_equal(found, expected)
-    iterations, trace = trimmed.burn_in()
+    iterations, trace = trimmed.burn_in
     assert iterations.tolist() == trace[0, :, 0].tolist() == list(range(105, burn + 1, 5))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from scipy.optimize import curve_fit
 
-from mcfit.chain.chain import load
+from mcfit import load
 from mcfit.model.shapes import SHAPES
 from tests.support.command_line import TIMES, decay, mcfit
 
@@ -27,7 +27,7 @@ def rows_of(result):
 
 
 def test_summarize_takes_intervals_expressions_and_thinning(chain):
-    options = ("--interval", 0.5, "--expr", "slow=tau>20", "--thin", 2 * chain.thin, "--format", "json")
+    options = ("--interval", 0.5, "--expr", "slow=tau>20", "--thin", 2 * chain.run.thin, "--format", "json")
     summary = json.loads(mcfit("summarize", "chain.npz", *options).stdout)
     tau = chain["tau"][:, 1::2]
     assert summary["derived"]["slow"]["mean"] == pytest.approx((tau > 20).mean())

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mcfit.chain.chain import load
+from mcfit import load
 from tests.support.command_line import COMMAND, mcfit
 
 pytestmark = pytest.mark.usefixtures("decay_project")
@@ -19,11 +19,11 @@ LAUNCHER = """
 import sys
 import mcfit.inference.driver
 from mcfit.cli import main
-from mcfit.chain.chain import ChainWriter
+from mcfit.chain.format import ChainWriter
 
 def write_then_wait(writer, chain, final=False, write=ChainWriter.write):
     write(writer, chain, final)
-    if chain.run["stopped"] == "running" and chain.draws.size:
+    if chain.run.stopped == "running" and chain.draws.size:
         print("saved", flush=True)
         sys.stdin.read()
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mcfit.chain.chain import load
+from mcfit import load
 from mcfit.cli import progress
 from tests.support.command_line import CONFIG, TIMES, decay, files_here, mcfit, shell, write_table
 

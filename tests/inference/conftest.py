@@ -2,6 +2,7 @@
 
 import pytest
 
+from mcfit import Chain
 from mcfit.inference.proposal import pilot
 from mcfit.jobs.run import fit
 from mcfit.posterior.posterior import Posterior
@@ -34,8 +35,8 @@ def sample(method):
 
     def run(config, data=None, **options):
         model = loaded({"sampler": SAMPLERS[method], **config}, data)
-        chain = fit(model, prior_only=method == "direct draws", **options).chain
-        assert chain.run["method"] == method
+        chain = Chain(**vars(fit(model, prior_only=method == "direct draws", **options).chain))
+        assert chain.run.method == method
         return chain
 
     return run

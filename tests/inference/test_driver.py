@@ -13,19 +13,19 @@ SHORT = DECAY | {"iterations": 150, "chains": 3}
 
 
 def through_a_file(chain, folder):
-    chain.save(folder / "chain.npz", overwrite=True)
+    mcfit.Chain(**vars(chain)).save(folder / "chain.npz", overwrite=True)
     return mcfit.load(folder / "chain.npz")
 
 
 def assert_same_run(chain, other):
     assert_array_equal(chain.draws, other.draws)
     assert_array_equal(chain.log_posterior, other.log_posterior)
-    assert chain.run.get("log_evidence") == other.run.get("log_evidence")
+    assert chain.run.log_evidence == other.run.log_evidence
 
 
 def test_a_seed_repeats_and_chains_and_other_seeds_differ(sample):
     chain = sample(SHORT, DECAY_DATA)
-    assert chain.draws.shape == (3, 150 - chain.burn, 4)
+    assert chain.draws.shape == (3, 150 - chain.run.burn, 4)
     assert_same_run(chain, sample(SHORT, DECAY_DATA))
     assert not np.array_equal(chain.draws[0], chain.draws[1])
     assert not np.array_equal(chain.draws, sample(SHORT | {"seed": 2}, DECAY_DATA).draws)
@@ -53,7 +53,7 @@ def test_burn_and_thin_keep_the_stated_iterations(sample, method):
     kept = sample(SHORT | widths | {"burn": 40, "thin": 7}, DECAY_DATA)
     assert_array_equal(kept.iterations, np.arange(47, 151, 7))
     assert_array_equal(kept.draws, everything.draws[:, kept.iterations - 1])
-    iterations, trace = kept.burn_in()
+    iterations, trace = kept.burn_in
     assert_array_equal(iterations, np.arange(1, 41))
     assert_array_equal(trace, everything.draws[:, :40])
 

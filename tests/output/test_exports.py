@@ -5,9 +5,9 @@ import sys
 import numpy as np
 import pytest
 
-from mcfit.chain.chain import Chain
 from mcfit.errors import InputError
 from mcfit.output.exports import export_csv, export_getdist, export_netcdf
+from tests.support.made_chains import chain_from
 
 NAMES = ("tau", "A[mg/L]", "A[mg L]", "chain")
 
@@ -21,7 +21,7 @@ def chain():
         "config": {"labels": {"tau": r"$\tau$ (s)"}},
     }
     derived = {"derived": draws[:, :, :1] * np.log(2), "derived_names": np.array(["half_life"])}
-    return Chain(draws, NAMES, -(draws[:, :, 2] ** 2), meta, derived)
+    return chain_from(draws, NAMES, -(draws[:, :, 2] ** 2), meta, derived)
 
 
 def test_csv_keeps_every_digit(chain, capsys):

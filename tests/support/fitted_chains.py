@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mcfit.chain.chain import Chain
 from mcfit.config.read import read_config
 from mcfit.model.load import Files, load_model, stored_form
 from mcfit.tables.table import ArrayTable
+from tests.support.made_chains import chain_from
 
 
 def model_for(config, data, covariance=None):
@@ -22,4 +22,4 @@ def chain_with(config, data, draws, covariance=None, **run):
     descriptions, arrays = stored_form(model)
     meta = {"config": model.config.plain, "seed": 1, "data": {"datasets": descriptions}, "run": run}
     shaped = values.astype(float).reshape(4, -1, len(model.names))
-    return Chain(shaped, model.names, np.zeros(shaped.shape[:2]), meta, arrays)
+    return chain_from(shaped, model.names, np.zeros(shaped.shape[:2]), meta, arrays)

@@ -1,8 +1,17 @@
 """Chains with known posteriors, for the tests of the summary and its notes."""
 
+import json
+
 import numpy as np
 
-from mcfit.chain.chain import Chain
+from mcfit import Chain
+from mcfit.chain.format import unpacked
+
+
+def chain_from(draws, names, log_posterior, meta, arrays=None):
+    """Make a chain from the parts of its file."""
+    arrays = {"draws": draws, "names": np.array(names), "log_posterior": log_posterior, **(arrays or {})}
+    return Chain(**vars(unpacked(arrays, json.loads(json.dumps(meta, default=lambda value: value.tolist())))))
 
 
 def chain_of(columns, about=None, run=None, log_posterior=None, arrays=None, **meta):
@@ -10,7 +19,7 @@ def chain_of(columns, about=None, run=None, log_posterior=None, arrays=None, **m
     run = {"sampler": "auto", "burn": 0, "thin": 1, "stopped": "done", **(run or {})}
     if log_posterior is None:
         log_posterior = np.zeros(draws.shape[:2])
-    return Chain(draws, tuple(columns), log_posterior, {"run": run, "parameters": about, **meta}, arrays)
+    return chain_from(draws, tuple(columns), log_posterior, {"run": run, "parameters": about, **meta}, arrays)
 
 
 def with_repeats(rng, series, acceptance):

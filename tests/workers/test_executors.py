@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from mcfit.chain.chain import load
+from mcfit import load
 from mcfit.cli import main
 from mcfit.errors import McfitError
 from mcfit.jobs.batch.schedule import Task, in_order

@@ -10,8 +10,8 @@ from mcfit.analysis.fit_view.view import Curves, Names, Points, View, Words, sel
 from mcfit.analysis.predict import bands, curve_of, limit_directions, residuals
 from mcfit.analysis.summary import DEFAULT_INTERVAL, interval_of
 from mcfit.arrays import FloatArray, IntArray
-from mcfit.chain.chain import Chain
 from mcfit.chain.restore import best_draw, generator_for, is_prior_only, some_draws
+from mcfit.chain.stored import StoredChain
 from mcfit.formula.tree import Node, walk
 from mcfit.limits import MAX_FIGURE_ROWS
 from mcfit.model.dataset import Dataset
@@ -32,7 +32,7 @@ _MOST_SERIES, _FEWEST_IN_SERIES = 12, 4
 _AGREEMENT = 0.02
 
 
-def view_of(chain: Chain, model: Model, dataset: Dataset, most_draws: int = _MOST_DRAWS) -> View | None:
+def view_of(chain: StoredChain, model: Model, dataset: Dataset, most_draws: int = _MOST_DRAWS) -> View | None:
     """Return the figure's contents, or None where no figure makes sense."""
     if not dataset.has_data:
         return None
@@ -42,7 +42,7 @@ def view_of(chain: Chain, model: Model, dataset: Dataset, most_draws: int = _MOS
 
 
 class _Viewer:
-    def __init__(self, chain: Chain, model: Model, dataset: Dataset, most_draws: int) -> None:
+    def __init__(self, chain: StoredChain, model: Model, dataset: Dataset, most_draws: int) -> None:
         self.chain, self.dataset, self.most_draws = chain, dataset, most_draws
         self.labels = model.config.labels
         self.rng, self.best = generator_for(chain), best_draw(chain)[None]

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from mcfit.analysis.notes.modes import valleys
 from mcfit.analysis.statistics import Marginal, marginal, mean_and_sd
 from mcfit.arrays import FloatArray
-from mcfit.chain.chain import Chain
+from mcfit.chain.record import PriorRecord
+from mcfit.chain.stored import StoredChain
 from mcfit.errors import listing
 from mcfit.rounding import percent, plus_minus, rounded
 
@@ -44,7 +45,9 @@ class _View(NamedTuple):
     ess: float
 
 
-def shape_notes(chain: Chain, ess: FloatArray, explained: set[str]) -> tuple[list[Note], dict[str, Any]]:
+def shape_notes(
+    chain: StoredChain, ess: FloatArray, explained: set[str]
+) -> tuple[list[Note], dict[str, Any]]:
     """Return the notes, and the modes by the parameter that separates them.
 
     The parameters in `explained` are already known to be unidentified.
@@ -61,11 +64,11 @@ def shape_notes(chain: Chain, ess: FloatArray, explained: set[str]) -> tuple[lis
             wrapped.append(name)
         elif name in explained or view.ess < _MIN_ESS_FOR_SHAPE:
             continue
-        elif not cuts and _is_as_wide_as(view, chain.about(name).get("prior_sd")):
+        elif not cuts and _is_as_wide_as(view, chain.about(name).prior_sd):
             unidentified.append(name)
         else:
             for side in _piled_sides(view):
-                piled.setdefault((side, chain.about(name)[side]), []).append(name)
+                piled.setdefault((side, getattr(chain.about(name), side)), []).append(name)
     notes, modes = _multimodal_notes(chain, labels, wrapped, ess)
     if piled:
         notes.append(_at_bound_note(chain, piled))
@@ -74,19 +77,19 @@ def shape_notes(chain: Chain, ess: FloatArray, explained: set[str]) -> tuple[lis
     return notes, modes
 
 
-def _view(chain: Chain, name: str, ess: float) -> _View:
+def _view(chain: StoredChain, name: str, ess: float) -> _View:
     about, draws = chain.about(name), _draws(chain, name)
-    bounds = {side: about[side] for side in ("lower", "upper") if about.get(side) is not None}
-    if about.get("log_scale") and (draws > 0).all():
+    bounds = {side: bound for side in ("lower", "upper") if (bound := getattr(about, side)) is not None}
+    if about.log_scale and (draws > 0).all():
         draws = np.log(draws)
         bounds = {side: math.log(bound) for side, bound in bounds.items() if bound > 0}
     return _View(name, draws, marginal(draws), bounds, ess)
 
 
-def _draws(chain: Chain, name: str) -> FloatArray:
+def _draws(chain: StoredChain, name: str) -> FloatArray:
     """Pool the chains. An angle's circle is cut where it is emptiest, so that no mode is cut in two."""
     draws = chain[name].ravel()
-    if not chain.about(name).get("angle") or not 0 < np.ptp(draws) < np.inf:
+    if not chain.about(name).angle or not 0 < np.ptp(draws) < np.inf:
         return draws
     turned = draws - draws.min()
     counts, edges = np.histogram(turned, 24, (0, math.tau))
@@ -115,11 +118,11 @@ def _piled_sides(view: _View) -> list[str]:
     ]
 
 
-def _spans_a_turn(about: dict[str, Any]) -> bool:
+def _spans_a_turn(about: PriorRecord) -> bool:
     """Tell whether the prior runs once round a circle, in radians or degrees."""
-    if about.get("lower") is None or about.get("upper") is None:
+    if about.lower is None or about.upper is None:
         return False
-    return any(math.isclose(about["upper"] - about["lower"], turn, rel_tol=0.005) for turn in (math.tau, 360))
+    return any(math.isclose(about.upper - about.lower, turn, rel_tol=0.005) for turn in (math.tau, 360))
 
 
 def _meets_both_bounds(view: _View, cuts: list[float]) -> bool:
@@ -131,7 +134,7 @@ def _meets_both_bounds(view: _View, cuts: list[float]) -> bool:
 
 
 def _multimodal_notes(
-    chain: Chain, labels: dict[str, NDArray[np.intp]], wrapped: list[str], ess: FloatArray
+    chain: StoredChain, labels: dict[str, NDArray[np.intp]], wrapped: list[str], ess: FloatArray
 ) -> tuple[list[Note], dict[str, Any]]:
     notes: list[Note] = []
     modes = {}
@@ -169,7 +172,7 @@ def _follows(labels: NDArray[np.intp], lead: NDArray[np.intp]) -> bool:
     return bool(labels.size - together.max(axis=1).sum() <= (1 - _AGREEMENT) * wrong_guesses)
 
 
-def _describe_modes(chain: Chain, labels: NDArray[np.intp]) -> list[dict[str, Any]]:
+def _describe_modes(chain: StoredChain, labels: NDArray[np.intp]) -> list[dict[str, Any]]:
     members = [np.flatnonzero(labels == label) for label in range(labels.max() + 1)]
     members.sort(key=len, reverse=True)
     modes: list[dict[str, Any]] = [{"weight": len(rows) / labels.size, "parameters": {}} for rows in members]
@@ -195,7 +198,7 @@ def _modes_in_words(names: list[str], modes: list[dict[str, Any]]) -> str:
     return f"The posterior of {subject} has {len(modes)} separate modes: {'; '.join(places)}."
 
 
-def _at_bound_note(chain: Chain, piled: dict[tuple[str, float], list[str]]) -> Note:
+def _at_bound_note(chain: StoredChain, piled: dict[tuple[str, float], list[str]]) -> Note:
     places = [
         f"{listing(names, _MOST_NAMES_SHOWN)} at the {side} bound {rounded(bound)}"
         for (side, bound), names in piled.items()

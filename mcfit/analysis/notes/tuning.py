@@ -8,7 +8,7 @@ import numpy as np
 
 from mcfit.analysis.statistics import correlation_matrix, mean_and_sd
 from mcfit.arrays import FloatArray
-from mcfit.chain.chain import Chain
+from mcfit.chain.stored import StoredChain
 from mcfit.errors import listing
 from mcfit.rounding import percent
 
@@ -40,18 +40,18 @@ _DRIFT_MARGIN = 3.0
 _MIN_DRAWS_FOR_DRIFT = 20
 
 
-def proposal_widths_notes(chain: Chain) -> list[Note]:
+def proposal_widths_notes(chain: StoredChain) -> list[Note]:
     """Say when Metropolis's widths waste most of the run, and give better ones."""
     run = chain.run
-    used = run.get("proposal_widths", {})
-    if run.get("sampler") != "metropolis" or "acceptance" not in run or not chain.draws.size:
+    used = run.proposal_widths or {}
+    if run.sampler != "metropolis" or run.acceptance is None or not chain.draws.size:
         return []
     widths = np.array([used.get(name) or np.nan for name in chain.names], dtype=np.float64)
     if not (widths > 0).all():
         return []
-    acceptance = run["acceptance"]
+    acceptance = run.acceptance
     is_off = not _LOW_ACCEPTANCE <= acceptance <= _HIGH_ACCEPTANCE
-    if not is_off and not run.get("given_widths"):
+    if not is_off and not run.given_widths:
         return []
     better = _better_widths(chain, widths, acceptance)
     if not is_off and not (widths * _FAR_TOO_SMALL < better).any():
@@ -63,14 +63,14 @@ def proposal_widths_notes(chain: Chain) -> list[Note]:
     return [{"kind": "proposal_widths", "message": message, "widths": suggested}]
 
 
-def _better_widths(chain: Chain, widths: FloatArray, acceptance: float) -> FloatArray:
+def _better_widths(chain: StoredChain, widths: FloatArray, acceptance: float) -> FloatArray:
     count = len(chain.names)
-    is_uniform = chain.run.get("proposal") == "uniform"
+    is_uniform = chain.run.proposal == "uniform"
     step = _BEST_STEP / math.sqrt(count) * (math.sqrt(3) if is_uniform else 1)
     # The first half may still be on its way from the start.
     sds = _conditional_sds(chain.draws[:, chain.draws.shape[1] // 2 :])
-    fitted = chain.meta.get("least_squares") or {}
-    from_fit = step * np.array([(fitted.get(name) or {}).get("stderr") or np.nan for name in chain.names])
+    stderr = {name: estimate["stderr"] for name, estimate in (chain.record.least_squares or {}).items()}
+    from_fit = step * np.array([stderr.get(name) or np.nan for name in chain.names])
     if acceptance > _CRAWLING_ACCEPTANCE and (from_fit > widths).all():
         return from_fit
     if sds is not None:
@@ -135,11 +135,11 @@ def _to_paste(widths: dict[str, float]) -> str:
     return f"Try this in the config:\nproposal_widths: {{{', '.join(pairs)}}}"
 
 
-def burn_in_notes(chain: Chain) -> list[Note]:
+def burn_in_notes(chain: StoredChain) -> list[Note]:
     """Say when the first kept draws are still climbing towards the posterior, and how many to drop."""
     log_posterior = chain.log_posterior
     length = log_posterior.shape[1]
-    if chain.run.get("sampler") not in ("auto", "metropolis") or length < _MIN_DRAWS_FOR_DRIFT:
+    if chain.run.sampler not in ("auto", "metropolis") or length < _MIN_DRAWS_FOR_DRIFT:
         return []
     late = np.sort(log_posterior[:, length // 2 :], axis=1)
     typical = late[:, late.shape[1] // 2]
@@ -150,7 +150,7 @@ def burn_in_notes(chain: Chain) -> list[Note]:
         return []
     arrival = int((log_posterior >= typical[:, None]).argmax(axis=1)[drifting].max())
     # Twice the time to arrive, so that the chain also forgets the way that it came.
-    burn = _round_up(chain.burn + 2 * arrival * chain.thin)
+    burn = _round_up(chain.run.burn + 2 * arrival * chain.run.thin)
     if 2 * arrival < length * 0.8:
         remedy = f'Set "burn: {burn}", or give --burn {burn} to summarize and plot.'
     else:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mcfit.chain.chain import Chain
+from mcfit.chain.stored import StoredChain
 from mcfit.diagnostics import MAX_R_HAT, MIN_ESS, Diagnostics, pareto_smooth, pareto_threshold
 from mcfit.errors import listing
 
@@ -31,14 +31,14 @@ class Verdict(NamedTuple):
     pareto_k: float | None
 
 
-def judge(chain: Chain, diagnostics: Diagnostics) -> Verdict:
+def judge(chain: StoredChain, diagnostics: Diagnostics) -> Verdict:
     """Apply the rule for convergence, and the run's own alarms."""
-    if chain.is_weighted:
+    if chain.weighted:
         passed = (diagnostics.ess_bulk >= MIN_ESS) & (diagnostics.ess_tail >= MIN_ESS)
     else:
         passed = diagnostics.converged
     early_stop = _early_stop(chain, diagnostics)
-    alarms = chain.run.get("alarms", [])
+    alarms = chain.run.alarms
     shape, limit = _pareto_k(chain)
     is_uncovered = shape is not None and not shape <= limit
 
@@ -65,23 +65,23 @@ def judge(chain: Chain, diagnostics: Diagnostics) -> Verdict:
     return Verdict(not notes, f"{line} {early_stop}".strip(), notes, shape)
 
 
-def _pareto_k(chain: Chain) -> tuple[float | None, float]:
+def _pareto_k(chain: StoredChain) -> tuple[float | None, float]:
     """Return k and its limit. It judges only the samplers whose answer rests on the weights."""
-    shape = chain.run.get("pareto_k")
-    if chain.is_weighted:
-        log_weights = chain.arrays["log_weights"]
+    shape = chain.run.pareto_k
+    if chain.weighted:
+        log_weights = chain.weighted.log_weights
         shape = float(pareto_smooth(log_weights)[1]) if shape is None else shape
         return shape, pareto_threshold(log_weights.size)
-    if chain.run.get("sampler") == "rejection":
-        return shape, pareto_threshold(max(int(chain.run.get("evaluations", 0)), chain.log_posterior.size))
+    if chain.run.sampler == "rejection":
+        return shape, pareto_threshold(max(chain.run.evaluations, chain.log_posterior.size))
     return shape, math.inf
 
 
-def _early_stop(chain: Chain, diagnostics: Diagnostics) -> str:
-    if chain.run.get("stopped") not in _EARLY_STOPS:
+def _early_stop(chain: StoredChain, diagnostics: Diagnostics) -> str:
+    if chain.run.stopped not in _EARLY_STOPS:
         return ""
-    event, remedy = _EARLY_STOPS[chain.run["stopped"]]
-    goal, reached = chain.run.get("ess_goal"), np.nan_to_num(diagnostics.ess_bulk).min()
+    event, remedy = _EARLY_STOPS[chain.run.stopped]
+    goal, reached = chain.run.ess_goal, np.nan_to_num(diagnostics.ess_bulk).min()
     short = f", at ESS {int(reached):,} of {goal:,.0f}" if goal and reached < goal else ""
     return f"The run {event}{short}; to go on, {remedy}."
 
@@ -94,7 +94,7 @@ def _figures(diagnostics: Diagnostics) -> str:
     return ("" if np.isnan(r_hat) else f"largest R-hat {r_hat:.3f}, ") + f"smallest ESS {int(ess):,}"
 
 
-def _failures(chain: Chain, diagnostics: Diagnostics) -> str:
+def _failures(chain: StoredChain, diagnostics: Diagnostics) -> str:
     def worst_first(mask: NDArray[np.bool_], badness: NDArray[np.float64]) -> str:
         order = np.argsort(-badness, kind="stable")
         return listing((chain.names[index] for index in order if mask[index]), _MOST_NAMES_SHOWN)
@@ -114,9 +114,9 @@ def _failures(chain: Chain, diagnostics: Diagnostics) -> str:
     return " ".join(sentences)
 
 
-def _remedy(chain: Chain, early_stop: str) -> str:
-    sampler = chain.run.get("sampler")
-    longer = 'Raise "ess"' if "ess_goal" in chain.run else 'Raise "iterations"'
+def _remedy(chain: StoredChain, early_stop: str) -> str:
+    sampler = chain.run.sampler
+    longer = 'Raise "ess"' if chain.run.ess_goal else 'Raise "iterations"'
     if early_stop:
         longer = "Let the run go on"
     if sampler in ("importance", "rejection"):

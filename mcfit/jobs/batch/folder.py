@@ -9,7 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from mcfit import __version__
-from mcfit.chain.chain import Chain, ChainWriter
+from mcfit.chain.format import ChainWriter
+from mcfit.chain.stored import StoredChain
 from mcfit.errors import InputError
 from mcfit.files.writing import writing
 from mcfit.jobs.batch.curves import Curve
@@ -61,7 +62,7 @@ class Folder:
                 return Record(**saved["record"])
         return None
 
-    def save(self, chain_path: Path, fingerprint: str, record: Record, chain: Chain) -> None:
+    def save(self, chain_path: Path, fingerprint: str, record: Record, chain: StoredChain) -> None:
         ChainWriter(chain_path, self._overwrite).write(chain, final=True)
         saved = {"fingerprint": fingerprint, "checksum": _checksum(chain_path), "record": record._asdict()}
         with writing(self._record_path(chain_path)) as handle:

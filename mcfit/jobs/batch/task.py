@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mcfit.chain.chain import Chain
+from mcfit.chain.stored import StoredChain
 from mcfit.errors import InputError, McfitError
 from mcfit.jobs.batch.columns import find_column
 from mcfit.jobs.batch.curves import Curve
@@ -28,7 +28,7 @@ class Record(NamedTuple):
 
 class Outcome(NamedTuple):
     record: Record
-    chain: Chain | None = None
+    chain: StoredChain | None = None
     error: McfitError | None = None
     chain_path: Path | None = None  # takes the chain's place once that is saved
 

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from mcfit.analysis.summary import interval_of
 from mcfit.arrays import FloatArray
-from mcfit.chain.chain import Chain
+from mcfit.chain.stored import StoredChain
 from mcfit.files.writing import PathLike
 from mcfit.limits import MAX_CORNER_PARAMETERS
 from mcfit.output.figures.quantities import (
@@ -58,7 +58,7 @@ _TICK_MARGIN = 0.04
 
 
 def plot_corner(
-    chain: Chain, folder: PathLike, parameters: Sequence[str] | None = None, format: str = "png"
+    chain: StoredChain, folder: PathLike, parameters: Sequence[str] | None = None, format: str = "png"
 ) -> list[Path]:
     """Save the corner figure, over several pages if many parameters are asked for, and return the paths."""
     paged = pages(selected_names(chain, parameters, MAX_CORNER_PARAMETERS), _MOST_PER_PAGE)
@@ -66,7 +66,7 @@ def plot_corner(
 
 
 @style()
-def corner_figure(chain: Chain, names: Sequence[str]) -> Figure:
+def corner_figure(chain: StoredChain, names: Sequence[str]) -> Figure:
     quantities = [quantity(chain, name) for name in names]
     count = len(quantities)
     side = float(np.clip(5.4 / count, 1.25, 2.8))
@@ -215,7 +215,7 @@ def _ticks(one: Quantity) -> dict[float, str]:
     return dict(zip(_within_panel(one, np.array(values)).tolist(), tick_labels(values), strict=True))
 
 
-def _draw_legend(figure: Figure, chain: Chain, count: int) -> None:
+def _draw_legend(figure: Figure, chain: StoredChain, count: int) -> None:
     handles = [
         *(
             Patch(facecolor=colour, edgecolor=COLOURS[0], linewidth=0.6, label=f"{probability:.0%} region")

@@ -13,8 +13,8 @@ from matplotlib.patches import Patch
 
 from mcfit.analysis.fit_view.view import Curves, Points, View, select
 from mcfit.analysis.summary import interval_of
-from mcfit.chain.chain import Chain
 from mcfit.chain.restore import is_prior_only
+from mcfit.chain.stored import StoredChain
 from mcfit.files.writing import PathLike
 from mcfit.limits import MAX_FIGURE_PAGES, MAX_OVERLAID_GROUPS
 from mcfit.output.figures.fit_marks import (
@@ -49,7 +49,12 @@ _LEGEND_ROW = 0.19
 
 
 def plot_fit(
-    chain: Chain, view: View, folder: PathLike, format: str = "png", logx: bool = False, logy: bool = False
+    chain: StoredChain,
+    view: View,
+    folder: PathLike,
+    format: str = "png",
+    logx: bool = False,
+    logy: bool = False,
 ) -> list[Path]:
     """Save one dataset's figure, over several pages if it has many groups, and return the paths."""
     name = f"fit_{view.words.dataset}" if view.words.dataset else "fit"
@@ -58,7 +63,7 @@ def plot_fit(
 
 
 @style()
-def fit_figures(chain: Chain, view: View, logx: bool = False, logy: bool = False) -> list[Figure]:
+def fit_figures(chain: StoredChain, view: View, logx: bool = False, logy: bool = False) -> list[Figure]:
     painter = _Painter(chain, view, logx, logy)
     count = len(view.names.groups)
     if painter.shares_panel:
@@ -69,7 +74,7 @@ def fit_figures(chain: Chain, view: View, logx: bool = False, logy: bool = False
 
 
 class _Painter:
-    def __init__(self, chain: Chain, view: View, logx: bool, logy: bool) -> None:
+    def __init__(self, chain: StoredChain, view: View, logx: bool, logy: bool) -> None:
         self.view, self.kind = view, view.words.kind
         self.is_prior, self.interval = is_prior_only(chain), interval_of(chain)
         self.labels = chain.labels

@@ -3,6 +3,7 @@
 import math
 from array import array
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from matplotlib.lines import Line2D
 from mcfit.analysis.fit_view.view import Curves, View, select
 from mcfit.analysis.precomputed import views
 from mcfit.arrays import FloatArray
-from mcfit.chain.chain import load
+from mcfit.chain.format import read_chain
 from mcfit.chain.restore import model_of
 from mcfit.limits import MAX_OVERVIEW_FITS
 from mcfit.output.figures.ruler import Ruler, ruler_for
@@ -169,9 +170,9 @@ class Overview:
 
 
 def _draw_fit(axes: Axes, box: FloatArray, path: Path) -> None:
-    chain = load(path)
+    chain = read_chain(path)
     kept = thinned(chain.draws.shape[1], math.ceil(_MOST_DRAWS / len(chain.draws)))
-    chain.draws, chain.log_posterior = chain.draws[:, kept], chain.log_posterior[:, kept]
+    chain = replace(chain, draws=chain.draws[:, kept], log_posterior=chain.log_posterior[:, kept])
     model = model_of(chain)
     view: View | None = next(iter(views(chain, model)), None) if chain.draws.size else None
     if not view:

@@ -13,7 +13,7 @@ from mcfit.analysis.notes.modes import valleys
 from mcfit.analysis.statistics import marginal
 from mcfit.analysis.summary import interval_of
 from mcfit.arrays import FloatArray
-from mcfit.chain.chain import Chain
+from mcfit.chain.stored import StoredChain
 from mcfit.errors import InputError
 from mcfit.files.writing import PathLike
 from mcfit.output.figures.style import COLOURS, DARK, PALE, Scale, label_for, save_figure, scale_for
@@ -38,7 +38,7 @@ class Quantity(NamedTuple):
     marks: FloatArray  # the interval's lower end, the median and the upper end
 
 
-def selected_names(chain: Chain, parameters: Sequence[str] | None, most: int) -> list[str]:
+def selected_names(chain: StoredChain, parameters: Sequence[str] | None, most: int) -> list[str]:
     """Expand the names asked for, where a family's name stands for its members.
 
     With none asked for, choose up to `most`: the ungrouped parameters, then members of each family in turn.
@@ -49,14 +49,14 @@ def selected_names(chain: Chain, parameters: Sequence[str] | None, most: int) ->
         return list(dict.fromkeys(name for asked in parameters for name in _members(chain, asked)))
     families: dict[str | None, list[str]] = {}
     for name in chain.names:
-        families.setdefault(chain.about(name).get("family"), []).append(name)
+        families.setdefault(chain.about(name).family, []).append(name)
     ungrouped = families.pop(None, [])
     in_turn = filter(None, itertools.chain(*itertools.zip_longest(*families.values())))
     chosen = set([*ungrouped, *in_turn][:most])
     return [name for name in chain.names if name in chosen]
 
 
-def _members(chain: Chain, asked: str) -> list[str]:
+def _members(chain: StoredChain, asked: str) -> list[str]:
     members = [name for name in chain.names + chain.derived_names if name.startswith(f"{asked}[")]
     if asked in chain or not members:
         chain[asked]  # An unknown name raises here, with a suggestion.
@@ -83,13 +83,11 @@ def save_pages(figures: Iterable[Figure], count: int, folder: PathLike, kind: st
     ]
 
 
-def quantity(chain: Chain, name: str) -> Quantity:
+def quantity(chain: StoredChain, name: str) -> Quantity:
     ordered = marginal(chain[name])
     tail = (1 - interval_of(chain)) / 2
     points = np.nan_to_num(ordered.quantiles([0, _CLIPPED, tail, 0.5, 1 - tail, 1 - _CLIPPED, 1]))
-    is_log = bool(
-        chain.about(name).get("log_scale") and points[0] > 0 and points[4] > _LOG_BEYOND * points[2]
-    )
+    is_log = bool(chain.about(name).log_scale and points[0] > 0 and points[4] > _LOG_BEYOND * points[2])
     shown = Scale(is_log=is_log)(points)
     # Heavy tails are cut at a few interval widths, but never at the cost of a distant mode.
     is_multimodal = bool(valleys(ordered.values, ordered.values.size))

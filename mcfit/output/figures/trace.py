@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from mcfit.analysis.statistics import reliable_autocorrelation
 from mcfit.analysis.summary import interval_of
-from mcfit.chain.chain import Chain
+from mcfit.chain.stored import StoredChain
 from mcfit.files.writing import PathLike
 from mcfit.limits import MAX_TRACE_PARAMETERS
 from mcfit.output.figures.quantities import (
@@ -40,7 +40,7 @@ _WIDTH, _TOP, _ROW_HEIGHT, _ROW_GAP, _BOTTOM = 8.8, 0.35, 1.05, 0.5, 0.1
 
 
 def plot_trace(
-    chain: Chain, folder: PathLike, parameters: Sequence[str] | None = None, format: str = "png"
+    chain: StoredChain, folder: PathLike, parameters: Sequence[str] | None = None, format: str = "png"
 ) -> list[Path]:
     """Save the trace figure, over several pages if need be, and return the paths."""
     paged = pages(selected_names(chain, parameters, MAX_TRACE_PARAMETERS), _ROWS_PER_PAGE)
@@ -48,7 +48,7 @@ def plot_trace(
 
 
 @style()
-def trace_figure(chain: Chain, names: Sequence[str]) -> Figure:
+def trace_figure(chain: StoredChain, names: Sequence[str]) -> Figure:
     figure = Figure(figsize=(_WIDTH, _TOP + len(names) * (_ROW_HEIGHT + _ROW_GAP) + _BOTTOM))
     quantities = [quantity(chain, name) for name in names]
     correlations = [reliable_autocorrelation(one.draws, _MOST_LAGS) for one in quantities]
@@ -59,7 +59,7 @@ def trace_figure(chain: Chain, names: Sequence[str]) -> Figure:
             add_panel(figure, left, top, width, _ROW_HEIGHT) for left, width in _COLUMNS
         )
         _draw_path(path, chain, one)
-        _draw_autocorrelation(decay, correlation[: lags + 1], chain.thin)
+        _draw_autocorrelation(decay, correlation[: lags + 1], chain.run.thin)
         draw_histogram(histogram, one)
         set_ticks(histogram.xaxis, *one.limits, margin=0.04)
         histogram.set_xlabel(one.scale.label(one.label), fontsize=8, labelpad=2)
@@ -77,15 +77,15 @@ def trace_figure(chain: Chain, names: Sequence[str]) -> Figure:
     return figure
 
 
-def _trace_title(chain: Chain) -> str:
-    title = "Resampled draws" if chain.is_weighted else "Trace"
+def _trace_title(chain: StoredChain) -> str:
+    title = "Resampled draws" if chain.weighted else "Trace"
     if len(chain.draws) > _MOST_CHAINS:
         title += f" of {_MOST_CHAINS} of the {len(chain.draws)} chains"
-    return f"{title} (burn-in shaded)" if chain.burn else title
+    return f"{title} (burn-in shaded)" if chain.run.burn else title
 
 
-def _draw_path(axes: Axes, chain: Chain, one: Quantity) -> None:
-    early_iterations, early = chain.burn_in()
+def _draw_path(axes: Axes, chain: StoredChain, one: Quantity) -> None:
+    early_iterations, early = chain.burn_in
     if one.name in chain.names:
         early = one.scale(early[:, :, chain.names.index(one.name)])
     else:
@@ -94,7 +94,7 @@ def _draw_path(axes: Axes, chain: Chain, one: Quantity) -> None:
     straying = np.abs(one.draws.mean(axis=1) - one.marks[1])
     chains = np.sort(np.argsort(-straying)[:_MOST_CHAINS])
     end = int(chain.iterations[-1])
-    before = thinned(early_iterations.size, max(_MOST_POINTS * chain.burn // end, 50))
+    before = thinned(early_iterations.size, max(_MOST_POINTS * chain.run.burn // end, 50))
     after = thinned(one.draws.shape[1], _MOST_POINTS)
     iterations = np.concatenate([early_iterations[before], chain.iterations[after]])
     paths = np.concatenate([early[chains, before], one.draws[chains, after]], axis=1)
@@ -105,9 +105,9 @@ def _draw_path(axes: Axes, chain: Chain, one: Quantity) -> None:
     low, high = max(finite.min(initial=low), low - room), min(finite.max(initial=high), high + room)
     axes.set(xlim=(0, end), ylim=(low, high))
     axes.plot(iterations, paths.T, linewidth=0.45, alpha=0.75)
-    if chain.burn:
-        axes.axvspan(0, chain.burn, color="0.88", linewidth=0, zorder=0)
-        axes.axvline(chain.burn, color=DARK, linewidth=0.7, linestyle=":")
+    if chain.run.burn:
+        axes.axvspan(0, chain.run.burn, color="0.88", linewidth=0, zorder=0)
+        axes.axvline(chain.run.burn, color=DARK, linewidth=0.7, linestyle=":")
     set_ticks(axes.xaxis, 0, end, 6)
     set_ticks(axes.yaxis, low, high, 5)
     axes.set_ylabel(one.scale.label(one.label, "\n"), fontsize=9 if len(one.name) < 20 else 7)

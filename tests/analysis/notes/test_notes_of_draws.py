@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import yaml
@@ -140,14 +142,14 @@ def test_suggested_widths_work(correlation, proposal, widths, fault):
         "proposal_widths": {name: f"{width:g}" for name, width in note["widths"].items()}
     }
     again = metropolis(correlated(correlation), 0, note["widths"], proposal, seed=1)
-    assert 0.2 < again.run["acceptance"] < 0.5
+    assert 0.2 < again.run.acceptance < 0.5
     assert not notes_of(again, "proposal_widths")
 
 
 def test_one_tiny_width_is_noticed_at_a_healthy_acceptance():
     chain = metropolis(correlated(0), 0, {"tau": 0.7, "A": 5e-6})
     (note,) = notes_of(chain, "proposal_widths")
-    assert 0.2 < chain.run["acceptance"] < 0.5
+    assert 0.2 < chain.run.acceptance < 0.5
     assert "too small for A." in note["message"]
     assert metropolis(correlated(0), 0, note["widths"], seed=1).summary()["notes"] == []
 
@@ -157,9 +159,10 @@ def test_a_chain_that_barely_moved_gets_widths_from_least_squares(width):
     chain = metropolis(correlated(0), 0, {"tau": width, "A": width}, iterations=600)
     (blind,) = notes_of(chain, "proposal_widths")
     assert (blind["widths"]["tau"] < width) == (width > 1)
-    chain.meta["least_squares"] = {"tau": {"value": 0, "stderr": 0.3}, "A": {"value": 0, "stderr": 3e-4}}
+    fitted = {"tau": {"value": 0, "stderr": 0.3}, "A": {"value": 0, "stderr": 3e-4}}
+    chain = replace(chain, record=chain.record._replace(least_squares=fitted))
     (note,) = notes_of(chain, "proposal_widths")
-    assert 0.2 < metropolis(correlated(0), 0, note["widths"]).run["acceptance"] < 0.5
+    assert 0.2 < metropolis(correlated(0), 0, note["widths"]).run.acceptance < 0.5
 
 
 def test_the_suggested_burn_removes_the_drift():

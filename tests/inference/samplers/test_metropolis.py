@@ -73,4 +73,4 @@ def test_given_widths_are_used_exactly_and_the_rest_are_tuned():
     config = DECAY | {"proposal": "uniform", "proposal_widths": {"tau": 0.05}, "iterations": 3000}
     chain = mcfit.run(config, DECAY_DATA, seed=1)
     assert 0.049 < np.abs(np.diff(chain["tau"])).max() <= 0.05
-    assert 0.15 < chain.run["acceptance"] < 0.6
+    assert 0.15 < chain.run.acceptance < 0.6

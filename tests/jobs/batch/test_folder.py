@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from mcfit.chain.chain import load
+from mcfit import load
 from tests.support.plates import LIFETIMES, TIMES, batch, decay, rows_of, write_long, write_rows
 
 pytestmark = pytest.mark.usefixtures("plate_project")

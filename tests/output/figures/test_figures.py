@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 
-from mcfit.chain.chain import Chain
 from mcfit.errors import InputError
 from mcfit.output.figures.corner import corner_figure, credible_regions, plot_corner
 from mcfit.output.figures.quantities import page_name, pages, quantity, selected_names
 from mcfit.output.figures.style import label_for, scale_for, style
 from mcfit.output.figures.trace import plot_trace, trace_figure
 from mcfit.output.text.escaping import safe_file_name
+from tests.support.made_chains import chain_from
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 
@@ -22,7 +22,7 @@ NOISE = np.random.default_rng(0).normal(size=(4, 4, 1000))
 
 def chain_of(columns, **meta):
     draws = np.stack(list(columns.values()), axis=-1)
-    return Chain(draws, tuple(columns), draws[:, :, 0], meta)
+    return chain_from(draws, tuple(columns), draws[:, :, 0], meta)
 
 
 def grouped_chain():

@@ -7,7 +7,6 @@ from scipy import stats
 
 import mcfit
 from mcfit.analysis.precomputed import views
-from mcfit.chain.chain import Chain
 from mcfit.chain.restore import model_of
 from mcfit.config.read import read_config
 from mcfit.jobs.plot import plot_chain
@@ -16,6 +15,7 @@ from mcfit.output.figures.fit import fit_figures
 from mcfit.output.figures.ruler import ruler_for
 from mcfit.output.figures.style import style
 from mcfit.tables.table import ArrayTable
+from tests.support.made_chains import chain_from
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 
@@ -32,7 +32,7 @@ def near(config, data, **values):
     draws = centre * np.random.default_rng(0).normal(1, 1e-6, (2, 100, len(centre)))
     descriptions, arrays = stored_form(model)
     meta = {"config": settings.plain, "data": {"datasets": descriptions}}
-    return Chain(draws, model.names, np.zeros((2, 100)), meta, arrays)
+    return chain_from(draws, model.names, np.zeros((2, 100)), meta, arrays)
 
 
 def view(chain):

@@ -10,11 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from mcfit.chain.chain import Chain
+from mcfit.analysis.summary import summarize
 from mcfit.errors import InputError
 from mcfit.output.text.escaping import visible
 from mcfit.output.text.summary import fit_in_words, render_summary, write_summary
 from mcfit.output.text.tables import FORMATS, number_column, render_table, text_column, write_table
+from tests.support.made_chains import chain_from
 
 COLUMNS = [text_column("label"), number_column("mean", within="sd"), number_column("sd", within="sd")]
 ROWS = [
@@ -39,7 +40,7 @@ def summary_of(names, draws=1000, **options):
         "least_squares": {names[0]: {"value": 0.01234, "stderr": 0.987}},
         "notes": [{"kind": "poor_fit", "message": f"Look at {names[0]}. " * 20}],
     }
-    return Chain(values, names, values[:, :, 0], meta).summary(**options)
+    return summarize(chain_from(values, names, values[:, :, 0], meta), **options)
 
 
 def test_aligned_table():

@@ -3,7 +3,7 @@
 import json
 import zlib
 
-from mcfit.chain.chain import Chain
+from mcfit.chain.stored import StoredChain
 from mcfit.errors import InputError, listing
 from mcfit.inference.sampling import Draws
 from mcfit.model.load import stored_form
@@ -39,31 +39,30 @@ def _as_text(value: object) -> str:
     return "".join(json.dumps(value, default=str).split())
 
 
-def check_resumable(chain: Chain, model: Model, prior_only: bool) -> None:
-    config, then = model.config, chain.meta.get("config") or {}
+def check_resumable(chain: StoredChain, model: Model, prior_only: bool) -> None:
+    config, then = model.config, chain.record.config
     keys = sorted((then.keys() | config.plain.keys()) - _FREE_KEYS)
     changed = [f'"{key}"' for key in keys if _as_text(then.get(key)) != _as_text(config.plain.get(key))]
     changed += [
         f"the {part}"
         for part, value in fingerprint(model).items()
-        if chain.meta["data"]["fingerprint"][part] != value
+        if chain.record.data.fingerprint.get(part) != value
     ]
-    changed += ['"seed"'] * (config.seed not in (None, chain.meta["seed"]))
-    changed += ["--prior-only"] * (prior_only != (chain.run["sampler"] == "prior"))
+    changed += ['"seed"'] * (config.seed not in (None, chain.record.seed))
+    changed += ["--prior-only"] * (prior_only != (chain.run.sampler == "prior"))
     if changed:
         raise InputError(
             f"{config.source}: the run cannot be resumed, because {listing(changed)} changed since it began. "
             "Undo the change, or run without --resume."
         )
-    if config.iterations and config.iterations < chain.run["iterations"]:
+    if config.iterations and config.iterations < (chain.run.iterations or 0):
         raise InputError(
-            f"{config.source}: the chain already has {chain.run['iterations']:,} iterations. Raise "
+            f"{config.source}: the chain already has {chain.run.iterations:,} iterations. Raise "
             '"iterations" to extend it.'
         )
 
 
-def stored_draws(chain: Chain) -> Draws:
-    arrays, (iterations, trace) = chain.arrays, chain.burn_in()
-    state = {key.removeprefix("state/"): array for key, array in arrays.items() if key.startswith("state/")}
-    weighted = arrays.get("proposals"), arrays.get("log_weights")
-    return Draws(chain.draws, chain.log_posterior, trace, iterations, *weighted, state)
+def stored_draws(chain: StoredChain) -> Draws:
+    iterations, trace = chain.burn_in
+    proposals, log_weights = chain.weighted[:2] if chain.weighted else (None, None)
+    return Draws(chain.draws, chain.log_posterior, trace, iterations, proposals, log_weights, chain.state)
