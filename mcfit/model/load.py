@@ -17,7 +17,7 @@ from mcfit.model.defaults import complete_equation, default_priors, leaves_out_n
 from mcfit.model.frame import Frame, columns_of, present_values
 from mcfit.model.model import Data, Model
 from mcfit.model.names import formulas_of, is_distribution, likely_columns, names_reached
-from mcfit.model.python_model import Source
+from mcfit.model.python_source import Source
 from mcfit.model.scope import Scope, SourceReader, Symbols, source_reader
 from mcfit.posterior.posterior import Posterior
 from mcfit.tables.read import read_matrix, read_table

@@ -5,8 +5,7 @@ import time
 import types
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
-from functools import lru_cache, partial
-from pathlib import Path
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ import numpy as np
 from mcfit.arrays import FloatArray
 from mcfit.errors import InputError, McfitError, suggestion
 from mcfit.formula.tree import Node, walk
+from mcfit.model.python_source import Source, module_of
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -21,13 +21,9 @@ if TYPE_CHECKING:
 # Sending a batch to other processes costs a few milliseconds, and starting them far more.
 _WORTH_SPREADING_SECONDS = 0.05
 _SECONDS_BEFORE_SPREADING = 1.0
-
-
-class Source(NamedTuple):
-    """A module's text, which can travel to a machine that has no such file."""
-
-    path: str
-    text: bytes
+# An adaptive solver's own error changes with the rows that it is asked for. Up to this share of a curve's
+# range, that is no dependence of one row on another.
+_SOLVER_ERROR = 1e-3
 
 
 class Workers(NamedTuple):
@@ -37,32 +33,6 @@ class Workers(NamedTuple):
 
 class UserCodeError(McfitError):
     pass
-
-
-def _failure(source: Source, error: BaseException, values: str) -> str:
-    import traceback
-
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == source.path]
-    line = frames[-1].lineno if frames else getattr(error, "lineno", None)
-    lines = source.text.decode(errors="replace").splitlines()
-    if not line or line > len(lines):
-        return f"{source.path}: {type(error).__name__}: {error}{values}"
-    return f"{source.path}, line {line}: {type(error).__name__}: {error}\n  {lines[line - 1].strip()}{values}"
-
-
-@lru_cache(maxsize=16)
-def _module(source: Source) -> types.ModuleType:
-    module = types.ModuleType(f"mcfit_model_{Path(source.path).stem}")
-    module.__file__ = source.path
-    sys.modules[module.__name__] = module  # dataclasses look their module up here
-    if (folder := str(Path(source.path).absolute().parent)) not in sys.path:
-        sys.path.append(folder)  # so that it can import its neighbours
-    try:
-        with redirect_stdout(sys.stderr):
-            exec(compile(source.text, source.path, "exec"), module.__dict__)
-    except (Exception, SystemExit) as error:
-        raise InputError(_failure(source, error, "")) from error
-    return module
 
 
 class Callee(NamedTuple):
@@ -75,7 +45,7 @@ class Callee(NamedTuple):
     by_row: tuple[bool, ...]
 
     def function(self) -> Callable[..., Any]:
-        members = vars(_module(self.source))
+        members = vars(module_of(self.source))
         if not callable(members.get(self.name)):
             functions = [name for name, member in members.items() if isinstance(member, types.FunctionType)]
             raise InputError(
@@ -114,7 +84,7 @@ class Callee(NamedTuple):
             except McfitError:
                 raise
             except (Exception, SystemExit) as error:
-                raise UserCodeError(_failure(self.source, error, self._describe(values))) from error
+                raise UserCodeError(self.source.failure(error) + self._describe(values)) from error
         return results
 
     def _describe(self, values: Sequence[Any]) -> str:
@@ -194,13 +164,15 @@ class PythonCall:
             )
         if not defined:
             return
-        for kept in (np.arange(rows // 2, rows)[::-1], np.arange(0, rows - 1, 3)):
+        # A narrow smoothing hardly shows until the rows are far apart.
+        sparse = np.arange(0, rows, max(1, rows // 3))
+        for kept in (np.arange(rows // 2, rows)[::-1], np.arange(0, rows - 1, 3), sparse):
             subset = [
                 value[..., kept] if by_row else value
                 for value, by_row in zip(arguments, self.callee.by_row, strict=True)
             ]
             attempt = partial(self.callee.one_by_one, subset, (points, len(kept)))
-            self._coupling.append(rows > 1 and not _agrees(attempt, expected[:, kept]))
+            self._coupling.append(rows > 1 and not _agrees(attempt, expected[:, kept], _slack(expected)))
 
 
 def _dimensions(arguments: Sequence[Any]) -> tuple[int, ...]:
@@ -212,10 +184,18 @@ def python_calls_in(trees: Sequence[Node]) -> list[PythonCall]:
     return [call for call in calls if isinstance(call, PythonCall)]
 
 
-def _agrees(attempt: Callable[[], FloatArray], expected: FloatArray) -> bool:
+def _slack(curves: FloatArray) -> FloatArray:
+    """Return each curve's allowance for a solver's error. One that happens to be flat gets the usual."""
+    finite = np.nan_to_num(curves, posinf=0, neginf=0)
+    ranges = np.ptp(finite, axis=1, keepdims=True)
+    usual = np.minimum(np.median(ranges), np.abs(finite).max(axis=1, keepdims=True))
+    return _SOLVER_ERROR * np.maximum(ranges, usual)
+
+
+def _agrees(attempt: Callable[[], FloatArray], expected: FloatArray, slack: Any = 0.0) -> bool:
     try:
         values = attempt()
     except Exception:
         return False
     scale = np.abs(np.nan_to_num(expected, posinf=0, neginf=0)).max(axis=1, keepdims=True)
-    return bool(np.isclose(values, expected, rtol=1e-10, atol=1e-13 * scale, equal_nan=True).all())
+    return bool(np.isclose(values, expected, rtol=1e-10, atol=1e-13 * scale + slack, equal_nan=True).all())

@@ -18,9 +18,9 @@ from mcfit.model.distributions import PRIORS, density
 from mcfit.model.frame import Frame, HasLabel, columns_of
 from mcfit.model.groups import finest_column, group_labels, in_group
 from mcfit.model.names import match_arguments
-from mcfit.model.python_model import Callee, PythonCall, Source
+from mcfit.model.python_model import Callee, PythonCall
+from mcfit.model.python_source import Source, read_source
 from mcfit.model.shapes import SHAPES
-from mcfit.tables.read import read_bytes
 from mcfit.tables.table import Table
 
 __all__ = ["CALLABLE_NAMES", "Scope", "SourceReader", "Symbols", "columns_of", "source_reader"]
@@ -271,7 +271,8 @@ class Scope:
         return number(_AGGREGATES[name](values) if values.size else math.nan)
 
     def _python(self, node: Node, arguments: tuple[Node, ...], place: str) -> Node:
-        key = Node("apply", node.label, arguments)
+        keywords = tuple(part.label if part.kind == "keyword" else None for part in node.arguments)
+        key = Node("apply", node.label, (Node("keyword", keywords), *arguments))
         if key not in self.symbols.python_calls:
             evaluate: Callable[..., np.ndarray] = _refusal(node.label)
             if self.symbols.read_source:
@@ -280,7 +281,7 @@ class Scope:
                     _source(self.symbols.read_source, file, place),
                     name,
                     tuple(_describe(part, position) for position, part in enumerate(node.arguments)),
-                    tuple(part.label if part.kind == "keyword" else None for part in node.arguments),
+                    keywords,
                     tuple(argument.by_row for argument in arguments),
                 )
                 evaluate = PythonCall(callee)
@@ -319,4 +320,4 @@ def _refusal(name: str) -> Callable[..., np.ndarray]:
 
 
 def source_reader(folder: Path) -> SourceReader:
-    return lambda file, place: Source(str(folder / file), read_bytes(str(folder / file), place))
+    return lambda file, place: read_source(folder / file, place)

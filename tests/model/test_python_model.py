@@ -36,6 +36,8 @@ def write(body, signature="x, a, b"):
         ("return a * np.cumsum(x**b, axis=-1)", lambda a, b: a * np.cumsum(X**b), True, True),
         ("return a * x**b / np.sum(x**b)", lambda a, b: a * X**b / np.sum(X**b), False, True),
         ("return a * (x - x[0]) + b", lambda a, b: a * (X - X[0]) + b, True, True),
+        ("return a * x**b * (1 + 1e-8 * np.sin(np.size(x)))", lambda a, b: a * X**b, True, False),
+        ("return 1e6 + a * np.cumsum(x**b)", lambda a, b: 1e6 + a * np.cumsum(X**b), False, True),
     ],
 )
 def test_values_are_those_of_single_calls(body, reference, broadcasts, couples):
@@ -45,6 +47,28 @@ def test_values_are_those_of_single_calls(body, reference, broadcasts, couples):
     np.testing.assert_allclose(target(POINTS), expected)
     (call,) = target.model.python_calls
     assert (call.broadcasts, call.couples_rows) == (broadcasts, couples)
+
+
+def test_an_adaptive_solver_does_not_couple_rows():
+    Path("models.py").write_text(
+        "from scipy.integrate import solve_ivp\n"
+        "def f(x, a, b):\n"
+        "    return solve_ivp(lambda t, y: -b * y, (0, x.max()), [a], dense_output=True).sol(x)[0]\n"
+    )
+    assert not loaded(model="models.py:f", priors=PRIORS).model.datasets[0].couples_rows
+
+
+def test_a_narrow_smoothing_couples_rows():
+    padded = "np.pad(np.sin(b * x), 1, 'reflect', reflect_type='odd')"
+    write(f"return a * np.convolve({padded}, [1, 2, 1], 'valid')")
+    x = np.linspace(0, 3, 2000)
+    assert loaded({"x": x, "y": x}, model="models.py:f", priors=PRIORS).model.datasets[0].couples_rows
+
+
+def test_calls_that_differ_only_by_keyword():
+    write("return first * x + second * x**2", "x, first=0, second=0")
+    model = loaded(model="y = models.py:f(x, first=a) + b * models.py:f(x, second=a)", priors=PRIORS).model
+    np.testing.assert_allclose(fitted(model, 2, 1, 1), 2 * X + 2 * X**2)
 
 
 def test_broadcasting_over_parameters_does_not_vouch_for_x():

@@ -19,7 +19,8 @@ from mcfit.jobs.batch.table import Layout
 from mcfit.jobs.batch.task import Outcome, Record, fit_curve
 from mcfit.jobs.reading import assumptions
 from mcfit.model.load import load_model
-from mcfit.model.python_model import Source, Workers
+from mcfit.model.python_model import Workers
+from mcfit.model.python_source import Source
 
 
 class Survey(NamedTuple):
