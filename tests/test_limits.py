@@ -4,6 +4,7 @@ import gzip
 import resource
 import subprocess
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -112,9 +113,8 @@ def test_the_limit_on_a_pointwise_likelihood():
     mcfit("run", "fit.yaml", "--no-plots")
     chain = load("chain.npz")
     repeats = 1 + limits.MAX_LOG_LIKELIHOOD_VALUES // (len(t) * chain.log_posterior.size)
-    chain.draws = chain.draws.repeat(repeats, axis=1)
-    chain.log_posterior = chain.log_posterior.repeat(repeats, axis=1)
-    chain.save("long.npz")
+    draws, log_posterior = (array.repeat(repeats, axis=1) for array in (chain.draws, chain.log_posterior))
+    replace(chain, draws=draws, log_posterior=log_posterior).save("long.npz")
     assert_refused("--thin", "export", "long.npz", "--format", "netcdf")
 
 
