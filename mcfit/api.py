@@ -10,6 +10,7 @@ from mcfit.chain.format import ChainWriter, meta_text, read_chain
 from mcfit.chain.stored import StoredChain
 from mcfit.errors import InputError
 from mcfit.files.writing import PathLike, check_writable
+from mcfit.records import Summary
 
 
 class Chain(StoredChain):
@@ -20,7 +21,7 @@ class Chain(StoredChain):
         """The file's `meta`, as plain values."""
         return json.loads(meta_text(self.record))
 
-    def summary(self, interval: float | None = None, hdi: bool = False) -> dict[str, Any]:
+    def summary(self, interval: float | None = None, hdi: bool = False) -> Summary:
         """Return statistics, diagnostics and notes, as the JSON fields of `mcfit summarize`."""
         from mcfit.analysis.summary import summarize
 

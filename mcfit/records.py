@@ -17,7 +17,7 @@ class Note(TypedDict):
     """Something that a user should know, and what to do about it."""
 
     kind: str
-    message: str  # Any lines after the first are to be pasted into the config.
+    message: str  # Any lines after the first are YAML, to be merged into the config.
     parameters: NotRequired[list[str]]
     widths: NotRequired[dict[str, float]]
     burn: NotRequired[int]
@@ -41,9 +41,13 @@ class Fit(TypedDict):
     p_value: float | None
     rows: int
     statistic: str  # "chi2", or "deviance" for counts
+    r_squared: float | None
+    rms: float | None
+    aic: float | None
+    bic: float | None
 
 
-class Statistics(TypedDict):
+class Estimates(TypedDict):
     """The posterior of one parameter or derived value."""
 
     mean: float | None
@@ -51,6 +55,11 @@ class Statistics(TypedDict):
     median: float | None
     lower: float | None
     upper: float | None
+
+
+class Statistics(Estimates):
+    """The same, with how well the draws settle it."""
+
     mcse_mean: float | None
     ess_bulk: float | None
     ess_tail: float | None
@@ -60,14 +69,11 @@ class Statistics(TypedDict):
     condition: NotRequired[bool]  # whether the mean is a probability
 
 
-class Moments(TypedDict):
-    mean: float | None
-    sd: float | None
-
-
 class Mode(TypedDict):
     weight: float
-    parameters: dict[str, Moments]
+    parameters: dict[str, Estimates]
+    derived: dict[str, Estimates]
+    differing: list[str]  # the names that differ from this mode to its rivals
 
 
 class Sampling(TypedDict):
@@ -141,6 +147,8 @@ class Scores(TypedDict):
     p_loo: float | None
     pareto_k_max: float | None
     pareto_k_high: int | None
+    aic: float | None
+    bic: float | None
 
 
 class Comparison(TypedDict):

@@ -2,6 +2,8 @@
 
 import math
 
+from mcfit.records import Estimates
+
 MISSING = "-"
 
 # A float64 holds no more significant digits than this.
@@ -31,6 +33,50 @@ def plus_minus(value: float | None, uncertainty: float | None) -> str:
     if value is None or uncertainty is None:
         return rounded(value)
     return f"{rounded(value, uncertainty)} ± {rounded(uncertainty, uncertainty)}"
+
+
+def rounded_estimates(estimates: Estimates) -> dict[str, str]:
+    """Round a posterior's figures, each to the digits that matter where it lies."""
+    mean, sd, median, lower, upper = (estimates[key] for key in ("mean", "sd", "median", "lower", "upper"))
+    if median is None or lower is None or upper is None:
+        return dict.fromkeys(estimates, MISSING)
+    # In a skewed posterior the sd can dwarf the distance from the median to an end of the interval.
+    spread = min(filter(None, [sd, 2 * abs(lower - median), 2 * abs(upper - median)]), default=None)
+
+    def show(value: float | None, uncertainty: float | None) -> str:
+        # A quantity of one sign that spans decades should not seem to be 0.
+        return rounded(
+            value,
+            min(uncertainty, abs(value)) if value and uncertainty and lower * upper > 0 else uncertainty,
+        )
+
+    def end(value: float) -> str:
+        return show(value, spread and max(spread, abs(value - median) / 10))
+
+    return {
+        "mean": show(mean, sd),
+        "sd": rounded(sd, sd),
+        "median": show(median, spread),
+        "lower": end(lower),
+        "upper": end(upper),
+    }
+
+
+def plus_and_minus(estimates: Estimates) -> str:
+    """Write the median with the distances to the interval's ends: '19.75 +0.53 −0.52'."""
+    median, lower, upper = estimates["median"], estimates["lower"], estimates["upper"]
+    if median is None or lower is None or upper is None or lower == upper:
+        return rounded(median)
+    # The shortest interval of a skewed posterior may leave out its median.
+    plus, minus = max(upper - median, 0), max(median - lower, 0)
+    least = min(filter(None, [plus, minus]))
+    power = rounded(max(abs(median), least), least).partition("e")[2]
+    unit = 10.0 ** int(power or 0)
+    value, above, below = (
+        rounded(number / unit, max(least, error / 10) / unit)
+        for number, error in ((median, 0), (plus, plus), (minus, minus))
+    )
+    return f"({value} +{above} −{below})e{power}" if power else f"{value} +{above} −{below}"
 
 
 def percent(fraction: float) -> str:

@@ -25,7 +25,7 @@ MAY_IMPORT = {
     "inference": {"target", "diagnostics"},
     "chain": {"config", "tables", "model", "diagnostics"},
     "analysis": {"config", "formula", "model", "posterior", "inference", "diagnostics", "chain"},
-    "output": {"chain", "analysis"},
+    "output": {"chain", "analysis", "diagnostics"},
 }
 MAY_IMPORT["workers"] = {"model"}
 MAY_IMPORT["jobs"] = set(MAY_IMPORT)

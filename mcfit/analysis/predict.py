@@ -1,10 +1,10 @@
 """The fitted curve at any rows, with its credible and predictive bands, and residuals."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from mcfit.analysis.statistics import moments_of_sorted, quantiles_of_sorted
 from mcfit.arrays import FloatArray
 from mcfit.formula.tree import Node, call
 from mcfit.model.dataset import Dataset
@@ -25,6 +25,7 @@ class Bands(NamedTuple):
     upper: FloatArray
     predictive_lower: FloatArray
     predictive_upper: FloatArray
+    undefined: FloatArray  # the share of the draws that were left out as NaN
 
 
 class Residuals(NamedTuple):
@@ -50,11 +51,16 @@ def bands(
         for rows in row_blocks(trees, frame.rows, len(points)):
             values, *arguments = evaluate_rows(frame, rows, trees, points)
             ordered = _ordered(np.broadcast_to(values, (len(points), len(rows))))
-            quantiles = _quantiles(ordered, levels)
-            results[:2, rows], results[2:5, rows] = _moments(ordered, quantiles[0]), quantiles
+            results[:2, rows], results[2:5, rows] = (
+                moments_of_sorted(ordered),
+                quantiles_of_sorted(ordered, levels),
+            )
+            results[7, rows] = np.isnan(ordered).mean(axis=1) if np.isnan(ordered[:, -1]).any() else 0
             if replicator:
                 replicates = _ordered(replicator(arguments, len(rows)))
-                results[5:, rows] = _quantiles(replicates, levels[1:], whole=replicator.whole)
+                results[5:7, rows] = quantiles_of_sorted(
+                    replicates, levels[1:], stratified=True, whole=replicator.whole
+                )
     return Bands(*results)
 
 
@@ -63,33 +69,6 @@ def _ordered(values: FloatArray) -> FloatArray:
     ordered = np.array(values.T, order="C")
     ordered.sort(axis=1)
     return ordered
-
-
-def _defined_counts(ordered: FloatArray) -> np.ndarray:
-    if np.isnan(ordered[:, -1]).any():
-        return (~np.isnan(ordered)).sum(axis=1)
-    return np.full(len(ordered), ordered.shape[1])
-
-
-def _quantiles(ordered: FloatArray, levels: FloatArray, whole: bool = False) -> FloatArray:
-    """Return (level, row). Value i stands at (i + ½) / n, which is unbiased for stratified noise."""
-    counts = _defined_counts(ordered)
-    last = np.maximum(counts - 1, 0)
-    position = np.clip(levels[:, None] * counts - 0.5, 0, last)
-    below = (np.rint(position) if whole else position).astype(np.intp)
-    rows = np.arange(len(ordered))
-    low, high = ordered[rows, below], ordered[rows, np.minimum(below + 1, last)]
-    return low if whole else np.where(low == high, low, low + (position - below) * (high - low))
-
-
-def _moments(ordered: FloatArray, centre: FloatArray) -> Sequence[FloatArray]:
-    counts = _defined_counts(ordered)
-    shifted = ordered - centre[:, None]
-    if (counts < ordered.shape[1]).any():
-        shifted[np.isnan(ordered)] = 0
-    mean = shifted.sum(axis=1) / counts
-    squares = np.maximum(np.vecdot(shifted, shifted) - counts * mean**2, 0)
-    return centre + mean, np.where(counts > 1, np.sqrt(squares / (counts - 1)), np.nan)
 
 
 def residuals(dataset: Dataset, frame: Frame, fitted: FloatArray, points: FloatArray) -> Residuals:

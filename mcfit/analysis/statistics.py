@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray
-from mcfit.diagnostics import Diagnostics, autocorrelation
+from mcfit.arrays import FloatArray, IntArray
+from mcfit.diagnostics import Diagnostics
+from mcfit.records import Estimates, plain
 
 
 class Marginal(NamedTuple):
@@ -17,18 +18,21 @@ class Marginal(NamedTuple):
     undefined: float  # The share of the weight where the quantity is NaN or infinite.
 
     def moments(self) -> tuple[float, float]:
-        return mean_and_sd(self.values, self.weights)
+        if not self.values.size:
+            return math.nan, math.nan
+        mean, sd = moments_of_sorted(self.values[None], self.weights)
+        return float(mean[0]), float(np.nan_to_num(sd[0]))
 
     def quantiles(self, levels: FloatArray | list[float]) -> FloatArray:
-        count = self.values.size
-        if not count:
+        if not self.values.size:
             return np.full(len(levels), np.nan)
         if self.weights is not None:
             return np.interp(levels, self.weights.cumsum() - self.weights / 2, self.values)
-        position = np.asarray(levels) * (count - 1)
-        below = position.astype(np.intp)
-        low, high = self.values[below], self.values[np.minimum(below + 1, count - 1)]
-        return low + (position - below) * (high - low)
+        return quantiles_of_sorted(self.values[None], np.asarray(levels))[:, 0]
+
+    def estimates(self, probability: float, shortest: bool) -> Estimates:
+        (mean, sd), (lower, upper) = self.moments(), self.interval(probability, shortest)
+        return plain(Estimates(mean=mean, sd=sd, median=self.quantiles([0.5])[0], lower=lower, upper=upper))
 
     def interval(self, probability: float, shortest: bool = False) -> tuple[float, float]:
         """Return the equal-tailed interval that holds `probability`, or the shortest one."""
@@ -56,20 +60,47 @@ def marginal(values: FloatArray, weights: FloatArray | None = None) -> Marginal:
     return Marginal(values[used], weights[used] / weights[used].sum(), float(weights[~finite].sum()))
 
 
-def mean_and_sd(values: FloatArray, weights: FloatArray | None = None) -> tuple[float, float]:
-    """Return the mean and sd, without overflow at 1e200 or lost digits at 1.7e9."""
-    if not values.size:
-        return math.nan, math.nan
-    origin = float(values[values.size // 2 if weights is None else weights.argmax()])
-    shifted = values - origin
-    extent = float(np.abs(shifted).max())
-    if extent == 0:
-        return origin, 0.0
-    shifted /= extent
+def _defined_counts(ordered: FloatArray) -> IntArray:
+    if np.isnan(ordered[:, -1]).any():
+        return (~np.isnan(ordered)).sum(axis=1)
+    return np.full(len(ordered), ordered.shape[1])
+
+
+def quantiles_of_sorted(
+    ordered: FloatArray, levels: FloatArray, *, stratified: bool = False, whole: bool = False
+) -> FloatArray:
+    """Map (row, draw), rising with NaN last, to (level, row). `whole` picks a draw, and never a blend.
+
+    If the draws are `stratified`, one from each of n equally likely ranges, draw i stands at (i + ½) / n.
+    """
+    counts = _defined_counts(ordered)
+    last = np.maximum(counts - 1, 0)
+    position = np.clip(levels[:, None] * counts - 0.5, 0, last) if stratified else levels[:, None] * last
+    below = (np.rint(position) if whole else position).astype(np.intp)
+    rows = np.arange(len(ordered))
+    low, high = ordered[rows, below], ordered[rows, np.minimum(below + 1, last)]
+    return low if whole else np.where(low == high, low, low + (position - below) * (high - low))
+
+
+@np.errstate(all="ignore")
+def moments_of_sorted(
+    ordered: FloatArray, weights: FloatArray | None = None
+) -> tuple[FloatArray, FloatArray]:
+    """Return each row's mean and sd, without overflow at 1e200 or lost digits at 1.7e9."""
+    counts, rows = _defined_counts(ordered), np.arange(len(ordered))
+    origin = ordered[rows, counts // 2 if weights is None else weights.argmax()]
+    extent = np.maximum(ordered[rows, counts - 1] - ordered[:, 0], 1e-300)
+    shifted = ordered - origin[:, None]
+    shifted /= extent[:, None]
+    if (counts < ordered.shape[1]).any():
+        shifted[np.isnan(ordered)] = 0
     if weights is None:
-        return origin + extent * float(shifted.mean()), extent * float(shifted.std(ddof=1))
-    mean = float((weights * shifted).sum())
-    return origin + extent * mean, extent * math.sqrt((weights * (shifted - mean) ** 2).sum())
+        mean = shifted.sum(axis=1) / counts
+        variance = (np.vecdot(shifted, shifted) - counts * mean**2) / np.maximum(counts - 1, 0)
+    else:
+        mean = shifted @ weights
+        variance = shifted**2 @ weights - mean**2
+    return origin + extent * mean, extent * np.sqrt(np.maximum(variance, 0))
 
 
 def correlation_matrix(values: FloatArray, weights: FloatArray | None = None) -> FloatArray:
@@ -87,6 +118,19 @@ def correlation_matrix(values: FloatArray, weights: FloatArray | None = None) ->
         products = rows @ rows.T
         variances = np.diag(products)
         return np.clip(products / np.sqrt(np.outer(variances, variances)), -1, 1)
+
+
+def ranks(values: FloatArray) -> FloatArray:
+    """Return the share of the values that lie below each. Ties share their middle rank."""
+    order = np.argsort(values)
+    ordered, shares = values[order], np.empty(len(values))
+    shares[order] = (np.searchsorted(ordered, ordered) + np.searchsorted(ordered, ordered, "right")) / 2
+    return shares / len(values)
+
+
+def rank_correlation(first: FloatArray, second: FloatArray) -> float:
+    """Return Spearman's correlation; NaN if either is constant."""
+    return float(correlation_matrix(np.column_stack([ranks(first), ranks(second)]))[0, 1])
 
 
 def weighted_diagnostics(marginals: list[Marginal]) -> Diagnostics:
@@ -109,8 +153,3 @@ def _tail_ess(weights: FloatArray, level: float) -> float:
     """Count the independent draws that would place the quantile at `level` as well."""
     below = weights.cumsum() - weights / 2 <= level
     return level * (1 - level) / float(((weights * (below - level)) ** 2).sum())
-
-
-def reliable_autocorrelation(draws: FloatArray, most_lags: int) -> FloatArray:
-    """Return the autocorrelation of (chain, draw), as far as half the draws: later lags are mostly noise."""
-    return autocorrelation(draws, min(most_lags, draws.shape[1] // 2 + 1))

@@ -1,28 +1,23 @@
-"""A chain's statistics, diagnostics, verdict and notes, as plain values ready for JSON."""
+"""A chain's statistics, diagnostics, modes, verdict and notes."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import cast
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mcfit.analysis.notes.shape import shape_notes
-from mcfit.analysis.notes.tuning import burn_in_notes, proposal_widths_notes
-from mcfit.analysis.notes.verdict import judge
+from mcfit.analysis.modes import described_modes, splits_of
+from mcfit.analysis.notes.convergence import judge
+from mcfit.analysis.notes.shape import Shape, shape_notes
+from mcfit.analysis.notes.tuning import tuning_notes
 from mcfit.analysis.statistics import Marginal, correlation_matrix, marginal, weighted_diagnostics
 from mcfit.arrays import FloatArray
-from mcfit.chain.stored import StoredChain, Weighted
+from mcfit.chain.stored import StoredChain
 from mcfit.diagnostics import Diagnostics, diagnose, weight_ess
-from mcfit.errors import InputError
-from mcfit.records import plain
+from mcfit.errors import InputError, listing, suggestion
+from mcfit.records import Correlations, Sampling, Statistics, Summary, plain
 
 DEFAULT_INTERVAL = 0.95
-
-_RUN_FIELDS = (
-    *("method", "acceptance", "evaluations", "seconds", "iterations", "burn", "thin"),
-    *("stopped", "ess_goal", "log_bound", "divergences"),
-)
 
 
 def interval_of(chain: StoredChain, interval: float | None = None) -> float:
@@ -34,68 +29,95 @@ def interval_of(chain: StoredChain, interval: float | None = None) -> float:
     return interval
 
 
+def chosen_names(asked: Iterable[str], known: Sequence[str]) -> list[str]:
+    """Check the names that a user asks for. A family's name stands for its members."""
+    chosen = []
+    for name in asked:
+        members = [name] if name in known else [each for each in known if each.startswith(f"{name}[")]
+        if not members:
+            hint = suggestion(name, known) or f" It has {listing(known)}."
+            raise InputError(f'The chain has no parameter or derived value "{name}".{hint}')
+        chosen += members
+    return list(dict.fromkeys(chosen))
+
+
 def summarize(
     chain: StoredChain,
     interval: float | None = None,
     hdi: bool = False,
     extra: Mapping[str, FloatArray] | None = None,
     diagnostics: Diagnostics | None = None,
-) -> dict[str, Any]:
-    """Summarise a chain, with None for every number that is undefined or does not apply.
+) -> Summary:
+    """Summarise a chain.
 
     `interval` is the probability inside each interval, by default the run's; `hdi` makes it the shortest.
     `extra` adds derived values, each evaluated at `chain.sample().values` or given as (chain, draw).
     `diagnostics` saves diagnosing `chain.draws` again; importance sampling ignores it.
     """
-    interval = interval_of(chain, interval)
-    sample = chain.sample()
-    marginals = [marginal(column, sample.weights) for column in sample.values.T]
+    interval, sample = interval_of(chain, interval), chain.sample()
+    marginals = {
+        name: marginal(column, sample.weights)
+        for name, column in zip(chain.names, sample.values.T, strict=True)
+    }
     if chain.weighted:
-        diagnostics = weighted_diagnostics(marginals)
+        diagnostics = weighted_diagnostics(list(marginals.values()))
     elif diagnostics is None:
         diagnostics = diagnose(chain.draws)
-    verdict = judge(chain, diagnostics)
-    notes, modes = _notes(chain, diagnostics)
-    correlation = correlation_matrix(*sample)
-    rows = np.where(np.isnan(correlation), np.array(None), correlation).tolist()
-    return {
-        "converged": verdict.converged,
-        "verdict": verdict.line,
-        "parameters": {
-            name: _statistics(one, Diagnostics(*(field[[index]] for field in diagnostics)), interval, hdi)
-            for index, (name, one) in enumerate(zip(chain.names, marginals, strict=True))
-        },
-        "derived": {
-            name: _derived_statistics(chain, values, sample.weights, interval, hdi)
-            for name, values in _derived_values(chain, extra or {}).items()
-        },
-        "interval": interval,
-        "hdi": hdi,
-        "correlation": {
-            name: dict(zip(chain.names, row, strict=True))
-            for name, row in zip(chain.names, rows, strict=True)
-        },
-        "least_squares": plain(chain.record.least_squares),
-        "fit": plain(chain.record.fit),
-        "log_evidence": plain(chain.run.log_evidence) if verdict.converged else None,
-        "sampler": _sampler(chain, verdict.pareto_k),
-        "modes": plain(modes),
-        "notes": plain([*verdict.notes, *notes]),
+    parameters = {
+        name: _statistics(one, diagnostics, index, interval, hdi)
+        for index, (name, one) in enumerate(marginals.items())
     }
+    derived, at_draws = {}, {name: chain[name].ravel() for name in chain.derived_names}
+    for name, values in _derived_values(chain, extra or {}).items():
+        marginals[name], derived[name] = _derived(chain, values, sample.weights, interval, hdi)
+        if not chain.weighted and values.size > 1:
+            at_draws[name] = values.astype(np.float64).ravel()
+
+    verdict, tuning = judge(chain, diagnostics), tuning_notes(chain)
+    modes, shape = {}, []
+    # The shape of draws that are still on their way says nothing of the posterior's.
+    if chain.draws.size and not any(note["kind"] == "burn_in" for note in tuning):
+        ess = np.full(len(chain.names), _resampled_ess(chain)) if chain.weighted else diagnostics.ess_bulk
+        ess = np.nan_to_num(ess)
+        splits = [] if chain.run.sampler == "prior" else splits_of(chain, ess, at_draws)
+        modes = described_modes(chain, splits, at_draws, interval, hdi)
+        shape = shape_notes(Shape(chain, marginals, dict(zip(chain.names, ess, strict=True)), splits, modes))
+    least_squares = chain.record.least_squares
+    return Summary(
+        converged=verdict.converged,
+        verdict=verdict.line,
+        parameters=parameters,
+        derived=derived,
+        interval=interval,
+        hdi=hdi,
+        correlation=named_correlations(chain.names, correlation_matrix(*sample)),
+        least_squares=None if least_squares is None else plain(dict(least_squares)),
+        fit=plain(chain.record.fit),
+        log_evidence=plain(chain.run.log_evidence) if verdict.converged else None,
+        sampler=plain(_sampling(chain, verdict.pareto_k)),
+        modes=modes,
+        notes=plain([*verdict.notes, *tuning, *shape, *chain.record.notes]),
+    )
 
 
-def _statistics(one: Marginal, diagnostics: Diagnostics, interval: float, hdi: bool) -> dict[str, Any]:
-    mean, sd = one.moments()
-    lower, upper = one.interval(interval, hdi)
-    median = one.quantiles([0.5])[0]
-    quality = {key: getattr(diagnostics, key)[0] for key in ("mcse_mean", "ess_bulk", "ess_tail", "r_hat")}
-    return plain({"mean": mean, "sd": sd, "median": median, "lower": lower, "upper": upper, **quality})
+def named_correlations(names: Sequence[str], matrix: FloatArray) -> Correlations:
+    rows = np.where(np.isnan(matrix), np.array(None), matrix).tolist()
+    return {name: dict(zip(names, row, strict=True)) for name, row in zip(names, rows, strict=True)}
 
 
-def _derived_values(chain: StoredChain, extra: Mapping[str, FloatArray]) -> dict[str, NDArray[Any]]:
-    stored = chain.weighted.derived if chain.weighted else None
+def _statistics(
+    one: Marginal, diagnostics: Diagnostics, index: int, interval: float, hdi: bool
+) -> Statistics:
+    quality = {
+        key: getattr(diagnostics, key)[index] for key in ("mcse_mean", "ess_bulk", "ess_tail", "r_hat")
+    }
+    return cast(Statistics, {**one.estimates(interval, hdi), **plain(quality)})
+
+
+def _derived_values(chain: StoredChain, extra: Mapping[str, FloatArray]) -> dict[str, np.ndarray]:
+    at_proposals = chain.weighted.derived if chain.weighted else None
     values = {
-        name: chain[name] if stored is None else stored[:, index]
+        name: chain[name] if at_proposals is None else at_proposals[:, index]
         for index, name in enumerate(chain.derived_names)
     }
     for name in extra:
@@ -104,10 +126,9 @@ def _derived_values(chain: StoredChain, extra: Mapping[str, FloatArray]) -> dict
     return values | {name: np.asarray(array) for name, array in extra.items()}
 
 
-def _derived_statistics(
-    chain: StoredChain, given: NDArray[Any], weights: FloatArray | None, interval: float, hdi: bool
-) -> dict[str, Any]:
-    """Add `undefined`, the share of draws left out as NaN, and `condition`, for a mean that is a chance."""
+def _derived(
+    chain: StoredChain, given: np.ndarray, weights: FloatArray | None, interval: float, hdi: bool
+) -> tuple[Marginal, Statistics]:
     values = given.astype(np.float64)
     if weights is not None and values.ndim < 2:
         one = marginal(np.broadcast_to(values, weights.shape), weights)
@@ -117,17 +138,18 @@ def _derived_statistics(
         values = np.broadcast_to(values, shape) if values.size == 1 else values.reshape(shape)
         one = marginal(values)
         diagnostics = _diagnose_derived(chain, values, one)
-    statistics = _statistics(one, diagnostics, interval, hdi)
+    statistics = _statistics(one, diagnostics, 0, interval, hdi)
     if statistics["sd"] == 0:
-        statistics.update(mcse_mean=0.0, ess_bulk=None, ess_tail=None, r_hat=None)
+        statistics.update({"mcse_mean": 0.0, "ess_bulk": None, "ess_tail": None, "r_hat": None})
     is_binary = bool(statistics["sd"]) and bool(((one.values == 0) | (one.values == 1)).all())
-    return {**statistics, "undefined": one.undefined, "condition": is_binary or given.dtype == np.bool_}
+    statistics.update({"undefined": one.undefined, "condition": is_binary or given.dtype == np.bool_})
+    return one, statistics
 
 
 def _diagnose_derived(chain: StoredChain, values: FloatArray, one: Marginal) -> Diagnostics:
     mean, sd = one.moments()
     if chain.weighted:
-        ess = _resampled_ess(chain.weighted, chain.log_posterior.size) * (1 - one.undefined) or math.nan
+        ess = _resampled_ess(chain) * (1 - one.undefined) or math.nan
         return Diagnostics(*np.array([[math.nan], [ess], [math.nan], [sd / math.sqrt(ess)]]))
     # Undefined draws set to the mean add nothing to its error, and keep the chains in step.
     diagnostics = diagnose(np.where(np.isfinite(values), values, mean)[:, :, None])
@@ -140,33 +162,30 @@ def _diagnose_derived(chain: StoredChain, values: FloatArray, one: Marginal) -> 
     )
 
 
-def _resampled_ess(weighted: Weighted, count: int) -> float:
+def _resampled_ess(chain: StoredChain) -> float:
     """Return the worth of draws resampled from weights, which carry the errors of both steps."""
-    ess = weight_ess(weighted.log_weights)
+    assert chain.weighted
+    ess, count = weight_ess(chain.weighted.log_weights), chain.log_posterior.size
     return ess * count / (ess + count) if count else 0.0
 
 
-def _notes(chain: StoredChain, diagnostics: Diagnostics) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-    from_model: list[Any] = list(chain.record.notes)
-    tuning = [*proposal_widths_notes(chain), *burn_in_notes(chain)]
-    # The shape of draws that are still on their way says nothing of the posterior's.
-    is_drifting = any(note["kind"] == "burn_in" for note in tuning)
-    if chain.run.sampler == "prior" or is_drifting or not chain.draws.size:
-        return [*tuning, *from_model], {}
-    explained = {
-        name for note in from_model if note["kind"] == "unidentified" for name in note.get("parameters") or ()
-    }
-    ess = (
-        np.full(len(chain.names), _resampled_ess(chain.weighted, chain.log_posterior.size))
-        if chain.weighted
-        else diagnostics.ess_bulk
-    )
-    shape, modes = shape_notes(chain, ess, explained)
-    return [*tuning, *shape, *from_model], modes
-
-
-def _sampler(chain: StoredChain, pareto_k: float | None) -> dict[str, Any]:
+def _sampling(chain: StoredChain, pareto_k: float | None) -> Sampling:
     run = chain.run
-    chains, draws, _ = chain.draws.shape
-    identity = {"name": run.sampler, "seed": chain.record.seed, "chains": chains, "draws": draws}
-    return plain({**identity, **{key: getattr(run, key) for key in _RUN_FIELDS}, "pareto_k": pareto_k})
+    return Sampling(
+        name=run.sampler,
+        seed=chain.record.seed,
+        chains=chain.draws.shape[0],
+        draws=chain.draws.shape[1],
+        method=run.method,
+        acceptance=run.acceptance,
+        evaluations=run.evaluations,
+        seconds=run.seconds,
+        iterations=run.iterations,
+        burn=run.burn,
+        thin=run.thin,
+        stopped=run.stopped,
+        ess_goal=run.ess_goal,
+        log_bound=run.log_bound,
+        divergences=run.divergences,
+        pareto_k=pareto_k,
+    )

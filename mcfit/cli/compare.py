@@ -4,10 +4,14 @@ import sys
 
 import click
 
+from mcfit.analysis.compare import compare
+from mcfit.chain.archive import source_name
+from mcfit.chain.format import read_chain
 from mcfit.cli import options
-from mcfit.jobs.compare import compare_files
-from mcfit.output.text.comparison import render_comparison, render_notes
+from mcfit.errors import InputError
+from mcfit.output.text.comparison import render_comparison
 from mcfit.output.text.escaping import wants_colour
+from mcfit.output.text.summary import render_prose
 
 
 @click.command("compare")
@@ -26,7 +30,13 @@ def command(chain_paths: tuple[str, ...], prior: str | None, format: str) -> Non
     Example:
       mcfit compare background.npz peak.npz --prior 0.9,0.1
     """
-    comparison = compare_files(chain_paths, prior)
+    if chain_paths.count("-") > 1:
+        raise InputError("Standard input can be read only once. Name the other chains' files.")
+    try:
+        weights = None if prior is None else [float(part) for part in prior.split(",")]
+    except ValueError:
+        raise InputError(f"--prior {prior}: write one probability for each chain, as in 0.9,0.1.") from None
+    comparison = compare([(source_name(path), read_chain(path)) for path in chain_paths], weights)
     sys.stdout.write(render_comparison(comparison, format, wants_colour(sys.stdout)))
     if format in ("csv", "latex"):
-        click.echo(render_notes(comparison), err=True, nl=False)
+        click.echo(render_prose([], comparison["notes"]), err=True, nl=False)

@@ -1,25 +1,23 @@
 """mcfit optimize"""
 
 import sys
-from typing import Literal
 
 import click
 
 from mcfit.cli import options
-from mcfit.jobs.optimize import optimize
+from mcfit.jobs.optimize import METHODS, optimize
 from mcfit.jobs.reading import load_model, what_was_read
 from mcfit.output.text.escaping import wants_colour
-from mcfit.output.text.optimum import render_optimum
-from mcfit.output.text.summary import render_prose
+from mcfit.output.text.summary import render_optimum, render_prose
 
 
 @click.command("optimize")
 @options.config_argument
 @click.option(
     "--method",
-    type=click.Choice(["lsq", "map", "anneal"], case_sensitive=False),
-    help="Least squares, the posterior's maximum, or simulated annealing. By default lsq for normal noise, "
-    "and otherwise map.",
+    type=click.Choice(METHODS, case_sensitive=False),
+    help="Least squares, the posterior's maximum, or simulated annealing. By default lsq for normal noise "
+    "with no hierarchy, and otherwise map.",
 )
 @options.data_option
 @options.set_option
@@ -30,7 +28,7 @@ from mcfit.output.text.summary import render_prose
 @options.quiet_option
 def command(
     config_path: str,
-    method: Literal["lsq", "map", "anneal"] | None,
+    method: str | None,
     data: str | None,
     overrides: tuple[str, ...],
     seed: int | None,

@@ -1,5 +1,6 @@
 """Options that several commands share, and what they load."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,6 +21,11 @@ def _all_cores() -> int:
     from mcfit.jobs.reading import available_cores
 
     return available_cores()
+
+
+def split_names(_context: click.Context, _option: click.Parameter, lists: Sequence[str]) -> list[str]:
+    """Split at commas, but not at one inside a group's label."""
+    return [name.strip() for text in lists for name in re.split(r",(?![^[]*\])", text) if name.strip()]
 
 
 config_argument = click.argument("config_path", metavar="CONFIG", type=FILE)
@@ -58,6 +64,13 @@ jobs_option = click.option(
 )
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS", help="Work on a Dask cluster, such as tcp://head-node:8786."
+)
+parameters_option = click.option(
+    "--parameters",
+    metavar="NAME,...",
+    multiple=True,
+    callback=split_names,
+    help="Show only these parameters, derived values or whole families.",
 )
 correlations_option = click.option("--correlations", is_flag=True, help="Add the parameters' correlations.")
 overwrite_option = click.option(

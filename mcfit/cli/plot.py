@@ -1,6 +1,5 @@
 """mcfit plot"""
 
-import re
 from pathlib import Path
 
 import click
@@ -19,14 +18,14 @@ _FORMATS = ("png", "svg", "pdf")
     "-o", "--output", metavar="DIR", type=options.FILE, help="By default, chain_plots beside chain.npz."
 )
 @click.option(
-    "--kind", "kinds", metavar="KIND,...", multiple=True, help="trace, corner or fit; by default, all."
-)
-@click.option(
-    "--parameters",
-    metavar="NAME,...",
+    "--kind",
+    "kinds",
+    metavar="KIND,...",
     multiple=True,
-    help="For trace and corner: parameters, derived values or whole families.",
+    callback=options.split_names,
+    help="trace, corner or fit; by default, all.",
 )
+@options.parameters_option
 @click.option("--format", type=click.Choice(_FORMATS, case_sensitive=False), default="png")
 @click.option("--logx", is_flag=True, help="Give the fit figure a logarithmic x axis.")
 @click.option("--logy", is_flag=True, help="Give the fit figure a logarithmic y axis.")
@@ -35,8 +34,8 @@ _FORMATS = ("png", "svg", "pdf")
 def command(
     chain_path: str,
     output: str | None,
-    kinds: tuple[str, ...],
-    parameters: tuple[str, ...],
+    kinds: list[str],
+    parameters: list[str],
     format: str,
     logx: bool,
     logy: bool,
@@ -54,7 +53,7 @@ def command(
         _check_is_folder(output)
     chain = load_chain(chain_path, burn, thin)
     folder = output or options.plot_folder(chain_path)
-    paths = plot_chain(chain, folder, _split(kinds) or KINDS, _split(parameters), format, logx, logy)
+    paths = plot_chain(chain, folder, kinds or KINDS, parameters, format, logx, logy)
     if not paths:
         raise InputError(
             "This chain has no fit figure. One needs a model with data, or a log_likelihood of one column; "
@@ -69,8 +68,3 @@ def _check_is_folder(output: str) -> None:
     ending = output.rpartition(".")[2].lower()
     if ending in _FORMATS and "." in output and not Path(output).is_dir():
         raise click.UsageError(f"-o names a folder, not a figure. Try -o figures --format {ending}.")
-
-
-def _split(lists: tuple[str, ...]) -> list[str]:
-    """Split at commas, but not at one inside a group's label."""
-    return [name.strip() for text in lists for name in re.split(r",(?![^[]*\])", text) if name.strip()]

@@ -21,6 +21,7 @@ from mcfit.jobs.chains import (
 )
 from mcfit.jobs.reading import input_files, load_model, what_was_read
 from mcfit.jobs.run import Monitor, fit
+from mcfit.output.text.summary import Contents
 from mcfit.workers.executors import open_workers
 
 
@@ -98,7 +99,7 @@ def command(
         say(f"Interrupted.{advice}")
         sys.exit(INTERRUPTED)
     stream = sys.stderr if options.is_standard_output(output) else sys.stdout
-    print_summary(summary, format, stream, correlations)
+    print_summary(summary, format, stream, Contents(correlations))
     if not is_stream(output):
         say(f"Saved the chain in {output}.", quiet)
     if plot_folder:

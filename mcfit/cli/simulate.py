@@ -5,7 +5,7 @@ import click
 from mcfit.cli import options, table_options
 from mcfit.jobs.chains import check_spares
 from mcfit.jobs.simulate.simulate import simulate
-from mcfit.output.text.columns import write_columns
+from mcfit.output.text.tables import write_columns
 
 
 @click.command("simulate")

@@ -1,15 +1,15 @@
 """mcfit summarize"""
 
 import sys
-from collections.abc import Mapping
-from typing import Any, TextIO
+from typing import TextIO
 
 import click
 
-from mcfit.analysis.summary import summarize
+from mcfit.analysis.summary import chosen_names, summarize
 from mcfit.cli import NOT_CONVERGED, options
 from mcfit.jobs.chains import load_chain
-from mcfit.output.text.summary import render_remarks, write_summary
+from mcfit.output.text.summary import STYLES, Contents, render_remarks, write_summary
+from mcfit.records import Summary
 
 
 @click.command("summarize")
@@ -21,6 +21,13 @@ from mcfit.output.text.summary import render_remarks, write_summary
 @click.option(
     "--expr", "pairs", metavar="NAME=FORMULA", multiple=True, help="Add a derived value. Repeatable."
 )
+@options.parameters_option
+@click.option(
+    "--style",
+    type=click.Choice(STYLES, case_sensitive=False),
+    default="full",
+    help="paper gives one column, median +upper −lower, under the config's labels.",
+)
 @options.correlations_option
 @options.format_option
 def command(
@@ -30,6 +37,8 @@ def command(
     interval: float | None,
     hdi: bool,
     pairs: tuple[str, ...],
+    parameters: list[str],
+    style: str,
     correlations: bool,
     format: str,
 ) -> None:
@@ -39,7 +48,7 @@ def command(
 
     \b
     Examples:
-      mcfit summarize chain.npz --interval 0.68 --format latex
+      mcfit summarize chain.npz --parameters A,tau --style paper --format latex
       mcfit summarize chain.npz --expr 'rate=1/tau' --expr 'slow=tau>20'
     """
     chain = load_chain(chain_path, burn, thin)
@@ -49,13 +58,14 @@ def command(
 
         extra = expressions(chain, pairs)
     summary = summarize(chain, interval, hdi, extra)
-    print_summary(summary, format, sys.stdout, correlations)
+    names = chosen_names(parameters, [*summary["parameters"], *summary["derived"]])
+    print_summary(summary, format, sys.stdout, Contents(correlations, names, style, chain.labels))
     if not summary["converged"]:
         sys.exit(NOT_CONVERGED)
 
 
-def print_summary(summary: Mapping[str, Any], format: str, stream: TextIO, correlations: bool) -> None:
-    write_summary(summary, format, stream, correlations)
+def print_summary(summary: Summary, format: str, stream: TextIO, contents: Contents) -> None:
+    write_summary(summary, format, stream, contents)
     stream.flush()
     # CSV has no place for what went wrong, which must still be heard.
     if format == "csv" and (summary["notes"] or not summary["converged"]):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mcfit.analysis.notes.goodness import reading_notes
+from mcfit.analysis.notes.data import data_notes
 from mcfit.config.settings import Config
 from mcfit.errors import listing
 from mcfit.inference.sampling import find_start
@@ -38,7 +38,7 @@ def describe(loaded: Loaded) -> dict[str, Any]:
         "derived": {name: entry.text for name, entry in config.derived.items()},
         "constraints": [entry.text for entry in config.constraints],
         "sampler": _sampler(config),
-        "notes": reading_notes(loaded.readings),
+        "notes": data_notes(loaded.readings),
     }
 
 

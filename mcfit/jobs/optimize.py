@@ -1,96 +1,90 @@
 """Best values without sampling: least squares, the posterior's maximum, and simulated annealing."""
 
-from typing import Any
-
 import numpy as np
 
-from mcfit.analysis import best_fit as findings
-from mcfit.analysis.best_fit import Estimate
-from mcfit.analysis.notes.goodness import goodness_of_fit, reading_notes, residual_notes
-from mcfit.errors import InputError
+from mcfit.analysis.best_fit import BestFit, Errors, is_least_squares, measurements, normal_priors
+from mcfit.analysis.notes.data import data_notes
+from mcfit.analysis.notes.fit import Fitted, fit_notes, maximum_notes
+from mcfit.analysis.summary import named_correlations
+from mcfit.errors import InputError, argument, listing
 from mcfit.inference.optimize.best_fit import Maximum, Optimiser
 from mcfit.model.load import Loaded
 from mcfit.model.model import Model
 from mcfit.posterior.plan import checked_start, seed_of, zero_density
 from mcfit.posterior.posterior import Posterior
-from mcfit.records import plain
+from mcfit.records import Estimate, Optimum, plain
 from mcfit.target import ZeroDensityError
 
-_WALLED = (
-    "The best fit lies against a constraint, or the edge of where the model is defined, so the standard "
-    "errors mislead. Sample with mcfit run."
-)
+METHODS = ("lsq", "map", "anneal")
 
 
-def _derived(model: Model, estimate: Estimate) -> dict[str, dict[str, float]]:
-    """Propagate the errors to first order."""
-    steps = 1e-3 * np.nan_to_num(estimate.axes).T
-    names, values = model.derive(estimate.values + np.vstack([np.zeros(len(steps)), steps, -steps]))
-    above, below = np.split(values[1:], 2)
-    axes = (above - below).T / 2e-3 + (0 if np.isfinite(estimate.axes).all() else np.nan)
-    return Estimate(values[0], axes).table(tuple(names), np.arange(len(names)))
-
-
-def _method(model: Model, method: str | None) -> str:
-    if method == "lsq" and not findings.is_least_squares(model):
-        raise InputError(
-            f"{model.config.source}: least squares needs plain normal noise. Use --method map for this model."
-        )
-    return method or ("lsq" if findings.is_least_squares(model) else "map")
-
-
-def optimize(loaded: Loaded, method: str | None = None, jobs: int = 1) -> dict[str, Any]:
+@np.errstate(all="ignore")
+def optimize(loaded: Loaded, method: str | None = None, jobs: int = 1) -> Optimum:
     """`lsq` maximises the likelihood within the priors' bounds; `map` and `anneal` maximise the posterior."""
-    model = loaded.model
-    method, seed, posterior = _method(model, method), seed_of(model.config), Posterior(model, jobs)
-    with np.errstate(all="ignore"):
-        start = checked_start(posterior)
-        target = posterior.likelihood_only() if method == "lsq" else posterior
-        optimiser = Optimiser(target, is_likelihood=method == "lsq")
-        try:
-            maximum = optimiser.maximum(start, seed, model.config.annealing if method == "anneal" else None)
-        except ZeroDensityError:
-            raise zero_density(posterior) from None
-        found = _described(loaded, optimiser, target, method, maximum)
-        found["log_posterior"] = posterior(maximum.point[None])[0]
-        if maximum.is_walled:
-            found["notes"].append({"kind": "at_bound", "message": _WALLED})
-        return plain({"method": method, "seed": seed, **found})
-
-
-def _described(
-    loaded: Loaded, optimiser: Optimiser, target: Posterior, method: str, maximum: Maximum
-) -> dict[str, Any]:
-    model, hierarchical, best = loaded.model, bool(target.levels), maximum.point
-    fit = goodness_of_fit(model, best, counts_parameters=not hierarchical)
-    notes = [] if hierarchical else findings.redundancy_notes(optimiser, model, best)
-    if method == "lsq" and fit:
-        estimate, shown = findings.least_squares(optimiser, target, best, fit), findings.fitted_indices(model)
+    model, posterior = loaded.model, Posterior(loaded.model, jobs)
+    method, seed = _checked_method(posterior, method), seed_of(model.config)
+    try:
+        maximum = _maximum(posterior, method, seed)
+    except ZeroDensityError:
+        raise zero_density(posterior) from None
+    point = maximum.point
+    if method == "lsq":
+        best = BestFit(posterior, point, pooled=False)
+        errors, shown = best.least_squares(), best.fitted
     else:
-        unknown = [model.names.index(name) for note in notes for name in note["parameters"]]
-        estimate, shown = Estimate(best, optimiser.laplace_axes(best)), np.arange(len(best))
-        estimate.axes[[axis for axis in unknown if not target.space.proper[axis]]] = np.nan
-    if bounded := [model.names[axis] for axis in shown if axis in maximum.at_bounds]:
-        message = (
-            f"The best fit has {', '.join(bounded)} at a bound of the prior, where standard errors mislead. "
-            "Widen the prior, or sample with mcfit run."
+        best = BestFit(posterior, point)
+        errors, shown = Errors(point, Optimiser(posterior).laplace_axes(point)), np.arange(len(point))
+        redundant = best.redundant(point)
+        errors.axes[redundant[~posterior.space.proper[redundant]]] = np.nan
+    at_bounds = [model.names[index] for index in shown if index in maximum.at_bounds]
+    unit = errors.axes[shown] / errors.stderr[shown, None]
+    return Optimum(
+        method=method,
+        seed=seed,
+        parameters=errors.table(model.names, shown),
+        derived=_derived(model, errors),
+        correlation=named_correlations([model.names[index] for index in shown], unit @ unit.T),
+        fit=best.fit,
+        log_posterior=plain(posterior(point[None])[0]),
+        notes=[
+            *maximum_notes(best, at_bounds, maximum.is_walled, bool(posterior.levels)),
+            *fit_notes(Fitted(best, point)),
+            *data_notes(loaded.readings),
+        ],
+    )
+
+
+def _checked_method(posterior: Posterior, method: str | None) -> str:
+    model = posterior.model
+    if method is None:
+        return "lsq" if is_least_squares(model) and not posterior.levels else "map"
+    if method not in METHODS:
+        raise InputError(f'There is no method "{method}". The methods are {listing(METHODS)}.')
+    if method == "lsq" and not is_least_squares(model):
+        raise InputError(
+            f"{model.config.source}: least squares needs plain normal noise. "
+            f"Use {argument('method')} map for this model."
         )
-        notes.append({"kind": "at_bound", "message": message})
-    if hierarchical:
-        message = (
-            "A hierarchy's density has no useful maximum in its scatter, which is held at a rough value "
-            "here. Sample with mcfit run."
-        )
-        notes.append({"kind": "unidentified", "message": message})
-    unit = estimate.axes[shown] / estimate.stderr[shown, None]
-    names = [model.names[axis] for axis in shown]
-    return {
-        "parameters": estimate.table(model.names, shown),
-        "derived": _derived(model, estimate),
-        "correlation": {
-            name: dict(zip(names, row, strict=True)) for name, row in zip(names, unit @ unit.T, strict=True)
-        },
-        "fit": fit,
-        "log_posterior": None,
-        "notes": notes + residual_notes(model, best, hierarchical) + reading_notes(loaded.readings),
-    }
+    return method
+
+
+def _maximum(posterior: Posterior, method: str, seed: int) -> Maximum:
+    start = checked_start(posterior)
+    if method != "lsq":
+        annealing = posterior.model.config.annealing if method == "anneal" else None
+        return Optimiser(posterior).maximum(start, seed, annealing)
+    # Which normal priors are measurements shows only at a fit, so the first search keeps them all.
+    normal = normal_priors(posterior.model)
+    maximum = Optimiser(posterior.likelihood_only(normal), is_likelihood=True).maximum(start, seed)
+    if (measured := measurements(posterior, maximum.point)) != normal:
+        return Optimiser(posterior.likelihood_only(measured), is_likelihood=True).maximum(start, seed)
+    return maximum
+
+
+def _derived(model: Model, errors: Errors) -> dict[str, Estimate]:
+    """Propagate the errors to first order."""
+    steps = 1e-3 * np.nan_to_num(errors.axes).T
+    names, values = model.derive(errors.values + np.vstack([np.zeros(len(steps)), steps, -steps]))
+    above, below = np.split(values[1:], 2)
+    axes = (above - below).T / 2e-3 + (0 if np.isfinite(errors.axes).all() else np.nan)
+    return Errors(values[0], axes).table(names, np.arange(len(names)))

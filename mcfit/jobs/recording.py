@@ -3,13 +3,13 @@
 import platform
 import sys
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 import mcfit
-from mcfit.analysis.best_fit import findings_near, interchangeable_notes
-from mcfit.analysis.notes.goodness import reading_notes
+from mcfit.analysis.best_fit import BestFit
+from mcfit.analysis.notes.data import data_notes
+from mcfit.analysis.notes.fit import Fitted, fit_notes
 from mcfit.arrays import FloatArray
 from mcfit.chain.record import DataRecord, PriorRecord, Record, RunRecord
 from mcfit.chain.stored import BurnIn, StoredChain, Weighted
@@ -73,8 +73,9 @@ class Recorder:
             run=run,
             parameters=_priors_in_brief(self._posterior, result.best),
             data=DataRecord(descriptions, fingerprint(model)),
-            **self._findings(result, is_finished),
+            notes=data_notes(self._loaded.readings),
         )
+        record = self._with_best_fit(record, result) if is_finished else record
         weighted = None
         if kept.proposals is not None and kept.log_weights is not None:
             weighted = Weighted(kept.proposals, kept.log_weights)
@@ -102,13 +103,20 @@ class Recorder:
         derived = values.reshape(*chain.log_posterior.shape, len(names))
         return replace(chain, derived_names=tuple(names), derived=derived, weighted=weighted)
 
-    def _findings(self, result: Result, is_finished: bool) -> dict[str, Any]:
-        notes, draws = reading_notes(self._loaded.readings), result.kept.draws
-        if result.best is None or not is_finished:
-            return {"notes": notes}
-        findings = findings_near(self._posterior, result.best, draws[0, -1] if draws.size else result.best)
-        notes += interchangeable_notes(result.orderings, self._model.names)
-        return findings | {"notes": findings["notes"] + notes}
+    def _with_best_fit(self, record: Record, result: Result) -> Record:
+        if result.best is None:
+            return record
+        best, draws = BestFit(self._posterior, result.best), result.kept.draws
+        notes = fit_notes(Fitted(best, draws[0, -1] if draws.size else result.best, result.orderings))
+        # A known constant is meant to stay as wide as its prior.
+        constants = (self._model.names[index] for index in best.constants)
+        unjudged = {name: record.parameters[name]._replace(prior_sd=None) for name in constants}
+        return record._replace(
+            parameters={**record.parameters, **unjudged},
+            fit=best.fit,
+            least_squares=best.least_squares_table(),
+            notes=[*notes, *record.notes],
+        )
 
 
 def _versions() -> dict[str, str]:

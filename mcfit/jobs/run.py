@@ -3,7 +3,7 @@
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mcfit.analysis.summary import summarize
 from mcfit.chain.stored import StoredChain
@@ -14,6 +14,7 @@ from mcfit.model.load import Loaded
 from mcfit.model.python_model import Workers
 from mcfit.posterior.plan import plan_for, seed_of, zero_density
 from mcfit.posterior.posterior import Posterior
+from mcfit.records import Summary
 from mcfit.target import ZeroDensityError
 
 
@@ -25,7 +26,7 @@ class Monitor(NamedTuple):
 
 class Fit(NamedTuple):
     chain: StoredChain
-    summary: dict[str, Any]
+    summary: Summary
 
 
 def fit(

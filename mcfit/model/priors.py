@@ -132,8 +132,8 @@ class Prior:
         return add_all(map(require, conditions))
 
     def information(self) -> list[tuple[Node, Node]]:
-        """How the prior ties parameters together. One that stands alone is left to the search."""
-        pairs = self.distribution.information if self.conditional else ()
+        """The prior's share of the Fisher information, as in `Distribution`."""
+        pairs = self.distribution.information
         return [(self._tree(u, self.leaf), self._tree(weight, self.leaf)) for u, weight in pairs]
 
     def limits_at(self, points: FloatArray) -> list[FloatArray]:

@@ -36,7 +36,8 @@ class Posterior:
             Term(frame, dataset.likelihood.log_density, dataset.likelihood.information, self._nudge)
             for dataset, frame in self._parts
         ]
-        self._use_priors(weigh=True)
+        # The curvature of a prior that ties no parameters together is left to the search.
+        self._use_priors(model.priors, [prior for prior in model.priors if prior.conditional])
         self.space = _space_of(model)
         self._lower, self._upper = np.nan_to_num([self.space.lower, self.space.upper])  # so inf is outside
         self.rows = sum(frame.rows for dataset, frame in self._parts if dataset.has_data)
@@ -49,14 +50,14 @@ class Posterior:
         self._row_length = max(term.frame.rows for term in self._likelihoods)
         self._subsample_of: Posterior | None = None
 
-    def likelihood_only(self) -> "Posterior":
-        """Return the density in which the priors only bound the likelihood."""
+    def likelihood_only(self, keeping: Sequence[Prior] = ()) -> "Posterior":
+        """Return the density in which the priors, but for those kept, only bound the likelihood."""
         other = copy(self)
-        other._use_priors(weigh=False)
+        other._use_priors(keeping, keeping)
         return other
 
-    def _use_priors(self, *, weigh: bool) -> None:
-        self._weigh_priors = weigh
+    def _use_priors(self, weighed: Sequence[Prior], informing: Sequence[Prior]) -> None:
+        self._weighed, self._informing = weighed, informing
         self._priors = self._prior_terms()
         first, *others = (term.log_density for term in self._priors)
         # The log prior, if it is the same everywhere within the bounds.
@@ -64,8 +65,10 @@ class Posterior:
 
     def _prior_terms(self) -> list[Term]:
         def term(frame: Frame, priors: Sequence[Prior]) -> Term:
-            tree = add_all(prior.log_density() if self._weigh_priors else prior.support() for prior in priors)
-            pairs = [pair for prior in priors for pair in prior.information() if self._weigh_priors]
+            tree = add_all(
+                prior.log_density() if prior in self._weighed else prior.support() for prior in priors
+            )
+            pairs = [pair for prior in priors if prior in self._informing for pair in prior.information()]
             return Term(frame, tree, pairs, self._nudge)
 
         single = [prior for prior in self.model.priors if prior.leaf.kind == "parameter"]
@@ -231,7 +234,7 @@ class Posterior:
 
     @property
     def levels(self) -> list[PriorLevel]:
-        return self._levels if self._weigh_priors else []
+        return self._levels if len(self._weighed) == len(self.model.priors) else []
 
     @property
     def families(self) -> list[IntArray]:
@@ -279,7 +282,7 @@ class Posterior:
                 (dataset, dataset.frame.take(np.sort(rng.choice(dataset.frame.rows, count, replace=False))))
             )
         smaller = Posterior(self.model, parts=parts)
-        smaller._use_priors(weigh=self._weigh_priors)
+        smaller._use_priors(self._weighed, self._informing)
         smaller._subsample_of = self
         return smaller
 

@@ -8,7 +8,7 @@ from scipy.optimize import curve_fit
 from mcfit import InputError
 from mcfit.inference.optimize.annealing import temperatures
 from mcfit.jobs.optimize import optimize
-from tests.support.small_fits import DECAY, DECAY_DATA, NOISE, TWO_MODES, X, loaded
+from tests.support.small_fits import DECAY, DECAY_DATA, HIERARCHY, NOISE, TWO_MODES, X, loaded
 
 CURVES = {
     "a * exp(-x / b) + c": (lambda x, a, b, c: a * np.exp(-x / b) + c, (40, 2, 3)),
@@ -51,7 +51,7 @@ def test_the_maximum_of_a_gamma_posterior(method):
 
 
 def test_least_squares_refuses_counts():
-    with pytest.raises(InputError, match="--method map"):
+    with pytest.raises(InputError, match="map for this model"):
         optimize(loaded(*COUNTS), "lsq")
 
 
@@ -88,3 +88,34 @@ def test_a_schedule_falls_evenly_and_ends_at_zero(schedule, spacing):
 def test_listed_temperatures_share_the_steps_and_end_at_zero():
     assert_array_equal(temperatures([9, 3], 1, 6), [9, 9, 3, 3, 0, 0])
     assert_array_equal(temperatures([9, 0], 1, 4), [9, 9, 0, 0])
+
+
+@pytest.mark.parametrize("gain", ["normal(1, 0.02)", "lognormal(0, 0.02)"])
+def test_a_calibration_constant_adds_its_error_and_counts_as_a_measurement(gain):
+    config = {"model": "y = gain * a * x", "noise": "normal(1)", "priors": {"a": "flat", "gain": gain}}
+    y = 3 * X + NOISE
+    result, slope = optimize(loaded(config, {"x": X, "y": y})), X @ y / (X @ X)
+    assert result["parameters"]["a"]["value"] == pytest.approx(slope, rel=1e-3)
+    assert result["parameters"]["a"]["stderr"] == pytest.approx(
+        np.hypot(0.02 * slope, (X @ X) ** -0.5), rel=1e-3
+    )
+    assert result["fit"]["chi2"] == pytest.approx(((y - slope * X) ** 2).sum(), abs=1e-3)
+    assert (result["fit"]["dof"], result["notes"]) == (len(X) - 1, [])
+
+
+def test_a_measured_prior_is_weighed_with_the_data():
+    config = {"model": "y = a", "noise": "normal(1)", "priors": {"a": "normal(0, 0.5)"}}
+    result = optimize(loaded(config, {"y": [1.0, 3.0, 2.0, 2.0]}))
+    assert result["parameters"]["a"] == pytest.approx({"value": 1, "stderr": 8**-0.5})
+    assert (result["fit"]["chi2"], result["fit"]["dof"]) == (pytest.approx(6 + 4), 4)
+
+
+@pytest.mark.parametrize(("method", "has_population"), [(None, True), ("lsq", False)])
+def test_a_hierarchy_reports_its_population_or_says_why_not(method, has_population):
+    y = 3 + 4 * NOISE[:20]
+    result = optimize(loaded(HIERARCHY, {"unit": np.arange(20), "y": y}), method)
+    assert ({"mu", "tau"} <= set(result["parameters"])) == has_population
+    assert [note["kind"] for note in result["notes"]] == ["unidentified"]
+    if has_population:
+        assert result["parameters"]["mu"]["value"] == pytest.approx(y.mean(), abs=0.2)
+        assert result["parameters"]["tau"]["value"] == pytest.approx(y.std(), rel=0.4)

@@ -2,17 +2,16 @@
 
 import json
 import math
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
-from mcfit.analysis.statistics import correlation_matrix, mean_and_sd
+from mcfit.analysis.statistics import correlation_matrix, marginal
 from mcfit.arrays import FloatArray
 from mcfit.chain.stored import StoredChain
-from mcfit.errors import listing
+from mcfit.errors import argument, listing
+from mcfit.records import Note
 from mcfit.rounding import percent
-
-Note = dict[str, Any]
 
 # Between these acceptance rates, a random walk keeps most of its best efficiency.
 _LOW_ACCEPTANCE = 0.12
@@ -40,27 +39,27 @@ _DRIFT_MARGIN = 3.0
 _MIN_DRAWS_FOR_DRIFT = 20
 
 
-def proposal_widths_notes(chain: StoredChain) -> list[Note]:
+def proposal_widths(chain: StoredChain) -> Iterator[Note]:
     """Say when Metropolis's widths waste most of the run, and give better ones."""
     run = chain.run
     used = run.proposal_widths or {}
     if run.sampler != "metropolis" or run.acceptance is None or not chain.draws.size:
-        return []
+        return
     widths = np.array([used.get(name) or np.nan for name in chain.names], dtype=np.float64)
     if not (widths > 0).all():
-        return []
+        return
     acceptance = run.acceptance
     is_off = not _LOW_ACCEPTANCE <= acceptance <= _HIGH_ACCEPTANCE
     if not is_off and not run.given_widths:
-        return []
+        return
     better = _better_widths(chain, widths, acceptance)
     if not is_off and not (widths * _FAR_TOO_SMALL < better).any():
-        return []
+        return
     suggested = {name: float(f"{width:.2g}") for name, width in zip(chain.names, better, strict=True)}
     faults = _faults(chain.names, widths / better, acceptance)
     aim = ", where 20 to 50% is best" if is_off else ""
     message = f"{percent(acceptance)} of proposals were accepted{aim}: {faults}. {_to_paste(suggested)}"
-    return [{"kind": "proposal_widths", "message": message, "widths": suggested}]
+    yield Note(kind="proposal_widths", message=message, widths=suggested)
 
 
 def _better_widths(chain: StoredChain, widths: FloatArray, acceptance: float) -> FloatArray:
@@ -91,7 +90,7 @@ def _conditional_sds(draws: FloatArray) -> FloatArray | None:
     if not np.isfinite(correlation).all():
         return None
     precision = np.linalg.inv(correlation + 1e-12 * np.eye(count))
-    sds = np.array([mean_and_sd(column)[1] for column in within_chains.T])
+    sds = np.array([marginal(column).moments()[1] for column in within_chains.T])
     # A walk that never meets the posterior's sides has a variance of its summed squared steps over 6.
     free_walk = np.square(np.diff(draws, axis=1) / sds).sum(axis=1).mean(axis=0) / 6
     return np.where(free_walk < _CONFINED, _UNSEEN_ROOM * sds, sds) / np.sqrt(np.diag(precision))
@@ -127,7 +126,7 @@ def _faults(names: tuple[str, ...], ratios: FloatArray, acceptance: float) -> st
 
 def _to_paste(widths: dict[str, float]) -> str:
     if len(widths) > _MOST_WIDTHS_SHOWN:
-        return 'Leave out "proposal_widths" to have them tuned, or take better ones from --format json.'
+        return 'Leave out "proposal_widths" to have them tuned, or take better ones from the JSON output.'
     pairs = (
         f"{name if name.isidentifier() else json.dumps(name, ensure_ascii=False)}: {width:g}"
         for name, width in widths.items()
@@ -135,36 +134,41 @@ def _to_paste(widths: dict[str, float]) -> str:
     return f"Try this in the config:\nproposal_widths: {{{', '.join(pairs)}}}"
 
 
-def burn_in_notes(chain: StoredChain) -> list[Note]:
+def burn_in(chain: StoredChain) -> Iterator[Note]:
     """Say when the first kept draws are still climbing towards the posterior, and how many to drop."""
     log_posterior = chain.log_posterior
     length = log_posterior.shape[1]
     if chain.run.sampler not in ("auto", "metropolis") or length < _MIN_DRAWS_FOR_DRIFT:
-        return []
+        return
     late = np.sort(log_posterior[:, length // 2 :], axis=1)
     typical = late[:, late.shape[1] // 2]
     lowest = float(late[:, 0].min())
     floor = lowest - (float(typical.max()) - lowest) - _DRIFT_MARGIN
     drifting = log_posterior[:, 0] < floor
     if not drifting.any():
-        return []
+        return
     arrival = int((log_posterior >= typical[:, None]).argmax(axis=1)[drifting].max())
     # Twice the time to arrive, so that the chain also forgets the way that it came.
     burn = _round_up(chain.run.burn + 2 * arrival * chain.run.thin)
     if 2 * arrival < length * 0.8:
-        remedy = f'Set "burn: {burn}", or give --burn {burn} to summarize and plot.'
+        remedy = f"Drop them with {argument('burn')} {burn} when you summarize and plot, or in the config:"
     else:
-        remedy = (
-            f'They may not have arrived yet: set "burn: {burn}" with more "iterations", or a better "start".'
-        )
+        remedy = 'They may not have arrived yet. Give a better "start", or more "iterations" and this:'
     message = (
         "The first kept draws are still drifting from the start, "
-        f"until about iteration {chain.iterations[arrival]:,}. {remedy}"
+        f"until about iteration {chain.iterations[arrival]:,}. {remedy}\nburn: {burn}"
     )
-    return [{"kind": "burn_in", "message": message, "burn": burn}]
+    yield Note(kind="burn_in", message=message, burn=burn)
 
 
 def _round_up(count: int) -> int:
     """Round up to two significant digits."""
     unit = 10 ** max(len(str(count)) - 2, 0)
     return -(-count // unit) * unit
+
+
+FINDERS = [proposal_widths, burn_in]
+
+
+def tuning_notes(chain: StoredChain) -> list[Note]:
+    return [note for find in FINDERS for note in find(chain)]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Final, NamedTuple
 
 from mcfit.chain.stored import StoredChain
 from mcfit.errors import InputError, McfitError
@@ -11,9 +11,10 @@ from mcfit.jobs.batch.columns import find_column
 from mcfit.jobs.batch.curves import Curve
 from mcfit.jobs.run import fit
 from mcfit.model.load import load_model
+from mcfit.records import Summary
 from mcfit.tables.table import Table
 
-STATISTICS = ("mean", "sd", "median", "lower", "upper")
+STATISTICS: Final = ("mean", "sd", "median", "lower", "upper")
 
 
 class Record(NamedTuple):
@@ -67,7 +68,7 @@ def kept_values(tables: Sequence[Table], keep: Sequence[str]) -> dict[str, str]:
     return kept
 
 
-def _record(label: str, summary: dict[str, Any], keep: Sequence[str], kept: dict[str, str]) -> Record:
+def _record(label: str, summary: Summary, keep: Sequence[str], kept: dict[str, str]) -> Record:
     statistics = {
         name: {key: values[key] for key in STATISTICS}
         for name, values in (summary["parameters"] | summary["derived"]).items()

@@ -171,7 +171,7 @@ def _best_fit(
     in_model: Sequence[str],
     in_noise: Sequence[str],
     jobs: int,
-) -> tuple[Loaded, dict[str, Any]]:
+) -> tuple[Loaded, Mapping[str, Any]]:
     """Fit under flat priors, with widths and lifetimes positive unless that is clearly worse."""
 
     def load(priors: Mapping[str, str]) -> Loaded:

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mcfit.analysis.notes.modes import valleys
+from mcfit.analysis.modes import valleys
 from mcfit.analysis.statistics import marginal
 from mcfit.analysis.summary import interval_of
 from mcfit.arrays import FloatArray

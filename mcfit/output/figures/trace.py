@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from mcfit.analysis.statistics import reliable_autocorrelation
 from mcfit.analysis.summary import interval_of
 from mcfit.chain.stored import StoredChain
+from mcfit.diagnostics import autocorrelation
 from mcfit.files.writing import PathLike
 from mcfit.limits import MAX_TRACE_PARAMETERS
 from mcfit.output.figures.quantities import (
@@ -51,7 +51,9 @@ def plot_trace(
 def trace_figure(chain: StoredChain, names: Sequence[str]) -> Figure:
     figure = Figure(figsize=(_WIDTH, _TOP + len(names) * (_ROW_HEIGHT + _ROW_GAP) + _BOTTOM))
     quantities = [quantity(chain, name) for name in names]
-    correlations = [reliable_autocorrelation(one.draws, _MOST_LAGS) for one in quantities]
+    correlations = [
+        autocorrelation(one.draws, min(_MOST_LAGS, one.draws.shape[1] // 2 + 1)) for one in quantities
+    ]
     lags = max(map(_lags_to_show, correlations))
     for row, (one, correlation) in enumerate(zip(quantities, correlations, strict=True)):
         top = _TOP + row * (_ROW_HEIGHT + _ROW_GAP)

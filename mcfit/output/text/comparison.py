@@ -1,16 +1,11 @@
 """A comparison of models, in any of the five formats."""
 
 import math
-import textwrap
-from collections.abc import Mapping
-from typing import Any
 
-from mcfit.analysis.compare import FIELDS
-from mcfit.output.text.escaping import markdown_text, visible
+from mcfit.output.text.summary import render_prose
 from mcfit.output.text.tables import Column, Row, json_text, number_column, render_table, text_column
+from mcfit.records import Comparison, Scores
 from mcfit.rounding import MISSING, plus_minus
-
-_NOTE_WIDTH = 100
 
 
 def _with_error(key: str, error_key: str, title: str, least_error: float) -> Column:
@@ -47,30 +42,25 @@ _LOO = (
     number_column("p_loo", "effective parameters", spec=".1f"),
     number_column("pareto_k_high", "unreliable rows"),
 )
+_CRITERIA = (
+    text_column("model"),
+    number_column("aic", "AIC", spec=".1f"),
+    number_column("bic", "BIC", spec=".1f"),
+)
 
 
-def render_comparison(comparison: Mapping[str, Any], format: str, colour: bool = False) -> str:
-    """CSV and LaTeX have no place for the notes; `render_notes` gives them."""
-    rows = comparison["models"]
+def render_comparison(comparison: Comparison, format: str, colour: bool = False) -> str:
+    """CSV and LaTeX have no place for the notes."""
+    rows: list[Row] = list(comparison["models"])
     if format == "json":
         return json_text(comparison)
     if format == "csv":
-        return render_table([number_column(key) for key in FIELDS], rows, format)
+        return render_table([number_column(key) for key in Scores.__annotations__], rows, format)
     parts = [
         render_table(columns, rows, format, colour)
-        for columns in (_EVIDENCE, _LOO)
+        for columns in (_EVIDENCE, _LOO, _CRITERIA)
         if any(row[columns[1].key] is not None for row in rows)
     ]
-    if format == "markdown":
-        parts.append("".join(f"- {markdown_text(note['message'])}\n" for note in comparison["notes"]))
-    elif format == "table":
-        parts.append(render_notes(comparison))
+    if format != "latex":
+        parts.append(render_prose([], comparison["notes"], format, colour))
     return "\n".join(filter(None, parts))
-
-
-def render_notes(comparison: Mapping[str, Any]) -> str:
-    return "".join(
-        textwrap.fill(visible(note["message"]), _NOTE_WIDTH, initial_indent="- ", subsequent_indent="  ")
-        + "\n"
-        for note in comparison["notes"]
-    )

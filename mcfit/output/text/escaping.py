@@ -1,8 +1,9 @@
-"""Keeping user text literal on a terminal and in file names, CSV, Markdown and LaTeX."""
+"""Keeping user text literal on a terminal and in file names, CSV and Markdown."""
 
 import os
 import re
 import unicodedata
+from collections.abc import Callable, Mapping
 from typing import TextIO
 from zlib import crc32
 
@@ -11,32 +12,8 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 # An underscore inside a word and a bracket that opens no link are already literal.
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*|<>$~&]|(?<![^\W_])_|_(?![^\W_])|(?<=\])\(")
 _SPREADSHEET_FORMULA = ("=", "+", "-", "@")
-_NEGATIVE_NUMBER = re.compile(r"-\d+([.,]\d+)?([eE][-+]?\d+)?")  # such as the label -20, which runs nothing
-_LATEX = {
-    **{character: "\\" + character for character in "$_%&#{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    # Bare, these would be read as options of the \\ that ends the row before.
-    "[": "{[}",
-    "*": "{*}",
-    "±": r"$\pm$",
-    "×": r"$\times$",
-    "²": r"$^2$",
-    "µ": r"$\mu$",
-}
-# pdfLaTeX has no Greek in text mode.
-_GREEK_NAMES = (
-    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi "
-    "chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
-)
-_LATEX |= {
-    letter: f"$\\{name}$"
-    for letter, name in zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ", _GREEK_NAMES.split(), strict=True)
-}
+# A label such as -20 runs nothing, and must read back as it was.
+_SIGNED_NUMBER = re.compile(r"[-+]\d*[.,]?\d+([eE][-+]?\d+)?", re.ASCII)
 _LONGEST_FILE_NAME = 50
 _STYLES = {"bold": 1, "red": 31, "green": 32, "yellow": 33}
 
@@ -61,7 +38,7 @@ def display_width(text: str) -> int:
 def csv_text(text: str) -> str:
     """Quote one field, with a leading apostrophe where a spreadsheet would run it as a formula."""
     text = visible(text)
-    if text.lstrip().startswith(_SPREADSHEET_FORMULA) and not _NEGATIVE_NUMBER.fullmatch(text):
+    if text.lstrip().startswith(_SPREADSHEET_FORMULA) and not _SIGNED_NUMBER.fullmatch(text):
         text = "'" + text
     return '"' + text.replace('"', '""') + '"' if re.search('[",;]', text) else text
 
@@ -70,16 +47,19 @@ def markdown_text(text: str) -> str:
     return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", visible(text))
 
 
-def latex_text(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in visible(text))
+def labelled(
+    name: str, labels: Mapping[str, str], markup: Callable[[str], str], literal: Callable[[str], str]
+) -> str:
+    """Write a name by its label, which alone may hold `markup`. All else is kept `literal`.
 
-
-def latex_numbers(text: str) -> str:
-    """Set rounded numbers, such as '1.2e-23 ± 3e-25', as mathematics."""
-    if not re.fullmatch(r"[-+±\d.,e ]*\d", text):
-        return "--" if text == "-" else latex_text(text)
-    text = re.sub(r"e([-+]\d+)", lambda found: rf"\times10^{{{int(found[1])}}}", text)
-    return "$" + text.replace("±", r"\pm").replace(",", "{,}") + "$"
+    A family's label serves its members: with A labelled $A_0$, A[wild type] is $A_0$[wild type].
+    """
+    family, bracket, member = name.partition("[")
+    if labels.get(name) is not None:
+        return markup(labels[name])
+    if bracket and labels.get(family) is not None:
+        return markup(labels[family]) + literal(bracket + member)
+    return literal(name)
 
 
 def safe_file_name(text: str) -> str:

@@ -5,12 +5,13 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TextIO
 
+import numpy as np
+
 from mcfit.errors import InputError, listing
+from mcfit.files.writing import PathLike, writing
 from mcfit.output.text.escaping import (
     csv_text,
     display_width,
-    latex_numbers,
-    latex_text,
     markdown_text,
     styled,
     visible,
@@ -26,6 +27,8 @@ Row = Mapping[str, Any]
 # Streamed rows cannot wait to be measured, so their columns start wide enough for most values.
 _STREAMED_WIDTH = 10
 _GAP = "  "
+# Whole columns are turned into text in blocks of about this many values, which bounds the memory.
+_BLOCK_VALUES = 200_000
 
 
 class Column(NamedTuple):
@@ -36,6 +39,7 @@ class Column(NamedTuple):
     show: Callable[[Row], str]
     is_text: bool = False
     width: int = 0  # The least width on a terminal, for streamed rows.
+    latex: Callable[[Row], str] | None = None  # A cell in LaTeX, if that is more than `show` escaped.
 
 
 def text_column(key: str, title: str | None = None, width: int = 0) -> Column:
@@ -108,6 +112,30 @@ def _csv_field(value: Any) -> str:
     return "" if value is None or value != value else str(value)
 
 
+def write_columns(columns: Mapping[str, np.ndarray], path: PathLike) -> None:
+    """Write whole columns of numbers or text as CSV ("-" is standard output). NaN is an empty cell."""
+    with writing(path, seekable=False) as handle:
+        handle.write(f"{','.join(map(csv_text, columns))}\n".encode())
+        handle.writelines(row_blocks(list(columns.values()), ","))
+
+
+def row_blocks(columns: Sequence[np.ndarray], separator: str) -> Iterator[bytes]:
+    """Turn columns into lines of text with every digit, a block of rows at a time."""
+    step = max(1, _BLOCK_VALUES // len(columns))
+    for first in range(0, len(columns[0]), step):
+        cells = (_csv_cells(column[first : first + step]) for column in columns)
+        yield "\n".join([*map(separator.join, zip(*cells, strict=True)), ""]).encode()
+
+
+def _csv_cells(values: np.ndarray) -> Iterable[str]:
+    if values.dtype.kind == "U":
+        texts = {text: csv_text(text) for text in set(values.tolist())}
+        return map(texts.__getitem__, values.tolist())
+    if (np.abs(values) < 1e15).all() and (values == np.rint(values)).all():
+        return map(str, values.astype(np.int64).tolist())
+    return map(_csv_field if np.isnan(values).any() else repr, values.tolist())
+
+
 def _markdown(columns: Sequence[Column], rows: Iterable[Row]) -> Iterator[str]:
     def line(cells: Iterable[str]) -> str:
         return f"| {' | '.join(map(markdown_text, cells))} |"
@@ -119,13 +147,19 @@ def _markdown(columns: Sequence[Column], rows: Iterable[Row]) -> Iterator[str]:
 
 
 def _latex(columns: Sequence[Column], rows: Iterable[Row]) -> Iterator[str]:
+    from mcfit.output.text.latex import latex_numbers, latex_text
+
+    def cell(column: Column, row: Row) -> str:
+        if column.latex:
+            return column.latex(row)
+        return (latex_text if column.is_text else latex_numbers)(column.show(row))
+
     yield r"\begin{tabular}{" + "".join("l" if column.is_text else "r" for column in columns) + "}"
     yield r"\hline"
     yield " & ".join(latex_text(column.title) for column in columns) + r" \\"
     yield r"\hline"
     for row in rows:
-        cells = ((latex_text if column.is_text else latex_numbers)(column.show(row)) for column in columns)
-        yield " & ".join(cells) + r" \\"
+        yield " & ".join(cell(column, row) for column in columns) + r" \\"
     yield r"\hline"
     yield r"\end{tabular}"
 

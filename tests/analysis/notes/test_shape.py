@@ -1,11 +1,9 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
-import yaml
 from scipy import stats
 
-from tests.support.made_chains import chain_of, kinds_of, metropolis, notes_of, with_repeats
+from mcfit.analysis.summary import summarize
+from tests.support.made_chains import chain_of, kinds_of, notes_of, with_repeats
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -35,9 +33,9 @@ SINGLE_PEAKS = {
 
 
 @pytest.mark.parametrize("kind", SINGLE_PEAKS)
-def test_single_peaks_get_no_note(rng, kind):
+def test_single_peaks_are_one_mode(rng, kind):
     chains = (chain_of({"x": with_repeats(rng, SINGLE_PEAKS[kind](rng), 0.5)}) for _ in range(50))
-    assert sum(bool(kinds_of(chain)) for chain in chains) <= 1
+    assert sum(bool({*kinds_of(chain)} - {"heavy_tails"}) for chain in chains) <= 1
 
 
 def test_a_point_where_a_chain_stuck_is_not_a_mode(rng):
@@ -81,7 +79,7 @@ def test_a_phase_cut_in_two_suggests_the_angle_prior(rng):
     about = {"phi": {"lower": 0, "upper": 2 * np.pi, "prior_sd": 1.81}}
     (note,) = chain_of({"phi": rng.normal(0.01, 0.03, SHAPE) % (2 * np.pi)}, about).summary()["notes"]
     assert note["kind"] == "multimodal"
-    assert '"phi: angle"' in note["message"]
+    assert note["message"].endswith("priors:\n  phi: angle")
 
 
 def test_the_far_mode_of_an_angle_is_not_cut_in_two(rng):
@@ -116,68 +114,32 @@ def test_notes_stay_short_with_many_groups(rng):
     assert sum(len(note["message"]) for note in notes) < 1500
 
 
-def correlated(correlation):
-    """A normal log density with sds of 0.3 and 0.0003."""
-
-    def log_density(position):
-        x, y = (position / [0.3, 3e-4]).T
-        return -(x**2 - 2 * correlation * x * y + y**2) / (2 * (1 - correlation**2))
-
-    return log_density
-
-
 @pytest.mark.parametrize(
-    ("correlation", "proposal", "widths", "fault"),
-    [
-        (-0.7, "uniform", (0.5, 0.01), "too large for A[no 1]."),
-        (0.99, "normal", (0.5, 5e-4), "too large for tau and A[no 1]"),
-        (0, "normal", (0.02, 2e-5), "too small for tau and A[no 1]"),
-    ],
+    ("degrees", "fewest", "most"), [(1, 40, 40), (1.5, 32, 40), (6, 0, 1), (30, 0, 0)], ids=str
 )
-def test_suggested_widths_work(correlation, proposal, widths, fault):
-    widths = dict(zip(["tau", "A[no 1]"], widths, strict=True))
-    (note,) = notes_of(metropolis(correlated(correlation), 0, widths, proposal), "proposal_widths")
-    assert fault in note["message"]
-    assert yaml.load(note["message"].splitlines()[-1], yaml.BaseLoader) == {
-        "proposal_widths": {name: f"{width:g}" for name, width in note["widths"].items()}
-    }
-    again = metropolis(correlated(correlation), 0, note["widths"], proposal, seed=1)
-    assert 0.2 < again.run.acceptance < 0.5
-    assert not notes_of(again, "proposal_widths")
+def test_tails_too_heavy_for_a_variance_are_noted(rng, degrees, fewest, most):
+    chains = (chain_of({"x": with_repeats(rng, rng.standard_t(degrees, SHAPE), 0.7)}) for _ in range(40))
+    assert fewest <= sum("heavy_tails" in kinds_of(chain) for chain in chains) <= most
 
 
-def test_one_tiny_width_is_noticed_at_a_healthy_acceptance():
-    chain = metropolis(correlated(0), 0, {"tau": 0.7, "A": 5e-6})
-    (note,) = notes_of(chain, "proposal_widths")
-    assert 0.2 < chain.run.acceptance < 0.5
-    assert "too small for A." in note["message"]
-    assert metropolis(correlated(0), 0, note["widths"], seed=1).summary()["notes"] == []
+def test_a_ratio_has_heavy_tails_but_a_rare_condition_has_none(rng):
+    chain = chain_of({"x": rng.normal(size=SHAPE), "y": rng.normal(2, 1, SHAPE)})
+    notes = summarize(chain, extra={"ratio": chain["x"] / chain["y"], "rare": chain["x"] > 3})["notes"]
+    assert [(note["kind"], note["parameters"]) for note in notes] == [("heavy_tails", ["ratio"])]
 
 
-@pytest.mark.parametrize("width", [1e3, 1e-9])
-def test_a_chain_that_barely_moved_gets_widths_from_least_squares(width):
-    chain = metropolis(correlated(0), 0, {"tau": width, "A": width}, iterations=600)
-    (blind,) = notes_of(chain, "proposal_widths")
-    assert (blind["widths"]["tau"] < width) == (width > 1)
-    fitted = {"tau": {"value": 0, "stderr": 0.3}, "A": {"value": 0, "stderr": 3e-4}}
-    chain = replace(chain, record=chain.record._replace(least_squares=fitted))
-    (note,) = notes_of(chain, "proposal_widths")
-    assert 0.2 < metropolis(correlated(0), 0, note["widths"]).run.acceptance < 0.5
+def test_each_mode_is_described_by_what_differs_in_it(rng):
+    side = rng.random(SHAPE) < 0.25
+    noise = rng.normal(size=(3, *SHAPE))
+    chain = chain_of({"same": noise[0], "x": 30 * side + noise[1], "shifted": 2 * side + noise[2]})
+    (modes,) = summarize(chain, extra={"twice": 2 * chain["x"]})["modes"].values()
+    assert modes[0]["differing"] == ["x", "shifted", "twice"]
+    lesser = modes[1]["derived"]["twice"]
+    assert [lesser[key] for key in ("lower", "median", "upper")] == pytest.approx([56.08, 60, 63.92], abs=0.5)
 
 
-def test_the_suggested_burn_removes_the_drift():
-    chain = metropolis(correlated(0), [30, 0], {"tau": 0.5, "A": 5e-4}, burn=20)
-    (note,) = notes_of(chain, "burn_in")
-    summary = chain.trimmed(note["burn"]).summary()
-    assert note["burn"] < 1500
-    assert summary["notes"] == []
-    assert abs(summary["parameters"]["tau"]["mean"]) < 4 * summary["parameters"]["tau"]["mcse_mean"]
-
-
-@pytest.mark.parametrize("parameters", [1, 3, 300])
-def test_settled_chains_get_no_burn_in_note(rng, parameters):
-    chains = (
-        chain_of({"x": np.zeros((4, 200))}, log_posterior=-rng.gamma(parameters / 2, size=(4, 200)))
-        for _ in range(100)
-    )
-    assert not any(notes_of(chain, "burn_in") for chain in chains)
+def test_groups_with_modes_of_their_own_are_described_apart(rng):
+    columns = {f"A[{group}]": mixture(rng, [0.6, 0.4], [group, 99], [1, 1]) for group in range(12)}
+    modes = chain_of(columns).summary()["modes"]
+    assert [each[0]["differing"] for each in modes.values()] == [[name] for name in columns]
+    assert modes["A[11]"][0]["parameters"]["A[11]"]["mean"] == pytest.approx(11, abs=0.1)

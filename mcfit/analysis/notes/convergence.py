@@ -1,7 +1,7 @@
 """Whether a run can be trusted, and if not, why and what to do."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from mcfit.chain.stored import StoredChain
 from mcfit.diagnostics import MAX_R_HAT, MIN_ESS, Diagnostics, pareto_smooth, pareto_threshold
 from mcfit.errors import listing
+from mcfit.records import Note
 
 # How a run ended early, and how to go on.
 _EARLY_STOPS = {
@@ -27,7 +28,7 @@ _MOST_NAMES_SHOWN = 5
 class Verdict(NamedTuple):
     converged: bool
     line: str
-    notes: list[dict[str, Any]]
+    notes: list[Note]
     pareto_k: float | None
 
 
@@ -42,19 +43,20 @@ def judge(chain: StoredChain, diagnostics: Diagnostics) -> Verdict:
     shape, limit = _pareto_k(chain)
     is_uncovered = shape is not None and not shape <= limit
 
-    notes: list[dict[str, Any]] = [{"message": alarm} for alarm in alarms]
+    notes = [Note(kind="not_converged", message=alarm) for alarm in alarms]
     if is_uncovered:
         message = (
             f"The proposal does not cover the posterior's tails: Pareto k is {shape:.2f}, above {limit:.2f}. "
             'Widen "draw_from", or leave it out, or use "sampler: auto".'
         )
-        notes.append({"message": message})
+        notes.append(Note(kind="not_converged", message=message))
     if not passed.all():
         # More draws cure neither an alarm nor an uncovered tail, and those notes have their own remedies.
         remedy = "" if notes else f" {_remedy(chain, early_stop)}"
         failing = [name for name, ok in zip(chain.names, passed, strict=True) if not ok]
-        notes.append({"message": _failures(chain, diagnostics) + remedy, "parameters": failing})
-    notes = [{"kind": "not_converged", **note} for note in notes]
+        notes.append(
+            Note(kind="not_converged", message=_failures(chain, diagnostics) + remedy, parameters=failing)
+        )
 
     if not notes:
         line = f"Converged: {_figures(diagnostics)}."
@@ -115,12 +117,16 @@ def _failures(chain: StoredChain, diagnostics: Diagnostics) -> str:
 
 
 def _remedy(chain: StoredChain, early_stop: str) -> str:
-    sampler = chain.run.sampler
-    longer = 'Raise "ess"' if chain.run.ess_goal else 'Raise "iterations"'
+    run = chain.run
+    if run.sampler in ("importance", "rejection"):
+        otherwise = 'Bring "draw_from" closer to the posterior, or use "sampler: auto"'
+    elif run.sampler == "metropolis":
+        otherwise = 'Use "sampler: auto" with no "proposal_widths", which tunes itself'
+    else:
+        otherwise = "Narrow the priors or simplify the model"
     if early_stop:
-        longer = "Let the run go on"
-    if sampler in ("importance", "rejection"):
-        return f'{longer}, bring "draw_from" closer to the posterior, or use "sampler: auto".'
-    if sampler == "metropolis":
-        return f'{longer}, or use "sampler: auto" (with no "proposal_widths"), which tunes itself.'
-    return f"{longer}. If that does not help, narrow the priors or simplify the model."
+        return f"{otherwise}, or let the run go on."
+    if run.ess_goal:
+        return f'{otherwise}, or raise "ess":\ness: {max(round(4 * run.ess_goal), 4 * MIN_ESS)}'
+    # Without "iterations", a run goes on until it has converged.
+    return f'{otherwise}; or leave out "iterations", so that the run goes on until it has enough draws.'
