@@ -11,6 +11,8 @@ MAX_SHEET_CELLS = 20_000_000
 # More than the 16,384 of a spreadsheet.
 MAX_COLUMNS = 20_000
 MAX_LINE_CHARACTERS = 50 * MAX_COLUMNS
+# Every label of a column takes the room of the longest.
+MAX_LABEL_CHARACTERS = 200
 
 # Configs
 
@@ -34,6 +36,12 @@ MAX_PARAMETERS = 3000
 
 # Runs and chains
 
+# Days of the fastest sampling.
+MAX_ITERATIONS = 10**12
+# The sampler itself uses a few hundred at most.
+MAX_CHAINS = 100_000
+# About an hour on a small fit.
+MAX_ANNEALING_STEPS = 10_000_000
 # 800 MB of draws: a million draws of 100 parameters.
 MAX_STORED_VALUES = 100_000_000
 # A billion stored values: far above real use, yet a small crafted file cannot ask for more.

@@ -23,8 +23,8 @@ from click.testing import CliRunner
 import mcfit
 from mcfit import limits
 from mcfit.cli import COMMANDS, main
-from mcfit.config.dataset_keys import DATA_KEYS, NOISE_KEYS
-from mcfit.config.read import ANNEALING_KEYS, KEYS, PLOT_KEYS
+from mcfit.config import settings
+from mcfit.config.values import keys_of
 from mcfit.jobs.models import catalogue
 from mcfit.model.shapes import SHAPES
 
@@ -215,7 +215,11 @@ def test_every_json_field_is_documented(clone, command):
 
 
 def test_every_config_key_is_documented():
-    assert {*KEYS, *DATA_KEYS, *NOISE_KEYS, *ANNEALING_KEYS, *PLOT_KEYS} <= code_words("docs/config.md")
+    kinds = [
+        kind for kind in vars(settings).values() if isinstance(kind, type) and "__annotations__" in vars(kind)
+    ]
+    keys = {key for kind in kinds for key in keys_of(kind)}
+    assert {"ess", "sheet", "logx"} <= keys <= code_words("docs/config.md")
 
 
 def test_every_public_name_is_documented():

@@ -1,34 +1,28 @@
-"""Read a config, and check every key in it."""
+"""Read a config from a file or a mapping, with any overrides."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from mcfit.config.dataset_keys import DATASET_KEYS, HOMES, entries, named, optional_entry, read_dataset
-from mcfit.config.overrides import apply_override, with_value
-from mcfit.config.settings import AnnealingSettings, Config, DatasetSettings, PlotSettings, Value
-from mcfit.config.values import Node, from_python
-from mcfit.config.yaml_text import parse_yaml
-from mcfit.errors import InputError
+from mcfit.config.settings import Config, DatasetSettings, Fields
+from mcfit.config.values import RawValue, Section, build, keys_of
+from mcfit.errors import InputError, argument
 from mcfit.files.reading import decode, display_name, read_bytes
 from mcfit.limits import MAX_CONFIG_BYTES
 
-KEYS = (
-    *DATASET_KEYS,
-    *("datasets", "priors", "define", "derived", "constraints", "start"),
-    *("sampler", "proposal", "proposal_widths", "draw_from", "annealing"),
-    *("iterations", "burn", "thin", "chains", "seed", "ess", "max_seconds"),
-    *("interval", "labels", "plot"),
-)
-ANNEALING_KEYS = AnnealingSettings._fields
-PLOT_KEYS = PlotSettings._fields
-_HOMES = {
-    **HOMES,
-    **dict.fromkeys(ANNEALING_KEYS, 'It belongs under "annealing".'),
-    **dict.fromkeys(("logx", "logy", "components"), 'It belongs under "plot".'),
+_DATASET_KEYS = keys_of(DatasetSettings)
+KEYS = (*_DATASET_KEYS, "datasets", *keys_of(Config))
+# With "datasets", these may stand at the top level too, as the default for each.
+_SHARED_KEYS = ("data", "noise")
+_HINTS = {
+    **{
+        key: f'It belongs under "{name}".'
+        for name, reader in (keys_of(Config) | _DATASET_KEYS).items()
+        if isinstance(reader, Section)
+        for key in keys_of(reader.kind)
+    },
     **dict.fromkeys(("parameters", "params"), 'Did you mean "priors"?'),
     **dict.fromkeys(("formula", "function", "equation"), 'Did you mean "model"?'),
     **dict.fromkeys(("steps", "samples", "draws"), 'Did you mean "iterations"?'),
@@ -40,31 +34,43 @@ def read_config(
     source: str | os.PathLike[str] | Mapping[str, Any],
     overrides: Sequence[str] = (),
     *,
-    data: str | None = None,
+    data: Any = None,
     name: str | None = None,
     folder: Path | None = None,
 ) -> Config:
-    """Read a file, standard input ("-") or a mapping, then apply `--set` overrides and `--data`."""
+    """Read a file, standard input ("-") or a mapping.
+
+    Each override is "dotted.key=value", where an empty value removes the key. `data` takes the place of the
+    config's data file, and is relative to the working directory.
+    """
     if isinstance(source, Mapping):
-        root = from_python(source, name or "the config")
+        root = RawValue(source, name or "the config", folder=folder or Path())
     else:
         source = os.fspath(source)
-        root = _parse_file(source, name or display_name(source))
-        folder = folder or Path(source).parent
-    root.mapping()
+        root = _read_file(source, name or display_name(source), folder or Path(source).parent)
     for override in overrides:
-        root = apply_override(root, override)
-    config = _config(root, folder or Path()) if data is None else _with_data(root, folder or Path(), data)
-    _check_standard_input(config, source == "-")
-    return config
+        root = root.overridden(*_read_override(override, root.folder))
+    if data is not None:
+        if "datasets" in root.fields(KEYS, _HINTS):
+            raise InputError(
+                f'{argument("data")} cannot tell which of the "datasets" to change. '
+                f"Use {argument('overrides', 'datasets.NAME.data', 'FILE')}."
+            )
+        root = root.overridden(("data", "file"), RawValue(data, argument("data"), "data"))
+    fields = root.fields(KEYS, _HINTS)
+    datasets = _read_datasets(root, fields)
+    _check_standard_input(datasets, source == "-")
+    return build(Config, root, fields, source=root.place, folder=root.folder, datasets=datasets)
 
 
-def _parse_file(file: str, name: str) -> Node:
+def _read_file(file: str, name: str, folder: Path) -> RawValue:
+    from mcfit.config.yaml_text import parse_yaml
+
     try:
         content = read_bytes(file, "", MAX_CONFIG_BYTES)
     except InputError as error:
         raise InputError(f"cannot read the config: {error}") from None
-    root = parse_yaml(decode(content, name), lambda line: f"{name}, line {line}" if line else name)
+    root = parse_yaml(decode(content, name), lambda line: f"{name}, line {line}" if line else name, folder)
     if root.value is None:
         raise root.error('the config is empty. It needs "data", "model" and "priors".')
     if not isinstance(root.value, dict):
@@ -75,159 +81,52 @@ def _parse_file(file: str, name: str) -> Node:
     return root
 
 
-def _with_data(root: Node, folder: Path, file: str) -> Config:
-    if "datasets" in root.fields(KEYS, _HOMES):
+def _read_override(override: str, folder: Path) -> tuple[tuple[str, ...], RawValue]:
+    from mcfit.config.yaml_text import parse_yaml
+
+    dotted, equals, text = (part.strip() for part in override.partition("="))
+    keys = tuple(key.strip() for key in re.split(r"\.(?![^[]*\])", dotted))  # A[0.5] is one key
+    if not equals or not all(keys):
         raise InputError(
-            '--data cannot tell which of the "datasets" to change. Use --set datasets.NAME.data=FILE.'
+            f"{argument('overrides')} {override}: write key=value, such as iterations=1e5 or priors.A=flat."
         )
-    config = _config(with_value(root, ["data", "file"], Node(file, "--data", "data")), folder)
-    (dataset,) = config.datasets
-    assert dataset.data is not None
-    # Unlike a file named in the config, this one is relative to the working directory.
-    return replace(config, datasets=(dataset._replace(data=replace(dataset.data, file=file)),))
+    # The value is read beside its key, as in a file, so that the same spellings work.
+    label = keys[-1] if keys[-1].isidentifier() else "value"
+    line = parse_yaml(f" {label}: {text}", lambda _: f"{argument('overrides')} {dotted}", folder)
+    return keys, line.mapping()[label]._replace(key=keys[-1])
 
 
-def _check_standard_input(config: Config, taken: bool) -> None:
-    for dataset in config.datasets:
-        if dataset.data and dataset.data.file == "-":
-            if taken:
-                raise InputError(f"{dataset.data.place}: standard input can be read only once. Name a file.")
-            taken = True
-
-
-def _config(root: Node, folder: Path) -> Config:
-    fields = root.fields(KEYS, _HOMES)
-
-    def whole(key: str, least: int) -> int | None:
-        return fields[key].whole(least) if key in fields else None
-
-    def items(key: str) -> list[Node]:
-        return fields[key].items() if key in fields else []
-
-    config = Config(
-        source=root.place,
-        folder=folder,
-        plain=root.plain(),
-        datasets=_datasets(root, fields, folder),
-        priors=entries(fields, "priors", "a distribution such as uniform(0, 1), or a number"),
-        define=entries(fields, "define"),
-        derived=entries(fields, "derived"),
-        constraints=tuple(node.entry("a list of conditions") for node in items("constraints")),
-        start={name: Value(node.number(), node.place) for name, node in named(fields, "start").items()},
-        proposal_widths={
-            name: Value(node.positive(), node.place)
-            for name, node in named(fields, "proposal_widths").items()
-        },
-        draw_from=entries(fields, "draw_from", "a distribution such as normal(0, 1)"),
-        labels={name: node.text() for name, node in named(fields, "labels").items()},
-        sampler=_sampler(fields),
-        proposal=fields["proposal"].choice("normal", "uniform") if "proposal" in fields else "normal",
-        iterations=whole("iterations", 1),
-        burn=whole("burn", 0),
-        thin=whole("thin", 1) or 1,
-        chains=whole("chains", 1),
-        seed=whole("seed", 0),
-        ess=whole("ess", 1) or 4000,
-        max_seconds=fields["max_seconds"].positive(infinite=True) if "max_seconds" in fields else 600.0,
-        interval=_interval(fields["interval"]) if "interval" in fields else 0.95,
-        annealing=_annealing(fields["annealing"]) if "annealing" in fields else AnnealingSettings(),
-        plot=_plot(fields["plot"]) if "plot" in fields else PlotSettings(),
-    )
-    _check_length(config, fields)
-    return config
-
-
-def _datasets(root: Node, fields: dict[str, Node], folder: Path) -> tuple[DatasetSettings, ...]:
+def _read_datasets(root: RawValue, fields: Fields) -> tuple[DatasetSettings, ...]:
     if "datasets" not in fields:
-        return (read_dataset("", root, fields, folder),)
-    for key in DATASET_KEYS:
-        if key in fields:
-            raise fields[key].error(f'with "datasets", "{key}" belongs in each data set. Move it there.')
-    datasets = fields["datasets"].mapping()
-    if not datasets or "" in datasets:
+        return (_read_dataset("", root, fields),)
+    for key in (key for key in _DATASET_KEYS if key in fields and key not in _SHARED_KEYS):
+        raise fields[key].error(f'with "datasets", "{key}" belongs in each data set. Move it there.')
+    parts = fields["datasets"].mapping()
+    if not parts or "" in parts:
         raise fields["datasets"].error(
             '"datasets" needs a name for each data set, with its "data" and "model".'
         )
-    homes = HOMES | dict.fromkeys(KEYS, "It belongs at the top level, where all data sets share it.")
-    return tuple(
-        read_dataset(name, node, node.fields(DATASET_KEYS, homes), folder) for name, node in datasets.items()
-    )
+    hints = _HINTS | dict.fromkeys(KEYS, "It belongs at the top level, where all data sets share it.")
+    datasets = []
+    for name, part in parts.items():
+        own = part.fields(_DATASET_KEYS, hints)
+        shared = {key: fields[key] for key in _SHARED_KEYS if key in fields}
+        if "log_likelihood" in own:
+            shared.pop("noise", None)
+        datasets.append(_read_dataset(name, part, shared | own))
+    return tuple(datasets)
 
 
-def _sampler(fields: dict[str, Node]) -> str:
-    sampler = "metropolis" if named(fields, "proposal_widths") else "auto"
-    if "sampler" in fields:
-        sampler = fields["sampler"].choice("auto", "metropolis", "importance", "rejection")
-    users = {
-        "proposal_widths": ["metropolis"],
-        "proposal": ["metropolis"],
-        "draw_from": ["importance", "rejection"],
-    }
-    for key, samplers in users.items():
-        if key in fields and fields[key].value != {} and sampler not in samplers:
-            raise fields[key].error(
-                f'"{key}" has no effect on the sampler {sampler}. '
-                f'Remove it, or set "sampler" to {" or ".join(samplers)}.'
-            )
-    return sampler
-
-
-def _check_length(config: Config, fields: dict[str, Node]) -> None:
-    if config.iterations is None:
-        return
-    left = config.iterations - (config.burn or 0)
-    if left <= 0:
-        raise fields["burn"].error(
-            f'"burn" ({config.burn:,}) must be less than "iterations" ({config.iterations:,}), '
-            "which includes it."
+def _read_dataset(name: str, raw: RawValue, fields: Fields) -> DatasetSettings:
+    if "model" not in fields and "log_likelihood" not in fields:
+        raise raw.error(
+            'there is no "model". Add one, such as "model: y = a + b * x", or a "log_likelihood".'
         )
-    if left < config.thin:
-        raise fields["thin"].error(
-            f'"thin" ({config.thin:,}) keeps none of the {left:,} iterations after burn-in. '
-            'Lower it, or raise "iterations".'
-        )
+    return build(DatasetSettings, raw, fields, name=name)
 
 
-def _interval(node: Node) -> float:
-    expected = "a probability between 0 and 1, such as 0.95"
-    interval = node.number(expected)
-    if not 0 < interval < 1:
-        raise node.must_be(expected)
-    return interval
-
-
-def _annealing(node: Node) -> AnnealingSettings:
-    fields = node.fields(ANNEALING_KEYS)
-    schedule = fields.pop("schedule", Node("geometric", node.place, "schedule"))
-    if not isinstance(schedule.value, list):
-        return AnnealingSettings(
-            schedule.choice("geometric", "linear"),
-            fields["start_temperature"].positive(infinite=True) if "start_temperature" in fields else None,
-            fields["steps"].whole(1) if "steps" in fields else None,
-        )
-    if "start_temperature" in fields:
-        raise fields["start_temperature"].error(
-            'a "schedule" that is a list gives the start temperature. Remove this.'
-        )
-    temperatures = tuple(item.number("a list of temperatures", infinite=True) for item in schedule.value)
-    if (
-        not temperatures
-        or temperatures[-1] < 0
-        or any(after > before for before, after in pairwise(temperatures))
-    ):
-        raise schedule.error(
-            '"schedule" must list temperatures that fall towards 0, such as [100, 10, 1, 0].'
-        )
-    return AnnealingSettings(temperatures, None, fields["steps"].whole(1) if "steps" in fields else None)
-
-
-def _plot(node: Node) -> PlotSettings:
-    fields = node.fields(PLOT_KEYS)
-    components = fields["components"].items() if "components" in fields else []
-    return PlotSettings(
-        optional_entry(fields, "x", "a column or a formula"),
-        optional_entry(fields, "group", "a column"),
-        tuple(item.entry('a list of names from "define"') for item in components),
-        "logx" in fields and fields["logx"].flag(),
-        "logy" in fields and fields["logy"].flag(),
-    )
+def _check_standard_input(datasets: Sequence[DatasetSettings], is_taken: bool) -> None:
+    for data in (dataset.data for dataset in datasets if dataset.data and dataset.data.file == "-"):
+        if is_taken:
+            raise InputError(f"{data.place}: standard input can be read only once. Name a file.")
+        is_taken = True

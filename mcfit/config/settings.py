@@ -1,95 +1,274 @@
-"""A config as typed values. Formulas stay text here, each with the place where it was typed."""
+"""Every key of a config, declared once: `name: Annotated[type, reader] = default`.
 
-from dataclasses import dataclass, field
+Formulas stay text here, each with the place where it was typed.
+"""
+
+# Settings are never changed, so they can share their defaults.
+# ruff: noqa: RUF009, RUF012
+
+import math
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+from mcfit.config.values import (
+    Entry,
+    RawValue,
+    Section,
+    Value,
+    choice,
+    file_name,
+    flag,
+    formula,
+    keys_of,
+    listed,
+    named,
+    number,
+    positive,
+    text,
+    whole,
+    with_place,
+)
+from mcfit.limits import MAX_ANNEALING_STEPS, MAX_CHAINS
+
+__all__ = ["Entry", "Value"]
+
+Fields = dict[str, RawValue]
+
+_DELIMITERS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";"}
+_DELIMITERS |= dict.fromkeys(("space", "spaces", "whitespace"), " ")
+_DECIMALS = {".": ".", "point": ".", "dot": ".", ",": ",", "comma": ","}
 
 
-class Entry(NamedTuple):
-    text: str
-    place: str  # such as "fit.yaml, line 4", to begin an error message
+def _column(raw: RawValue) -> str | int:
+    expected, value = "a header or a position counted from 1", raw.python()
+    if not isinstance(value, int) or isinstance(value, bool):
+        return raw.text(expected)
+    if value < 1:
+        raise raw.must_be(expected, " Put a header like this in quotes.")
+    return value
 
 
-class Value(NamedTuple):
-    number: float
-    place: str
+def _delimiter(raw: RawValue) -> str:
+    expected = "one character, tab or space"
+    typed = raw.value if raw.python() in (" ", "\t") else raw.text(expected)
+    delimiter = _DELIMITERS.get(typed.lower(), typed)
+    if len(delimiter) != 1 or delimiter.isalnum() or delimiter in '".+-\0':
+        raise raw.must_be(expected)
+    return delimiter
+
+
+def _decimal(raw: RawValue) -> str:
+    if (word := raw.text("point or comma").lower()) not in _DECIMALS:
+        raise raw.must_be("point or comma")
+    return _DECIMALS[word]
+
+
+def _encoding(raw: RawValue) -> str:
+    try:
+        "a".encode(raw.text())
+    except (LookupError, ValueError):
+        raise raw.must_be("the name of an encoding, such as utf-8, cp1251 or shift_jis") from None
+    return raw.text()
 
 
 @dataclass(frozen=True)
 class DataSource:
-    file: str  # joined to the config's folder; "-" is standard input; empty if none was named
+    file: Annotated[str, file_name] = ""  # "-" is standard input; empty if none was named
     place: str = ""
-    columns: dict[str, str | int] = field(default_factory=dict)
-    where: Entry | None = None
-    sheet: str | None = None
-    after: str | None = None
-    transpose: bool = False
-    delimiter: str | None = None
-    decimal: str | None = None
-    skip: int | None = None
-    encoding: str | None = None
-    dates: str | None = None  # "day_first" or "month_first"
+    columns: Annotated[dict[str, str | int], named(_column)] = field(default_factory=dict)
+    where: Annotated[Entry | None, formula("a condition")] = None
+    sheet: Annotated[str | None, text] = None
+    after: Annotated[str | None, text] = None
+    transpose: Annotated[bool, flag] = False
+    delimiter: Annotated[str | None, _delimiter] = None
+    decimal: Annotated[str | None, _decimal] = None
+    skip: Annotated[int | None, whole(0)] = None
+    encoding: Annotated[str | None, _encoding] = None
+    dates: Annotated[str | None, choice("day_first", "month_first", "year_first")] = None
+
+    def checked(self, fields: Fields) -> "DataSource":
+        return replace(self, place=fields["file"].place) if "file" in fields else self
+
+
+def _matrix(raw: RawValue) -> Entry:
+    return Entry(file_name(raw), raw.place)
 
 
 class NoiseSettings(NamedTuple):
     place: str
-    distribution: Entry | None
-    covariance: Entry | None  # a file, joined to the config's folder
-    ar1: Entry | None
-    ar1_by: Entry | None
-    upper_limit: Entry | None
-    lower_limit: Entry | None
-    x_error: dict[str, Entry]
-    x_jitter: dict[str, Entry]
+    distribution: Annotated[Entry | None, formula("a distribution such as normal(sigma)")] = None
+    covariance: Annotated[Entry | None, _matrix] = None
+    ar1: Annotated[Entry | None, formula()] = None
+    ar1_by: Annotated[Entry | None, formula("a column")] = None
+    upper_limit: Annotated[Entry | None, formula("a column or a condition")] = None
+    lower_limit: Annotated[Entry | None, formula("a column or a condition")] = None
+    x_error: Annotated[dict[str, Entry], named(formula())] = {}
+    x_jitter: Annotated[dict[str, Entry], named(formula())] = {}
+
+    def checked(self, fields: Fields) -> "NoiseSettings | None":
+        if self.ar1_by and not self.ar1:
+            raise fields["ar1_by"].error('"ar1_by" needs "ar1", the correlation between successive rows.')
+        if key := next((key for key in ("covariance", "ar1") if key in fields), None):
+            for other in (other for other in fields if other not in (key, "distribution", "ar1_by")):
+                raise fields[other].error(f'"{key}" cannot be combined with "{other}". Remove one of them.')
+            if self.distribution and not re.match(r"(?i)normal\b", self.distribution.text):
+                raise fields["distribution"].error(
+                    f'"{key}" goes with normal noise only. Use normal(sd), or remove "{key}".'
+                )
+        for column in (column for column in self.x_jitter if column in self.x_error):
+            problem = f'"{column}" is in both "x_error" (measured) and "x_jitter" (set). Keep one.'
+            raise fields["x_jitter"].mapping()[column].error(problem)
+        return self if fields else None
 
 
 class DatasetSettings(NamedTuple):
     """One entry of `datasets`, or the top-level keys under the name ""."""
 
     name: str
-    data: DataSource | None
-    model: Entry | None  # exactly one of model and log_likelihood is given
-    log_likelihood: Entry | None
-    noise: NoiseSettings | None
+    data: Annotated[DataSource | None, Section(DataSource, short_for="file")] = None
+    model: Annotated[Entry | None, formula()] = None  # exactly one of model and log_likelihood is given
+    log_likelihood: Annotated[Entry | None, formula()] = None
+    noise: Annotated[NoiseSettings | None, Section(NoiseSettings, short_for="distribution")] = None
+
+    def checked(self, fields: Fields) -> "DatasetSettings":
+        for key in (key for key in ("model", "noise") if key in fields and self.log_likelihood):
+            raise fields[key].error(f'"log_likelihood" takes the place of "{key}". Remove one of them.')
+        # A model needs data, though the file may be given later.
+        return self._replace(data=DataSource()) if self.model and not self.data else self
+
+
+def _schedule(raw: RawValue) -> str | tuple[float, ...]:
+    if not raw.is_list:
+        return choice("geometric", "linear")(raw)
+    values = tuple(item.number("a list of temperatures", infinite=True) for item in raw.items())
+    if not values or values[-1] < 0 or any(after > before for before, after in pairwise(values)):
+        raise raw.error('"schedule" must list temperatures that fall towards 0, such as [100, 10, 1, 0].')
+    return values
 
 
 class AnnealingSettings(NamedTuple):
-    schedule: str | tuple[float, ...] = "geometric"
-    start_temperature: float | None = None
-    steps: int | None = None
+    schedule: Annotated[str | tuple[float, ...], _schedule] = "geometric"
+    start_temperature: Annotated[float | None, positive(infinite=True)] = None
+    steps: Annotated[int | None, whole(1, MAX_ANNEALING_STEPS)] = None
+
+    def checked(self, fields: Fields) -> "AnnealingSettings":
+        if self.start_temperature and isinstance(self.schedule, tuple):
+            problem = 'a "schedule" that is a list gives the start temperature. Remove this.'
+            raise fields["start_temperature"].error(problem)
+        return self
 
 
 class PlotSettings(NamedTuple):
-    x: Entry | None = None
-    group: Entry | None = None
-    components: tuple[Entry, ...] = ()
-    logx: bool = False
-    logy: bool = False
+    x: Annotated[Entry | None, formula("a column or a formula")] = None
+    group: Annotated[Entry | None, formula("a column")] = None
+    components: Annotated[tuple[Entry, ...], listed(formula('a list of names from "define"'))] = ()
+    logx: Annotated[bool, flag] = False
+    logy: Annotated[bool, flag] = False
+
+
+def _interval(raw: RawValue) -> float:
+    expected = "a probability between 0 and 1, such as 0.95"
+    if not 0 < (interval := raw.number(expected)) < 1:
+        raise raw.must_be(expected)
+    return interval
+
+
+_priors = named(formula("a distribution such as uniform(0, 1), or a number"))
+_proposals = named(formula("a distribution such as normal(0, 1)"))
+_SAMPLERS_THAT_USE = {
+    "proposal_widths": ["metropolis"],
+    "proposal": ["metropolis"],
+    "draw_from": ["importance", "rejection"],
+}
 
 
 @dataclass(frozen=True)
 class Config:
     source: str  # what messages call it, such as "fit.yaml"
     folder: Path
-    plain: dict[str, Any]  # JSON-ready, overrides applied; reads back to an equal config
     datasets: tuple[DatasetSettings, ...]
-    priors: dict[str, Entry]  # keyed as typed: "tau", "A[sample]"
-    define: dict[str, Entry]
-    derived: dict[str, Entry]
-    constraints: tuple[Entry, ...]
-    start: dict[str, Value]
-    proposal_widths: dict[str, Value]
-    draw_from: dict[str, Entry]
-    labels: dict[str, str]
-    sampler: str  # "metropolis" where proposal_widths implies it
-    proposal: str
-    iterations: int | None
-    burn: int | None
-    thin: int
-    chains: int | None
-    seed: int | None
-    ess: int
-    max_seconds: float
-    interval: float
-    annealing: AnnealingSettings
-    plot: PlotSettings
+    priors: Annotated[dict[str, Entry], _priors] = field(default_factory=dict)  # keyed as typed: "A[sample]"
+    define: Annotated[dict[str, Entry], named(formula())] = field(default_factory=dict)
+    derived: Annotated[dict[str, Entry], named(formula())] = field(default_factory=dict)
+    constraints: Annotated[tuple[Entry, ...], listed(formula("a list of conditions"))] = ()
+    start: Annotated[dict[str, Value], named(with_place(number))] = field(default_factory=dict)
+    sampler: Annotated[str, choice("auto", "metropolis", "importance", "rejection")] = "auto"
+    proposal: Annotated[str, choice("normal", "uniform")] = "normal"
+    proposal_widths: Annotated[dict[str, Value], named(with_place(positive()))] = field(default_factory=dict)
+    draw_from: Annotated[dict[str, Entry], _proposals] = field(default_factory=dict)
+    annealing: Annotated[AnnealingSettings, Section(AnnealingSettings)] = AnnealingSettings()
+    iterations: Annotated[int | None, whole(1)] = None
+    burn: Annotated[int | None, whole(0)] = None
+    thin: Annotated[int, whole(1)] = 1
+    chains: Annotated[int | None, whole(1, MAX_CHAINS)] = None
+    seed: Annotated[int | None, whole(0, math.inf)] = None
+    ess: Annotated[int, whole(1)] = 4000
+    max_seconds: Annotated[float, positive(infinite=True)] = 600.0
+    interval: Annotated[float, _interval] = 0.95
+    labels: Annotated[dict[str, str], named(text)] = field(default_factory=dict)
+    plot: Annotated[PlotSettings, Section(PlotSettings)] = PlotSettings()
+
+    def checked(self, fields: Fields) -> "Config":
+        sampler = "metropolis" if self.proposal_widths and "sampler" not in fields else self.sampler
+        for key, samplers in _SAMPLERS_THAT_USE.items():
+            if key in fields and getattr(self, key) and sampler not in samplers:
+                raise fields[key].error(
+                    f'"{key}" has no effect on the sampler {sampler}. '
+                    f'Remove it, or set "sampler" to {" or ".join(samplers)}.'
+                )
+        left = self.iterations - (self.burn or 0) if self.iterations else math.inf
+        if left <= 0:
+            raise fields["burn"].error(
+                f'"burn" ({self.burn:,}) must be less than "iterations" ({self.iterations:,}), '
+                "which includes it."
+            )
+        if left < self.thin:
+            raise fields["thin"].error(
+                f'"thin" ({self.thin:,}) keeps none of the {left:,} iterations after burn-in. '
+                'Lower it, or raise "iterations".'
+            )
+        return replace(self, sampler=sampler)
+
+    @property
+    def plain(self) -> dict[str, Any]:
+        """The form to store and to compare."""
+        return as_mapping(self, self._name_from_folder)
+
+    def _name_from_folder(self, file: str) -> str:
+        path, folder = Path(os.path.abspath(file)), os.path.abspath(self.folder)  # noqa: PTH100
+        return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else file
+
+
+def as_mapping(config: Config, name_file: Callable[[str], str] = str) -> dict[str, Any]:
+    """Return a config as JSON's values, with no defaults. Configs that mean the same give the same."""
+
+    def plain(value: Any, name_text: Callable[[str], str] = str) -> Any:
+        if isinstance(value, Entry | Value):
+            return plain(value[0], name_text)
+        if hasattr(value, "__annotations__"):
+            return section(value)
+        if isinstance(value, dict):
+            return {name: plain(item) for name, item in value.items()}
+        if isinstance(value, tuple):
+            return [plain(item, name_text) for item in value]
+        if isinstance(value, str):
+            return value if value == "-" else name_text(value)
+        return "inf" if value == math.inf else value
+
+    def section(settings: Any) -> dict[str, Any]:
+        kind, mapping = type(settings), {}
+        defaults = getattr(kind, "_field_defaults", vars(kind))
+        for key, reader in keys_of(kind).items():
+            if (value := getattr(settings, key)) not in (defaults.get(key), {}):
+                value = plain(value, name_file if reader in (file_name, _matrix) else str)
+                is_short = isinstance(reader, Section) and list(value) == [reader.short_for]
+                mapping[key] = value.popitem()[1] if is_short else value
+        return mapping
+
+    datasets = {dataset.name: section(dataset) for dataset in config.datasets}
+    return datasets.get("", {"datasets": datasets}) | section(config)

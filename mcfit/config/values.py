@@ -1,22 +1,43 @@
-"""A config as a tree whose nodes know where they were typed, and checked access to their values."""
+"""A config's values as they were given, and the readers that check them.
+
+A reader is a function from a `RawValue` to a checked value. `settings.py` gives one to each key.
+"""
 
 import math
 import os
 import re
-from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
-from mcfit.config.settings import Entry
 from mcfit.errors import InputError, listing, suggestion
-from mcfit.limits import MAX_CONFIG_NESTING, MAX_CONFIG_VALUES
+from mcfit.limits import MAX_ITERATIONS
+
+Checked = TypeVar("Checked")
+Reader = Callable[["RawValue"], Checked]
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-class Node(NamedTuple):
-    value: "dict[str, Node] | list[Node] | str | float | None"
+class Entry(NamedTuple):
+    text: str
+    place: str  # such as "fit.yaml, line 4", to begin an error message
+
+
+class Value(NamedTuple):
+    number: float
     place: str
-    key: str  # what messages call it
+
+
+class RawValue(NamedTuple):
+    """A value from YAML, whose parts are raw values too, or from Python, whose parts are wrapped on use."""
+
+    value: Any
+    place: str
+    key: str = ""  # what messages call it
+    folder: Path = Path()  # where a file's name starts from
+    overrides: tuple[tuple[tuple[str, ...], "RawValue"], ...] = ()  # new values, by the keys below this one
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.place}: {problem}")
@@ -26,25 +47,32 @@ class Node(NamedTuple):
         return self.error(f"{subject} must be {expected}, not {self._shown()}.{advice}")
 
     def _shown(self) -> str:
-        if isinstance(self.value, dict | list):
-            return "a mapping" if isinstance(self.value, dict) else "a list"
+        if isinstance(self.value, Mapping | list | tuple):
+            return "a mapping" if isinstance(self.value, Mapping) else "a list"
         text = "" if self.value is None else str(self.value).strip()
         return f'"{text if len(text) <= 60 else text[:57] + "..."}"' if text else "empty"
 
-    def plain(self) -> Any:
-        if isinstance(self.value, dict):
-            return {key: child.plain() for key, child in self.value.items()}
-        return [child.plain() for child in self.value] if isinstance(self.value, list) else self.value
+    def overridden(self, keys: tuple[str, ...], value: "RawValue") -> "RawValue":
+        """Note a change, to be made once a reader has said what kind of value this is."""
+        return self._replace(overrides=(*self.overrides, (keys, value)))
+
+    @property
+    def is_given(self) -> bool:
+        return self.value is not None or bool(self.overrides)
+
+    def python(self) -> Any:
+        """Return a value that has no keys under it, with NumPy's numbers and arrays as Python's."""
+        if self.overrides:
+            raise self.overrides[0][1].error(f'"{self.key}" has no keys under it. Set it as a whole.')
+        return self.value.tolist() if hasattr(self.value, "tolist") else self.value
 
     def text(self, expected: str = "text") -> str:
-        if isinstance(self.value, dict | list):
+        value = self.python()
+        if isinstance(value, Mapping | list | tuple):
             raise self.must_be(expected, " If it is text, put it in quotes.")
-        if self.value is None or not str(self.value).strip():
+        if not isinstance(value, str | int | float | os.PathLike) or not str(value).strip():
             raise self.must_be(expected)
-        return str(self.value).lower() if isinstance(self.value, bool) else str(self.value).strip()
-
-    def entry(self, expected: str = "a formula") -> Entry:
-        return Entry(self.text(expected), self.place)
+        return str(value).lower() if isinstance(value, bool) else str(value).strip()
 
     def number(self, expected: str = "a number", infinite: bool = False) -> float:
         text = self.text(expected).replace("−", "-")
@@ -57,61 +85,51 @@ class Node(NamedTuple):
             raise self.must_be(expected)
         return number
 
-    def positive(self, infinite: bool = False) -> float:
-        number = self.number("a number above 0", infinite)
-        if number <= 0:
-            raise self.must_be("a number above 0")
-        return number
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self.value, list | tuple) or getattr(self.value, "ndim", 0) > 0
 
-    def whole(self, least: int) -> int:
-        expected = f"a whole number, {least} or more"
-        number = self.number(expected)
-        if number < least or not number.is_integer():
-            raise self.must_be(expected)
-        digits = self.text().lstrip("0")
-        return int(digits) if digits.isdecimal() else int(number)  # a long seed keeps every digit
-
-    def flag(self) -> bool:
-        word = self.text("true or false").lower()
-        if word not in _FLAGS:
-            raise self.must_be("true or false")
-        return _FLAGS[word]
-
-    def choice(self, *choices: str) -> str:
-        expected = f"{', '.join(choices[:-1])} or {choices[-1]}"
-        word = fold(self.text(expected))
-        if word not in choices:
-            raise self.must_be(expected, suggestion(word, choices))
-        return word
-
-    def items(self) -> "list[Node]":
+    def items(self) -> "list[RawValue]":
         """Return a list's items; a single value stands for a list of one."""
-        return self.value if isinstance(self.value, list) else [self]
+        if not self.is_list:
+            return [self]
+        return [self._part(item, str(at))._replace(key=self.key) for at, item in enumerate(self.python(), 1)]
 
-    def mapping(self) -> "dict[str, Node]":
-        if isinstance(self.value, dict):
-            return self.value
-        raise self.must_be(
-            "a mapping", ' Write one "name: value" on each line, with a space after the colon.'
-        )
+    def _part(self, value: Any, key: str) -> "RawValue":
+        if isinstance(value, RawValue):
+            return value
+        return RawValue(value, f"{self.place}{'.' if self.key else ', '}{key}", key, self.folder)
 
-    def fields(self, known: Collection[str], homes: Mapping[str, str] | None = None) -> "dict[str, Node]":
-        """Return the keys that have values. `homes` says where keys that are often misplaced belong."""
-        fields: dict[str, Node] = {}
-        for typed, child in self.mapping().items():
+    def mapping(self, spelling: Callable[[str], str] = str) -> "dict[str, RawValue]":
+        """Return the parts by their keys. An override changes the key that has the same `spelling`."""
+        if not (isinstance(self.value, Mapping) or (self.value is None and self.overrides)):
+            advice = ' Write one "name: value" on each line, with a space after the colon.'
+            raise self.must_be("a mapping", advice)
+        parts = {str(key): self._part(value, str(key)) for key, value in (self.value or {}).items()}
+        for (typed, *below), new in self.overrides:
+            key = next((key for key in parts if spelling(key) == spelling(typed)), typed)
+            if below and (key in parts or new.is_given):
+                parts[key] = parts.get(key, RawValue(None, new.place, key)).overridden(tuple(below), new)
+            elif new.is_given:
+                parts[key] = new
+            else:
+                parts.pop(key, None)
+        return parts
+
+    def fields(self, known: Collection[str], hints: Mapping[str, str] = {}) -> "dict[str, RawValue]":
+        """Return the fixed keys that have values. `hints` is advice on keys that are often tried."""
+        fields: dict[str, RawValue] = {}
+        for typed, part in self.mapping(fold).items():
             key = fold(typed)
             if key not in known:
-                raise child.error(f'unknown key "{typed}"' + self._advice(key, known, homes or {}))
+                within = f' in "{self.key}"' if self.key else ""
+                advice = f" {hints[key]}" if key in hints else suggestion(key, known)
+                advice = advice or f" The keys are {listing(known, len(known))}."
+                raise part.error(f'unknown key "{typed}"{within}.{advice}')
             if key in fields:
-                raise repeated(typed, child, fields[key])
-            fields[key] = child
-        return {key: child for key, child in fields.items() if child.value is not None}
-
-    def _advice(self, key: str, known: Collection[str], homes: Mapping[str, str]) -> str:
-        within = f' in "{self.key}".' if self.key else "."
-        if key in homes:
-            return f"{within} {homes[key]}"
-        return within + (suggestion(key, known) or f" The keys are {listing(known, len(known))}.")
+                raise repeated(typed, part, fields[key])
+            fields[key] = part
+        return {key: part for key, part in fields.items() if part.is_given}
 
 
 def fold(key: str) -> str:
@@ -119,54 +137,124 @@ def fold(key: str) -> str:
     return re.sub(r"[- ]", "_", key.lower())
 
 
-def repeated(key: str, second: Node, first: Node) -> InputError:
+def repeated(key: str, second: RawValue, first: RawValue) -> InputError:
     return second.error(f'"{key}" is given twice; the first is at {first.place}. Remove one.')
 
 
-class Budget:
-    """Stops a tree from growing without end, through aliases or through objects that hold themselves."""
-
-    def __init__(self) -> None:
-        self._values = 0
-
-    def spend(self, place: str, depth: int) -> None:
-        self._values += 1
-        if depth > MAX_CONFIG_NESTING:
-            raise too_deep(place)
-        if self._values > MAX_CONFIG_VALUES:
-            raise InputError(
-                f"{place}: with its aliases expanded, the config has over {MAX_CONFIG_VALUES:,} values."
-            )
+# Readers of single values
 
 
-def too_deep(place: str) -> InputError:
-    return InputError(
-        f"{place}: the config is nested over {MAX_CONFIG_NESTING} levels deep, or contains itself."
-    )
+def text(raw: RawValue) -> str:
+    return raw.text()
 
 
-def from_python(mapping: Mapping[Any, Any], name: str) -> Node:
-    """Return the tree of a mapping, whose places are dotted keys."""
-    budget = Budget()
+def formula(expected: str = "a formula") -> Reader[Entry]:
+    return lambda raw: Entry(raw.text(expected), raw.place)
 
-    def convert(value: Any, path: tuple[str, ...]) -> Node:
-        budget.spend(name, len(path))
-        place, key = (f"{name}, {'.'.join(path)}", path[-1]) if path else (name, "")
-        if hasattr(value, "tolist"):  # NumPy's numbers and arrays
-            value = value.tolist()
-        if isinstance(value, Mapping):
-            return Node(
-                {str(part): convert(item, (*path, str(part))) for part, item in value.items()}, place, key
-            )
-        if isinstance(value, list | tuple):
-            items = [convert(item, (*path, str(index))) for index, item in enumerate(value, 1)]
-            return Node([item._replace(key=key) for item in items], place, key)
-        if isinstance(value, os.PathLike) or (isinstance(value, float) and not math.isfinite(value)):
-            value = str(value)  # JSON has neither
-        if value is not None and not isinstance(value, str | int | float):
-            raise InputError(
-                f"{place}: expected text, a number, a list or a mapping, not {type(value).__name__}."
-            )
-        return Node(value, place, key)
 
-    return convert(mapping, ())
+def number(raw: RawValue) -> float:
+    return raw.number()
+
+
+def positive(infinite: bool = False) -> Reader[float]:
+    def read(raw: RawValue) -> float:
+        if (value := raw.number("a number above 0", infinite)) <= 0:
+            raise raw.must_be("a number above 0")
+        return value
+
+    return read
+
+
+def with_place(reader: Reader[float]) -> Reader[Value]:
+    return lambda raw: Value(reader(raw), raw.place)
+
+
+def whole(least: int, most: float = MAX_ITERATIONS) -> Reader[int]:
+    def read(raw: RawValue) -> int:
+        expected = f"a whole number, {least} or more"
+        value = raw.number(expected)
+        if value < least or not value.is_integer():
+            raise raw.must_be(expected)
+        if value > most:
+            raise raw.must_be(f"within the limit of {most:,}")
+        digits = raw.text().lstrip("0")
+        return int(digits) if digits.isdecimal() else int(value)  # a long seed keeps every digit
+
+    return read
+
+
+def flag(raw: RawValue) -> bool:
+    word = raw.text("true or false").lower()
+    if word not in _FLAGS:
+        raise raw.must_be("true or false")
+    return _FLAGS[word]
+
+
+def choice(*choices: str) -> Reader[str]:
+    def read(raw: RawValue) -> str:
+        expected = f"{', '.join(choices[:-1])} or {choices[-1]}"
+        word = fold(raw.text(expected))
+        if word not in choices:
+            raise raw.must_be(expected, suggestion(word, choices))
+        return word
+
+    return read
+
+
+def file_name(raw: RawValue) -> str:
+    """Return the name by which a file is opened; "-" is standard input."""
+    name = raw.text("a file name").replace("\0", "")
+    if name == "-":
+        return name
+    if not os.path.lexists(raw.folder / name):
+        name = name.replace("\\", "/")  # a config written on Windows
+    # Unlike Path's method, this leaves a name such as "~old.csv" alone.
+    path = raw.folder / os.path.expanduser(name)  # noqa: PTH111
+    direct = Path(os.path.normpath(path))  # configs/../data.csv is data.csv, unless configs is a link
+    with suppress(OSError, ValueError):
+        if direct.name == path.name and direct.parent.samefile(path.parent):
+            path = direct
+    return "./-" if path == Path("-") else str(path)
+
+
+# Readers of lists and mappings
+
+
+def listed(reader: Reader[Checked]) -> Reader[tuple[Checked, ...]]:
+    return lambda raw: tuple(map(reader, raw.items()))
+
+
+def one_or_many(reader: Reader[Checked]) -> Reader[Checked | tuple[Checked, ...]]:
+    return lambda raw: listed(reader)(raw) if raw.is_list else reader(raw)
+
+
+def named(reader: Reader[Checked]) -> Reader[dict[str, Checked]]:
+    """Read a mapping whose keys are the user's own names."""
+    return lambda raw: {name: reader(part) for name, part in raw.mapping().items()}
+
+
+class Section(NamedTuple):
+    """Reads a mapping of fixed keys into the class of settings that declares them."""
+
+    kind: type
+    short_for: str = ""  # the key that a single value stands for, as in "data: FILE"
+
+    def __call__(self, raw: RawValue) -> Any:
+        if self.short_for and not isinstance(raw.value, Mapping | None):
+            raw = raw._replace(value={self.short_for: raw._replace(overrides=())})
+        return build(self.kind, raw, raw.fields(keys_of(self.kind)))
+
+
+def keys_of(kind: type) -> dict[str, Reader[Any]]:
+    """Return the keys that a class of settings declares, each with its reader."""
+    hints = kind.__annotations__.items()
+    return {name: hint.__metadata__[0] for name, hint in hints if hasattr(hint, "__metadata__")}
+
+
+def build(kind: type[Checked], raw: RawValue, fields: dict[str, RawValue], **others: Any) -> Checked:
+    """Make settings from their keys. The class's method `checked`, if any, has the rules between keys."""
+    values = {key: read(fields[key]) for key, read in keys_of(kind).items() if key in fields}
+    if "place" in kind.__annotations__:
+        values["place"] = raw.place
+    settings: Any = kind(**values, **others)
+    return settings.checked(fields) if hasattr(settings, "checked") else settings

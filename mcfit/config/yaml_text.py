@@ -1,44 +1,44 @@
-"""YAML as people type it, read into a tree of nodes.
+"""YAML as people type it, read into raw values that know their lines.
 
 Formulas are full of characters that mean something to YAML. Before parsing, those are swapped for
-private-use characters, and afterwards swapped back. That keeps every line number, and is harmless
-inside comments and quotes.
+private-use characters, and afterwards swapped back. That keeps every line number, and changes nothing
+inside comments and quotes, so a config that a program wrote means what the standard says.
 """
 
 import math
 import re
 from collections.abc import Callable
+from pathlib import Path
 
 import yaml
 
-from mcfit.config.values import Budget, Node, repeated, too_deep
+from mcfit.config.values import RawValue, repeated
 from mcfit.errors import InputError
-from mcfit.limits import MAX_CONFIG_CHARACTERS, MAX_CONFIG_NESTING
+from mcfit.limits import MAX_CONFIG_CHARACTERS, MAX_CONFIG_NESTING, MAX_CONFIG_VALUES
 
-_SPECIAL = "`:#,[]{}()|>%@*&!?-\\\t"
-_HIDE = {ord(character): 0xF0000 + ord(character) for character in _SPECIAL}
-_SHOW = {hidden: character for character, hidden in _HIDE.items()}
+_HIDE = {ord(character): 0xF0000 + ord(character) for character in "`:#,[]{}()|>%@*&!?-\t"}
+_HIDDEN_BACKSLASH = "\U000f005c"
+_SHOW = {hidden: character for character, hidden in _HIDE.items()} | {ord(_HIDDEN_BACKSLASH): ord("\\")}
 _NULLS = ("", "~", "null", "Null", "NULL")
-_LINE_END = r"(?=[ \t]*$|[ \t]+#)"
 
 # Group 1 of each pattern is text that YAML would take for its own syntax.
 _LITERAL = [
-    r"(`[^`\n]*`)",  # a column's name
+    r"""(?<![\w'"])(`(?:(?!["'][:,]|, \S+: )[^`\n])*`)""",  # a column's name, within one value
     r"(?<=\w)(\[[^][\n]*\])",  # A[sample]
     r"""(?<=["'])(\t)(?=["'])""",  # a tab as the delimiter
-    r":[ \t]+([-,])(?=[ \t]*(?:$|[,}])|[ \t]+#)",  # data: - and decimal: ,
-    r":[ \t]+([%@`]|-(?= ))",  # a value that begins with one of these
+    r":[ \t]+([-,](?=[ \t]*(?:$|[,}])|[ \t]+#)|[%@`]|-(?= ))",  # data: - and decimal: , and z: %T
     r"\bdelimiter:[ \t]+([|:])(?=[ \t]*(?:$|[,}])|[ \t]+#)",
-    r"^[ \t]+(?:after|sheet):[ \t]+([^\s\"'#]\S*(?:[ \t]+[^\s#]\S*)*)" + _LINE_END,  # after: [Data]
+    r"^[ \t]+(?:after|sheet):[ \t]+(?!.*(?:, \w+:|[,}]$))([^\s\"'#]\S*(?:[ \t]+[^\s#]\S*)*)",  # after: [Data]
+    *[r"(\([^()\n#:]*\))"] * MAX_CONFIG_NESTING,  # uniform(0, 1), from the innermost parentheses out
 ]
 
 
-def parse_yaml(text: str, place_of: Callable[[int], str], key: str = "") -> Node:
-    """Return the tree of a YAML text. `place_of` words the place of a line, counted from 1."""
+def parse_yaml(text: str, place_of: Callable[[int], str], folder: Path) -> RawValue:
+    """Return the values of a YAML text. `place_of` words the place of a line, counted from 1."""
     try:
         document = yaml.compose(_protect(text), Loader=yaml.BaseLoader)
     except RecursionError:
-        raise too_deep(place_of(1)) from None
+        raise _too_deep(place_of(1)) from None
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, place_of) from None
     except yaml.reader.ReaderError as error:
@@ -47,19 +47,18 @@ def parse_yaml(text: str, place_of: Callable[[int], str], key: str = "") -> Node
     except (ValueError, OverflowError):  # an escape such as "\UFFFFFFFF"
         raise InputError(f"{place_of(1)}: a backslash is not valid here. Use single quotes.") from None
     if document is None:
-        return Node(None, place_of(0), key)
-    return _Builder(place_of).build(document, place_of(0), key, 0)
+        return RawValue(None, place_of(0))
+    return _Builder(place_of, folder).build(document, place_of(0), "", 0)
 
 
 def _protect(text: str) -> str:
     text = re.sub(r"(?m)^```\w*$", "", text)  # a Markdown fence that was copied along
-    text = re.sub(r'"(?:[^"\\\n]|\\.){0,1000}"', _hide_backslashes, text)
+    # YAML indents with spaces only; web pages and word processors supply no-break ones.
+    text = re.sub(r"(?m)^[ \xa0-]+|:\xa0+", lambda found: found[0].replace("\xa0", " "), text)
+    if "\\" in text:
+        text = re.sub(r'(\b(?:data|file|covariance): +)?"(?:[^"\\\n]|\\.){0,1000}"', _hide_backslashes, text)
     for pattern in _LITERAL:
         text = re.sub(pattern, _hide_group, text, flags=re.MULTILINE)
-    for _ in range(MAX_CONFIG_NESTING):  # innermost parentheses first
-        text = re.sub(r"(\([^()\n#:]*\))", _hide_group, text)
-    # YAML indents with spaces only; web pages and word processors supply no-break ones.
-    text = text.replace("\xa0", " ")
     return text.expandtabs(min([8, *map(len, re.findall(r"(?m)^ +(?=\w)", text))]))  # a tab is one level
 
 
@@ -67,13 +66,20 @@ def _hide_group(match: re.Match[str]) -> str:
     return match[0][: match.start(1) - match.start()] + match[1].translate(_HIDE)
 
 
-def _hide_backslashes(match: re.Match[str]) -> str:
-    """In mathtext and in file names, a single backslash is meant as it stands."""
-    quoted = match[0]
-    if "$" not in quoted and not re.search(r'\.[A-Za-z]\w{1,3}"$', quoted):
-        return quoted
-    escapes = r'(\\[\\"/]|\\u[0-9a-fA-F]{4}|\\x[0-9A-F]{2})|\\'
-    return re.sub(escapes, lambda found: found[1] or found[0].translate(_HIDE), quoted)
+def _hide_backslashes(quoted: re.Match[str]) -> str:
+    """No program writes a control character into mathtext or a file's name, so there \\t is as typed."""
+
+    def hide(part: re.Match[str]) -> str:
+        escapes = r'(\\[\\"/]|\\u[0-9a-fA-F]{4}|\\U00[0-9A-F]{6}|\\x[0-9A-F]{2})|\\'
+        return re.sub(escapes, lambda found: found[1] or _HIDDEN_BACKSLASH, part[0])
+
+    return re.sub(r".+" if quoted[1] else r"\$[^$]*\$", hide, quoted[0])
+
+
+def _too_deep(place: str) -> InputError:
+    return InputError(
+        f"{place}: the config is nested over {MAX_CONFIG_NESTING} levels deep, or contains itself."
+    )
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, place_of: Callable[[int], str]) -> InputError:
@@ -99,38 +105,47 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, place_of: Callable[[in
 
 
 class _Builder:
-    def __init__(self, place_of: Callable[[int], str]) -> None:
-        self._place_of = place_of
-        self._budget = Budget()
-        self._characters = 0
+    """Expands aliases, and so counts what it builds: ten lines can stand for a billion values."""
 
-    def build(self, node: yaml.Node, place: str, key: str, depth: int) -> Node:
-        self._budget.spend(place, depth)
+    def __init__(self, place_of: Callable[[int], str], folder: Path) -> None:
+        self._place_of, self._folder = place_of, folder
+        self._values = self._characters = 0
+
+    def build(self, node: yaml.Node, place: str, key: str, depth: int) -> RawValue:
+        self._values += 1
+        if depth > MAX_CONFIG_NESTING:
+            raise _too_deep(place)
+        if self._values > MAX_CONFIG_VALUES:
+            raise InputError(
+                f"{place}: with its aliases expanded, the config has over {MAX_CONFIG_VALUES:,} values."
+            )
         if not node.tag.startswith("tag:yaml.org"):
             raise InputError(
                 f'{place}: YAML takes "!" for a tag. Put the value in quotes; negate with "not".'
             )
+        value: object
         if isinstance(node, yaml.MappingNode):
-            return Node(self._mapping(node, depth + 1), place, key)
-        if isinstance(node, yaml.SequenceNode):
-            return Node(
-                [self.build(item, self._place(item), key, depth + 1) for item in node.value], place, key
-            )
-        text = self._text(node, place)
-        return Node(text if getattr(node, "style", None) else _scalar(text), place, key)
+            value = self._mapping(node, depth + 1)
+        elif isinstance(node, yaml.SequenceNode):
+            value = [self.build(item, self._place(item), key, depth + 1) for item in node.value]
+        else:
+            text = self._text(node, place)
+            value = text if getattr(node, "style", None) else _scalar(text)
+        return RawValue(value, place, key, self._folder)
 
     def _text(self, node: yaml.Node, place: str) -> str:
         self._characters += len(node.value)
         if self._characters > MAX_CONFIG_CHARACTERS:
             raise InputError(f"{place}: with its aliases expanded, the config is too long.")
-        return node.value.translate(_SHOW)
+        # JSON writes a rare character as two escapes, which the round trip joins.
+        return node.value.translate(_SHOW).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
     def _place(self, node: yaml.Node) -> str:
         return self._place_of(node.start_mark.line + 1)
 
-    def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Node]:
-        merged: dict[str, Node] = {}
-        own: dict[str, Node] = {}
+    def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, RawValue]:
+        merged: dict[str, RawValue] = {}
+        own: dict[str, RawValue] = {}
         for name, value in node.value:
             place = self._place(name)
             if not isinstance(name, yaml.ScalarNode):

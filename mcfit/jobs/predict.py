@@ -24,7 +24,6 @@ from mcfit.model.frame import Frame
 from mcfit.model.model import Model
 from mcfit.model.noise.simulation import Replicator, fitted_rows, replicate_trees
 from mcfit.model.scope import Scope, columns_of
-from mcfit.tables.extended import ExtendedTable
 from mcfit.tables.read import read_bytes, read_table
 from mcfit.tables.table import ArrayTable, Table
 
@@ -85,7 +84,7 @@ def _curve(model: Model, dataset: Dataset, expression: str | None, new: Collecti
     empty = {name: np.full(len(table), np.nan) for name in new if name.casefold() not in taken}
     known = {quantity.name: quantity.tree for quantity in model.derived}
     known |= {"model": dataset.model} if dataset.model else {}
-    scope = Scope(model.symbols, [ExtendedTable(table, empty)], known)
+    scope = Scope(model.symbols, [table.with_columns(empty)], known)
     return scope.formula(declaration_of(expression).formula)
 
 
@@ -117,7 +116,7 @@ def _renamed(table: Table, trees: Sequence[Node]) -> Table:
     read = {
         column: (table.labels if column in labelled else table.numbers)(n) for column, n in others.items()
     }
-    return ExtendedTable(table, read)
+    return table.with_columns(read)
 
 
 def _table_at(axes: Mapping[str, np.ndarray], dataset: Dataset, trees: Sequence[Node]) -> Table:

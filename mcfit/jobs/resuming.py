@@ -4,6 +4,7 @@ import json
 import zlib
 
 from mcfit.chain.stored import StoredChain
+from mcfit.config.read import read_config
 from mcfit.errors import InputError, listing
 from mcfit.inference.sampling import Draws
 from mcfit.model.load import stored_form
@@ -40,7 +41,7 @@ def _as_text(value: object) -> str:
 
 
 def check_resumable(chain: StoredChain, model: Model, prior_only: bool) -> None:
-    config, then = model.config, chain.record.config
+    config, then = model.config, read_config(chain.record.config, name="the chain's config").plain
     keys = sorted((then.keys() | config.plain.keys()) - _FREE_KEYS)
     changed = [f'"{key}"' for key in keys if _as_text(then.get(key)) != _as_text(config.plain.get(key))]
     changed += [

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -144,7 +143,7 @@ def bind(config: Config, data: Sequence[Data], read_source: SourceReader) -> Mod
             defaults = default_priors(config, settings, table)
             priors |= {name: Entry(text, settings.model.place) for name, text in defaults.items()}
     complete = [part._replace(settings=with_default_noise(part.settings)) for part in data]
-    return Model(replace(config, priors=priors), complete, read_source)
+    return Model(config, priors, complete, read_source)
 
 
 def load_model(config: Config, files: Files | None = None, *, observed: bool = True) -> Loaded:

@@ -70,11 +70,13 @@ def _condition(formula: Entry, scope: Scope) -> Node:
 
 
 class Model:
-    def __init__(self, config: Config, data: Sequence[Data], read_source: SourceReader) -> None:
-        """`config` must hold every prior, defaults included. Without `read_source`, no code runs."""
+    def __init__(
+        self, config: Config, priors: dict[str, Entry], data: Sequence[Data], read_source: SourceReader
+    ) -> None:
+        """`priors` are the config's, and the defaults. Without `read_source`, no code runs."""
         self.config = config
         self.tables = [part.table for part in data if part.table is not None]
-        declared = declarations(config.priors)
+        declared = declarations(priors)
         self.fixed = {
             name: entry.formula for name, entry in declared.items() if not is_distribution(entry.formula)
         }

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcfit.errors import InputError
-from mcfit.tables.cells import EMPTY, NUMBER, TYPO
-from mcfit.tables.columns import Conventions, convert
+from mcfit.tables.cells import Conventions, text_numbers
 from mcfit.tables.layout.dialect import COMMENT, patterns_of, shapes_of, split, split_lines
+from mcfit.tables.layout.kinds import EMPTY, NUMBER, TYPO
 
 
 def parse_matrix(text: str, name: str) -> NDArray[np.float64]:
@@ -25,7 +25,7 @@ def parse_matrix(text: str, name: str) -> NDArray[np.float64]:
         rows = [row[1:] for row in rows]
     rows = [[cell for cell in row if cell] for row in rows]
     cells = [cell for row in rows for cell in row]
-    values = convert(cells, Conventions()).values if cells else np.empty(0)
+    values = text_numbers(cells, Conventions()).values if cells else np.empty(0)
     if np.isnan(values).any():
         bad = int(np.isnan(values).argmax())
         line = np.repeat([lines.numbers[index] for index in indices], [len(row) for row in rows])[bad]

@@ -1,49 +1,213 @@
 """A table of named columns, whatever it was read from."""
 
-import copy
-import math
-from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mcfit.errors import InputError
-from mcfit.tables.columns import Conventions, convert
+from mcfit.arrays import FloatArray, IntArray
+from mcfit.errors import InputError, listing, suggestion
+from mcfit.tables.cells import Numbers, array_numbers, as_labels
+
+Labels = NDArray[np.str_]
 
 
-class Table(ABC):
-    """Columns are converted when first asked for, so only those in use must be numeric."""
+class Source(NamedTuple):
+    name: str  # such as "decay.csv"
+    unit: str = "line"  # what it counts in: lines, rows or, once transposed, columns
+    header: str = ""  # of the column, where that is not the name that it now has
 
-    source: str  # what messages call it, such as "decay.csv"
-    names: tuple[str, ...]  # as formulas see them; includes "row"
-    lines: NDArray[np.int64]  # each row's line in the file, from 1
-    reading: str  # how the file was understood, such as "semicolons, decimal commas, header on line 3"
+
+class Origin(NamedTuple):
+    """Where each row came from."""
+
+    sources: tuple[Source, ...]
+    lines: IntArray  # from 1
+    source_of_row: IntArray | None = None  # None if there is only one
+
+    def take(self, rows: IntArray) -> "Origin":
+        which = self.source_of_row
+        return Origin(self.sources, self.lines[rows], None if which is None else which[rows])
+
+    def source(self, row: int) -> Source:
+        return self.sources[0 if self.source_of_row is None else self.source_of_row[row]]
+
+    def places(self, rows: IntArray) -> str:
+        """Word some rows' places, to begin a message: "a.csv, lines 3 and 4"."""
+        lines: dict[tuple[str, str], dict[int, None]] = {}
+        for row, line in zip(rows.tolist(), self.lines[rows].tolist(), strict=True):
+            lines.setdefault(self.source(row)[:2], {})[line] = None
+        return listing(
+            (
+                f"{name}, {unit}{'s' * (len(found) > 1)} {listing(found)}"
+                for (name, unit), found in lines.items()
+            ),
+            most=3,
+        )
+
+
+class Cells:
+    """One column. Each view of it is worked out when first used, so only columns in use must be numeric."""
+
+    def __init__(
+        self,
+        numbers: Callable[[], Numbers],
+        labels: Callable[[], Labels] | None,
+        origin: Callable[[], Origin],
+    ) -> None:
+        """With no `labels`, the numbers are their own."""
+        self._numbers, self._labels, self._origin = numbers, labels, origin
+        self.has_text = labels is not None
+
+    @cached_property
+    def numbers(self) -> Numbers:
+        return self._numbers()
+
+    @cached_property
+    def labels(self) -> Labels:
+        return self._labels() if self.has_text and self._labels else as_labels(self.numbers.values.tolist())
+
+    @cached_property
+    def origin(self) -> Origin:
+        return self._origin()
+
+    def take(self, rows: IntArray) -> "Cells":
+        labels = (lambda: self.labels[rows]) if self.has_text else None
+        return Cells(lambda: self.numbers.take(rows), labels, lambda: self.origin.take(rows))
+
+    def headed(self, header: str) -> "Cells":
+        """Return the same cells, with messages that keep to this header whatever they are called later."""
+
+        def origin() -> Origin:
+            sources = (each._replace(header=each.header or header) for each in self.origin.sources)
+            return self.origin._replace(sources=tuple(sources))
+
+        return Cells(lambda: self.numbers, (lambda: self.labels) if self.has_text else None, origin)
+
+    def complaint(self, name: str) -> InputError:
+        """Word the first cell that is no number."""
+        assert self.numbers.faults is not None
+        origin, row = self.origin, self.numbers.faulty_rows()[:1]
+        cell = f'"{self.labels[row[0]][:80]}" in column "{origin.source(row[0]).header or name}"'
+        return InputError(f"{origin.places(row)}: {cell} {self.numbers.faults[row[0]]}")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Rows that go to another process leave the rest of their file behind."""
+        views = ("has_text", "numbers", "origin", *["labels"] * self.has_text)
+        return {view: getattr(self, view) for view in views}
+
+
+Columns = list[tuple[str, Cells]]  # in order; a header may be repeated
+
+
+class Table:
+    def __init__(self, source: str, columns: Columns, origin: Origin, reading: str = "") -> None:
+        self.source = source  # what messages call it, such as "decay.csv"
+        self.reading = reading  # how the file was understood, such as "semicolons, header on line 3"
+        self.origin, self.columns = origin, list(columns)
+        if all(name != "row" for name, _ in columns):
+            count = Cells(
+                lambda: Numbers(np.arange(len(origin.lines), dtype=np.float64)), None, lambda: origin
+            )
+            self.columns.append(("row", count))
+        self._positions: dict[str, list[int]] = {}
+        for position, (name, _) in enumerate(self.columns):
+            self._positions.setdefault(name, []).append(position)
+        self.names = tuple(self._positions)  # as formulas see them; includes "row"
 
     def __len__(self) -> int:
         return len(self.lines)
 
-    @abstractmethod
-    def numbers(self, name: str) -> NDArray[np.float64]:
+    @property
+    def lines(self) -> IntArray:
+        return self.origin.lines
+
+    def find(self, name: str) -> str | None:
+        return find_column([self], name)
+
+    def missing(self, name: str) -> str:
+        """Say that there is no such column, and what there is."""
+        names = [name for name in self.names if name != "row"]
+        advice = suggestion(name, names) or f" Its columns are {listing(names, 20)}."
+        return f'{self.source} has no column "{name}".{advice}'
+
+    def cells(self, name: str) -> Cells:
+        positions = self._positions[name]
+        if len(positions) > 1:
+            raise InputError(f"{self.source}: {repeated_header(name, positions)}")
+        return self.columns[positions[0]][1]
+
+    def numbers(self, name: str) -> FloatArray:
         """Return a column with NaN for missing values; anything else that is no number is an error."""
+        cells = self.cells(name)
+        if cells.numbers.faulty_rows().size:
+            raise cells.complaint(name)
+        return cells.numbers.values
 
-    @abstractmethod
-    def labels(self, name: str) -> NDArray[np.str_]:
+    def labels(self, name: str) -> Labels:
         """Return a column as it was typed; an empty label is missing."""
+        return self.cells(name).labels
 
-    @abstractmethod
-    def take(self, rows: NDArray[np.intp]) -> "Table":
+    def is_date(self, name: str) -> bool:
+        """Say whether a column's numbers are the Unix seconds of dates."""
+        return self.cells(name).numbers.is_date
+
+    def place(self, row: int) -> str:
+        return self.origin.places(np.array([row]))
+
+    def places(self, mask: NDArray[np.bool_]) -> str:
+        return self.origin.places(np.flatnonzero(mask))
+
+    def take(self, rows: IntArray) -> "Table":
         """Return the table of these rows, which keep their lines and `row` numbers."""
+        columns = [(name, cells.take(rows)) for name, cells in self.columns]
+        return Table(self.source, columns, self.origin.take(rows), self.reading)
+
+    def select(self, names: Mapping[str, str]) -> "Table":
+        """Return only some columns, and `row`. Each key is the new name of the column that it maps to."""
+        pairs = {**names, "row": names.get("row", "row")}.items()
+        columns = [
+            (new, self.columns[at][1].headed(old)) for new, old in pairs for at in self._positions[old]
+        ]
+        return Table(self.source, columns, self.origin, self.reading)
+
+    def with_columns(self, arrays: Mapping[str, ArrayLike]) -> "Table":
+        """Return the table with some columns added or replaced."""
+        new = {name: array_cells(np.asarray(array), self.origin) for name, array in arrays.items()}
+        columns = [(name, new.pop(name, cells)) for name, cells in self.columns]
+        return Table(self.source, [*columns, *new.items()], self.origin, self.reading)
+
+
+def folded(name: str) -> str:
+    """Spell a header so that letter case, spacing and the form of its characters make no difference."""
+    return " ".join(normalize("NFKC", name).casefold().split())
+
+
+def find_column(tables: Iterable[Table], name: str) -> str | None:
+    """Return the header that a name means: itself, or else the only one that is spelled much like it."""
+    headers = {header for table in tables for header in table.names}
+    if name in headers:
+        return name
+    wanted = folded(name)
+    alike = [header for header in headers if folded(header) == wanted]
+    return alike[0] if len(alike) == 1 else None
+
+
+def repeated_header(name: str, positions: Sequence[int]) -> str:
+    return (
+        f'columns {listing(position + 1 for position in positions)} are all called "{name}". '
+        f'Under "data", pick one by its position, as in "columns: {{y: {positions[0] + 1}}}", '
+        'or use them all with "stack".'
+    )
+
+
+# Columns that are already in memory
 
 
 class ArrayTable(Table):
-    """Columns that are already in memory: a mapping of arrays or lists, or a DataFrame.
-
-    A column of `numbers` that holds text is kept as labels, and converted if it is used as numbers.
-    """
-
     def __init__(
         self,
         source: str,
@@ -51,58 +215,25 @@ class ArrayTable(Table):
         labels: Mapping[str, ArrayLike] | None = None,
         lines: ArrayLike | None = None,
     ) -> None:
-        self.source, self.reading = source, ""
-        columns = [(str(name), _array(column, str(name), source)) for name, column in numbers.items()]
-        self._numbers = {name: _floats(column) for name, column in columns if column.dtype.kind in "biufmM"}
-        self._labels = {name: _texts(column) for name, column in columns if column.dtype.kind not in "iufmM"}
-        self._labels |= {
-            name: _texts(_array(column, name, source)) for name, column in (labels or {}).items()
-        }
-        rows = _common_length([*columns, *self._labels.items()], source) if lines is None else np.size(lines)
-        self.lines = np.arange(1, rows + 1) if lines is None else np.asarray(lines, dtype=np.int64)
-        self.names = tuple(dict.fromkeys([*(name for name, _ in columns), *self._labels, "row"]))
-        if "row" not in self._labels:
-            self._numbers.setdefault("row", np.arange(rows, dtype=np.float64))
-        self._repeated = {name for name, count in Counter(name for name, _ in columns).items() if count > 1}
+        """A column of `numbers` may also hold dates or text. `labels` are taken as they are."""
+        arrays = [(str(name), _array(column, str(name), source)) for name, column in numbers.items()]
+        texts = {name: np.asarray(column, np.str_) for name, column in (labels or {}).items()}
+        if lines is None:
+            rows = np.arange(1, _common_length([*arrays, *texts.items()], source) + 1)
+            origin = Origin((Source(source, "row"),), rows)
+        else:
+            origin = Origin((Source(source),), np.asarray(lines, dtype=np.intp))
+        arrays += [(name, array) for name, array in texts.items() if name not in numbers]
+        columns = [(name, array_cells(array, origin, texts.get(name))) for name, array in arrays]
+        super().__init__(source, columns, origin)
 
-    def numbers(self, name: str) -> NDArray[np.float64]:
-        self._check_unique(name)
-        if name not in self._numbers:
-            column = convert(self._labels[name].tolist(), Conventions(decimal="."))
-            if fault := column.first_fault():
-                raise self._not_a_number(name, fault[0])
-            self._numbers[name] = column.values
-        infinite = np.isinf(self._numbers[name])
-        if infinite.any():
-            raise self._not_a_number(name, int(infinite.argmax()))
-        return self._numbers[name]
 
-    def labels(self, name: str) -> NDArray[np.str_]:
-        self._check_unique(name)
-        if name in self._labels:
-            return self._labels[name]
-        texts = [
-            "" if math.isnan(value) else repr(value).removesuffix(".0")
-            for value in self._numbers[name].tolist()
-        ]
-        return np.array(texts, dtype=np.str_)
+def array_cells(array: NDArray[Any], origin: Origin, labels: Labels | None = None) -> Cells:
+    def texts() -> Labels:
+        return as_labels(array if array.dtype.kind == "M" else array.tolist()) if labels is None else labels
 
-    def take(self, rows: NDArray[np.intp]) -> "ArrayTable":
-        table = copy.copy(self)
-        table._numbers = {name: column[rows] for name, column in self._numbers.items()}
-        table._labels = {name: column[rows] for name, column in self._labels.items()}
-        table.lines = self.lines[rows]
-        return table
-
-    def _check_unique(self, name: str) -> None:
-        if name in self._repeated:
-            raise InputError(f'{self.source}: several columns are called "{name}". Rename all but one.')
-
-    def _not_a_number(self, name: str, row: int) -> InputError:
-        return InputError(
-            f'{self.source}, row {self.lines[row]}: "{self.labels(name)[row]}" in column "{name}" '
-            "is not a finite number. Correct it, or use NaN to skip the row."
-        )
+    has_text = labels is not None or array.dtype.kind not in "fm"
+    return Cells(lambda: array_numbers(array), texts if has_text else None, lambda: origin)
 
 
 def _array(column: ArrayLike, name: str, source: str) -> NDArray[Any]:
@@ -115,24 +246,6 @@ def _array(column: ArrayLike, name: str, source: str) -> NDArray[Any]:
     if hasattr(column, "recordmask"):  # a masked array; asking numpy.ma would import it
         return np.where(np.ma.getmaskarray(np.ma.asarray(column)), np.array(None), array.astype(object))
     return array
-
-
-def _floats(column: NDArray[Any]) -> NDArray[np.float64]:
-    if column.dtype.kind == "M":
-        column = column - np.datetime64(0, "s")
-    return (
-        column / np.timedelta64(1, "s") if column.dtype.kind == "m" else np.asarray(column, dtype=np.float64)
-    )
-
-
-def _texts(column: NDArray[Any]) -> NDArray[np.str_]:
-    if column.dtype != object:
-        return column.astype(np.str_)
-    # None, NaN and pandas' own gaps are missing; the text "nan" is a label like any other.
-    gaps = ("None", "nan", "<NA>", "NaT")
-    return np.array(
-        [str(item) if isinstance(item, str) or str(item) not in gaps else "" for item in column], np.str_
-    )
 
 
 def _common_length(columns: list[tuple[str, NDArray[Any]]], source: str) -> int:

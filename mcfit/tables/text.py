@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Collection
+from functools import cache
 
 import numpy as np
 
 from mcfit.config.settings import DataSource
-from mcfit.tables.cells import EMPTY
-from mcfit.tables.columns import Conventions
+from mcfit.tables.cells import Conventions, as_labels, text_numbers
 from mcfit.tables.layout.choose import (
     Layout,
     Request,
@@ -20,11 +20,13 @@ from mcfit.tables.layout.choose import (
     usual_decimal,
 )
 from mcfit.tables.layout.dialect import Lines, line_start, split_lines
+from mcfit.tables.layout.kinds import EMPTY
 from mcfit.tables.layout.skim import skim
-from mcfit.tables.text_table import Cells, NotHereError, TextTable, name_columns
+from mcfit.tables.table import Cells, Origin, Source, Table
+from mcfit.tables.text_table import NotHereError, name_columns, split_cells
 
 
-def read_text(text: str, source: DataSource, needed: Collection[str], request: Request) -> TextTable:
+def read_text(text: str, source: DataSource, needed: Collection[str], request: Request) -> Table:
     text, first, request = _from_start(text, source, request)
     skimmed = None if source.transpose else skim(text, first, request, source.decimal)
     lines, how = skimmed.outline if skimmed else split_lines(text, first), ""
@@ -38,24 +40,30 @@ def read_text(text: str, source: DataSource, needed: Collection[str], request: R
         raise NotHereError(_no_table(text, source, request))
     check_rows(layout, lines, request)
     conventions = Conventions(source.decimal, source.dates, usual_decimal(layout))
-    if skimmed:
-        numbers = skimmed.lines
-        cells = Cells(text, layout.page.delimiter, layout.width, conventions, (first, numbers))
-        cells.converted = skimmed.columns
-    else:
-        numbers = np.asarray(lines.numbers, dtype=np.int64)[layout.rows]
-        cells = _cells(layout, conventions)
-    table = TextTable(request.name, request.unit, cells, _positions(layout, source, needed, request), numbers)
-    table.reading = _reading(layout, lines, request, conventions, how)
-    return table
+    numbers = skimmed.lines if skimmed else np.asarray(lines.numbers, dtype=np.int64)[layout.rows]
+    origin = Origin((Source(request.name, request.unit),), numbers)
 
+    @cache
+    def split() -> list[str]:
+        texts, rows = (
+            (text.split("\n"), (numbers - first).tolist()) if skimmed else (lines.texts, layout.rows)
+        )
+        return split_cells([texts[row] for row in rows], layout.page.delimiter, layout.width)
 
-def _cells(layout: Layout, conventions: Conventions) -> Cells:
-    body = "\n".join([layout.page.texts[index] for index in layout.rows])
-    cells = Cells(body, layout.page.delimiter, layout.width, conventions)
-    if '"' in body:
-        cells.split()  # a fault in the quotes shows now, not when a column is first used
-    return cells
+    def cells(column: int) -> Cells:
+        known = skimmed.columns.get(column) if skimmed else None
+        return Cells(
+            lambda: known or text_numbers(split()[column :: layout.width], conventions),
+            lambda: as_labels(split()[column :: layout.width]),
+            lambda: origin,
+        )
+
+    if not skimmed and '"' in text:
+        split()  # a fault in the quotes shows now, not when a column is first used
+    positions = _positions(layout, source, needed, request)
+    named = sorted(((name, at) for name in positions for at in positions[name]), key=lambda pair: pair[1])
+    reading = _reading(layout, lines, request, conventions, how)
+    return Table(request.name, [(name, cells(at)) for name, at in named], origin, reading)
 
 
 def _from_start(text: str, source: DataSource, request: Request) -> tuple[str, int, Request]:

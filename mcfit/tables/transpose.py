@@ -2,10 +2,10 @@
 
 from itertools import groupby, zip_longest
 
-from mcfit.tables.cells import EMPTY, NUMBER, TYPO
 from mcfit.tables.layout.blocks import folded
 from mcfit.tables.layout.choose import Request, delimiter_name, possible_delimiters
 from mcfit.tables.layout.dialect import BLANK, COMMENT, Lines, join_cells, patterns_of, shapes_of, split
+from mcfit.tables.layout.kinds import EMPTY, NUMBER, TYPO
 
 
 def transpose(lines: Lines, request: Request) -> tuple[Lines, str]:

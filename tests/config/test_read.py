@@ -4,14 +4,14 @@ import io
 import json
 import math
 import pickle
-import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 
-from mcfit.config.dataset_keys import DATA_KEYS, NOISE_KEYS
-from mcfit.config.read import KEYS, read_config
+from mcfit.config.read import read_config
 from mcfit.errors import InputError
 from mcfit.limits import MAX_CONFIG_BYTES
 
@@ -101,7 +101,7 @@ def test_overrides(read):
         MODEL + "data: d.csv\nSeed: 1\nburn: 5\nnoise: normal(s)",
         *["priors.A=uniform(0, 1)", "data.columns.x=4", "seed=1e2", "burn=", "noise.ar1=r", "start.A[0.5]=2"],
     )
-    assert config.priors == {"A": ("uniform(0, 1)", "--set priors.A")}
+    assert config.priors == {"A": ("uniform(0, 1)", "`overrides` priors.A")}
     assert (config.seed, config.burn, list(config.start)) == (100, None, ["A[0.5]"])
     assert config.plain["data"] == {"file": "d.csv", "columns": {"x": 4}}
     assert config.plain["noise"] == {"distribution": "normal(s)", "ar1": "r"}
@@ -122,7 +122,7 @@ def test_plain_reads_back():
     }
     config = read_config(mapping)
     assert config.annealing.schedule == (math.inf, 2, 0)
-    assert read_config(json.loads(json.dumps(config.plain, allow_nan=False))) == config
+    assert read_config(json.loads(json.dumps(config.plain, allow_nan=False))).plain == config.plain
     assert pickle.loads(pickle.dumps(config)) == config
 
 
@@ -138,7 +138,7 @@ def test_datasets_share_keys_through_aliases(read):
         ("a", "a.csv", "line"),
         ("b", "b.csv", "line"),
     ]
-    with pytest.raises(InputError, match="--data cannot tell"):
+    with pytest.raises(InputError, match="`data` cannot tell"):
         read_config(config.plain, data="c.csv")
 
 
@@ -207,6 +207,76 @@ def test_refusals(read, text, problem):
         read(text)
 
 
-def test_every_key_is_documented():
-    documented = re.findall(r"`(\w+)`", (Path(__file__).parents[2] / "docs" / "config.md").read_text("utf-8"))
-    assert {*KEYS, *DATA_KEYS, *NOISE_KEYS} <= set(documented)
+def test_configs_that_mean_the_same_have_one_plain_form(read):
+    typed = read(
+        MODEL
+        + "Data: {File: ./d.csv}\nnoise: {distribution: normal(s)}\nthin: 1\nLabels: {a: 2024}\nESS: 1e3"
+    )
+    plain = {"data": "d.csv", "model": "y = a", "noise": "normal(s)", "ess": 1000, "labels": {"a": "2024"}}
+    assert typed.plain == read_config(plain).plain == plain
+
+
+def test_datasets_take_the_top_level_data_and_noise(read):
+    config = read(
+        "data: d.csv\nnoise: poisson\ndatasets:\n  a: {model: line}\n"
+        "  b: {model: line, data: b.csv, noise: normal(s)}\n  c: {log_likelihood: -u^2}"
+    )
+    assert config.plain["datasets"] == {
+        "a": {"data": "d.csv", "model": "line", "noise": "poisson"},
+        "b": {"data": "b.csv", "model": "line", "noise": "normal(s)"},
+        "c": {"data": "d.csv", "log_likelihood": "-u^2"},
+    }
+
+
+@pytest.mark.parametrize("setting", ["thin=1e30", "burn=1e30", "chains=1e7", "annealing.steps=1e30"])
+def test_absurd_settings_are_refused(read, setting):
+    with pytest.raises(InputError, match="must be within the limit of"):
+        read(MODEL, setting)
+
+
+WORDS = [
+    *(
+        "Time (µs)",
+        "`U (°C)`",
+        's == "A"',
+        "it's",
+        "f(a, 'b')",
+        "A[x, y]",
+        "[Data]",
+        "a: b",
+        " #1",
+        "%T",
+        "\\",
+        "-",
+    ),
+    *(", 'n", "$\\tau$", "\n", "\t", "𝛕", "\xa0", "a.csv", "1e-3", "null", "y = a + b * x + long_name " * 3),
+]
+DUMPS = [
+    json.dumps,
+    partial(json.dumps, indent="\t", ensure_ascii=False),
+    partial(json.dumps, separators=(",", ":")),
+    yaml.dump,
+    partial(yaml.dump, allow_unicode=True),
+    partial(yaml.dump, default_flow_style=True, width=30),
+    partial(yaml.dump, default_flow_style=None),
+    partial(yaml.dump, default_style='"'),
+]
+
+
+@pytest.mark.parametrize("dump", DUMPS)
+def test_a_config_that_a_program_wrote_means_what_the_standard_says(read, dump):
+    rng = np.random.default_rng(0)
+
+    def text():
+        return "".join(rng.choice(WORDS, rng.integers(0, 4))) + rng.choice(WORDS[:8])
+
+    for _ in range(40):
+        data = {
+            "after": text(),
+            "sheet": text(),
+            "where": text(),
+            "columns": {"x": text()},
+            "delimiter": "\t",
+        }
+        mapping = {"data": data, "model": text(), "constraints": [text(), text()], "labels": {"A[s]": text()}}
+        assert read(dump(mapping)).plain == read_config(mapping).plain, dump(mapping)

@@ -9,9 +9,9 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from mcfit.config.dataset_keys import DATA_KEYS, NOISE_KEYS
 from mcfit.config.read import KEYS, read_config
-from mcfit.config.settings import DataSource
+from mcfit.config.settings import DataSource, NoiseSettings
+from mcfit.config.values import keys_of
 from mcfit.errors import InputError
 from mcfit.tables.read import read_matrix, read_table
 
@@ -76,7 +76,16 @@ def test_any_text_is_a_table_or_a_clean_error(text, transpose):
 
 
 values = jumbles(
-    *"{}[](),:-\"'`\\#&*!|>%\t\n ", ": ", "\n  ", "1", "1e5", "inf", "a", "<<", *DATA_KEYS, *NOISE_KEYS
+    *"{}[](),:-\"'`\\#&*!|>%\t\n ",
+    ": ",
+    "\n  ",
+    "1",
+    "1e5",
+    "inf",
+    "a",
+    "<<",
+    *keys_of(DataSource),
+    *keys_of(NoiseSettings),
 )
 
 

@@ -35,8 +35,8 @@ def test_data_frame():
     ("columns", "problem"),
     [
         ({"x": [1, 2], "y": [1]}, 'column "y" has 1 values but "x" has 2'),
-        ({"y": [1, "two"]}, 'row 2: "two" in column "y" is not a finite number'),
-        ({"y": [1, np.inf]}, 'row 2: "inf" in column "y" is not a finite number'),
+        ({"y": [1, "two"]}, 'row 2: "two" in column "y" is not a number'),
+        ({"y": [1, np.inf]}, 'row 2: "inf" in column "y" is infinite'),
         ({"y": [[1, 2], [3, 4]]}, "must be a list or a one-dimensional array"),
         ({}, "data has no columns"),
     ],

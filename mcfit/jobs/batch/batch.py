@@ -68,7 +68,7 @@ class Batch:
         return self._overview.save(self._folder.path) if self._folder and self._overview else None
 
     def _task(self, curve: Curve) -> Task | Outcome:
-        config = _seeded(curve.config, curve_seed(self.seed, curve.label))
+        config = replace(curve.config, seed=curve_seed(self.seed, curve.label))
         curve = curve._replace(config=config, files=curve.files._replace(sources=self.survey.sources))
         folder, share = self._folder, curve.share
         work = partial(fit_curve, curve, self._keep, folder is not None)
@@ -97,11 +97,6 @@ def curve_seed(seed: int, label: str) -> int:
     """Give a curve a seed that its place in the batch has no part in, and that JSON readers keep whole."""
     digest = hashlib.sha256(f"{seed}:{label}".encode(errors="backslashreplace")).digest()
     return int.from_bytes(digest[:6])
-
-
-def _seeded(config: Config, seed: int) -> Config:
-    plain = {key: value for key, value in config.plain.items() if key.casefold() != "seed"}
-    return replace(config, seed=seed, plain=plain | {"seed": seed})
 
 
 def _survey(curves: Iterable[Curve], keep: Sequence[str]) -> Survey:

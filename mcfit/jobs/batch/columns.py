@@ -1,48 +1,15 @@
 """Splitting a wide table, which has a column for each curve."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
-import numpy as np
-from numpy.typing import NDArray
-
-from mcfit.arrays import FloatArray
 from mcfit.config.settings import Config
 from mcfit.errors import InputError, listing, suggestion
 from mcfit.formula.parser import parse_equation
 from mcfit.formula.tree import walk
 from mcfit.model.names import likely_columns
 from mcfit.model.shapes import SHAPES
-from mcfit.tables.table import ArrayTable, Table
-
-
-class Extract(ArrayTable):
-    """Some columns of a table, without the rest, and with the errors that their file would give."""
-
-    def __init__(self, table: Table, columns: Mapping[str, str]) -> None:
-        numbers: dict[str, FloatArray] = {}
-        labels: dict[str, NDArray[np.str_]] = {}
-        self._faults: dict[str, str] = {}
-        for name, column in columns.items():
-            with suppress(InputError):
-                labels[name] = table.labels(column)
-            try:
-                numbers[name] = table.numbers(column)
-            except InputError as error:
-                self._faults[name] = str(error)
-        super().__init__(table.source, numbers, labels, table.lines)
-        self.names = tuple(dict.fromkeys([*columns, "row"]))
-
-    def numbers(self, name: str) -> FloatArray:
-        if name in self._faults:
-            raise InputError(self._faults[name])
-        return super().numbers(name)
-
-    def labels(self, name: str) -> NDArray[np.str_]:
-        if name in self._faults and name not in self._labels:
-            raise InputError(self._faults[name])
-        return super().labels(name)
+from mcfit.tables.table import Table
 
 
 def find_column(tables: Sequence[Table], name: str, option: str) -> str:
@@ -75,7 +42,7 @@ def split_columns(
         )
     excluded = {*matches, response}
     shared = {name: name for name in table.names if name not in excluded}
-    return matches, (Extract(table, shared | {response: column}) for column in matches)
+    return matches, (table.select(shared | {response: column}) for column in matches)
 
 
 def _response(config: Config, table: Table, needed: set[str]) -> str:

@@ -8,7 +8,6 @@ from mcfit.formula.parser import expand
 from mcfit.formula.tree import Node, walk
 from mcfit.model.dataset import Dataset
 from mcfit.model.frame import Frame, columns_of
-from mcfit.tables.extended import ExtendedTable
 
 _DRAWN = Node("column", ("drawn response",))
 
@@ -60,7 +59,7 @@ def recorded_columns(
     if censored:
         changed = _flags(dataset, censored)
     changed[column] = _solved(dataset, column, drawn)
-    result = Frame(ExtendedTable(dataset.frame.table, changed))
+    result = Frame(dataset.frame.table.with_columns(changed))
     if any(((result.constant(marks) != 0) != beyond).any() for marks, beyond in censored):
         raise InputError(
             f"{dataset.noise.place}: simulated rows cannot be marked as limits by this condition. Mark them "

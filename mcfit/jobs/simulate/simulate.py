@@ -24,7 +24,6 @@ from mcfit.model.noise.kinds import MODEL
 from mcfit.model.noise.simulation import simulate_response
 from mcfit.model.priors import Prior
 from mcfit.model.scope import columns_of
-from mcfit.tables.extended import ExtendedTable
 from mcfit.tables.read import read_table
 from mcfit.tables.table import ArrayTable, Table
 
@@ -52,7 +51,7 @@ def simulate(
     config, table = _rows(config, number, at)
     settings = config.datasets[number]
     stand_ins = _stand_ins(config, settings, table)
-    tables = _placeholders(config, table) | {settings.name: ExtendedTable(table, stand_ins)}
+    tables = _placeholders(config, table) | {settings.name: table.with_columns(stand_ins)}
     config = replace(config, plot=PlotSettings())  # its columns need not be among the rows
     model = load_model(config, read_files(config, tables), observed=False).model
     dataset = model.datasets[number]
@@ -171,8 +170,8 @@ def _stand_ins(config: Config, settings: DatasetSettings, table: Table) -> dict[
 def _placeholders(config: Config, table: Table) -> dict[str, Table]:
     """Make up rows for the datasets that have no file yet, since a config is only bound as a whole."""
     return {
-        each.name: ExtendedTable(
-            table, {name: np.ones(len(table)) for name in likely_columns(config, each) - set(table.names)}
+        each.name: table.with_columns(
+            {name: np.ones(len(table)) for name in likely_columns(config, each) - set(table.names)}
         )
         for each in config.datasets
         if each.data and each.data.file != "-" and not Path(each.data.file).is_file()
@@ -247,7 +246,7 @@ def _described(model: Model, point: FloatArray) -> str:
 
 def _as_file(dataset: Dataset, changed: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Return all the table's columns, under the headers that the config will look for."""
-    table = ExtendedTable(dataset.frame.table, changed)
+    table = dataset.frame.table.with_columns(changed)
     numeric, labelled = columns_of(*dataset.trees)
     mapped = dataset.settings.data.columns if dataset.settings.data else {}
     headers = {name: header for name, header in mapped.items() if isinstance(header, str)}

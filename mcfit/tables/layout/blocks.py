@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from mcfit.tables.cells import CODE, EMPTY, MISSING, MISSING_WORDS, NUMBER, TEXT, TYPO
+from mcfit.tables.cells import MISSING_WORDS
 from mcfit.tables.layout.dialect import BLANK, COMMENT, split
+from mcfit.tables.layout.kinds import CODE, EMPTY, MISSING, NUMBER, TEXT, TYPO
 
 # What a line holds in the columns where the table has numbers.
 DATA = "data"  # numbers, some perhaps missing or mistyped

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from mcfit.errors import InputError
 from mcfit.limits import MAX_COLUMNS, MAX_LINE_CHARACTERS
-from mcfit.tables.cells import EMPTY, NUMBER, TYPO
-from mcfit.tables.columns import evident_decimal
+from mcfit.tables.cells import evident_decimal
 from mcfit.tables.layout.blocks import WORDS, Block, Page, find_blocks, folded, numeric_columns
 from mcfit.tables.layout.dialect import (
     BLANK,
@@ -20,6 +19,7 @@ from mcfit.tables.layout.dialect import (
     shapes_of,
 )
 from mcfit.tables.layout.header import Header, find_header, lines_above
+from mcfit.tables.layout.kinds import EMPTY, NUMBER, TYPO
 
 # The delimiter is chosen from this many lines, which is longer than instruments' preambles.
 _SAMPLE_LINES = 3000

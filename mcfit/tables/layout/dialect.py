@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from mcfit.tables.cells import EMPTY, MISSING, kind, shape
+from mcfit.tables.cells import shape
+from mcfit.tables.layout.kinds import EMPTY, MISSING, kind
 
 SPACES = " "
 WIDE_SPACES = "  "  # two or more, so that a cell may hold single ones

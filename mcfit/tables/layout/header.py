@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mcfit.tables.cells import EMPTY, NUMBER, TEXT, kind
 from mcfit.tables.layout.blocks import DATA, GAPS, MIXED, WORDS, Block, Page, folded, numeric_columns
 from mcfit.tables.layout.dialect import BLANK, COMMENT, SPACES, WIDE_SPACES, split
+from mcfit.tables.layout.kinds import EMPTY, NUMBER, TEXT, kind
 
 # How far above the first row a header is looked for.
 _REACH = 40

@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mcfit.tables.cells import MISSING_WORDS
-from mcfit.tables.columns import Column
+from mcfit.tables.cells import MISSING_WORDS, Numbers
 from mcfit.tables.layout.blocks import DATA
 from mcfit.tables.layout.choose import Layout, Request, find_layout, usual_decimal
 from mcfit.tables.layout.dialect import BLANK, SPACES, WIDE_SPACES, Lines, line_start, split_lines
@@ -34,7 +33,7 @@ class Skimmed(NamedTuple):
     outline: Lines
     layout: Layout  # of the outline
     lines: NDArray[np.int64]  # of all the rows
-    columns: dict[int, Column]  # those that hold only plain numbers and missing values
+    columns: dict[int, Numbers]  # those that hold only plain numbers and missing values
 
 
 class _Piece(NamedTuple):
@@ -248,9 +247,9 @@ def _fill_in(columns: _Columns, text: str, pieces: list[_Piece], left_out: set[i
     return True
 
 
-def _finite(columns: _Columns) -> dict[int, Column]:
+def _finite(columns: _Columns) -> dict[int, Numbers]:
     """The others are converted cell by cell if they are used, which finds what is wrong."""
-    return {column: Column(values) for column, values in columns.items() if not np.isinf(values).any()}
+    return {column: Numbers(values) for column, values in columns.items() if not np.isinf(values).any()}
 
 
 def _edges(lines: range) -> list[int]:
