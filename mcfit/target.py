@@ -33,6 +33,14 @@ class ZeroDensityError(Exception):
     """No point was found where the posterior is above zero."""
 
 
+class Allowed(NamedTuple):
+    """Draws from the priors that meet the constraints."""
+
+    points: FloatArray  # may be fewer than were wanted, or none
+    log_share: float  # the log of the prior probability that the constraints hold
+    error: float  # of `log_share`
+
+
 class Proposal(Protocol):
     def draw(self, rng: np.random.Generator, count: int, /) -> FloatArray: ...
 
@@ -153,6 +161,8 @@ class Target(Differentiable, Protocol):
 
     def guess(self, rng: np.random.Generator, count: int, /) -> FloatArray:
         """Draw from the priors, ignoring constraints; improper ones give values that the data suggest."""
+
+    def allowed(self, rng: np.random.Generator, count: int, /) -> Allowed: ...
 
     def plausible(self, rng: np.random.Generator, count: int, /) -> FloatArray:
         """Draw (count,) values on the scales that the data suggest, for any parameter."""

@@ -205,8 +205,6 @@ def _normalised(target: Target, found: Evidence | None, rng: np.random.Generator
     if not (found and target.space.proper.all()):
         return None
     if target.is_constrained:
-        from mcfit.inference.samplers.prior import log_allowed_share
-
-        log_share, error = log_allowed_share(target, rng)
+        _, log_share, error = target.allowed(rng, 20_000)
         found = {"value": found["value"] - log_share, "error": float(np.hypot(found["error"], error))}
     return found if np.isfinite(found["value"]) else None

@@ -155,13 +155,20 @@ class Prior:
                 drawn = self.distribution.draw(
                     rng, missing.sum(), *(argument[missing] for argument in arguments)
                 )
-            values[missing] = drawn
+            values[missing] = self._off_the_ends(drawn)
             missing = missing & ~((lower <= values) & (values <= upper))
             if not missing.any():
                 return values
         some = missing.any(axis=1)
         values[missing] = self._invert(rng, points[some], lower[some], upper[some])[missing[some]]
         return values
+
+    def _off_the_ends(self, values: FloatArray) -> FloatArray:
+        """Half the draws of gamma(0.001, 1) underflow to 0, where the density is not defined."""
+        if self.distribution.lower != "0":
+            return values
+        most = np.nextafter(1, 0) if self.distribution.upper == "1" else np.inf
+        return np.clip(values, np.finfo(np.float64).tiny, most)
 
     def _invert(
         self, rng: np.random.Generator, points: FloatArray, low: FloatArray, high: FloatArray

@@ -5,8 +5,8 @@ import numpy as np
 from mcfit.arrays import FloatArray
 from mcfit.config.settings import Config
 from mcfit.errors import InputError, listing
-from mcfit.formula.tree import Node
 from mcfit.limits import MAX_STORED_VALUES
+from mcfit.model.draws import PriorDraws
 from mcfit.model.model import Model
 from mcfit.model.names import declarations, is_distribution
 from mcfit.model.priors import Prior
@@ -30,7 +30,8 @@ def checked_start(posterior: Posterior) -> FloatArray:
                 )
     start = model.vector(model.config.start)
     if model.constraints and np.isfinite(start).any():
-        completed = np.where(np.isnan(start), posterior.guess(np.random.default_rng(0), 1000), start)
+        rng, draws = np.random.default_rng(0), posterior.prior_draws
+        completed = np.where(np.isnan(start), np.vstack([draws.draw(rng, 1000), draws.samples()]), start)
         if not (posterior.log_prior(completed) > -np.inf).any():
             raise InputError(
                 f"{start_place(model.config)}: the start breaks a constraint. Move it, or leave it out."
@@ -92,33 +93,20 @@ def require_proper(priors: list[Prior], purpose: str) -> None:
         )
 
 
-class DrawFrom:
-    """The user's own proposal. A parameter that it leaves out is drawn from its prior."""
-
-    def __init__(self, model: Model) -> None:
-        priors = {prior.name: prior for prior in model.priors}
-        for name, (_, _, formula) in declarations(model.config.draw_from).items():
-            model.indices_of(name, formula.place)
-            if not is_distribution(formula):
-                raise InputError(
-                    f'{formula.place}: "{formula.text}" is not a distribution. Write one such as '
-                    "normal(mean, sd)."
-                )
-            priors[name] = Prior(name, priors[name].leaf, formula, model.scope)
-            priors[name].check()
-        require_proper(list(priors.values()), "draw_from")
-        self._priors, self._size = model.in_drawing_order(list(priors.values())), len(model.names)
-        self._trees: list[Node] = [prior.log_density() for prior in self._priors]
-
-    def draw(self, rng: np.random.Generator, count: int) -> FloatArray:
-        points = np.zeros((count, self._size))
-        for prior in self._priors:
-            points[:, prior.indices] = prior.draw(rng, points)
-        return points
-
-    def log_density(self, points: FloatArray) -> FloatArray:
-        pairs = zip(self._priors, self._trees, strict=True)
-        return np.sum([prior.frame.evaluate([tree], points)[0].sum(axis=1) for prior, tree in pairs], axis=0)
+def _proposal(model: Model) -> PriorDraws:
+    """Read `draw_from`. A parameter that it leaves out is drawn from its prior."""
+    priors = {prior.name: prior for prior in model.priors}
+    for name, (_, _, formula) in declarations(model.config.draw_from).items():
+        model.indices_of(name, formula.place)
+        if not is_distribution(formula):
+            raise InputError(
+                f'{formula.place}: "{formula.text}" is not a distribution. Write one such as '
+                "normal(mean, sd)."
+            )
+        priors[name] = Prior(name, priors[name].leaf, formula, model.scope)
+        priors[name].check()
+    require_proper(list(priors.values()), "draw_from")
+    return PriorDraws(model, list(priors.values()))
 
 
 def _default_burn(config: Config, sampler: str, size: int) -> int:
@@ -173,5 +161,5 @@ def plan_for(posterior: Posterior, seed: int, burn: int | None, prior_only: bool
         max_seconds=config.max_seconds,
         interval=config.interval,
         uniform=config.proposal == "uniform",
-        proposal=DrawFrom(model) if config.draw_from else None,
+        proposal=_proposal(model) if config.draw_from else None,
     )

@@ -10,15 +10,15 @@ from mcfit.arrays import FloatArray, IntArray
 from mcfit.formula.derivative import derivatives, is_opaque
 from mcfit.formula.structure import interchangeable, oscillating_parameters, term_parameters
 from mcfit.formula.tree import ZERO, Node, add_all, parameters_in, walk
+from mcfit.model.draws import PriorDraws
 from mcfit.model.frame import Frame, single_row
 from mcfit.model.model import Model
 from mcfit.model.priors import Prior, require
 from mcfit.posterior.hierarchy import PriorLevel, location_and_scale
 from mcfit.posterior.linear import Linear, Part, find_linear, scales_noise, sole_scale
-from mcfit.posterior.plausible import DataScales
 from mcfit.posterior.squares import Squares, factors_of, finite_or_zero
 from mcfit.posterior.term import BLOCK_ROWS, MemberSums, Term, arithmetic, blocks, chunks
-from mcfit.target import Space, defined
+from mcfit.target import Allowed, Space, defined
 from mcfit.workers.threads import THREADED_COST, Threads
 
 _JUMPS = ("<", "<=", ">", ">=", "floor", "ceil", "round", "sign")
@@ -28,7 +28,7 @@ class Posterior:
     """Implements `Target`."""
 
     def __init__(self, model: Model, jobs: int = 1, *, parts: Sequence[Part] | None = None) -> None:
-        self.model = model
+        self.model, self.prior_draws = model, PriorDraws(model)
         self.evaluations = 0
         self._threads = Threads(1 if model.python_calls else jobs)
         self._parts = parts if parts is not None else _parts_of(model)
@@ -150,33 +150,17 @@ class Posterior:
         self.count(len(points))
         return defined(totals[:, prior.indices])
 
-    @cached_property
-    def _scales(self) -> DataScales:
-        datasets = self.model.datasets
-        inputs = [dataset.frame.table.numbers(name) for dataset in datasets for name in dataset.inputs]
-        responses = [dataset.frame.constant(dataset.response) for dataset in datasets if dataset.response]
-        return DataScales(inputs, responses)
-
     def plausible(self, rng: np.random.Generator, count: int) -> FloatArray:
-        return self._scales.draw(rng, count)
+        return self.prior_draws.scales.draw(rng, count)
 
     def guess(self, rng: np.random.Generator, count: int) -> FloatArray:
-        points = np.zeros((count, len(self.space.names)))
-        for prior in self.model.drawing_order:
-            if prior.proper:
-                points[:, prior.indices] = prior.draw(rng, points)
-                continue
-            lower, upper = prior.limits_at(points)
-            values = self.plausible(rng, count)[:, None]
-            with np.errstate(all="ignore"):
-                inside = np.where(values < lower, lower + np.abs(values), values)
-                points[:, prior.indices] = np.where(values > upper, upper - np.abs(values), inside)
-        return points
+        return self.prior_draws.draw(rng, count)
+
+    def allowed(self, rng: np.random.Generator, count: int) -> Allowed:
+        return self.prior_draws.allowed(rng, count)
 
     def allowed_samples(self, count: int = 64) -> FloatArray:
-        """Return some points that the priors allow, the same ones every time."""
-        points = self.guess(np.random.default_rng(0), 16 * count)
-        return points[self.log_prior(points) > -np.inf][:count]
+        return self.prior_draws.samples(count)
 
     @cached_property
     def _prior_widths(self) -> FloatArray:
@@ -187,7 +171,7 @@ class Posterior:
     def _nudge(self, points: FloatArray, indices: IntArray, sign: int) -> FloatArray:
         widths = self._prior_widths[indices]
         least = np.where(np.isfinite(widths) & ~self.space.log_scale[indices], 1e-6 * widths, 0)
-        size = np.minimum(np.maximum(self._scales.yardstick(points[:, indices]), least), widths)
+        size = np.minimum(np.maximum(self.prior_draws.scales.yardstick(points[:, indices]), least), widths)
         moved = points.copy()
         moved[:, indices] += sign * np.maximum(
             np.where(size > 0, 1e-5 * size, 1e-8), 8e-16 * np.abs(points[:, indices])
