@@ -1,47 +1,80 @@
 """Exact derivatives of a tree, as trees."""
 
 from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 
+from mcfit.formula.operator import Operator
 from mcfit.formula.parser import expand
 from mcfit.formula.tree import ONE, ZERO, Node, add_all, call, parameters_in, walk
 
+Slopes = dict[Node, Node]  # by leaf
+
 
 def is_opaque(*roots: Node) -> bool:
-    """Whether a parameter passes through a function whose derivative is unknown."""
+    """Whether a parameter or a variable passes through a function whose derivative is unknown."""
     return any(
-        node.kind == "call" and node.by_point and not (node.label.partials or node.label.transpose)
+        node.kind == "call" and (node.by_point or node.variables) and not node.label.has_derivatives
         for node in walk(*roots)
     )
 
 
+def mixed_families(*roots: Node) -> set[Node]:
+    """Return the grouped leaves of which one row's value depends on several members."""
+    return {
+        leaf
+        for node in walk(*roots, enter=lambda node: node.couples_rows)
+        if node.function.couples_rows
+        for leaf in parameters_in(node)
+        if leaf.kind == "grouped" and leaf.label.column not in node.label.keeps_apart
+    }
+
+
 def _partial(node: Node, position: int) -> Node:
-    return expand(
-        node.label.partials[position], result=node, **dict(zip("abc", node.arguments, strict=False))
-    )
+    arguments = dict(zip(node.label.arguments, node.arguments, strict=True))
+    return expand(node.label.partials[position], result=node, **arguments)
 
 
-def derivatives(root: Node, seeds: dict[Node, Node] | None = None) -> dict[Node, Node]:
-    """Differentiate row by row (forward mode), by each parameter that the tree holds.
+def derivatives(root: Node, leaves: Iterable[Node] | None = None) -> Slopes:
+    """Differentiate row by row (forward mode) by some leaves: by default, by every parameter.
 
-    `seeds` limits the parameters, and gives each one's own derivative.
+    A grouped leaf stands for each row's own member. Where rows mix the members, each has its own entry.
     """
-    seeds = seeds if seeds is not None else dict.fromkeys(parameters_in(root), ONE)
-    found: dict[Node, dict[Node, Node]] = {leaf: {leaf: seed} for leaf, seed in seeds.items()}
+    mixed = mixed_families(root)
+    found: dict[Node, Slopes] = {
+        leaf: leaf.label.members() if leaf in mixed else {leaf: ONE}
+        for leaf in (parameters_in(root) if leaves is None else leaves)
+    }
+    of_outputs: dict[Node, dict[Node, Sequence[Node]]] = {}
     order = walk(root)
     uses = Counter(argument for node in order for argument in node.arguments)
     for node in order:
-        # Slopes with no further use are taken over, not copied, so that a long sum costs linear time.
-        owned = [uses[argument] == 1 for argument in node.arguments]
-        inner = [
-            found.pop(argument, {}) if own else found.get(argument, {})
-            for argument, own in zip(node.arguments, owned, strict=True)
-        ]
-        if any(inner):
-            found[node] = _chained(node, inner, owned[0])
+        if node.kind == "output":
+            found[node] = {leaf: each[node.label] for leaf, each in of_outputs[node.arguments[0]].items()}
+        elif isinstance(node.label, Operator):
+            of_outputs[node] = _through_operator(node, found)
+        elif node.kind == "call":
+            # Slopes with no further use are taken over, not copied, so that a long sum costs linear time.
+            owned = [uses[argument] == 1 for argument in node.arguments]
+            inner = [
+                found.pop(argument, {}) if own else found.get(argument, {})
+                for argument, own in zip(node.arguments, owned, strict=True)
+            ]
+            if any(inner):
+                found[node] = _chained(node, inner, owned[0])
     return found.get(root, {})
 
 
-def _chained(node: Node, inner: list[dict[Node, Node]], may_change_first: bool) -> dict[Node, Node]:
+def _through_operator(node: Node, found: Mapping[Node, Slopes]) -> dict[Node, Sequence[Node]]:
+    parts = [tree for part in node.arguments for tree in (part.arguments if part.kind == "inner" else [part])]
+    reached = dict.fromkeys(leaf for part in parts for leaf in found.get(part, {}))
+    leaves = [leaf for leaf in reached if leaf.variables <= node.variables]  # not by its own variables
+    slopes = leaves and node.label.slopes(
+        node, leaves, lambda tree, leaf: found.get(tree, {}).get(leaf, ZERO)
+    )
+    return dict(zip(leaves, slopes, strict=True))  # type: ignore[arg-type]
+
+
+def _chained(node: Node, inner: list[Slopes], may_change_first: bool) -> Slopes:
     """Apply the chain rule to the slopes of each argument."""
     if node.label.transpose:
         return {leaf: call(node.label, slope) for leaf, slope in inner[0].items()}
@@ -51,7 +84,7 @@ def _chained(node: Node, inner: list[dict[Node, Node]], may_change_first: bool) 
             leaf: call("where", node.arguments[0], inner[1].get(leaf, ZERO), inner[2].get(leaf, ZERO))
             for leaf in inner[0] | inner[1] | inner[2]
         }
-    chained: dict[Node, Node] = {}
+    chained: Slopes = {}
     for position, slopes in enumerate(inner):
         partial = _partial(node, position) if slopes else ZERO
         if position == 0 and partial is ONE and may_change_first:
@@ -62,18 +95,17 @@ def _chained(node: Node, inner: list[dict[Node, Node]], may_change_first: bool) 
     return chained
 
 
-def adjoints(root: Node) -> dict[Node, Node]:
+def adjoints(root: Node) -> Slopes:
     """Return each row's share of the derivative of the sum over rows (reverse mode), by parameter."""
     shares: dict[Node, list[Node]] = {root: [ONE]}
-    order = walk(root, enter=lambda node: node.by_point)
-    for node in reversed(order):
+    for node in reversed(walk(root, enter=lambda node: node.by_point)):
         if not (node.arguments and node.by_point and node in shares):
             continue
-        adjoint = add_all(shares[node])
-        if node.label.transpose:
-            passed = [(node.arguments[0], call(node.label.transpose, adjoint))]
-        elif node.operation == "where":
+        adjoint = add_all(shares.pop(node))
+        if node.kind == "output" or node.operation == "where":
             passed = [(leaf, adjoint * slope) for leaf, slope in derivatives(node).items()]
+        elif node.label.transpose:
+            passed = [(node.arguments[0], call(node.label.transpose, adjoint))]
         else:
             passed = [
                 (argument, adjoint * _partial(node, position))
@@ -82,4 +114,4 @@ def adjoints(root: Node) -> dict[Node, Node]:
             ]
         for argument, share in passed:
             shares.setdefault(argument, []).append(share)
-    return {node: add_all(shares[node]) for node in order if node.by_point and not node.arguments}
+    return {leaf: add_all(each) for leaf, each in shares.items() if leaf.by_point}

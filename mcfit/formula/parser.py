@@ -13,11 +13,13 @@ from mcfit.limits import MAX_FORMULA_LENGTH, MAX_FORMULA_NESTING
 
 # A path's length is bounded, or a-b-c-... would be scanned to its end from every name.
 _PYTHON = re.compile(r"""\s*(?P<python>(?:/?[\w.][\w.\-/\\]{0,255}\.py|"[^"]+\.py"):\w+)(?=\s*\()""")
+_NAME = r"[^\W\d][\w\u0300-\u036f]*"
+_WORDS = ("and", "or", "not")
 _TOKEN = re.compile(
-    r"""\s*(?:
+    rf"""\s*(?:
       (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
-    | (?P<name>[^\W\d][\w\u0300-\u036f]*)
-    | `(?P<header>[^`]+)`
+    | (?P<name>{_NAME})
+    | `(?P<header>(?:[^`]|``)+)`
     | (?P<text>"[^"]*"|'[^']*')
     | (?P<symbol>\*\*|[<>=!]=|\S)
     )""",
@@ -58,8 +60,10 @@ def _tokens(text: str) -> Iterator[_Token]:
     ):
         kind = match.lastgroup or ""
         word, start, position = match[kind], match.start(kind), match.end()
-        if kind == "symbol" or (kind == "name" and word in ("and", "or", "not")):
+        if kind == "symbol" or (kind == "name" and word in _WORDS):
             kind, word = "symbol", _SPELLINGS.get(word, word)
+        elif kind == "header":
+            word = word.replace("``", "`")
         # After an operand, a slash divides.
         may_be_path = kind == "symbol" and word not in (")", "]")
         yield _Token(kind, word, start)
@@ -170,6 +174,17 @@ class _Parser:
                 self.expect(")")
                 break
         return tuple(arguments)
+
+
+def quoted(name: str) -> str:
+    """Write any text so that a formula reads it as one name."""
+    return name if re.fullmatch(_NAME, name) and name not in _WORDS else f"`{name.replace('`', '``')}`"
+
+
+def unquoted(text: str) -> str:
+    """Return the header that a key or an option names, where backticks are optional."""
+    match = _TOKEN.fullmatch(text)
+    return match["header"].replace("``", "`") if match and match["header"] else text
 
 
 def parse(text: str, place: str = "formula") -> Node:

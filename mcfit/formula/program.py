@@ -1,84 +1,200 @@
 """Trees compiled to a list of NumPy calls on a batch of points."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mcfit.formula.tree import Node, walk
+from mcfit.formula.functions import Function
+from mcfit.formula.operator import Closure, Operator
+from mcfit.formula.rearrange import Rearrangement
+from mcfit.formula.tree import Node, substitute, walk, with_arguments
+
+Column = Callable[[Node], Any]  # gives a column leaf's values
+Reader = Callable[[Node], Callable[[Any], Any]]  # says how to take a leaf's values from a program's input
 
 
 class Program:
     """Evaluates trees, each to an array that broadcasts to (point, row).
 
-    Whatever does not depend on the parameters is computed here, once. `column` gives a column
-    leaf's values, and `position` says where a parameter leaf is found in a point. The caller
-    decides how to treat floating-point warnings, and must not write to the results.
+    Whatever does not depend on the parameters is computed here, once. The first `exact` trees, by default
+    all, keep their plain values even near overflow and underflow. The caller decides how to treat
+    floating-point warnings, and must not write to the results.
     """
 
     def __init__(
-        self,
-        roots: Sequence[Node],
-        column: Callable[[Node], NDArray[np.float64]],
-        position: Callable[[Node], int | NDArray[np.intp]],
+        self, roots: Sequence[Node], column: Column, reader: Reader, exact: int | None = None
+    ) -> None:
+        self._roots, self._column, self._reader = _with_closures(roots), column, reader
+        faster = Rearrangement(self._roots)
+        watched = faster.reordered.intersection(walk(*faster.roots[:exact]))
+        try:
+            self._steps = _Steps(faster.roots, column, reader, watched)
+        except _OutOfRangeError:  # in a product of the data alone
+            self._steps = self._plain
+        self.width = self._steps.width  # the most (point, row) arrays held at once
+
+    @cached_property
+    def _plain(self) -> "_Steps":
+        return _Steps(self._roots, self._column, self._reader, ())
+
+    def __call__(self, points: Any) -> list[Any]:
+        try:
+            return self._steps.evaluate(points)
+        except _OutOfRangeError:
+            return self._plain.evaluate(points)
+
+    def cost(self, rows: int) -> int:
+        """Return the work for one point, in additions."""
+        return sum(_cost(node, rows) for node in self._steps.varying if node.kind == "call")
+
+    @property
+    def call_cost(self) -> int:
+        """The work for a call of any size that its functions add."""
+        return sum(node.function.call_cost for node in self._steps.varying)
+
+
+def _cost(node: Node, rows: int) -> int:
+    if not isinstance(node.label, Operator):
+        return node.label.cost * rows * node.by_row
+    inner = [part.label.program.cost(1) for part in node.arguments if isinstance(part.label, _Capture)]
+    return node.label.evaluations(rows if node.by_row else 1) * (node.label.cost + max(inner, default=0))
+
+
+class _OutOfRangeError(Exception):
+    pass
+
+
+# The function, what fetches its arguments from the registers, a register that the result may overwrite,
+# those with no further use, the result's register, and whether the step must stay within range.
+_Step = tuple[Callable[..., Any], Callable[[list[Any]], Any], int | None, list[int], int, bool]
+
+
+class _Steps:
+    def __init__(
+        self, roots: Sequence[Node], column: Column, reader: Reader, watched: Collection[Node]
     ) -> None:
         order = walk(*roots)
+        self.varying = [node for node in order if node.by_point]
+        fixed = [node for node in order if not node.by_point]
         register = {node: index for index, node in enumerate(order)}
-        varying = [node for node in order if node.by_point]
-        last_use = {argument: node for node in varying for argument in node.arguments}
-        last_use |= dict.fromkeys(roots, None)  # type: ignore[arg-type]
-        constants = _constants(order, column)
-        self._registers = [constants.get(node) if node in last_use else None for node in order]
-        self._outputs = [register[root] for root in roots]
-        self._inputs = [(register[node], position(node)) for node in varying if not node.arguments]
-        self._steps = []
-        self.width = alive = 0  # the most (point, row) arrays held at once
-        for node in varying:
-            spent = [part for part in set(node.arguments) if part.by_point and last_use[part] is node]
-            alive += node.by_row - sum(part.by_row for part in spent)
-            self.width = max(self.width, alive)
-            if node.arguments:
-                reusable = [register[part] for part in spent if _can_hold(part, node)]
-                self._steps.append(
-                    (
-                        node.label.evaluate,
-                        [register[argument] for argument in node.arguments],
-                        reusable[0] if reusable else None,
-                        [register[part] for part in spent],
-                        register[node],
-                    )
-                )
+        last_use: dict[Node, Node | None] = {
+            part: node for node in fixed + self.varying for part in node.arguments
+        }
+        last_use |= dict.fromkeys(roots)
 
-    def __call__(self, points: NDArray[np.float64]) -> list[Any]:
+        def spent(node: Node) -> list[Node]:
+            return [part for part in dict.fromkeys(node.arguments) if last_use[part] is node]
+
+        def step(node: Node) -> _Step:
+            reusable = [register[part] for part in spent(node) if _can_hold(part, node)]
+            return (
+                itemgetter(node.label) if node.kind == "output" else node.label.evaluate,
+                _fetcher([register[part] for part in node.arguments]),
+                reusable[0] if reusable else None,
+                [register[part] for part in spent(node)],
+                register[node],
+                node in watched,
+            )
+
+        self._inputs = [(register[node], reader(node)) for node in self.varying if not node.arguments]
+        self._steps = [step(node) for node in self.varying if node.arguments]
+        self._outputs = [register[root] for root in roots]
+        self._registers = [
+            np.float64(node.label)
+            if node.kind == "number"
+            else column(node)
+            if node.kind == "column"
+            else None
+            for node in order
+        ]
+        with np.errstate(all="ignore"):
+            _run([step(node) for node in fixed if node.kind in ("call", "output")], self._registers)
+        self.width = alive = 0
+        for node in self.varying:
+            alive += node.by_row - sum(part.by_row and part.by_point for part in spent(node))
+            self.width = max(self.width, alive)
+
+    def evaluate(self, points: Any) -> list[Any]:
         values = self._registers.copy()
-        for target, position in self._inputs:
-            values[target] = (
-                points[:, position, None] if isinstance(position, int) else points.take(position, axis=1)
-            )
-        for evaluate, sources, reusable, spent, target in self._steps:
-            arguments = [values[source] for source in sources]
-            values[target] = (
-                evaluate(*arguments) if reusable is None else evaluate(*arguments, out=values[reusable])
-            )
-            for source in spent:
-                values[source] = None
+        for target, read in self._inputs:
+            values[target] = read(points)
+        _run(self._steps, values)
         return [values[output] for output in self._outputs]
 
 
-def _constants(order: list[Node], column: Callable[[Node], NDArray[np.float64]]) -> dict[Node, Any]:
-    constants: dict[Node, Any] = {}
-    with np.errstate(all="ignore"):
-        for node in order:
-            if node.kind == "number":
-                constants[node] = np.float64(node.label)
-            elif node.kind == "column":
-                constants[node] = column(node)
-            elif not node.by_point:
-                constants[node] = node.label.evaluate(*(constants[part] for part in node.arguments))
-    return constants
+def _fetcher(registers: Sequence[int]) -> Callable[[list[Any]], Any]:
+    if len(registers) > 1:
+        return itemgetter(*registers)
+    return itemgetter(slice(registers[0], registers[0] + 1) if registers else slice(0))
+
+
+def _run(steps: Sequence[_Step], values: list[Any]) -> None:
+    def left_range(*_: object) -> None:
+        if is_watched:
+            raise _OutOfRangeError
+
+    with np.errstate(over="call", under="call", call=left_range):
+        for evaluate, fetch, reusable, spent, target, is_watched in steps:  # noqa: B007
+            if reusable is None:
+                values[target] = evaluate(*fetch(values))
+            else:
+                values[target] = evaluate(*fetch(values), out=values[reusable])
+            for register in spent:
+                values[register] = None
 
 
 def _can_hold(argument: Node, node: Node) -> bool:
     """Whether a result may overwrite this argument: an array of our own making, as wide as it."""
-    return argument.kind == "call" and argument.by_row and isinstance(node.label.evaluate, np.ufunc)
+    is_ours = argument.kind == "call" and argument.by_point and argument.by_row
+    return is_ours and node.kind == "call" and isinstance(node.label.evaluate, np.ufunc)
+
+
+class _Capture(Function):
+    """Makes a Closure from the values that an inner formula reads."""
+
+    def __init__(self, program: Program) -> None:
+        super().__init__("capture()", lambda *captured: Closure(program, captured))
+        self.program = program
+
+
+def _with_closures(roots: Sequence[Node]) -> list[Node]:
+    """Compile each inner formula, and drop each operator's call that another one extends."""
+    order = walk(*roots, enter=lambda node: node.kind != "inner")
+    calls = [node for node in order if isinstance(node.label, Operator)]
+    if not calls:
+        return list(roots)
+    longer = {shorter: node for node in calls if (shorter := node.label.extends(node))}
+    compiled: dict[Node, Node] = {}
+
+    def compile_tree(root: Node) -> Node:
+        for node in walk(root, enter=lambda node: node.kind != "inner" and node not in compiled):
+            if node in compiled:
+                continue
+            if node in longer:
+                compiled[node] = compile_tree(longer[node])
+            elif node.kind == "inner":
+                program, captured = _compile_inner(node)
+                compiled[node] = Node("call", _Capture(program), tuple(map(compile_tree, captured)))
+            else:
+                compiled[node] = with_arguments(node, tuple(compiled[part] for part in node.arguments))
+        return compiled[root]
+
+    return [compile_tree(root) for root in roots]
+
+
+def _compile_inner(inner: Node) -> tuple[Program, list[Node]]:
+    """Return its program, and the largest subtrees that hold no variable: these are computed outside."""
+
+    def is_inside(node: Node) -> bool:
+        return bool(node.variables) or node.kind == "inner"
+
+    order = walk(*inner.arguments, enter=is_inside)
+    captured = [node for node in order if not is_inside(node) and node.kind != "number"]
+    # Inside, a captured value plays the part of a parameter, and a variable that of a row's own value.
+    inputs = {node: Node("parameter", position) for position, node in enumerate(captured)}
+    inputs |= {node: Node("stand_in", position) for position, node in enumerate(inner.label, len(captured))}
+    bodies = [substitute(body, inputs) for body in inner.arguments]
+    return Program(bodies, lambda _: None, lambda leaf: itemgetter(leaf.label)), captured

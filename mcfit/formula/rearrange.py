@@ -1,12 +1,30 @@
-"""Rewrites that do less work per row: factors common to all rows are applied once."""
+"""Rewrites that do less work per row: factors common to all rows are applied once.
 
+A product in another order can overflow or underflow where the plain one does not. So each such step is
+reported, and a program falls back on the plain tree if one of them leaves the range of float64.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from mcfit.formula.functions import Function
 from mcfit.formula.parser import expand
-from mcfit.formula.tree import ONE, Node, call, number, walk
+from mcfit.formula.tree import ONE, ONES, Node, call, number, walk, with_arguments
+
+_EXP_IS_ZERO_BELOW = -746.0
+# One tan of the half angle gives both. The error is that of rounding the angle itself.
+_BY_TANGENT = {"sin": "t * (2 / (1 + t^2))", "cos": "2 / (1 + t^2) - 1"}
+
+
+@cache
+def _tan_is_vectorised() -> bool:
+    """On some processors NumPy's tan is, and is then many times faster than its sin or cos."""
+    loops = np.lib.introspect.opt_func_info("^tan$", "float64").get("tan", {})
+    return any(not loop["current"].startswith("baseline") for loop in loops.values())
 
 
 def _dot(first: Any, second: Any) -> Any:
@@ -15,87 +33,116 @@ def _dot(first: Any, second: Any) -> Any:
 
 def _dot_of_finite(first: Any, second: Any) -> Any:
     total = _dot(first, second)
-    if np.isfinite(total).all():
-        return total
+    return total if np.isfinite(total).all() else _sum_of_finite(first, second)
+
+
+def _sum(first: Any, second: Any) -> Any:
+    return (first * second).sum(axis=-1, keepdims=True)
+
+
+def _sum_of_finite(first: Any, second: Any) -> Any:
     products = first * second
     return np.where(np.isfinite(products), products, 0).sum(axis=-1, keepdims=True)
 
 
 def _exp_of_peak(exponent: Any) -> Any:
-    """An exp that underflows is ten times slower, and the tails of a peak nearly all do."""
-    clamped = np.asarray(exponent).clip(-700.0, np.inf)
-    return np.exp(clamped, out=clamped)
+    """An exp that underflows is slow, and the tails of a narrow peak nearly all do."""
+    vanishes = exponent < _EXP_IS_ZERO_BELOW
+    if not vanishes.any():
+        return np.exp(exponent)
+    return np.exp(exponent, out=np.zeros(exponent.shape), where=~vanishes)
 
 
-_EXP_OF_PEAK = Function("exp of a peak", _exp_of_peak)
-# NumPy vectorises tan but not sin or cos, and one tan serves both.
-_BY_TANGENT = {"sin": "2 * (t / (1 + t^2))", "cos": "2 / (1 + t^2) - 1"}
-# Their results count as differing by row, which only means that nothing is moved across them.
-_DOT = Function("dot", _dot)
-_DOT_OF_FINITE = Function("dot", _dot_of_finite)
-ONES = Node("column", 1.0)
+_EXP_OF_PEAK = Function("exp of a peak(x)", _exp_of_peak)
+_SUM, _SUM_OF_FINITE = Function("sum(a, b)", _sum), Function("sum of finite(a, b)", _sum_of_finite)
+_AS_DOT = {_SUM: Function("dot(a, b)", _dot), _SUM_OF_FINITE: Function("dot(a, b)", _dot_of_finite)}
 
 
-def _factors(*roots: Node) -> dict[Node, tuple[Node, Node]]:
-    """Write each node as (a factor that is the same for all rows) * (the rest)."""
-    split: dict[Node, tuple[Node, Node]] = {}
-    for node in walk(*roots, enter=lambda node: node.by_row and node.by_point):
+def summed(tree: Node, *, finite: bool = False) -> Node:
+    """Return the sum of a tree over the rows, as (point, 1). It can only be the root of a program.
+
+    With `finite`, rows that are not are left out. Derivatives need that: 0 * inf arises where a value has
+    a limit, as a Hill curve has at dose zero.
+    """
+    return call(_SUM_OF_FINITE if finite else _SUM, tree, ONES)
+
+
+class Rearrangement:
+    def __init__(self, roots: Sequence[Node]) -> None:
+        self.reordered: set[Node] = set()  # the steps that could leave the range on their own
+        # Each node as (a factor that is the same for all rows) * (the rest).
+        self._split: dict[Node, tuple[Node, Node]] = {}
+        trees = [root.arguments[0] if root.function in _AS_DOT else root for root in roots]
+        order = walk(*trees, enter=lambda node: node.by_row and node.by_point)
+        self._waves = Counter(node.arguments for node in order if node.operation in _BY_TANGENT)
+        for node in order:
+            self._split[node] = self._factors(node)
+        self.roots = [self._total(root) if root.function in _AS_DOT else self._whole(root) for root in roots]
+
+    def _whole(self, node: Node) -> Node:
+        return _joined(*self._split[node])
+
+    def _factors(self, node: Node) -> tuple[Node, Node]:
         if not node.by_row:
-            split[node] = node, ONE
-        elif not (node.by_point and node.arguments):
-            split[node] = ONE, node
-        elif node.operation in ("*", "/", "square", "unary -"):
-            commons, rests = zip(*(split[argument] for argument in node.arguments), strict=True)
-            split[node] = call(node.label, *commons), _product(node, rests)
-        elif node.operation in _BY_TANGENT:
-            common, rest = split[node.arguments[0]]
-            half_angle = _joined(common * number(0.5), rest)
-            split[node] = ONE, expand(_BY_TANGENT[node.operation], t=call("tan", half_angle))
-        elif node.operation == "exp" and split[node.arguments[0]][1].operation == "square":
-            split[node] = ONE, call(_EXP_OF_PEAK, _joined(*split[node.arguments[0]]))
-        else:
-            split[node] = ONE, call(node.label, *(_joined(*split[argument]) for argument in node.arguments))
-    return split
+            return node, ONE
+        if not (node.by_point and node.arguments):
+            return ONE, node
+        commons, rests = zip(*(self._split[argument] for argument in node.arguments), strict=True)
+        if node.operation == "unary -":
+            return -commons[0], rests[0]
+        if node.operation == "*" and ONE in commons and ONE in rests:
+            return commons[0] * commons[1], rests[0] * rests[1]  # a number times a row, as written
+        if node.operation in ("/", "square") or (
+            node.operation == "*" and _is_worth_splitting(commons, rests)
+        ):
+            common = call(node.label, *commons)
+            by_data = node.operation == "/" and not rests[1].by_point
+            rest = rests[0] * (ONE / rests[1]) if by_data else call(node.label, *rests)
+            if by_data:
+                self.reordered.add(ONE / rests[1])
+            if common is not ONE:
+                self.reordered |= {common, rest} - {*commons, *rests}
+            return common, rest
+        if node.operation in _BY_TANGENT and (self._waves[node.arguments] > 1 or _tan_is_vectorised()):
+            half_angle = _joined(commons[0] * number(0.5), rests[0])
+            return ONE, expand(_BY_TANGENT[node.operation], t=call("tan", half_angle))
+        arguments = tuple(map(self._whole, node.arguments))
+        if node.operation == "exp" and rests[0].operation == "square":
+            return ONE, call(_EXP_OF_PEAK, *arguments)
+        return ONE, with_arguments(node, arguments)
+
+    def _total(self, root: Node) -> Node:
+        tree, dot = root.arguments[0], _AS_DOT[root.label]
+        totals: dict[Node, Node] = {}
+
+        def is_sum(node: Node) -> bool:
+            # The terms of a derivative could cancel, so they are added row by row.
+            return root.label is _SUM and node.by_row and node.by_point and node.operation in ("+", "-")
+
+        for node in walk(tree, enter=is_sum):
+            common, rest = self._split[node]
+            if is_sum(node):
+                totals[node] = call(node.label, *(totals[argument] for argument in node.arguments))
+                self.reordered.add(totals[node])
+            else:
+                total = call(dot, *_as_pair(rest))
+                self.reordered.add(total)
+                totals[node] = common * total
+        return totals[tree]
 
 
-def _product(node: Node, rests: tuple[Node, ...]) -> Node:
-    if node.operation == "unary -":
-        return rests[0]
-    if node.operation == "/" and not rests[1].by_point:
-        return rests[0] * (ONE / rests[1])
-    return call(node.label, *rests)
+def _as_pair(rest: Node) -> tuple[Node, ...]:
+    """Return two trees along the rows whose product this is."""
+    pair = {"*": rest.arguments, "square": rest.arguments * 2}.get(rest.operation, ())
+    return pair if pair and all(part.by_row for part in pair) else (rest if rest.by_row else ONES, ONES)
+
+
+def _is_worth_splitting(commons: Sequence[Node], rests: Sequence[Node]) -> bool:
+    """Whether two common factors merge, or two columns of data do."""
+    return ONE not in commons or not any(rest.by_point for rest in rests)
 
 
 def _joined(common: Node, rest: Node) -> Node:
     if rest.operation == "/" and rest.arguments[0] is ONE:
         return common / rest.arguments[1]
     return rest * common
-
-
-def rearranged(roots: list[Node]) -> list[Node]:
-    split = _factors(*roots)
-    return [_joined(*split[root]) for root in roots]
-
-
-def summed(roots: list[Node], rows: int, *, derivative: bool = False) -> list[Node]:
-    """Return the sum of each tree over the rows.
-
-    A `derivative` leaves out rows that are not finite: 0 * inf arises where a value has a limit,
-    such as a Hill curve at dose zero. It is also not split into terms, which could cancel.
-    """
-    split = _factors(*roots)
-    totals: dict[Node, Node] = {}
-
-    def is_sum(node: Node) -> bool:
-        return not derivative and node.by_row and node.by_point and node.operation in ("+", "-")
-
-    for node in walk(*roots, enter=is_sum):
-        common, rest = split[node]
-        if is_sum(node):
-            totals[node] = call(node.label, *(totals[argument] for argument in node.arguments))
-        elif not rest.by_row:
-            totals[node] = common * rest * number(rows)
-        else:
-            pair = {"*": rest.arguments, "square": rest.arguments * 2}.get(rest.operation, (rest, ONES))
-            totals[node] = common * call(_DOT_OF_FINITE if derivative else _DOT, *pair)
-    return [totals[root] for root in roots]

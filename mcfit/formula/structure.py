@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, reduce
+from itertools import permutations
 from operator import or_
 
-from mcfit.formula.functions import OSCILLATING
 from mcfit.formula.tree import MINUS_ONE, ZERO, Node, parameters_in, substitute, walk
 
 _SUMS = ("+", "-", "unary -")
@@ -13,7 +13,7 @@ _PRODUCTS = ("*", "/")
 _MOST_SWAPS = 32  # tried one by one, each at the cost of the whole tree
 
 
-def _members(bits: int) -> Iterator[int]:
+def _set_bits(bits: int) -> Iterator[int]:
     while bits:
         yield (lowest := bits & -bits).bit_length() - 1
         bits ^= lowest
@@ -30,20 +30,21 @@ def linear_parameters(roots: Sequence[Node], candidates: Sequence[Node]) -> list
         parts = [inside[argument] for argument in node.arguments]
         inside[node] = reduce(or_, parts, own.get(node, 0))
         present |= inside[node]
-        if not parts or node.operation in _SUMS or node.label.transpose:
+        if node.kind != "call":
             continue
-        if node.operation != "*":
-            curved = reduce(or_, {"/": parts[1:], "where": parts[:1]}.get(node.operation, parts), curved)
-        elif all(parts):
-            for side, other in (parts, parts[::-1]):
-                for position in _members(side & ~curved):
-                    rivals[position] |= other
-            curved |= parts[0] & parts[1]
+        linear_in = node.label.linear_in
+        others = (part for at, part in enumerate(parts) if not any(at in each for each in linear_in))
+        curved = reduce(or_, others, curved)
+        factors = [reduce(or_, (parts[at] for at in each)) for each in linear_in]
+        for factor, other in permutations(filter(None, factors), 2):
+            curved |= factor & other
+            for position in _set_bits(factor & ~curved):
+                rivals[position] |= other
     eligible, chosen = present & ~curved, 0
-    for position in sorted(_members(eligible), key=lambda at: (rivals[at] & eligible).bit_count()):
+    for position in sorted(_set_bits(eligible), key=lambda at: (rivals[at] & eligible).bit_count()):
         if not rivals[position] & chosen:
             chosen |= 1 << position
-    return [candidates[position] for position in _members(chosen)]
+    return [candidates[position] for position in _set_bits(chosen)]
 
 
 def is_proportional(root: Node, leaf: Node) -> bool:
@@ -51,9 +52,7 @@ def is_proportional(root: Node, leaf: Node) -> bool:
 
 
 def oscillating_parameters(*roots: Node) -> list[Node]:
-    return parameters_in(
-        *(node for node in walk(*roots) if node.kind == "call" and node.label in OSCILLATING)
-    )
+    return parameters_in(*(node for node in walk(*roots) if node.function.oscillates))
 
 
 def _flattened(node: Node, operations: Collection[str]) -> list[tuple[int, Node]]:
@@ -73,22 +72,22 @@ def _flattened(node: Node, operations: Collection[str]) -> list[tuple[int, Node]
     return parts + stack
 
 
-class _Shapes:
+class _CanonicalForms:
     """Numbers that are equal for trees that differ only in the order of their terms and factors."""
 
     def __init__(self) -> None:
         self.known: dict[Hashable, int] = {}
 
     def of(self, root: Node, leaves: Mapping[Node, Hashable]) -> tuple[int, list[Node]]:
-        """Return the shape with `leaves` renamed, and those leaves in a canonical order."""
+        """Return the form with `leaves` renamed, and those leaves in a canonical order."""
         operations = next((group for group in (_SUMS, _PRODUCTS) if root.operation in group), None)
         parts = _flattened(root, operations) if operations else [(1, part) for part in root.arguments]
-        shapes = [(sign, *self.of(part, leaves)) for sign, part in parts]
+        forms = [(sign, *self.of(part, leaves)) for sign, part in parts]
         if operations:
-            shapes.sort(key=lambda shape: shape[:2])
+            forms.sort(key=lambda form: form[:2])
         own = operations or (root.label if parts else leaves.get(root, root))
-        key = (own, tuple(shape[:2] for shape in shapes))
-        order = [root] if root in leaves else [leaf for shape in shapes for leaf in shape[2]]
+        key = (own, tuple(form[:2] for form in forms))
+        order = [root] if root in leaves else [leaf for form in forms for leaf in form[2]]
         return self.known.setdefault(key, len(self.known)), list(dict.fromkeys(order))
 
 
@@ -123,15 +122,15 @@ def interchangeable(roots: Sequence[Node], kinds: Mapping[Node, Hashable]) -> li
     """
     if not _is_small(roots):
         return []
-    shapes = _Shapes()
+    forms = _CanonicalForms()
     found: list[list[list[Node]]] = []
 
-    unchanged = cache(lambda root: shapes.of(root, {})[0])
+    unchanged = cache(lambda root: forms.of(root, {})[0])
 
     def may_rotate(*terms: list[Node]) -> bool:
         leaves = [leaf for term in terms for leaf in term]
         moved = dict(zip(leaves, leaves[len(terms[0]) :] + terms[0], strict=True))
-        return all(shapes.of(root, moved)[0] == unchanged(root) for root in roots)
+        return all(forms.of(root, moved)[0] == unchanged(root) for root in roots)
 
     def twins_of(first: list[Node], others: list[list[Node]]) -> list[list[Node]]:
         # One swap and one full rotation generate every permutation.
@@ -144,8 +143,8 @@ def interchangeable(roots: Sequence[Node], kinds: Mapping[Node, Hashable]) -> li
         taken = {leaf for group in found for term in group for leaf in term}
         for (sign, term), private in zip(terms, _private_parameters(terms), strict=True):
             if private and all(leaf in kinds and leaf not in taken for leaf in private):
-                shape, order = shapes.of(term, {leaf: ("own", kinds[leaf]) for leaf in private})
-                alike.setdefault((sign, shape), []).append(order)
+                form, order = forms.of(term, {leaf: ("own", kinds[leaf]) for leaf in private})
+                alike.setdefault((sign, form), []).append(order)
         for first, *others in alike.values():
             if twins := twins_of(first, others):
                 found.append([first, *twins])

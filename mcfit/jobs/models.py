@@ -19,7 +19,7 @@ def catalogue() -> list[dict[str, str | None]]:
         *(_entry("prior", name, prior.arguments, prior.description) for name, prior in PRIORS.items()),
         *(_entry("noise", name, kind.arguments, kind.description) for name, kind in NOISE_KINDS.items()),
         *(
-            _entry("function", name, "abc"[: len(FUNCTIONS[name].partials)])
+            _entry("function", name, FUNCTIONS[name].arguments)
             for name in functions
             if name not in ("and", "or", "not")
         ),

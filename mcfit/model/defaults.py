@@ -9,16 +9,13 @@ import numpy as np
 from mcfit.config.settings import Config, DatasetSettings, Entry, NoiseSettings
 from mcfit.errors import InputError, listing, suggestion
 from mcfit.formula.parser import parse_equation
+from mcfit.formula.parser import quoted as quoted
 from mcfit.model.names import declarations, formulas_of, names_reached
 from mcfit.model.noise.kinds import population_names
 from mcfit.model.python_model import Callee
 from mcfit.model.scope import SourceReader
 from mcfit.model.shapes import SHAPES
 from mcfit.tables.table import Table
-
-
-def quoted(column: str) -> str:
-    return column if column.isidentifier() and column not in ("and", "or", "not") else f"`{column}`"
 
 
 def _column(table: Table, name: str) -> str | None:

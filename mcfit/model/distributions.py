@@ -39,8 +39,12 @@ def _gaussian(z: str, sd: str) -> str:
 
 _LOG_Z = "(log(x) - mean_of_log) / sd_of_log"
 _T = "(x - centre) / scale"
-# Keeps 0 * log(0) at zero where a count of zero meets a mean of zero.
-_TINY = "1e-300"
+
+
+def _count_times_log(count: str, value: str) -> str:
+    """Keeps 0 * log(0) at zero. What is added depends on the data alone, so it is computed once."""
+    return f"({count}) * log({value} + (({count}) == 0) * 1e-300)"
+
 
 _ALL = (
     Distribution(
@@ -202,7 +206,7 @@ POISSON = Distribution(
     "poisson",
     ("mean",),
     "counts",
-    f"x * log(mean + {_TINY}) - mean - lgamma(x + 1)",
+    _count_times_log("x", "mean") + " - mean - lgamma(x + 1)",
     lambda rng, shape, mean: rng.poisson(mean, shape),
     "log(gammaincc(x + 1, mean))",
     "where(x > 0, log(gammainc(x, mean)), 0)",
@@ -212,7 +216,8 @@ NEGATIVE_BINOMIAL = Distribution(
     "negative_binomial",
     ("mean", "phi"),
     "counts with variance mean + mean² / phi",
-    f"x * log((mean + {_TINY}) / phi) - (x + phi) * log1p(mean / phi) + log_rising(phi, x) - lgamma(x + 1)",
+    _count_times_log("x", "mean")
+    + " - x * log(phi) - (x + phi) * log1p(mean / phi) + log_rising(phi, x) - lgamma(x + 1)",
     lambda rng, shape, mean, phi: rng.negative_binomial(phi, phi / (phi + mean), shape),
     "log(betainc(phi, x + 1, phi / (phi + mean)))",
     "where(x > 0, log(betainc(x, phi, mean / (phi + mean))), 0)",
@@ -226,7 +231,7 @@ BINOMIAL = Distribution(
     "binomial",
     ("n", "p"),
     "successes out of n trials",
-    f"x * log(p + {_TINY}) + (n - x) * log(1 - p + {_TINY})"
+    f"{_count_times_log('x', 'p')} + {_count_times_log('round(n - x)', '1 - p')}"
     " + (lgamma(n + 1) - lgamma(x + 1) - lgamma(n - x + 1))",
     lambda rng, shape, n, p: rng.binomial(np.rint(n).astype(np.int64), p, shape),
     "where(x < n, log(betainc(n - x, x + 1, 1 - p)), 0)",

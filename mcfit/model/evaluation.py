@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from mcfit.arrays import FloatArray, IntArray
-from mcfit.formula.rearrange import rearranged
 from mcfit.formula.tree import Node
 from mcfit.model.frame import Frame
 from mcfit.model.python_model import python_calls_in
@@ -33,4 +32,4 @@ def evaluate_rows(
     """Return each tree's values at a block of rows, in any shape that broadcasts to (point, row)."""
     block = frame if len(rows) == frame.rows else frame.take(rows)
     with np.errstate(all="ignore"):
-        return block.compile(rearranged(list(trees)))(points)
+        return block.compile(trees)(points)

@@ -1,39 +1,17 @@
 """The rows that a tree is evaluated on: it gives each leaf its numbers or its place in a point."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter, methodcaller
+from typing import Any
 
 import numpy as np
 
 from mcfit.arrays import BoolArray, FloatArray, IntArray
 from mcfit.errors import InputError, listing
 from mcfit.formula.program import Program
-from mcfit.formula.rearrange import ONES, rearranged
-from mcfit.formula.tree import Node, parameters_in, walk
+from mcfit.formula.tree import ONES, HasLabel, Node, parameters_in, walk
+from mcfit.formula.tree import Family as Family
 from mcfit.tables.table import ArrayTable, Table
-
-
-class Family(NamedTuple):
-    """A parameter with one member per label of a column. It labels the tree's `grouped` leaves."""
-
-    name: str
-    column: str
-    labels: tuple[str, ...]
-    first: int  # the first member's position in a point
-
-    @property
-    def indices(self) -> IntArray:
-        return np.arange(self.first, self.first + len(self.labels))
-
-    def __hash__(self) -> int:
-        return hash((self.name, self.column, self.first))
-
-
-class HasLabel(NamedTuple):
-    """The label of a `column` leaf that is 1 where a column holds this text."""
-
-    column: str
-    text: str
 
 
 def columns_of(*trees: Node) -> tuple[set[str], set[str]]:
@@ -100,13 +78,19 @@ class Frame:
     def take(self, rows: IntArray) -> "Frame":
         return Frame(self.table.take(rows), {leaf: column[rows] for leaf, column in self.extra.items()})
 
-    def compile(self, trees: Sequence[Node]) -> Program:
-        return Program(trees, self.column, self.position)
+    def _reader(self, leaf: Node) -> Callable[[FloatArray], Any]:
+        position = self.position(leaf)
+        if isinstance(position, int):
+            return itemgetter((slice(None), position, None))
+        return methodcaller("take", position, axis=1)
+
+    def compile(self, trees: Sequence[Node], exact: int | None = None) -> Program:
+        return Program(trees, self.column, self._reader, exact)
 
     def evaluate(self, trees: Sequence[Node], points: FloatArray) -> list[FloatArray]:
         """Return each tree's (point, row) values. For one use: repeated work should `compile`."""
         with np.errstate(all="ignore"):
-            values = self.compile(rearranged(list(trees)))(points)
+            values = self.compile(trees)(points)
         return [np.broadcast_to(value, (len(points), self.rows)) for value in values]
 
     def constant(self, tree: Node) -> FloatArray:

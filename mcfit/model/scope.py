@@ -12,10 +12,10 @@ from mcfit.config.settings import Entry
 from mcfit.errors import InputError, listing, suggestion
 from mcfit.formula.functions import FUNCTIONS, Function
 from mcfit.formula.parser import expand, parse
-from mcfit.formula.tree import Node, call, number, walk
+from mcfit.formula.tree import HasLabel, Node, call, number, walk
 from mcfit.limits import MAX_DEFINITION_DEPTH
 from mcfit.model.distributions import PRIORS, density
-from mcfit.model.frame import Frame, HasLabel, columns_of
+from mcfit.model.frame import Frame, columns_of
 from mcfit.model.groups import finest_column, group_labels, in_group
 from mcfit.model.names import match_arguments
 from mcfit.model.python_model import Callee, PythonCall
@@ -250,7 +250,7 @@ class Scope:
             (argument,) = match_arguments(node, ("column",), place).values()
             return self._aggregate(name, bound[argument], place)
         if name in FUNCTIONS:
-            names = tuple("abc"[: len(FUNCTIONS[name].partials)])
+            names = FUNCTIONS[name].arguments
             given = match_arguments(node, names, place)
             return call(name, *(bound[given[key]] for key in names))
         if node.label in (*self.symbols.parameters, *self.symbols.definitions, *self._headers()):
@@ -285,7 +285,7 @@ class Scope:
                     tuple(argument.by_row for argument in arguments),
                 )
                 evaluate = PythonCall(callee)
-            self.symbols.python_calls[key] = Function(node.label, evaluate)
+            self.symbols.python_calls[key] = Function(f"{node.label}()", evaluate, runs_code=True)
         return call(self.symbols.python_calls[key], *arguments)
 
 

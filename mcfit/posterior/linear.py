@@ -130,7 +130,7 @@ class Linear:
                     residual if self._opaque else substitute(residual, dict.fromkeys(self._leaves, ZERO))
                 )
                 normaliser = dataset.likelihood.normaliser if self.exact else None
-                others = [weight, at_zero, *summed([substitute(normaliser or ZERO, unit)], frame.rows)]
+                others = [weight, at_zero, summed(substitute(normaliser or ZERO, unit))]
                 compiled.append((Slopes(frame, [-residual], others, self._nudge, self._leaves), frame.rows))
         return compiled
 

@@ -5,9 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from mcfit.arrays import FloatArray
-from mcfit.formula.derivative import derivatives, is_opaque
-from mcfit.formula.rearrange import rearranged
-from mcfit.formula.tree import ONE, ZERO, Node, parameters_in
+from mcfit.formula.derivative import derivatives, is_opaque, mixed_families
+from mcfit.formula.tree import ZERO, Node, parameters_in
 from mcfit.model.frame import Frame, indices_of
 from mcfit.posterior.squares import Slope
 
@@ -27,17 +26,22 @@ class Slopes:
         leaves: Sequence[Node] | None = None,
     ) -> None:
         self._frame, self._nudge = frame, nudge
-        self._leaves = [
+        wanted = [
             [leaf for leaf in parameters_in(tree) if leaves is None or leaf in leaves] for tree in trees
         ]
-        self._numerical = frame.compile(rearranged(list(trees))) if is_opaque(*trees) else None
+        self._numerical = frame.compile(trees) if is_opaque(*trees) else None
         exact: list[Node] = []
-        if not self._numerical:
-            for position, tree in enumerate(trees):
-                found = derivatives(tree, dict.fromkeys(self._leaves[position], ONE))
-                self._leaves[position] = [leaf for leaf in found if found[leaf] is not ZERO]
-                exact += [found[leaf] for leaf in self._leaves[position]]
-        self._program = frame.compile(rearranged([*others, *exact]))
+        if self._numerical:
+            mixed = mixed_families(*trees)
+            self._leaves = [
+                [each for leaf in some for each in (leaf.label.members() if leaf in mixed else [leaf])]
+                for some in wanted
+            ]
+        else:
+            found = [derivatives(tree, some) for tree, some in zip(trees, wanted, strict=True)]
+            self._leaves = [[leaf for leaf in slopes if slopes[leaf] is not ZERO] for slopes in found]
+            exact = [slope for slopes in found for slope in slopes.values() if slope is not ZERO]
+        self._program = frame.compile([*others, *exact], len(others))
         self._others = len(others)
         self.width = self._program.width + sum(map(len, self._leaves))
 
@@ -55,7 +59,7 @@ class Slopes:
         assert self._numerical
         slopes: list[list[Slope]] = [[] for _ in self._leaves]
         for leaf in dict.fromkeys(leaf for leaves in self._leaves for leaf in leaves):
-            # Each row depends on one member of a family, so all members can move at once.
+            # A leaf is still grouped only if each row depends on one member, so all can move at once.
             position = self._frame.position(leaf)
             above, below = (self._nudge(points, indices_of(leaf), sign) for sign in (1, -1))
             step = (above - below)[:, np.atleast_1d(position)]

@@ -9,8 +9,8 @@ import numpy as np
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.formula.derivative import adjoints, is_opaque
 from mcfit.formula.program import Program
-from mcfit.formula.rearrange import rearranged, summed
-from mcfit.formula.tree import ZERO, Node, walk
+from mcfit.formula.rearrange import summed
+from mcfit.formula.tree import ZERO, Node
 from mcfit.model.frame import Frame
 from mcfit.posterior.slopes import Nudge, Slopes
 from mcfit.posterior.squares import Squares, finite_or_zero, sum_by_position
@@ -78,11 +78,15 @@ class Term:
 
     @cached_property
     def cost(self) -> int:
-        return self.frame.rows * (1 + sum(node.by_point and node.by_row for node in walk(self._total)))
+        return self.frame.rows + self._values.cost(self.frame.rows)
+
+    @property
+    def call_cost(self) -> int:
+        return self._values.call_cost
 
     @cached_property
     def _total(self) -> Node:
-        return summed([self.log_density], self.frame.rows)[0]
+        return summed(self.log_density)
 
     @cached_property
     def _values(self) -> Program:
@@ -91,7 +95,7 @@ class Term:
     @cached_property
     def rows(self) -> Program:
         """Gives each row's log density."""
-        return self.frame.compile(rearranged([self.log_density]))
+        return self.frame.compile([self.log_density])
 
     def add_values(self, points: FloatArray, totals: FloatArray) -> None:
         program, column = self._values, totals[:, None]
@@ -104,11 +108,11 @@ class Term:
         single, grouped = (
             [leaf for leaf in shares if leaf.kind == kind] for kind in ("parameter", "grouped")
         )
-        trees = summed([shares[leaf] for leaf in single], self.frame.rows, derivative=True)
-        trees += rearranged([shares[leaf] for leaf in grouped])
+        trees = [summed(shares[leaf], finite=True) for leaf in single]
+        trees += [shares[leaf] for leaf in grouped]
         positions = [self.frame.position(leaf) for leaf in (*single, *grouped)]
         targets = [position if isinstance(position, int) else MemberSums(position) for position in positions]
-        return self.frame.compile([self._total, *trees]), targets
+        return self.frame.compile([self._total, *trees], exact=1), targets
 
     @cached_property
     def _numerical_gradient(self) -> Slopes | None:

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcfit.errors import InputError
-from mcfit.formula.parser import expand, left_side, parse, parse_equation
+from mcfit.formula.parser import expand, left_side, parse, parse_equation, quoted, unquoted
 from mcfit.formula.tree import Node, walk
 from mcfit.limits import MAX_FORMULA_LENGTH, MAX_FORMULA_NESTING
 
@@ -42,6 +42,13 @@ def test_value(text, value):
 @pytest.mark.parametrize("name", ["lambda", "gamma", "E", "τ", "µ", "None", "if", "android", "e1", "_"])
 def test_any_identifier_is_a_name(name):
     assert parse(name) is Node("name", name)
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.text('ab1`+. "()·é', min_size=1) | st.sampled_from(["and", "t`+other.py:f(1)+`t", "a·b", "`"]))
+def test_any_header_is_quoted_as_one_name(header):
+    assert parse(f"{quoted(header)} + {quoted(header)}").arguments == (Node("name", header),) * 2
+    assert unquoted(quoted(header)) == header
 
 
 @pytest.mark.parametrize(

@@ -87,8 +87,79 @@ def test_trees_evaluate_as_plain_recursion_does(recipe):
     expected, tree = plainly(recipe, POINTS), built(recipe)
     np.testing.assert_allclose(compiled(tree, POINTS), expected, atol=1e-9)
     with np.errstate(all="ignore"):
-        (total,) = FRAME.compile(summed([tree], len(X)))(POINTS)
+        (total,) = FRAME.compile([summed(tree)])(POINTS)
     np.testing.assert_allclose(np.broadcast_to(total, (3, 1))[:, 0], expected.sum(axis=1), atol=1e-9)
+
+
+WIDE = ["+", "*", "*", "*", "/", "/"]
+SIZES = [1e-300, 1e-200, 1e-160, 1e-100, 0.5, 3.0, 40.0, 1e100, 1e160, 1e200, 1e300]
+wide_recipes = st.recursive(
+    st.sampled_from([*"xxxabcd", 2.5]),
+    lambda parts: (
+        st.tuples(st.sampled_from(WIDE), parts, parts)
+        | st.tuples(st.just("^"), parts, st.sampled_from([-2.0, -0.5, 2.0, 3.0]))
+        | st.tuples(
+            st.just("exp"), st.tuples(st.just("unary -"), st.tuples(st.just("^"), parts, st.just(2.0)))
+        )
+    ),
+    max_leaves=6,
+)
+
+
+def written_out(recipe, values):
+    if isinstance(recipe, tuple):
+        return PLAIN[recipe[0]](*(written_out(part, values) for part in recipe[1:]))
+    return values.get(recipe, values["x"].dtype.type(recipe) if isinstance(recipe, float) else None)
+
+
+@settings(quick, max_examples=400)
+@given(wide_recipes, st.lists(st.sampled_from(SIZES), min_size=6, max_size=6))
+def test_trees_keep_their_values_near_underflow_and_overflow(recipe, sizes):
+    """No value is further than the formula as written from the one that a wider range of floats gives."""
+    x, point = np.array(sizes[:2]), np.array(sizes[2:])
+    frame, tree = Frame(ArrayTable("data", {"x": x})), built(recipe)
+    with np.errstate(all="ignore"):
+        rows, total = frame.evaluate([tree], point[None])[0][0], frame.compile([summed(tree)])(point[None])[0]
+        plain, wide = (
+            np.broadcast_to(
+                written_out(
+                    recipe, {"x": x.astype(kind), **dict(zip("abcd", point.astype(kind), strict=True))}
+                ),
+                2,
+            )
+            for kind in (np.float64, np.longdouble)
+        )
+
+        def is_no_worse(found, plain, wide):
+            undefined = ~np.isfinite(plain) & ~np.isfinite(found)  # each is a density of zero
+            allowed = np.nan_to_num(np.abs(plain - wide), nan=np.inf) + 1e-9 * np.abs(wide) + 1e-320
+            return (undefined | (found == plain) | (np.abs(found - wide) <= allowed)).all()
+
+        assert is_no_worse(rows, plain, wide)
+        assert is_no_worse(total, plain.sum(), wide.sum())
+
+
+@pytest.mark.parametrize(
+    ("text", "x", "point", "expected"),
+    [
+        ("log(a * exp(-0.5 * ((x - b) / c)^2))", 38.0, [2, 0, 1], np.log(2 * np.exp(-722))),
+        ("log(a * exp(-0.5 * ((x - b) / c)^2))", 1000.0, [2, 0, 1], -np.inf),
+        ("((x - b) / c)^2", 3e-170, [1, 1e-170, 1e-170], 4),
+        ("((x - b) / c)^2", 3e170, [1, 1e170, 1e170], 4),
+        ("(a * x) * b", 1e-200, [1e200, 1e200, 1], 1e200),
+        ("(a + x) / x", 1e-310, [1e-310, 1, 1], 2),
+        ("sin(a * x) * cos(a * x)", 1e-300, [1, 1, 1], 1e-300),
+        ("sin(a * x) / cos(a * x)", np.pi, [1, 1, 1], np.tan(np.pi)),
+        ("sin(a * x) + cos(a * x)", 1e300, [1, 1, 1], np.sin(1e300) + np.cos(1e300)),
+    ],
+)
+def test_shortcuts_at_the_ends_of_the_range(text, x, point, expected):
+    frame, tree = Frame(ArrayTable("data", {"x": [x]})), expand(text, **LEAVES)
+    with np.errstate(all="ignore"):
+        for root in (tree, summed(tree)):
+            assert frame.compile([root])(np.array([point], dtype=float))[0] == pytest.approx(
+                expected, abs=0, rel=1e-9
+            )
 
 
 @quick
@@ -104,7 +175,7 @@ def test_slopes_of_random_trees(recipe):
 @pytest.mark.parametrize("name", sorted({function.name for function in FUNCTIONS.values()}))
 def test_slopes_of_every_function(name):
     texts = ["a * x / 3 + 1" if name == "arccosh" else "a * x / 3", "b * x / 4", "c * x / 5"]
-    tree = call(name, *(expand(text, **LEAVES) for text in texts[: len(FUNCTIONS[name].partials)]))
+    tree = call(name, *(expand(text, **LEAVES) for text in texts[: len(FUNCTIONS[name].arguments)]))
     assert np.isfinite(compiled(tree, POINTS[:2])).all()
     assert_slopes(tree, POINTS[:2])
 

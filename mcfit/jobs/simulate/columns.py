@@ -11,33 +11,6 @@ from mcfit.model.frame import Frame, columns_of
 
 _DRAWN = Node("column", ("drawn response",))
 
-# For each argument of a function, that argument in terms of the result and the `other` argument.
-_INVERSES = {
-    "+": ("result - other", "result - other"),
-    "-": ("result + other", "other - result"),
-    "*": ("result / other", "result / other"),
-    "/": ("result * other", "other / result"),
-    "^": ("result^(1 / other)", "log(result) / log(other)"),
-    "unary -": ("-result",),
-    "log": ("exp(result)",),
-    "log10": ("10^result",),
-    "log2": ("2^result",),
-    "log1p": ("expm1(result)",),
-    "exp": ("log(result)",),
-    "expm1": ("log1p(result)",),
-    "sqrt": ("result^2",),
-    "square": ("sqrt(result)",),
-    "cbrt": ("result^3",),
-    "logit": ("expit(result)",),
-    "expit": ("logit(result)",),
-    "arcsin": ("sin(result)",),
-    "arctan": ("tan(result)",),
-    "arcsinh": ("sinh(result)",),
-    "arctanh": ("tanh(result)",),
-    "radians": ("degrees(result)",),
-    "degrees": ("radians(result)",),
-}
-
 
 def recorded_columns(
     dataset: Dataset, column: str, drawn: FloatArray, limits_known: bool
@@ -103,13 +76,14 @@ def _solved(dataset: Dataset, column: str, drawn: FloatArray) -> FloatArray:
     side, result = dataset.response, _DRAWN
     while side is not leaf:
         holding = [index for index, part in enumerate(side.arguments) if leaf in walk(part)]
-        if len(holding) != 1 or side.operation not in _INVERSES:
+        if len(holding) != 1 or not side.function.inverses:
             raise InputError(
                 f'{place}: "{dataset.response_text}" cannot be solved for {column}, so it cannot be '
                 'simulated. Put a plain column on the left of "=".'
             )
         (index,) = holding
-        result = expand(_INVERSES[side.operation][index], result=result, other=side.arguments[index - 1])
+        arguments = dict(zip(side.function.arguments, side.arguments, strict=True))
+        result = expand(side.function.inverses[index], result=result, **arguments)
         side = side.arguments[index]
     if result is _DRAWN:
         return drawn

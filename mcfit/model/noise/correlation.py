@@ -7,8 +7,8 @@ import numpy as np
 from mcfit.arrays import BoolArray, FloatArray, IntArray
 from mcfit.formula.functions import Function
 from mcfit.formula.parser import expand
-from mcfit.formula.tree import Node, add_all, call, parameters_in, substitute
-from mcfit.model.frame import Frame, HasLabel, distinct
+from mcfit.formula.tree import Node, call, parameters_in
+from mcfit.model.frame import Frame, distinct
 
 FOLLOWS = Node("column", ("follows another row",))
 VARIANCES = Node("column", ("variances",))
@@ -28,11 +28,8 @@ def _by_row(value: Any, rows: int) -> FloatArray:
     return np.broadcast_to(value, (*np.shape(value)[:-1], rows))
 
 
-def _linear_pair(forward: Any, backward: Any) -> Function:
-    function = Function("mix rows", forward, mixes_rows=True)
-    function.transpose = Function("mix rows back", backward, mixes_rows=True)
-    function.transpose.transpose = function
-    return function
+def _linear_pair(forward: Any, backward: Any, apart: Any = ()) -> Function:
+    return Function("mix rows(x)", forward, couples_rows=True, transpose=backward, keeps_apart=apart)
 
 
 def _shift(sources: IntArray) -> Any:
@@ -47,22 +44,6 @@ def _product(matrix: FloatArray) -> Function:
     )
 
 
-def _ungrouped(tree: Node, leaves: list[Node]) -> Node:
-    """Write grouped parameters member by member, since a mixed row depends on several."""
-    members = {
-        leaf: add_all(
-            Node("column", HasLabel(leaf.label.column, label)) * Node("parameter", int(index))
-            for label, index in zip(leaf.label.labels, leaf.label.indices, strict=True)
-        )
-        for leaf in leaves
-    }
-    return substitute(tree, members)
-
-
-def _grouped_in(*trees: Node) -> list[Node]:
-    return [leaf for leaf in parameters_in(*trees) if leaf.kind == "grouped"]
-
-
 def autoregressive(residual: Node, sd: Node, rho: Node, by: str | None, frame: Frame) -> tuple[Node, Node]:
     """Return each row's standardised innovation, and the sd of the row given the one before."""
     previous = previous_rows(frame, by)
@@ -70,22 +51,21 @@ def autoregressive(residual: Node, sd: Node, rho: Node, by: str | None, frame: F
     following = np.full(frame.rows, -1)
     following[previous[follows]] = np.flatnonzero(follows)
     frame.extra[FOLLOWS] = follows.astype(np.float64)
-    crossing = [
-        leaf
-        for leaf in _grouped_in(residual, sd)
-        if (np.take(frame.position(leaf), previous) != frame.position(leaf))[follows].any()
+    apart = [
+        leaf.label.column
+        for leaf in parameters_in(residual, sd)
+        if leaf.kind == "grouped"
+        and (np.take(frame.position(leaf), previous) == frame.position(leaf))[follows].all()
     ]
-    z = _ungrouped(residual / sd, crossing)
-    before = call(_linear_pair(_shift(previous), _shift(following)), z)
+    z = residual / sd
+    before = call(_linear_pair(_shift(previous), _shift(following), apart), z)
     narrowing = expand("where(follows, sqrt(1 - rho^2), 1)", follows=FOLLOWS, rho=rho)
     return (z - rho * before) / narrowing, sd * narrowing
 
 
 def whitened(residual: Node, sd: Node, covariance: FloatArray, frame: Frame) -> tuple[Node, Node]:
     """Return independent standard residuals and their sds, under covariance + diag(sd²)."""
-    residual = _ungrouped(residual, _grouped_in(residual))
     if sd.by_point and sd.by_row:
-        sd = _ungrouped(sd, _grouped_in(sd))
         return _whitened_per_point(residual, sd, covariance)
     if sd.by_point:
         # A variance common to all rows shifts the eigenvalues, and leaves the eigenvectors alone.
@@ -113,6 +93,6 @@ def _whitened_per_point(residual: Node, sd: Node, covariance: FloatArray) -> tup
         return np.array([np.diag(factor) for factor in each_factor(sds)])
 
     return (
-        call(Function("whiten", whiten, mixes_rows=True), residual, sd),
-        call(Function("pivots", pivots, mixes_rows=True), sd),
+        call(Function("whiten(residual, sd)", whiten, couples_rows=True), residual, sd),
+        call(Function("pivots(sd)", pivots, couples_rows=True), sd),
     )

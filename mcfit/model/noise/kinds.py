@@ -6,9 +6,8 @@ from typing import NamedTuple
 from mcfit.config.settings import DatasetSettings, Entry
 from mcfit.errors import InputError, listing, suggestion
 from mcfit.formula.parser import expand, parse
-from mcfit.formula.tree import ZERO, Node, substitute
+from mcfit.formula.tree import ZERO, HasLabel, Node, substitute
 from mcfit.model.distributions import BINOMIAL, NEGATIVE_BINOMIAL, POISSON, PRIORS, Distribution
-from mcfit.model.frame import HasLabel
 from mcfit.model.names import entries_in, match_arguments, names_reached
 from mcfit.model.scope import Scope
 
@@ -95,7 +94,6 @@ _KINDS = (
 )
 NOISE_KINDS = {kind.name: kind for kind in _KINDS}
 
-_CONDITIONS = ("<", "<=", ">", ">=", "==", "!=", "and", "or", "not")
 
 # Stands for the fitted value in the noise's arguments.
 MODEL = Node("grouped", ("fitted value",))
@@ -175,7 +173,7 @@ def _marks(formula: Entry | None, scope: Scope) -> Node | None:
     if tree.by_point or not tree.by_row:
         raise InputError(f"{formula.place}: a limit is marked by a column, or a condition on columns.")
     # An empty cell marks nothing.
-    is_condition = tree.operation in _CONDITIONS or isinstance(tree.label, HasLabel)
+    is_condition = tree.function.is_condition or isinstance(tree.label, HasLabel)
     return tree if is_condition else expand("abs(marks) > 0", marks=tree)
 
 

@@ -20,8 +20,8 @@ _REACH = 6  # sds
 _STEP = number(0.01)  # of an sd, in finite differences
 
 # The grid is only a means of integrating, so derivatives need not follow it.
-_HELD = Function("held", np.positive, "0")
-_ZERO_IF_UNDEFINED = Function("zero density if undefined", lambda value: np.fmax(value, -np.inf), "1")
+_HELD = Function("held(x)", np.positive, "0")
+_ZERO_IF_UNDEFINED = Function("zero density if undefined(x)", lambda value: np.fmax(value, -np.inf), "1")
 
 
 def true_x(uncertain: UncertainColumn) -> tuple[Node, Node]:
@@ -54,7 +54,7 @@ def constant_slope(model: Node, sd: Node, columns: list[Node], column: Node) -> 
     free = substitute(model, unknown)
     if not linear_parameters([free], [unknown[column]]) or column in walk(sd):
         return None
-    slope = derivatives(free, {unknown[column]: ONE}).get(unknown[column], ZERO)
+    slope = derivatives(free, [unknown[column]]).get(unknown[column], ZERO)
     return None if set(walk(slope)) & set(unknown.values()) else slope
 
 

@@ -73,6 +73,13 @@ def test_a_mean_of_zero_allows_zero_counts_and_a_negative_one_nothing(noise):
     assert log_likelihood(target, -0.1) == -np.inf
 
 
+@pytest.mark.parametrize("noise", ["poisson", "negative_binomial(2)", "binomial(5)"])
+def test_a_count_is_no_likelier_than_its_tiny_mean_allows(noise):
+    target = posterior({"x": [1, 1], "k": [0, 2]}, model="k = a * x", noise=noise, priors=flat("a"))
+    assert log_likelihood(target, 1e-305) - log_likelihood(target, 1e-205) == pytest.approx(-200 * np.log(10))
+    assert log_likelihood(target, 0) == -np.inf
+
+
 def test_a_definition_can_use_the_fitted_value():
     found = likelihood_with("normal(spread)", define={"spread": "s * sqrt(model)"})
     assert found == pytest.approx(stats.norm(MEAN, S * np.sqrt(MEAN)).logpdf(Y).sum())
