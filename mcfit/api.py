@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mcfit.chain.format import ChainWriter, meta_text, read_chain
+from mcfit.chain.format import meta_text, read_chain, write_chain
 from mcfit.chain.stored import StoredChain
 from mcfit.errors import InputError
-from mcfit.files.writing import PathLike, check_writable
+from mcfit.files.writing import PathLike, Writer
 from mcfit.records import Summary
 
 
@@ -29,8 +29,11 @@ class Chain(StoredChain):
 
     def save(self, path: PathLike, overwrite: bool = False) -> Path | None:
         """Write the chain ("-" is standard output). Return where an existing file went, if it was kept."""
-        check_writable(path)
-        return ChainWriter(path, overwrite).write(self, final=True)
+        backups: list[Path] = []
+        write_chain(
+            self, path, Writer(overwrite=overwrite, on_backup=lambda _, backup: backups.append(backup))
+        )
+        return backups[0] if backups else None
 
 
 def run(
@@ -47,10 +50,10 @@ def run(
     `InputError`. A run that did not converge still returns its chain, so check `summary()["converged"]`.
     """
     from mcfit.config.read import read_config
-    from mcfit.jobs.run import Monitor, sample_chain
+    from mcfit.jobs.run import fit
     from mcfit.model.load import load_model, read_files
     from mcfit.tables.table import ArrayTable
-    from mcfit.workers.threads import available_cores
+    from mcfit.workers import available_cores
 
     is_path = isinstance(data, str | os.PathLike)
     settings = read_config(
@@ -60,7 +63,7 @@ def run(
     if tables and settings.datasets[0].name:
         raise InputError(f'{settings.source}: with "datasets", each names its own data file.')
     loaded = load_model(settings, read_files(settings, tables))
-    return Chain(**vars(sample_chain(loaded, jobs or available_cores(), prior_only, None, Monitor())[0]))
+    return Chain(**vars(fit(loaded, jobs=jobs or available_cores(), prior_only=prior_only).chain))
 
 
 def load(path: PathLike) -> Chain:

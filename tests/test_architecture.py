@@ -23,11 +23,10 @@ MAY_IMPORT = {
     "model": {"config", "tables", "formula", "target", "posterior"},
     "posterior": {"config", "model", "formula", "target"},
     "inference": {"target", "diagnostics"},
-    "chain": {"config", "tables", "model", "diagnostics"},
+    "chain": {"config", "tables", "formula", "model", "posterior", "diagnostics"},
     "analysis": {"config", "formula", "model", "posterior", "inference", "diagnostics", "chain"},
     "output": {"chain", "analysis", "diagnostics"},
 }
-MAY_IMPORT["workers"] = {"model"}
 MAY_IMPORT["jobs"] = set(MAY_IMPORT)
 MAY_IMPORT["cli"] = set(MAY_IMPORT)
 MAY_IMPORT["api"] = MAY_IMPORT["cli"]

@@ -16,6 +16,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from mcfit.errors import InputError
+from mcfit.files.reading import display_name
 from mcfit.files.writing import STANDARD_STREAM, PathLike
 from mcfit.limits import MAX_CHAIN_BYTES
 
@@ -23,11 +24,6 @@ _ZIP_SIGNATURE = b"PK"
 _READ_BYTES = 2**24
 # Zip cuts a name at NUL and may rewrite backslashes, and ".." would lead out of an unpacked folder.
 _UNSAFE_IN_NAME = re.compile(r"[%\\\x00-\x1f\ud800-\udfff]|(?<=\.\.)/")
-
-
-def source_name(path: PathLike) -> str:
-    """Name a file, or standard input, in a message."""
-    return "standard input" if os.fspath(path) == STANDARD_STREAM else os.fspath(path)
 
 
 def write_arrays(handle: BinaryIO, arrays: Mapping[str, NDArray[Any]]) -> None:
@@ -41,7 +37,7 @@ def write_arrays(handle: BinaryIO, arrays: Mapping[str, NDArray[Any]]) -> None:
 
 def read_arrays(path: PathLike) -> dict[str, NDArray[Any]]:
     """Read every array of an .npz file, or raise InputError."""
-    source = source_name(path)
+    source = display_name(os.fspath(path))
     try:
         if os.fspath(path) == STANDARD_STREAM:
             if sys.stdin.isatty():

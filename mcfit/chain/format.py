@@ -6,25 +6,17 @@ docs/chain-format.md describes it for users.
 import json
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, NotRequired, get_args, get_origin, is_typeddict
 
 import numpy as np
 
-from mcfit.chain.archive import read_arrays, source_name, write_arrays
+from mcfit.chain.archive import read_arrays, write_arrays
 from mcfit.chain.record import Record
 from mcfit.chain.stored import BurnIn, StoredChain, Weighted
 from mcfit.errors import InputError, listing
-from mcfit.files.writing import (
-    STANDARD_STREAM,
-    PathLike,
-    back_up,
-    check_writable,
-    folder_lock,
-    is_stream,
-    writing,
-)
+from mcfit.files.reading import display_name
+from mcfit.files.writing import PathLike, Writer
 
 FORMAT_VERSION = 1
 
@@ -57,42 +49,9 @@ class _Inconsistent(Exception):
     """Says which parts of a file do not fit together."""
 
 
-class ChainWriter:
-    """Writes one run's checkpoints and final chain to one path, destroying no other run's chain."""
-
-    def __init__(self, path: PathLike, overwrite: bool = False) -> None:
-        self.path = path
-        self._may_overwrite = overwrite
-        self._own_file: tuple[int, int, int] | None = None
-        self._backup: Path | None = None
-
-    def write(self, chain: StoredChain, final: bool = False) -> Path | None:
-        """Write `chain`, and return where another chain at the path went, if one was kept.
-
-        A pipe can take only one chain, so it is not sent one that is still running, unless `final`.
-        """
-        if is_stream(self.path) and chain.run.stopped == "running" and not final:
-            return None
-        if os.fspath(self.path) == STANDARD_STREAM:
-            check_writable(self.path)
-        self._backup = None
-        with writing(self.path, self._install) as handle:
-            write_arrays(handle, _packed(chain))
-        return self._backup
-
-    def _install(self, temporary: Path, target: Path) -> None:
-        with folder_lock(target.parent):
-            is_foreign = target.is_file() and target.stat().st_size and _identity(target) != self._own_file
-            if is_foreign and not self._may_overwrite:
-                self._backup = back_up(target)
-            temporary.replace(target)
-            self._own_file, self._may_overwrite = _identity(target), False
-
-
-def _identity(path: Path) -> tuple[int, int, int]:
-    """Tell files apart. The inode alone would not, as a deleted file's is reused."""
-    status = path.stat()
-    return status.st_ino, status.st_size, status.st_mtime_ns
+def write_chain(chain: StoredChain, path: PathLike, writer: Writer) -> None:
+    with writer.open(path, "chain", binary=True) as handle:
+        write_arrays(handle, _packed(chain))
 
 
 def meta_text(record: Record) -> str:
@@ -119,7 +78,7 @@ def _packed(chain: StoredChain) -> dict[str, np.ndarray]:
 
 def read_chain(path: PathLike) -> StoredChain:
     """Read a chain file ("-" is standard input). Nothing in the file is ever run."""
-    arrays, source = read_arrays(path), source_name(path)
+    arrays, source = read_arrays(path), display_name(os.fspath(path))
     meta = _parsed_meta(arrays.get("meta"))
     version = meta.get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:

@@ -37,6 +37,7 @@ class PriorRecord(NamedTuple):
 
     lower: float | None = None
     upper: float | None = None
+    positive: bool = False  # by its nature, so that `lower` is no bound that the user chose
     prior_sd: float | None = None
     log_scale: bool = False
     angle: bool = False

@@ -1,16 +1,38 @@
-"""What later commands take from a chain: its model, some of its draws, and random numbers."""
+"""A chain and its model: rebuilding one from the other, and telling whether they belong together."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Mapping
+from pathlib import PurePath
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from mcfit.arrays import FloatArray
 from mcfit.chain.stored import StoredChain
-from mcfit.errors import InputError
+from mcfit.config.read import read_config
+from mcfit.config.settings import Config, as_mapping
+from mcfit.errors import InputError, argument, listing
+from mcfit.formula.parser import PYTHON_FUNCTION
 from mcfit.limits import MAX_PREDICTION_DRAWS, MAX_PREDICTION_VALUES
-from mcfit.model.load import restore_model
+from mcfit.model.load import restore_model, stored_form
 from mcfit.model.model import Model
+from mcfit.model.python_source import read_source
 from mcfit.model.scope import SourceReader
 
+Plain = TypeVar("Plain")
+
 _FEWEST_DRAWS = 200
+# Per chain. Few, since a Python function may be slow.
+_CHECKED_DRAWS = 4
+# A log density that moves by less than this leaves the posterior as it was.
+_DENSITY_TOLERANCE = 0.01
+# The keys that may change between a run and its continuation. Data are compared by their values.
+_FREE_KEYS = {
+    *("iterations", "ess", "max_seconds", "seed", "interval", "labels", "plot", "derived", "annealing"),
+    *("data", "covariance"),
+}
 
 
 def holds_model(chain: StoredChain) -> bool:
@@ -35,6 +57,164 @@ def needs_code(model: Model) -> bool:
     return bool(model.symbols.python_calls) and not model.python_calls
 
 
+def runnable_model(chain: StoredChain, config: Config | None) -> Model:
+    """Rebuild the chain's model, with only those Python functions that the user's own config names."""
+    model = model_of(chain)
+    functions = sorted({node.label for node in model.symbols.python_calls})
+    if config is None or not functions:
+        return model
+    named = _python_functions(config)
+    files = {(_stored_name(file), name): file for file, name in named} | {pair: pair[0] for pair in named}
+    if unnamed := [function for function in functions if function.rpartition(":")[::2] not in files]:
+        raise InputError(
+            f"{config.source} does not name {listing(unnamed)}, which the chain uses. "
+            "Give the config that the chain was fitted with."
+        )
+    paths = {stored: config.folder / file for (stored, _), file in files.items()}
+    model = model_of(chain, lambda file, place: read_source(paths[file], place))
+    if not (is_prior_only(chain) or last_densities(chain).are_those_of(model)):
+        raise InputError(
+            f"{listing(functions)} has changed since the fit, so the chain's draws do not belong to it. "
+            "Undo the change, or run the fit again."
+        )
+    return model
+
+
+def without_folders(value: Plain, model: Model) -> Plain:
+    """Cut the paths in plain values down to file names, where they would tell of folders outside the fit."""
+    files: list[str] = []
+    as_mapping(model.config, lambda file: files.append(file) or file)  # type: ignore[func-returns-value]
+    names = {file: PurePath(file).name for file in files if model.config.folder.parts or _leads_out(file)}
+    names |= {file: _stored_name(file) for file, _ in _python_functions(model.config)}
+
+    def shortened(text: str) -> str:
+        for path in sorted(names, key=len, reverse=True):
+            text = text.replace(path, names[path])
+        return text
+
+    return _with_texts(value, shortened)
+
+
+def _leads_out(file: str) -> bool:
+    return PurePath(file).is_absolute() or file.startswith(os.pardir)
+
+
+def _stored_name(file: str) -> str:
+    return PurePath(file).name if _leads_out(file) else file
+
+
+def _python_functions(config: Config) -> list[tuple[str, str]]:
+    """List the file, as typed, and the name of each function that a config names."""
+    found: list[str] = []
+    _with_texts(config.plain, lambda text: found.extend(re.findall(PYTHON_FUNCTION, text)))
+    return [function.replace('"', "").rpartition(":")[::2] for function in found]
+
+
+def _with_texts(value: Any, change: Callable[[str], object]) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_texts(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
+class Densities(NamedTuple):
+    """A few draws with their log posterior. No checksum could see all that a Python function depends on."""
+
+    points: FloatArray
+    log_posterior: FloatArray
+
+    def are_those_of(self, model: Model) -> bool:
+        from mcfit.posterior.posterior import Posterior
+
+        with np.errstate(all="ignore"):
+            found = Posterior(model)(self.points) if len(self.points) else self.log_posterior
+        return np.allclose(found, self.log_posterior, rtol=1e-9, atol=_DENSITY_TOLERANCE)
+
+
+def last_densities(chain: StoredChain) -> Densities:
+    last = np.s_[:, -_CHECKED_DRAWS:]
+    return Densities(chain.draws[last].reshape(-1, len(chain.names)), chain.log_posterior[last].ravel())
+
+
+def fingerprint(model: Model) -> dict[str, int]:
+    checksum = 0
+    for call in model.python_calls:
+        checksum = call.callee.source.checksum(checksum)
+    return {"Python model": checksum}
+
+
+def check_resumable(chain: StoredChain, model: Model, prior_only: bool) -> None:
+    """Raise InputError unless the model is the one that the chain was sampling, and the chain is whole."""
+    config, run, resume = model.config, chain.run, argument("resume")
+    length = max((run.iterations or 0) - run.burn, 0) // run.thin
+    if not holds_model(chain) or (length and not chain.state) or chain.draws.shape[1] != length:
+        raise InputError(
+            f"The chain was cut or changed after its run, so it cannot be resumed. Run without {resume}."
+        )
+    then, now = (
+        _fixed_keys(without_folders(each.plain, model))
+        for each in (read_config(chain.record.config, name="the chain's config"), config)
+    )
+    changed = [f'"{key}"' for key in sorted(then.keys() | now.keys()) if then.get(key) != now.get(key)]
+    changed += ['"seed"'] * (config.seed not in (None, chain.record.seed))
+    changed += [argument("prior_only")] * (prior_only != is_prior_only(chain))
+    changed += ["the data"] * (model.names != chain.names or not _has_same_data(chain, model)) * (not changed)
+    if not (changed or _has_same_density(chain, model)):
+        changed.append("the Python model" if model.python_calls else "the model's density")
+    if changed:
+        raise InputError(
+            f"{config.source}: the run cannot be resumed, because {listing(changed)} changed since it began. "
+            f"Undo the change, or run without {resume}."
+        )
+    if config.iterations and config.iterations < (run.iterations or 0):
+        raise InputError(
+            f"{config.source}: the chain already has {run.iterations:,} iterations. Raise "
+            '"iterations" to extend it.'
+        )
+
+
+def _fixed_keys(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the keys that resuming must not change, as text with no spaces."""
+    fixed: dict[str, Any] = {}
+    for key, value in keys.items():
+        if key == "datasets":
+            fixed[key] = [(name, _fixed_keys(dataset)) for name, dataset in value.items()]
+        elif key == "noise" and isinstance(value, dict):
+            fixed[key] = _fixed_keys(value)
+        elif key not in _FREE_KEYS:
+            fixed[key] = "".join(json.dumps(value, sort_keys=True).split())
+    return fixed
+
+
+def _has_same_data(chain: StoredChain, model: Model) -> bool:
+    """Compare the columns that both hold, as `plot` and `derived` may have brought in others."""
+
+    def by_name(descriptions: Any, arrays: Mapping[str, np.ndarray]) -> dict[Any, np.ndarray | None]:
+        found: dict[Any, np.ndarray | None] = {}
+        for number, described in enumerate(descriptions):
+            found[number] = arrays.get(f"data/{number}/covariance")
+            for kind in ("numbers", "labels"):
+                for place, name in enumerate(described[kind]):
+                    if name != "row":
+                        found[number, kind, name] = arrays.get(f"data/{number}/{kind}/{place}")
+        return found
+
+    then = by_name(chain.record.data.datasets, {f"data/{key}": array for key, array in chain.data.items()})
+    now = by_name(*stored_form(model))
+    return all(_are_equal(then[key], now[key]) for key in then.keys() & now.keys())
+
+
+def _are_equal(first: Any, second: Any) -> bool:
+    return np.array_equal(first, second, equal_nan=np.asarray(first).dtype.kind == "f")
+
+
+def _has_same_density(chain: StoredChain, model: Model) -> bool:
+    if chain.draws.size and not is_prior_only(chain):
+        return last_densities(chain).are_those_of(model)
+    return fingerprint(model).items() <= chain.record.data.fingerprint.items()
+
+
 def is_prior_only(chain: StoredChain) -> bool:
     return chain.run.sampler == "prior"
 
@@ -45,7 +225,7 @@ def some_draws(
     """Return evenly spaced, equally weighted (point, parameter) draws: fewer where rows are many."""
     draws = chain.draws.reshape(-1, len(chain.names))
     if not len(draws):
-        raise InputError("The chain has no draws yet. Continue the run with --resume.")
+        raise InputError(f"The chain has no draws yet. Continue the run with {argument('resume')}.")
     count = min(len(draws), most, max(_FEWEST_DRAWS, values // max(rows, 1)))
     return draws[np.arange(count) * len(draws) // count]
 

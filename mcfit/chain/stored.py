@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import PurePath
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -80,6 +81,11 @@ class StoredChain:
     def labels(self) -> dict[str, str]:
         """The config's axis labels, by name."""
         return self.record.config.get("labels") or {}
+
+    @property
+    def data_names(self) -> list[str]:
+        """The names of the files that were fitted, without their folders."""
+        return [PurePath(str(dataset.get("source"))).name for dataset in self.record.data.datasets]
 
     @property
     def iterations(self) -> IntArray:

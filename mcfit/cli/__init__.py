@@ -5,6 +5,7 @@ import io
 import os
 import signal
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -14,9 +15,13 @@ import click
 
 from mcfit import __version__
 from mcfit.errors import McfitError, spelled, suggestion
+from mcfit.workers import one_blas_thread
 
 NOT_CONVERGED = 3
 INTERRUPTED = 130
+PIPE_CLOSED = 141  # as for any program that SIGPIPE ends
+
+_DEAF_SECONDS = 2
 
 COMMANDS = {
     "init": "Write a config for a data file and a model.",
@@ -47,7 +52,8 @@ class Commands(click.Group):
         """Run as a whole process, which `main` alone does not assume."""
         _prepare_process()
         try:
-            return self.main(*arguments, **keywords)
+            # Click would expand the pattern of --each on Windows, though it is for columns.
+            return self.main(*arguments, **keywords, windows_expand_args=False)
         finally:
             gc.freeze()  # Spares the interpreter a last search for cycles.
 
@@ -70,27 +76,61 @@ class Commands(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> None:
-        with _errors_explained(), spelled(as_flag):
-            try:
-                super().invoke(ctx)
-            finally:
-                sys.stdout.flush()  # A full disk or a closed pipe shows only now.
+        from mcfit.files.reading import FILES_READ
+
+        FILES_READ.clear()
+        with _errors_explained(), spelled(as_flag), closed_pipe_ignored():
+            super().invoke(ctx)
 
 
 def _prepare_process() -> None:
-    # The work is already spread over threads or processes, and idle BLAS threads are slow to start.
-    for library in ("OPENBLAS", "OMP", "MKL"):
-        os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+    os.environ.update(one_blas_thread())
     # Imports make some 50,000 lasting objects, which the default of 700 would scan over and over.
     gc.set_threshold(100_000)
-    # A job scheduler's request to stop gets the same tidy ending as Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A job scheduler's request to stop, and a terminal that closes, get the same tidy ending as Ctrl-C.
+    for number in filter(None, (getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP"))):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _Interrupt.on_signal)
     for name in ("stdout", "stderr"):
-        stream = getattr(sys, name)
-        if stream is None:  # closed by the shell
-            setattr(sys, name, io.TextIOWrapper(io.BytesIO(), errors="backslashreplace"))
-        elif isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+        stream = getattr(sys, name) or io.TextIOWrapper(io.BytesIO())  # The shell may have closed it.
+        if isinstance(stream, io.TextIOWrapper):
+            # A terminal knows its own encoding. A file or a pipe gets UTF-8 whatever the locale.
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+        setattr(sys, name, stream)
+    with suppress(OSError):
+        if not sys.stderr.isatty():
+            messages = _Messages(sys.stderr.fileno(), "w", closefd=False)
+            sys.stderr = io.TextIOWrapper(messages, "utf-8", "backslashreplace", write_through=True)
+
+
+class _Interrupt:
+    _deaf_until = 0.0
+
+    @classmethod
+    def on_signal(cls, *_: object) -> None:
+        """A second Ctrl-C right after the first must not stop the draws from being saved."""
+        if time.monotonic() > cls._deaf_until:
+            cls._deaf_until = time.monotonic() + _DEAF_SECONDS
+            raise KeyboardInterrupt
+
+
+class _Messages(io.FileIO):
+    """Standard error that drops what it cannot write, since no message is worth losing a run for."""
+
+    def write(self, text: Any) -> int:
+        with suppress(OSError):
+            return super().write(text)
+        return len(text)
+
+
+@contextmanager
+def closed_pipe_ignored() -> Iterator[None]:
+    """Print results that the reader may not wait for, and go on to save files and to give the exit code."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        _discard_output()
 
 
 @contextmanager
@@ -98,16 +138,13 @@ def _errors_explained() -> Iterator[None]:
     try:
         yield
     except McfitError as error:
-        _fail(str(error), error.exit_code)
-    except KeyboardInterrupt:
-        click.echo("Interrupted.", err=True)
+        _fail(str(error) + _notes(error), error.exit_code)
+    except KeyboardInterrupt as interrupt:
+        click.echo("Interrupted." + _notes(interrupt), err=True)
         sys.exit(INTERRUPTED)
-    except BrokenPipeError:
-        _discard_output()
-    except MemoryError:
-        _fail("out of memory. Use fewer rows, draws or --jobs.", 1)
+    except MemoryError as error:
+        _fail("out of memory. Use fewer rows, draws or --jobs." + _notes(error), 1)
     except OSError as error:
-        _discard_output()
         reason = (error.strerror or str(error)).lower()
         _fail(f"{error.filename}: {reason}." if error.filename else f"{reason}.", 1)
     except (click.ClickException, click.Abort, click.exceptions.Exit):
@@ -116,7 +153,14 @@ def _errors_explained() -> Iterator[None]:
         if os.environ.get("MCFIT_TRACEBACK"):
             raise
         advice = "This is a fault in mcfit. Set MCFIT_TRACEBACK=1 to see where it happened."
-        _fail(f"{type(error).__name__}: {error}\n{advice}", 1)
+        _fail(f"{type(error).__name__}: {error}\n{advice}{_notes(error)}", 1)
+    finally:
+        _discard_output()
+
+
+def _notes(error: BaseException) -> str:
+    """A command adds a note to say what it has saved."""
+    return "".join(f" {note}" for note in getattr(error, "__notes__", ()))
 
 
 def _fail(message: str, exit_code: int) -> NoReturn:
@@ -129,12 +173,11 @@ def _fail(message: str, exit_code: int) -> NoReturn:
 
 def _discard_output() -> None:
     """Drop what cannot be written, or the interpreter would try again at exit and complain."""
-    for stream in (sys.stdout, sys.stderr):
-        try:
-            stream.flush()
-        except OSError:
-            with suppress(OSError):
-                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    try:
+        sys.stdout.flush()
+    except OSError:
+        with suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @click.group("mcfit", cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -2,32 +2,32 @@
 
 import sys
 from collections.abc import Iterator
+from contextlib import closing
 from itertools import chain
 from pathlib import Path
 
 import click
 
-from mcfit.cli import INTERRUPTED, NOT_CONVERGED, options
+from mcfit.cli import INTERRUPTED, NOT_CONVERGED, PIPE_CLOSED, closed_pipe_ignored, options
 from mcfit.cli.options import say
-from mcfit.cli.progress import Bar, progress_bar
 from mcfit.errors import InputError
 from mcfit.jobs.batch.batch import Batch
 from mcfit.jobs.batch.curves import Selection
-from mcfit.jobs.batch.task import Record
-from mcfit.output.text.escaping import counted
+from mcfit.jobs.batch.table import CurveResult
+from mcfit.output.progress import ProgressBar
 from mcfit.output.text.tables import Row, write_table
-from mcfit.workers.executors import open_workers
 
 
 @click.command("batch")
 @options.config_argument
-@click.argument("files", nargs=-1, type=options.FILE)
+@click.argument("files", nargs=-1, type=options.FILE, callback=options.expand_patterns)
 @click.option("--by", metavar="COLUMN", help="Fit the rows of each value of this column.")
 @click.option("--each", metavar="GLOB", help="Fit each column that matches, as the model's response.")
 @click.option(
     "--keep",
     metavar="COLUMNS",
     multiple=True,
+    callback=options.split_names,
     help="Copy into the table these columns, separated by commas, which have one value per curve.",
 )
 @click.option(
@@ -49,10 +49,10 @@ from mcfit.workers.executors import open_workers
 @options.quiet_option
 def command(
     config_path: str,
-    files: tuple[str, ...],
+    files: list[str],
     by: str | None,
     each: str | None,
-    keep: tuple[str, ...],
+    keep: list[str],
     folder: Path | None,
     data: str | None,
     overrides: tuple[str, ...],
@@ -78,44 +78,34 @@ def command(
         raise InputError("--data and FILES both name the data. Give one of them.")
     if folder == Path("-"):
         raise InputError("-o names a folder for the chains. The table goes to standard output without it.")
-    kept = [name.strip() for names in keep for name in names.split(",") if name.strip()]
     config = options.load_config(config_path, overrides, data, seed)
-    batch = Batch(config, Selection(files, by, each, kept), folder, overwrite)
-    for assumption in batch.survey.assumptions:
+    batch = Batch(config, Selection(files, by, each, keep), folder, overwrite, not no_plots)
+    for assumption in batch.assumptions:
         say(f"In each curve, {assumption}.", quiet)
     try:
-        with open_workers(jobs, scheduler) as workers, progress_bar(quiet) as bar:
-            records = batch.records(
-                workers, lambda: bar.update("fitting", batch.fraction_done, _tally(batch))
-            )
-            rows = _rows(batch, records, bar)
-            # Nothing is printed until there is a row, in case the batch ends in an error instead.
-            write_table(batch.layout.columns(format), chain([next(rows)], rows), format, sys.stdout)
+        with ProgressBar(quiet) as bar, closing(batch.results(jobs, scheduler, bar.update)) as results:
+            rows = _rows(batch, results, bar)
+            with closed_pipe_ignored():
+                # Nothing is printed until there is a row, in case the batch ends in an error instead.
+                write_table(batch.table.columns(format), chain([next(rows)], rows), format, sys.stdout)
+            for _ in rows:  # which are left only if the pipe closed
+                if not folder:
+                    sys.exit(PIPE_CLOSED)
     except KeyboardInterrupt:
         advice = f" Run the same command again to keep the fits in {folder}/ and do the rest." * bool(folder)
-        say(f"Interrupted after {_tally(batch)}.{advice}")
+        say(f"Interrupted after {batch.tally()}.{advice}")
         sys.exit(INTERRUPTED)
-    say(f"Finished {_tally(batch)}, with seed {batch.seed}.", quiet)
+    say(f"Finished {batch.tally()}, with seed {batch.seed}.", quiet)
     if folder:
         say(f"Saved the chains in {folder}/.", quiet)
-    if not no_plots and (figure := batch.draw_overview()):
+    if figure := batch.draw_overview():
         say(f"Saved the overview as {figure}.", quiet)
     if batch.statuses["ok"] < batch.statuses.total():
         sys.exit(NOT_CONVERGED)
 
 
-def _rows(batch: Batch, records: Iterator[Record], bar: Bar) -> Iterator[Row]:
-    for record in records:
+def _rows(batch: Batch, results: Iterator[CurveResult], bar: ProgressBar) -> Iterator[Row]:
+    for result in results:
         if sys.stdout.isatty():
             bar.clear()
-        yield batch.layout.row(record)
-
-
-def _tally(batch: Batch) -> str:
-    counts = {
-        "failed": batch.statuses["failed"],
-        "not converged": batch.statuses["not_converged"],
-        "unchanged since the last run": batch.reused,
-    }
-    remarks = ", ".join(f"{count:,} {remark}" for remark, count in counts.items() if count)
-    return counted(batch.statuses.total(), "curve") + (f" ({remarks})" if remarks else "")
+        yield batch.table.row(result)

@@ -4,9 +4,9 @@ import sys
 
 import click
 
-from mcfit.cli import options
+from mcfit.cli import closed_pipe_ignored, options
 from mcfit.jobs.check import check_fit, describe
-from mcfit.jobs.reading import load_model
+from mcfit.model.load import load_model
 from mcfit.output.text.description import render_description
 from mcfit.output.text.escaping import wants_colour
 from mcfit.output.text.tables import json_text
@@ -28,10 +28,10 @@ def command(config_path: str, data: str | None, overrides: tuple[str, ...], form
     loaded = load_model(options.load_config(config_path, overrides, data))
     description = describe(loaded)
     # What was read comes first, as it often explains the problem.
-    if format == "json":
-        sys.stdout.write(json_text(description))
-    else:
-        sys.stdout.write(render_description(description, wants_colour(sys.stdout)))
-    sys.stdout.flush()
+    with closed_pipe_ignored():
+        if format == "json":
+            sys.stdout.write(json_text(description))
+        else:
+            sys.stdout.write(render_description(description, wants_colour(sys.stdout)))
     check_fit(loaded)
     options.say("Ready to run.")

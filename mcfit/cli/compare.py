@@ -5,17 +5,24 @@ import sys
 import click
 
 from mcfit.analysis.compare import compare
-from mcfit.chain.archive import source_name
 from mcfit.chain.format import read_chain
 from mcfit.cli import options
 from mcfit.errors import InputError
+from mcfit.files.reading import display_name
 from mcfit.output.text.comparison import render_comparison
 from mcfit.output.text.escaping import wants_colour
 from mcfit.output.text.summary import render_prose
 
 
 @click.command("compare")
-@click.argument("chain_paths", metavar="CHAIN...", nargs=-1, required=True, type=options.FILE)
+@click.argument(
+    "chain_paths",
+    metavar="CHAIN...",
+    nargs=-1,
+    required=True,
+    type=options.FILE,
+    callback=options.expand_patterns,
+)
 @click.option(
     "--prior", metavar="P,P,...", help="Each model's probability before the data; by default, equal."
 )
@@ -36,7 +43,7 @@ def command(chain_paths: tuple[str, ...], prior: str | None, format: str) -> Non
         weights = None if prior is None else [float(part) for part in prior.split(",")]
     except ValueError:
         raise InputError(f"--prior {prior}: write one probability for each chain, as in 0.9,0.1.") from None
-    comparison = compare([(source_name(path), read_chain(path)) for path in chain_paths], weights)
+    comparison = compare([(display_name(path), read_chain(path)) for path in chain_paths], weights)
     sys.stdout.write(render_comparison(comparison, format, wants_colour(sys.stdout)))
     if format in ("csv", "latex"):
         click.echo(render_prose([], comparison["notes"]), err=True, nl=False)

@@ -5,15 +5,17 @@ from pathlib import Path
 import click
 
 from mcfit.cli import options
-from mcfit.jobs.chains import check_spares, load_chain
-from mcfit.output.exports import EXPORT_FORMATS, export_csv, export_getdist, export_netcdf
+from mcfit.errors import listing
+from mcfit.files.writing import Writer, is_standard_output
+from mcfit.output.exports import data_tree, draw_columns, undefined_names, write_getdist
+from mcfit.output.text.tables import write_columns
 
 
 @click.command("export")
 @options.chain_argument
 @click.option(
     "--format",
-    type=click.Choice(EXPORT_FORMATS, case_sensitive=False),
+    type=click.Choice(["csv", "netcdf", "getdist"], case_sensitive=False),
     help="By default csv, or netcdf if the output ends in .nc.",
 )
 @click.option(
@@ -31,6 +33,7 @@ from mcfit.output.exports import EXPORT_FORMATS, export_csv, export_getdist, exp
     type=options.FILE,
     help="The config of a Python model, which netcdf's pointwise log likelihood needs.",
 )
+@options.overwrite_option
 @options.burn_option
 @options.thin_option
 def command(
@@ -38,6 +41,7 @@ def command(
     format: str | None,
     output: str | None,
     config_path: str | None,
+    overwrite: bool,
     burn: int | None,
     thin: int | None,
 ) -> None:
@@ -50,20 +54,30 @@ def command(
       mcfit export chain.npz --format getdist -o chains/fit
     """
     format = format or ("netcdf" if output and output.endswith(".nc") else "csv")
-    chain = load_chain(chain_path, burn, thin)
-    output = output or _default_output(chain_path, format)
+    chain = options.load_chain(chain_path, burn, thin)
+    path = output or _default_output(chain_path, format)
     if format == "getdist":
-        click.echo("\n".join(map(str, export_getdist(chain, output))))
+        # Its names are those that measurements often have, such as decay_1.txt.
+        data = [Path(path).parent / name for name in chain.data_names]
+        paths = write_getdist(chain, path, Writer([chain_path, *data], on_backup=options.report_backup))
+        if undefined := undefined_names(chain):
+            options.say(f"Left out {listing(undefined)}: GetDist cannot take values that are undefined.")
+        click.echo("\n".join(map(str, paths)))
         return
-    check_spares(output, filter(None, [chain_path, config_path]))
+    writer = Writer([chain_path], overwrite, chain.data_names, options.report_backup)
+    writer.check(path, binary=format == "netcdf")
     if format == "csv":
-        export_csv(chain, output)
+        with writer.open(path) as handle:
+            write_columns(draw_columns(chain), handle)
     else:
-        from mcfit.jobs.stored import observed_and_log_likelihood
+        from mcfit.jobs.export import observed_and_log_likelihood
 
-        export_netcdf(chain, output, *observed_and_log_likelihood(chain, config_path))
-    if not options.is_standard_output(output):
-        click.echo(output)
+        config = options.load_config(config_path) if config_path else None
+        tree = data_tree(chain, *observed_and_log_likelihood(chain, config))
+        with writer.open(path, "named" if output else "unnamed", binary=True) as handle:
+            tree.to_netcdf(handle, engine="h5netcdf")
+    if not is_standard_output(path):
+        click.echo(path)
 
 
 def _default_output(chain_path: str, format: str) -> str:

@@ -5,8 +5,9 @@ import sys
 import click
 
 from mcfit.cli import options
+from mcfit.jobs.check import what_was_read
 from mcfit.jobs.optimize import METHODS, optimize
-from mcfit.jobs.reading import load_model, what_was_read
+from mcfit.model.load import load_model
 from mcfit.output.text.escaping import wants_colour
 from mcfit.output.text.summary import render_optimum, render_prose
 

@@ -1,6 +1,7 @@
 """Options that several commands share, and what they load."""
 
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,23 +10,29 @@ import click
 
 from mcfit.output.text.escaping import visible
 from mcfit.output.text.tables import FORMATS
+from mcfit.workers import available_cores
 
 if TYPE_CHECKING:
-    from mcfit.jobs.reading import Config
+    from mcfit.chain.stored import StoredChain
+    from mcfit.config.settings import Config
 
 # Files are checked where they are opened, with better messages. This type is for shell completion.
 FILE = click.Path(readable=False, allow_dash=True)
 
 
-def _all_cores() -> int:
-    from mcfit.jobs.reading import available_cores
-
-    return available_cores()
-
-
 def split_names(_context: click.Context, _option: click.Parameter, lists: Sequence[str]) -> list[str]:
     """Split at commas, but not at one inside a group's label."""
     return [name.strip() for text in lists for name in re.split(r",(?![^[]*\])", text) if name.strip()]
+
+
+def expand_patterns(_context: click.Context, _option: click.Parameter, files: Sequence[str]) -> list[str]:
+    """Do for runs/*.csv what the shells of Windows do not."""
+    if sys.platform != "win32":
+        return list(files)
+    from glob import glob
+
+    matches = ([] if Path(file).exists() else sorted(glob(file)) for file in files)  # noqa: PTH207
+    return [name for file, found in zip(files, matches, strict=True) for name in found or [file]]
 
 
 config_argument = click.argument("config_path", metavar="CONFIG", type=FILE)
@@ -59,11 +66,13 @@ jobs_option = click.option(
     "--jobs",
     metavar="N",
     type=click.IntRange(min=1),
-    default=_all_cores,
+    default=available_cores,
     help="Cores to use; by default, all. The results do not depend on it.",
 )
 scheduler_option = click.option(
-    "--scheduler", metavar="ADDRESS", help="Work on a Dask cluster, such as tcp://head-node:8786."
+    "--scheduler",
+    metavar="ADDRESS",
+    help="Work on a Dask cluster: tcp://head-node:8786, or its scheduler file.",
 )
 parameters_option = click.option(
     "--parameters",
@@ -74,7 +83,7 @@ parameters_option = click.option(
 )
 correlations_option = click.option("--correlations", is_flag=True, help="Add the parameters' correlations.")
 overwrite_option = click.option(
-    "--overwrite", is_flag=True, help="Replace an existing chain, with no backup."
+    "--overwrite", is_flag=True, help="Replace an existing chain or output, with no backup."
 )
 quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print only results and errors.")
 
@@ -83,21 +92,21 @@ def load_config(
     path: str, overrides: Sequence[str] = (), data: str | None = None, seed: int | None = None
 ) -> "Config":
     """Read CONFIG as changed by --set, --data and --seed."""
-    from mcfit.jobs.reading import read_config
+    from mcfit.config.read import read_config
 
     if path.endswith(".npz"):
         raise click.UsageError(f"{path} is a chain. This command takes the config, such as fit.yaml.")
     return read_config(path, [*overrides, *([] if seed is None else [f"seed={seed}"])], data=data)
 
 
-def is_standard_output(output: str) -> bool:
-    return output in ("-", "/dev/stdout")
+def load_chain(path: str, burn: int | None, thin: int | None) -> "StoredChain":
+    from mcfit.chain.format import read_chain
+
+    return read_chain(path).trimmed(burn, thin)
 
 
-def plot_folder(chain_path: str) -> Path:
-    """Return where a chain's figures go by default."""
-    path = Path("chain" if chain_path == "-" else chain_path)
-    return path.with_name(f"{path.stem}_plots")
+def report_backup(path: Path, backup: Path, quiet: bool = False) -> None:
+    say(f"Kept the earlier {path.name} as {path.with_name(backup.name)}.", quiet)
 
 
 def say(message: str, quiet: bool = False) -> None:

@@ -6,7 +6,7 @@ import click
 
 from mcfit.cli import options
 from mcfit.errors import InputError
-from mcfit.jobs.chains import load_chain
+from mcfit.files.writing import figure_folder
 from mcfit.jobs.plot import KINDS, plot_chain
 
 _FORMATS = ("png", "svg", "pdf")
@@ -51,8 +51,8 @@ def command(
     """
     if output:
         _check_is_folder(output)
-    chain = load_chain(chain_path, burn, thin)
-    folder = output or options.plot_folder(chain_path)
+    chain = options.load_chain(chain_path, burn, thin)
+    folder = output or figure_folder(chain_path)
     paths = plot_chain(chain, folder, kinds or KINDS, parameters, format, logx, logy)
     if not paths:
         raise InputError(

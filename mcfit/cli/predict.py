@@ -3,7 +3,7 @@
 import click
 
 from mcfit.cli import options, table_options
-from mcfit.jobs.chains import check_spares, load_chain
+from mcfit.files.writing import Writer
 from mcfit.jobs.predict import predict
 from mcfit.output.text.tables import write_columns
 
@@ -19,6 +19,7 @@ from mcfit.output.text.tables import write_columns
     "--config", "config_path", metavar="FILE", type=options.FILE, help="The config, to run a Python model."
 )
 @table_options.output_option
+@options.overwrite_option
 @options.burn_option
 @options.thin_option
 def command(
@@ -30,6 +31,7 @@ def command(
     interval: float | None,
     config_path: str | None,
     output: str,
+    overwrite: bool,
     burn: int | None,
     thin: int | None,
 ) -> None:
@@ -43,13 +45,14 @@ def command(
       mcfit predict chain.npz --at t=0:200:50
       mcfit predict chain.npz --at t=0:200:50 --expr 'model / A'
     """
-    inputs = list(filter(None, [chain_path, data, config_path]))
-    if inputs.count("-") > 1:
+    if [chain_path, data, config_path].count("-") > 1:
         raise click.UsageError("Standard input can be read only once. Name the other files.")
-    check_spares(output, inputs)
-    prediction = predict(
-        load_chain(chain_path, burn, thin), at, data, expression, dataset, interval, config_path
-    )
+    chain = options.load_chain(chain_path, burn, thin)
+    config = options.load_config(config_path) if config_path else None
+    writer = Writer([chain_path], overwrite, chain.data_names, options.report_backup)
+    writer.check(output)
+    prediction = predict(chain, at, data, expression, dataset, interval, config)
     for remark in prediction.remarks:
         options.say(remark)
-    write_columns(prediction.columns, output)
+    with writer.open(output) as handle:
+        write_columns(prediction.columns, handle)

@@ -5,24 +5,18 @@ from pathlib import Path
 
 import click
 
-from mcfit.cli import INTERRUPTED, NOT_CONVERGED, options
+from mcfit.chain.format import read_chain, write_chain
+from mcfit.chain.stored import StoredChain
+from mcfit.cli import NOT_CONVERGED, closed_pipe_ignored, options
 from mcfit.cli.options import say
-from mcfit.cli.progress import progress_bar
 from mcfit.cli.summarize import print_summary
 from mcfit.errors import InputError
-from mcfit.jobs.chains import (
-    ChainWriter,
-    StoredChain,
-    check_folder,
-    check_spares,
-    check_writable,
-    is_stream,
-    load_chain,
-)
-from mcfit.jobs.reading import input_files, load_model, what_was_read
-from mcfit.jobs.run import Monitor, fit
+from mcfit.files.writing import Writer, check_folder, figure_folder, is_standard_output, is_stream
+from mcfit.jobs.check import what_was_read
+from mcfit.jobs.run import fit
+from mcfit.model.load import load_model
+from mcfit.output.progress import ProgressBar
 from mcfit.output.text.summary import Contents
-from mcfit.workers.executors import open_workers
 
 
 @click.command("run")
@@ -60,8 +54,8 @@ def command(
 ) -> None:
     """Sample the posterior, save the chain, print its summary and draw its plots.
 
-    The plots of chain.npz go in chain_plots/ beside it, and an earlier chain.npz moves to chain.npz.1.
-    Ctrl-C saves the draws so far. Exits with 3 if the run has not converged.
+    The plots of chain.npz go in chain_plots/ beside it, and an earlier chain.npz moves to chain.npz.1
+    with its plots. Ctrl-C saves the draws so far. Exits with 3 if the run has not converged.
 
     \b
     Examples:
@@ -70,59 +64,75 @@ def command(
       mcfit run fit.yaml -o - | mcfit summarize - --format json
     """
     loaded = load_model(options.load_config(config_path, overrides, data, seed))
-    check_writable(output)
-    check_spares(output, [config_path, *input_files(loaded)])
-    plot_folder = None if no_plots else _plot_folder(output)
+    bar = ProgressBar(quiet)
+    # A resumed chain holds all of the one that it replaces.
+    destination = _Destination(output, overwrite or (resume and Path(output).exists()), bar, quiet)
+    folder = None if no_plots or is_stream(output) else figure_folder(output)
+    if folder:
+        check_folder(folder, "give --no-plots")
     earlier = _earlier_chain(output, quiet) if resume else None
     say(what_was_read(loaded), quiet)
     if scheduler and not loaded.model.python_calls:
         say("Only a Python model is spread over a cluster, so this fit runs here.", quiet)
-        scheduler = None
-    # A resumed chain holds all of the one that it replaces.
-    writer = ChainWriter(output, overwrite or earlier is not None)
-
-    with open_workers(jobs, scheduler) as workers, progress_bar(quiet) as bar:
-
-        def save(chain: StoredChain, final: bool = False) -> None:
-            if backup := writer.write(chain, final):
-                bar.clear()
-                say(f"Kept the earlier chain as {Path(output).with_name(backup.name)}.", quiet)
-
-        monitor = Monitor(lambda progress: bar.update(*progress), save, catch_signals=True)
-        chain, summary = fit(
-            loaded, jobs=jobs, prior_only=prior_only, resume=earlier, monitor=monitor, workers=workers
+    with destination, bar:
+        finished = fit(
+            loaded,
+            jobs=jobs,
+            scheduler=scheduler,
+            prior_only=prior_only,
+            resume=earlier,
+            progress=lambda progress: bar.update(*progress),
+            save=destination.save,
         )
-        save(chain, final=True)
+    with destination:
+        summary = finished.summary
+        stream = sys.stderr if is_standard_output(output) else sys.stdout
+        print_summary(summary, format, stream, Contents(correlations))
+        say(f"Saved the chain in {output}.", quiet or is_stream(output))
+        if folder:
+            from mcfit.jobs.plot import plot_chain
 
-    if chain.run.stopped == "interrupted":
-        advice = "" if is_stream(output) else f" The draws so far are in {output}. Continue with --resume."
-        say(f"Interrupted.{advice}")
-        sys.exit(INTERRUPTED)
-    stream = sys.stderr if options.is_standard_output(output) else sys.stdout
-    print_summary(summary, format, stream, Contents(correlations))
-    if not is_stream(output):
-        say(f"Saved the chain in {output}.", quiet)
-    if plot_folder:
-        from mcfit.jobs.plot import plot_chain
-
-        plot_chain(chain, plot_folder)
-        say(f"Saved the plots in {plot_folder}/.", quiet)
+            plot_chain(finished.chain, folder)
+            say(f"Saved the plots in {folder}/.", quiet)
     if not summary["converged"]:
         sys.exit(NOT_CONVERGED)
 
 
-def _plot_folder(output: str) -> Path | None:
-    if is_stream(output):
-        return None
-    folder = options.plot_folder(output)
-    check_folder(folder, "give --no-plots")
-    return folder
+class _Destination:
+    """Where a run saves its chain. Any error in its `with` block goes on to say what was saved."""
+
+    def __init__(self, path: str, overwrite: bool, bar: ProgressBar, quiet: bool) -> None:
+        def report_backup(path: Path, backup: Path) -> None:
+            bar.clear()
+            options.report_backup(path, backup, quiet)
+
+        self.writer = Writer(overwrite=overwrite, on_backup=report_backup)
+        self.writer.check(path, binary=True)
+        self._path, self._is_sent, self._saved = path, False, ""
+
+    def save(self, chain: StoredChain) -> None:
+        if not is_stream(self._path):
+            write_chain(chain, self._path, self.writer)
+            self._saved = f"The chain is saved in {self._path}."
+            if chain.run.stopped in ("running", "interrupted"):
+                self._saved = f"The draws so far are in {self._path}. Continue with --resume."
+        elif chain.run.stopped != "running" and not self._is_sent:  # A pipe can take only one chain.
+            self._is_sent = True
+            with closed_pipe_ignored():
+                write_chain(chain, self._path, self.writer)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error and self._saved:
+            error.add_note(self._saved)
 
 
 def _earlier_chain(output: str, quiet: bool) -> StoredChain | None:
     if is_stream(output):
         raise InputError("--resume continues a chain file. Name it with -o.")
     if Path(output).exists():
-        return load_chain(output)
+        return read_chain(output)
     say(f"There is no {output} to resume yet, so this is a new run.", quiet)
     return None

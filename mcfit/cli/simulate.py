@@ -1,9 +1,11 @@
 """mcfit simulate"""
 
+from pathlib import Path
+
 import click
 
 from mcfit.cli import options, table_options
-from mcfit.jobs.chains import check_spares
+from mcfit.files.writing import Writer
 from mcfit.jobs.simulate.simulate import simulate
 from mcfit.output.text.tables import write_columns
 
@@ -23,6 +25,7 @@ from mcfit.output.text.tables import write_columns
 @options.set_option
 @options.seed_option
 @table_options.output_option
+@options.overwrite_option
 @options.quiet_option
 def command(
     config_path: str,
@@ -33,6 +36,7 @@ def command(
     overrides: tuple[str, ...],
     seed: int | None,
     output: str,
+    overwrite: bool,
     quiet: bool,
 ) -> None:
     """Print synthetic data as CSV, drawn from the config's model and noise.
@@ -47,10 +51,12 @@ def command(
     if at and data:
         raise click.UsageError("--at and --data both give the rows. Give one of them.")
     config = options.load_config(config_path, overrides, data, seed)
-    templates = [] if at else [each.data.file for each in config.datasets if each.data and each.data.file]
-    check_spares(output, [config_path, *templates])
+    data_names = [Path(each.data.file).name for each in config.datasets if each.data]
+    writer = Writer((), overwrite, data_names, options.report_backup)
+    writer.check(output)
     simulation = simulate(config, at, values, dataset)
     options.say(f"Seed {simulation.seed}." + " Drawn from the priors:" * bool(simulation.drawn), quiet)
     for line in [*(f"  {name}={value!r}" for name, value in simulation.drawn.items()), *simulation.remarks]:
         options.say(line, quiet)
-    write_columns(simulation.columns, output)
+    with writer.open(output) as handle:
+        write_columns(simulation.columns, handle)

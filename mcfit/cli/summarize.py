@@ -6,8 +6,7 @@ from typing import TextIO
 import click
 
 from mcfit.analysis.summary import chosen_names, summarize
-from mcfit.cli import NOT_CONVERGED, options
-from mcfit.jobs.chains import load_chain
+from mcfit.cli import NOT_CONVERGED, closed_pipe_ignored, options
 from mcfit.output.text.summary import STYLES, Contents, render_remarks, write_summary
 from mcfit.records import Summary
 
@@ -51,10 +50,10 @@ def command(
       mcfit summarize chain.npz --parameters A,tau --style paper --format latex
       mcfit summarize chain.npz --expr 'rate=1/tau' --expr 'slow=tau>20'
     """
-    chain = load_chain(chain_path, burn, thin)
+    chain = options.load_chain(chain_path, burn, thin)
     extra = None
     if pairs:
-        from mcfit.jobs.stored import expressions
+        from mcfit.jobs.summarize import expressions
 
         extra = expressions(chain, pairs)
     summary = summarize(chain, interval, hdi, extra)
@@ -65,8 +64,8 @@ def command(
 
 
 def print_summary(summary: Summary, format: str, stream: TextIO, contents: Contents) -> None:
-    write_summary(summary, format, stream, contents)
-    stream.flush()
+    with closed_pipe_ignored():
+        write_summary(summary, format, stream, contents)
     # CSV has no place for what went wrong, which must still be heard.
     if format == "csv" and (summary["notes"] or not summary["converged"]):
         click.echo(render_remarks(summary), err=True, nl=False)

@@ -1,5 +1,6 @@
 """The bytes of a file, and their text."""
 
+import os
 import sys
 from io import BufferedIOBase, BytesIO
 from pathlib import Path
@@ -9,6 +10,18 @@ from mcfit.errors import InputError, suggestion
 from mcfit.limits import MAX_FILE_BYTES, MAX_UNPACKED_BYTES
 
 _CHUNK_BYTES = 1 << 24
+
+# The identity of every file read so far. No output may replace one, by whatever key it came to be read.
+FILES_READ: set[object] = set()
+
+
+def identity(path: str | os.PathLike[str]) -> object:
+    """Tell files apart under any name; None if there is none. A deleted file's inode is soon reused."""
+    try:
+        status = Path(path).stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def display_name(file: str) -> str:
@@ -38,6 +51,7 @@ def _read_up_to(file: str, limit: int) -> bytes | None:
         return _read_stream(sys.stdin.buffer, limit)
     path = Path(file)
     if path.is_file():
+        FILES_READ.add(identity(path))
         return path.read_bytes() if path.stat().st_size <= limit else None
     with path.open("rb") as stream:  # a pipe has no size to ask for
         return _read_stream(stream, limit)

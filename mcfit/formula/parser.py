@@ -12,7 +12,8 @@ from mcfit.formula.tree import Node, call, number, walk
 from mcfit.limits import MAX_FORMULA_LENGTH, MAX_FORMULA_NESTING
 
 # A path's length is bounded, or a-b-c-... would be scanned to its end from every name.
-_PYTHON = re.compile(r"""\s*(?P<python>(?:/?[\w.][\w.\-/\\]{0,255}\.py|"[^"]+\.py"):\w+)(?=\s*\()""")
+PYTHON_FUNCTION = r"""(?:/?[\w.][\w.\-/\\]{0,255}\.py|"[^"]+\.py"):\w+"""
+_PYTHON = re.compile(rf"\s*(?P<python>{PYTHON_FUNCTION})(?=\s*\()")
 _NAME = r"[^\W\d][\w\u0300-\u036f]*"
 _WORDS = ("and", "or", "not")
 _TOKEN = re.compile(

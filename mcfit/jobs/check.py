@@ -8,11 +8,12 @@ from mcfit.analysis.notes.data import data_notes
 from mcfit.config.settings import Config
 from mcfit.errors import listing
 from mcfit.inference.sampling import find_start
-from mcfit.jobs.reading import assumptions, rows_in_words
 from mcfit.model.dataset import Dataset
+from mcfit.model.defaults import leaves_out_noise
 from mcfit.model.load import Loaded, Reading
 from mcfit.model.model import Model
 from mcfit.model.scope import columns_of
+from mcfit.output.text.escaping import counted
 from mcfit.posterior.plan import plan_for, zero_density
 from mcfit.posterior.posterior import Posterior
 from mcfit.target import ZeroDensityError
@@ -54,6 +55,35 @@ def check_fit(loaded: Loaded) -> None:
             raise zero_density(posterior) from None
 
 
+def what_was_read(loaded: Loaded) -> str:
+    """Say in one line which rows are fitted, and any name that was given a meaning unasked."""
+    parts = [
+        f"{_rows_in_words(reading)} from {reading.table.source}"
+        + (f" ({reading.table.reading})" if reading.table.reading else "")
+        for reading in loaded.readings
+    ]
+    return f"Read {'; '.join([listing(parts) or 'a density with no data', *assumptions(loaded)])}."
+
+
+def _rows_in_words(reading: Reading) -> str:
+    count, skipped = len(reading.table), len(reading.skipped)
+    text = counted(count, "row")
+    reasons = {"left out by where": reading.filtered, "skipped for a missing value": skipped}
+    if dropped := [f"{number:,} {reason}" for reason, number in reasons.items() if number]:
+        return f"{count - reading.filtered - skipped:,} of {text} ({', '.join(dropped)})"
+    return text
+
+
+def assumptions(loaded: Loaded) -> list[str]:
+    model = loaded.model
+    found = [f'"{name}" is the column "{column}"' for name, column in model.symbols.other_case.items()]
+    for settings, dataset in zip(model.config.datasets, model.datasets, strict=True):
+        column = dataset.scope.find_column("sigma") if leaves_out_noise(settings) else None
+        if column:
+            found.append(f'the column "{column}" gives the error bars')
+    return list(dict.fromkeys(found))
+
+
 def _dataset(model: Model, dataset: Dataset, reading: Reading | None) -> dict[str, Any]:
     settings = dataset.settings
     return {
@@ -91,7 +121,7 @@ def _data(model: Model, dataset: Dataset, reading: Reading) -> dict[str, Any]:
         "reading": reading.table.reading,
         "columns": [name for name in table.names if name != "row"],
         "rows": len(table),
-        "rows_in_words": rows_in_words(reading),
+        "rows_in_words": _rows_in_words(reading),
         "lines": [int(table.lines[0]), int(table.lines[-1])],
         "skipped_lines": reading.skipped.tolist(),
         "ranges": {name: [values.min(), values.max()] for name, values in used.items() if name in numeric},

@@ -10,14 +10,13 @@ from mcfit.analysis.fit_view.grid import groups_by
 from mcfit.analysis.predict import bands, curve_of, residuals
 from mcfit.analysis.summary import interval_of
 from mcfit.arrays import IntArray
-from mcfit.chain.restore import generator_for, some_draws
+from mcfit.chain.restore import generator_for, runnable_model, some_draws
 from mcfit.chain.stored import StoredChain
-from mcfit.config.settings import DataSource
+from mcfit.config.settings import Config, DataSource
 from mcfit.errors import InputError, listing, suggestion
-from mcfit.files.writing import PathLike
 from mcfit.formula.tree import Node
 from mcfit.jobs.rows import combinations, dataset_number, read_at
-from mcfit.jobs.stored import declaration_of, runnable_model
+from mcfit.jobs.summarize import declaration_of
 from mcfit.model.dataset import Dataset
 from mcfit.model.evaluation import couples_rows
 from mcfit.model.frame import Frame
@@ -40,13 +39,13 @@ def predict(
     expression: str | None = None,
     dataset_name: str | None = None,
     interval: float | None = None,
-    config_path: PathLike | None = None,
+    config: Config | None = None,
 ) -> Prediction:
     """Evaluate the model, or `expression`, at the rows of `at` or `data`; by default, at those fitted."""
     if at and data:
         raise InputError("--at and --data both say where to predict. Give one of them.")
     interval = interval_of(chain, interval)
-    model = runnable_model(chain, config_path)
+    model = runnable_model(chain, config)
     dataset = model.datasets[dataset_number([each.name for each in model.datasets], dataset_name)]
     if not (dataset.has_data or expression):
         raise InputError("The chain was fitted to no data, so it has no curve. Give a formula with --expr.")

@@ -1,80 +1,211 @@
-"""The main job: sample a model's posterior."""
+"""The main job: sample a model's posterior, and write the run down as a chain."""
 
-import signal
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+import platform
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
+from mcfit import __version__
+from mcfit.analysis.best_fit import BestFit
+from mcfit.analysis.notes.data import data_notes
+from mcfit.analysis.notes.fit import Fitted, fit_notes
 from mcfit.analysis.summary import summarize
-from mcfit.chain.stored import StoredChain
-from mcfit.inference.sampling import Progress, Result, sample
-from mcfit.jobs import resuming
-from mcfit.jobs.recording import Recorder
-from mcfit.model.load import Loaded
-from mcfit.model.python_model import Workers
+from mcfit.arrays import FloatArray
+from mcfit.chain.record import DataRecord, PriorRecord, Record, RunRecord
+from mcfit.chain.restore import check_resumable, fingerprint, without_folders
+from mcfit.chain.stored import BurnIn, StoredChain, Weighted
+from mcfit.diagnostics import Diagnostics
+from mcfit.formula.tree import parameters_in
+from mcfit.inference.sampling import Draws, Progress, Result, sample
+from mcfit.model.load import Loaded, stored_form
+from mcfit.model.model import Model
+from mcfit.posterior.hierarchy import location_and_scale
 from mcfit.posterior.plan import plan_for, seed_of, zero_density
 from mcfit.posterior.posterior import Posterior
 from mcfit.records import Summary
 from mcfit.target import ZeroDensityError
+from mcfit.workers import open_workers
+
+# Draws that took longer than this are saved before anything is worked out from them, in case of a kill.
+_WORTH_SAVING_SECONDS = 2.0
 
 
-class Monitor(NamedTuple):
-    progress: Callable[[Progress], None] | None = None
-    checkpoint: Callable[[StoredChain], None] | None = None
-    catch_signals: bool = False  # whether Ctrl-C and SIGTERM return the chain so far
-
-
-class Fit(NamedTuple):
+class FinishedRun(NamedTuple):
     chain: StoredChain
-    summary: Summary
+    diagnostics: Diagnostics | None  # the sampler's own, which spare the summary some work
+
+    @property
+    def summary(self) -> Summary:
+        return summarize(self.chain, diagnostics=self.diagnostics)
 
 
 def fit(
     loaded: Loaded,
     *,
     jobs: int = 1,
+    scheduler: str | None = None,
     prior_only: bool = False,
     resume: StoredChain | None = None,
-    monitor: Monitor | None = None,
-    workers: Workers | None = None,
-) -> Fit:
-    for call in loaded.model.python_calls:
-        call.workers = workers
-    monitor = monitor or Monitor()
-    with _interrupt_on_terminate() if monitor.catch_signals else nullcontext():
-        chain, result = sample_chain(loaded, jobs, prior_only, resume, monitor)
-    return Fit(chain, summarize(chain, diagnostics=result.diagnostics))
-
-
-@contextmanager
-def _interrupt_on_terminate() -> Iterator[None]:
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
-
-
-def sample_chain(
-    loaded: Loaded, jobs: int, prior_only: bool, resume: StoredChain | None, monitor: Monitor
-) -> tuple[StoredChain, Result]:
+    progress: Callable[[Progress], None] = lambda _: None,
+    save: Callable[[StoredChain], None] | None = None,
+) -> FinishedRun:
+    """`save` gets each checkpoint, and the last draws however the run ends, Ctrl-C included."""
     model, posterior = loaded.model, Posterior(loaded.model, jobs)
     if resume:
-        resuming.check_resumable(resume, model, prior_only)
+        check_resumable(resume, model, prior_only)
         plan = plan_for(posterior, resume.record.seed or 0, resume.run.burn, prior_only)
     else:
         plan = plan_for(posterior, seed_of(model.config), model.config.burn, prior_only)
-    recorder, save = Recorder(loaded, posterior, plan.seed, resume), monitor.checkpoint
-    try:
-        result = sample(
-            posterior,
-            plan,
-            resuming.stored_draws(resume) if resume else None,
-            monitor.progress or (lambda _: None),
-            (lambda result: save(recorder.chain(result))) if save else None,
-        )
-    except ZeroDensityError:
-        raise zero_density(posterior) from None
-    if result.record["stopped"] == "interrupted" and not monitor.catch_signals:
+    recorder = _Recorder(loaded, posterior, plan.seed, resume.run if resume else RunRecord())
+    with ExitStack() as stack:
+        if model.python_calls and (jobs > 1 or scheduler):
+            workers = stack.enter_context(open_workers(jobs, scheduler))
+            for call in model.python_calls:
+                call.workers = workers
+        checkpoint = (lambda result: save(recorder.whole(result))) if save else None
+        try:
+            result = sample(posterior, plan, _draws_of(resume) if resume else None, progress, checkpoint)
+        except ZeroDensityError:
+            raise zero_density(posterior) from None
+        chain = _saved(result, recorder, save) if save else recorder.whole(result)
+    if chain.run.stopped == "interrupted":
         raise KeyboardInterrupt
-    return recorder.chain(result), result
+    return FinishedRun(chain, result.diagnostics)
+
+
+def _saved(result: Result, recorder: "_Recorder", save: Callable[[StoredChain], None]) -> StoredChain:
+    try:
+        if result.record["seconds"] > _WORTH_SAVING_SECONDS:
+            save(recorder.draws_alone(result, "running"))
+        save(chain := recorder.whole(result))
+    except BaseException:
+        save(recorder.draws_alone(result, "interrupted"))
+        raise
+    return chain
+
+
+def _draws_of(chain: StoredChain) -> Draws:
+    iterations, trace = chain.burn_in
+    proposals, log_weights = chain.weighted[:2] if chain.weighted else (None, None)
+    return Draws(chain.draws, chain.log_posterior, trace, iterations, proposals, log_weights, chain.state)
+
+
+class _Recorder(NamedTuple):
+    """Turns what the sampler returns into a chain."""
+
+    loaded: Loaded
+    posterior: Posterior
+    seed: int
+    earlier: RunRecord  # of the run that this one continues
+
+    @np.errstate(all="ignore")
+    def draws_alone(self, result: Result, stopped: str) -> StoredChain:
+        """Record all that resuming needs, with no work that is slow or that runs the model."""
+        model, kept, run = self.loaded.model, result.kept, RunRecord(**result.record)
+        descriptions, arrays = stored_form(model)
+        record = Record(
+            config=without_folders(model.config.plain, model),
+            seed=self.seed,
+            versions=_versions(),
+            interval=model.config.interval,
+            run=run._replace(
+                stopped=stopped,
+                evaluations=self.earlier.evaluations + run.evaluations,
+                seconds=self.earlier.seconds + run.seconds,
+            ),
+            parameters=_prior_records(self.posterior, result.best),
+            data=DataRecord(without_folders(descriptions, model), fingerprint(model)),
+            notes=without_folders(data_notes(self.loaded.readings), model),
+        )
+        weighted = None
+        if kept.proposals is not None and kept.log_weights is not None:
+            weighted = Weighted(kept.proposals, kept.log_weights)
+        return StoredChain(
+            kept.draws,
+            model.names,
+            kept.log_posterior,
+            record,
+            BurnIn(kept.burn_in_iterations, kept.burn_in),
+            weighted=weighted,
+            data={key.removeprefix("data/"): array for key, array in arrays.items()},
+            state=kept.state,
+        )
+
+    @np.errstate(all="ignore")
+    def whole(self, result: Result) -> StoredChain:
+        """Add the derived values and, once the run has ended, all that later commands cannot work out."""
+        model, chain = self.loaded.model, self.draws_alone(result, result.record["stopped"])
+        chain = _with_derived(chain, model) if model.derived else chain
+        if chain.run.stopped in ("running", "interrupted"):
+            return chain
+        chain = replace(chain, record=self._with_best_fit(chain.record, result))
+        if model.python_calls:
+            from mcfit.analysis.precomputed import stored_arrays
+
+            chain = replace(chain, precomputed=stored_arrays(chain, model))
+        return chain
+
+    def _with_best_fit(self, record: Record, result: Result) -> Record:
+        if result.best is None:
+            return record
+        best, draws = BestFit(self.posterior, result.best), result.kept.draws
+        notes = fit_notes(Fitted(best, draws[0, -1] if draws.size else result.best, result.orderings))
+        # A known constant is meant to stay as wide as its prior.
+        constants = (self.loaded.model.names[index] for index in best.constants)
+        unjudged = {name: record.parameters[name]._replace(prior_sd=None) for name in constants}
+        return record._replace(
+            parameters={**record.parameters, **unjudged},
+            fit=best.fit,
+            least_squares=best.least_squares_table(),
+            notes=[*without_folders(notes, self.loaded.model), *record.notes],
+        )
+
+
+def _with_derived(chain: StoredChain, model: Model) -> StoredChain:
+    names, values = model.derive(chain.draws.reshape(-1, len(chain.names)))
+    if weighted := chain.weighted:
+        weighted = weighted._replace(derived=model.derive(weighted.proposals)[1])
+    derived = values.reshape(*chain.log_posterior.shape, len(names))
+    return replace(chain, derived_names=tuple(names), derived=derived, weighted=weighted)
+
+
+def _prior_records(posterior: Posterior, best: FloatArray | None) -> dict[str, PriorRecord]:
+    model, space = posterior.model, posterior.space
+    guesses = posterior.guess(np.random.default_rng(0), 512)
+    points = np.vstack([guesses[np.isfinite(guesses).all(axis=1)], guesses[0] if best is None else best])
+    points = np.where(space.log_scale, np.log(np.maximum(points, 1e-300)), points)
+    spreads = points[:-1].std(axis=0)
+    # A prior's width is a yardstick only if the data bear on the parameter, and have not moved it far.
+    bearing = parameters_in(
+        *(tree for parts in (model.datasets, model.priors) for part in parts for tree in part.trees)
+    )
+    unmoved = (np.abs(points[-1] - np.sort(points, axis=0)[len(points) // 2]) < 2 * spreads) | (best is None)
+    scatters = {tree for prior in model.priors for tree in location_and_scale(prior)[1:]}
+    described = {}
+    for prior in model.priors:
+        is_yardstick = prior.proper and not prior.conditional and prior.leaf in bearing
+        for index in prior.indices:
+            lower, upper = space.lower[index], space.upper[index]
+            # Groups that hardly differ put their scatter near zero, and that is no fault of the prior.
+            is_natural = lower == 0 and (prior.leaf in scatters or prior.distribution.logarithmic)
+            described[model.names[index]] = PriorRecord(
+                lower=float(lower) if np.isfinite(lower) and not is_natural else None,
+                upper=float(upper) if np.isfinite(upper) else None,
+                positive=bool(is_natural),
+                prior_sd=float(spreads[index]) if is_yardstick and unmoved[index] else None,
+                log_scale=bool(space.log_scale[index]),
+                angle=bool(space.periodic[index]),
+                family=prior.name if prior.leaf.kind == "grouped" else None,
+            )
+    return described
+
+
+def _versions() -> dict[str, str]:
+    loaded: dict[str, str] = {
+        name: sys.modules[name].__version__ for name in ("numpy", "scipy") if name in sys.modules
+    }
+    return {"mcfit": __version__, "python": platform.python_version(), **loaded}

@@ -16,7 +16,7 @@ from mcfit.formula.tree import Node, walk
 from mcfit.model.python_source import Source, module_of
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor
+    from mcfit.workers.tasks import Workers
 
 # Sending a batch to other processes costs a few milliseconds, and starting them far more.
 _WORTH_SPREADING_SECONDS = 0.05
@@ -24,11 +24,6 @@ _SECONDS_BEFORE_SPREADING = 1.0
 # An adaptive solver's own error changes with the rows that it is asked for. Up to this share of a curve's
 # range, that is no dependence of one row on another.
 _SOLVER_ERROR = 1e-3
-
-
-class Workers(NamedTuple):
-    start: Callable[[], "Executor"]  # called when first needed; the caller shuts the executor down
-    size: int
 
 
 class UserCodeError(McfitError):
@@ -146,7 +141,7 @@ class PythonCall:
             parts = np.array_split(np.arange(shape[0]), min(shape[0], 2 * self.workers.size))
             tasks = [[value[part] if np.ndim(value) == 2 else value for value in arguments] for part in parts]
             shapes = [(len(part), shape[1]) for part in parts]
-            return np.concatenate(list(self.workers.start().map(self.callee.one_by_one, tasks, shapes)))
+            return np.concatenate(self.workers.map(self.callee.one_by_one, tasks, shapes))
         began = time.perf_counter()
         values = self.callee.one_by_one(arguments, shape)
         seconds = time.perf_counter() - began

@@ -2,80 +2,73 @@
 
 import importlib
 import itertools
-import os
+import math
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mcfit.chain.stored import StoredChain
-from mcfit.errors import InputError
-from mcfit.files.writing import STANDARD_STREAM, PathLike, check_writable, is_stream, writing
-from mcfit.output.text.escaping import csv_text, visible
+from mcfit.errors import InputError, argument
+from mcfit.files.writing import PathLike, Writer, is_stream
+from mcfit.output.text.escaping import labelled, visible
+from mcfit.output.text.tables import row_blocks
 
-Arrays = Mapping[str, NDArray[Any]]
-
-EXPORT_FORMATS = ("csv", "netcdf", "getdist")
-
-# Rows are turned into text in blocks of about this many values, which bounds the memory.
-_BLOCK_SIZE = 100_000
+Arrays = Mapping[str, np.ndarray]
 
 
-def export_csv(chain: StoredChain, path: PathLike) -> None:
-    """Write a row per draw: chain, iteration, parameters, derived values and log_posterior."""
-    names = [*chain.names, *chain.derived_names]
-    first, second, last = _distinct(["chain", "iteration", "log_posterior"], taken=names)
-    if os.fspath(path) != STANDARD_STREAM:
-        check_writable(path)
-    with writing(path, seekable=False) as handle:
-        handle.write(_lines([",".join(map(csv_text, [first, second, *names, last]))]))
-        for index, log_posterior in enumerate(chain.log_posterior):
-            counters = [np.full(log_posterior.size, index + 1), chain.iterations]
-            _write_rows(handle, [*counters, *(chain[name][index] for name in names), log_posterior], ",")
+def draw_columns(chain: StoredChain) -> dict[str, np.ndarray]:
+    """Return a row per draw: chain, iteration, the parameters, the derived values and log_posterior."""
+    values = {name: chain[name] for name in (*chain.names, *chain.derived_names)}
+    first, second, last = _distinct(["chain", "iteration", "log_posterior"], taken=values)
+    counters = np.broadcast_arrays(np.arange(1, len(chain.draws) + 1)[:, None], chain.iterations)
+    columns = {first: counters[0], second: counters[1], **values, last: chain.log_posterior}
+    return {name: column.reshape(-1) for name, column in columns.items()}
 
 
-def export_getdist(chain: StoredChain, root: PathLike) -> list[Path]:
+def undefined_names(chain: StoredChain) -> list[str]:
+    """List the derived values that are not finite in every draw. GetDist cannot take them."""
+    return [name for name in chain.derived_names if not np.isfinite(chain[name]).all()]
+
+
+def write_getdist(chain: StoredChain, root: PathLike, writer: Writer) -> list[Path]:
     """Write root_1.txt, root_2.txt, ..., root.paramnames and root.ranges, and return their paths."""
     if is_stream(root):
         raise InputError(
-            "A GetDist export is several files. Give -o the start of their names, such as out/fit."
+            f"A GetDist export is several files. Give {argument('output')} the start of their names, such "
+            "as out/fit."
         )
-    names = [*chain.names, *chain.derived_names]
+    undefined = set(undefined_names(chain))
+    names = [name for name in (*chain.names, *chain.derived_names) if name not in undefined]
     # GetDist splits its lines at spaces, and reads * and ? as patterns.
     tags = _distinct(re.sub(r"\W+", "_", name).strip("_") or "p" for name in names)
-    count = len(chain.draws)
-    paths = [
-        Path(f"{root}{end}") for end in (*(f"_{n + 1}.txt" for n in range(count)), ".paramnames", ".ranges")
-    ]
-    check_writable(paths[0])
+    endings = [*(f"_{index + 1}.txt" for index in range(len(chain.draws))), ".paramnames", ".ranges"]
+    paths = [Path(f"{root}{ending}") for ending in endings]
+    for path in paths:
+        writer.check(path)
     _refuse_leftovers(root, paths)
     for index, log_posterior in enumerate(chain.log_posterior):
         columns = [np.ones(log_posterior.size, int), -log_posterior, *(chain[name][index] for name in names)]
-        with writing(paths[index]) as handle:
-            _write_rows(handle, columns, " ")
+        with writer.open(paths[index], "unnamed") as handle:
+            handle.writelines(row_blocks(columns, " "))
     described, ranges = [], []
     for name, tag in zip(names, tags, strict=True):
         described.append(f"{tag}{'' if name in chain.names else '*'}\t{_getdist_label(chain, name)}")
-        bounds = chain.about(name).lower, chain.about(name).upper
-        ranges.append(" ".join([tag, *("N" if bound is None else str(bound) for bound in bounds)]))
+        ranges.append(f"{tag} {_getdist_range(chain, name)}")
     for path, lines in zip(paths[-2:], (described, ranges), strict=True):
-        with writing(path) as handle:
-            handle.write(_lines(lines))
+        with writer.open(path, "unnamed") as handle:
+            handle.write("".join(f"{line}\n" for line in lines).encode())
     return paths
 
 
-def export_netcdf(
-    chain: StoredChain, path: PathLike, observed: Arrays | None = None, log_likelihood: Arrays | None = None
-) -> None:
-    """Write ArviZ's groups. `observed` maps names to (row,), and `log_likelihood` to (chain, draw, row).
+def data_tree(chain: StoredChain, observed: Arrays, log_likelihood: Arrays) -> Any:
+    """Return ArviZ's groups. `observed` maps names to (row,), and `log_likelihood` to (chain, draw, row).
 
     The members of a family become one variable, with their labels as its coordinate.
     """
     xarray = _import_xarray()
-    check_writable(path)
     chains, length, _ = chain.draws.shape
     steps = {"chain": np.arange(chains), "draw": np.arange(length)}
     variables, members = _posterior(chain)
@@ -87,8 +80,7 @@ def export_netcdf(
         groups["observed_data"] = xarray.Dataset(_by_row(observed, ()))
     if log_likelihood:
         groups["log_likelihood"] = xarray.Dataset(_by_row(log_likelihood, tuple(steps)), steps)
-    with writing(path) as handle:
-        xarray.DataTree.from_dict(groups).to_netcdf(handle, engine="h5netcdf")
+    return xarray.DataTree.from_dict(groups)
 
 
 def _import_xarray() -> Any:
@@ -159,27 +151,32 @@ def _refuse_leftovers(root: PathLike, paths: list[Path]) -> None:
             )
 
 
+def _getdist_range(chain: StoredChain, name: str) -> str:
+    prior = chain.about(name)
+    if prior.angle and chain.draws.size:
+        # The draws lie within one turn, which is not always from -π to π.
+        middle = float(chain[name].min() + chain[name].max()) / 2
+        return f"{middle - math.pi} {middle + math.pi} periodic"
+    lower = 0 if prior.lower is None and (prior.positive or prior.log_scale) else prior.lower
+    return " ".join("N" if bound is None else str(bound) for bound in (lower, prior.upper))
+
+
 def _getdist_label(chain: StoredChain, name: str) -> str:
     """Write a label as GetDist wants it: LaTeX mathematics without the dollar signs."""
-    label = visible(chain.labels.get(name) or "")
-    parts = label.split("$") if label.count("$") % 2 == 0 else [label]
+    return labelled(name, chain.labels, _mathematics, _upright)
+
+
+def _mathematics(label: str) -> str:
+    parts = visible(label).split("$") if label.count("$") % 2 == 0 else [label]
+    # GetDist reads ! as a backslash, and # as the start of a comment.
     return "".join(
-        part if index % 2 else _upright(part) for index, part in enumerate(parts if label else [name]) if part
+        re.sub(r"\\?[!#]", " ", part) if index % 2 else _upright(part)
+        for index, part in enumerate(parts)
+        if part
     )
 
 
 def _upright(text: str) -> str:
-    # GetDist gives # and ! meanings of its own, and the rest have no plain form in mathematics.
+    # These have no plain form in GetDist's mathematics.
     text = re.sub(r"[#!\\^~&]", " ", visible(text))
     return r"\mathrm{" + re.sub(r"[_%${} ]", r"\\\g<0>", text) + "}"
-
-
-def _write_rows(handle: BinaryIO, columns: list[NDArray[Any]], separator: str) -> None:
-    step = max(1, _BLOCK_SIZE // len(columns))
-    for start in range(0, len(columns[0]), step):
-        texts = (map(repr, column[start : start + step].tolist()) for column in columns)
-        handle.write(_lines(map(separator.join, zip(*texts, strict=True))))
-
-
-def _lines(lines: Iterable[str]) -> bytes:
-    return "".join(f"{line}\n" for line in lines).encode()

@@ -1,101 +1,137 @@
-"""A Dask cluster as an Executor. Dask itself runs again the tasks of a worker that dies."""
+"""A Dask cluster as workers. Dask itself runs again the tasks of a worker that dies."""
 
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
-from contextlib import contextmanager
-from functools import partial
-from typing import Any, TypeVar
+import logging
+import pickle
+import time
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
 
-from mcfit.errors import InputError, McfitError
-from mcfit.model.python_model import Workers
-
-Result = TypeVar("Result")
+from mcfit import __version__
+from mcfit.errors import InputError, McfitError, argument
+from mcfit.workers.tasks import Result, Workers
 
 CONNECT_SECONDS = 10
 _RETRIES = 2
+_RECOUNT_SECONDS = 1.0
 
 
-class Cluster(Executor):
-    """Gives Dask's failures the meaning that they have in a local pool."""
-
-    def __init__(self, client: Any, address: str) -> None:
-        # Without pure=False, identical calls would share one result.
-        self._executor = client.get_executor(pure=False)
-        self._address = address
-
-    def submit(self, fn: Callable[..., Result], /, *arguments: Any, **keywords: Any) -> Future[Result]:
-        outer: Future[Result] = Future()
-        outer.set_running_or_notify_cancel()
-        # Dask would search bare arguments for tasks of its own.
-        self._send(partial(fn, *arguments, **keywords), outer, _RETRIES)
-        return outer
-
-    def map(
-        self,
-        fn: Callable[..., Result],
-        *iterables: Iterable[Any],
-        timeout: float | None = None,
-        chunksize: int = 1,
-    ) -> Iterator[Result]:
+class Cluster(Workers):
+    def __init__(self, scheduler: str) -> None:
+        """`scheduler` is an address, or the file that `dask scheduler --scheduler-file` writes."""
+        self._scheduler = scheduler
+        self._threads, self._counted = 0, -_RECOUNT_SECONDS
         try:
-            return iter(list(super().map(fn, *iterables, timeout=timeout)))
-        except BrokenExecutor as error:
-            raise McfitError(str(error)) from None
+            import distributed
+        except ImportError:
+            raise InputError(
+                f"{argument('scheduler')} needs Dask, which is not installed. Run: "
+                'pip install "dask[distributed]" (or, in a clone of mcfit: pip install ".[cluster]")'
+            ) from None
+        with ExitStack() as stack:
+            # Dask logs a traceback for every broken connection, where users need one message.
+            for logger in map(logging.getLogger, ("distributed", "tornado", "asyncio")):
+                stack.callback(logger.setLevel, logger.level)
+                logger.setLevel(logging.CRITICAL + 1)
+            self._client = stack.enter_context(_connected(distributed.Client, scheduler))
+            self._closing = stack.pop_all()
 
-    def _send(self, task: Callable[[], Result], outer: Future[Result], retries: int) -> None:
-        from distributed import KilledWorker
+    def __exit__(self, *exception: object) -> None:
+        self._closing.close()
 
-        def pass_on(inner: Future[Result]) -> None:
+    @property
+    def size(self) -> int:
+        """Workers come and go, and at first may all be queueing for their machines."""
+        if time.monotonic() - self._counted > _RECOUNT_SECONDS:
+            with suppress(Exception):  # The tasks will report a scheduler that has gone.
+                self._threads = sum(self._client.nthreads().values())
+            self._counted = time.monotonic()
+        return max(2, self._threads)
+
+    def submit(self, work: Callable[[], Result]) -> Future[Result]:
+        import cloudpickle
+
+        outcome: Future[Result] = Future()
+        outcome.set_running_or_notify_cancel()
+        self._send(pickle.dumps(_Parcel(cloudpickle.dumps(work))), outcome, _RETRIES)
+        return outcome
+
+    def _send(self, parcel: bytes, outcome: Future[Any], retries: int) -> None:
+        def pass_on(future: Any) -> None:
             try:
-                outer.set_result(inner.result())
-            except Exception as error:
-                # Dask's executor reports an error if a worker dies just as its result is being fetched.
-                if retries and not isinstance(error, McfitError | CancelledError | KilledWorker):
-                    self._send(task, outer, retries - 1)
+                outcome.set_result(future.result())
+            except BaseException as error:
+                # Fetching a result fails if its worker dies just then.
+                if retries and not self._explained(error):
+                    self._send(parcel, outcome, retries - 1)
                 else:
-                    outer.set_exception(self._explained(error))
+                    outcome.set_exception(self._explained(error) or self._failed(error))
 
         try:
-            self._executor.submit(task).add_done_callback(pass_on)
+            # Without pure=False, identical calls would share one result.
+            self._client.submit(pickle.loads, parcel, pure=False).add_done_callback(pass_on)
         except Exception as error:
-            outer.set_exception(self._explained(error))
+            outcome.set_exception(self._explained(error) or self._failed(error))
 
-    def _explained(self, error: Exception) -> Exception:
-        from distributed import KilledWorker
+    def _explained(self, error: BaseException) -> Exception | None:
+        from distributed import CancelledError, KilledWorker
 
         if isinstance(error, McfitError):
             return error
         if isinstance(error, KilledWorker):
-            return BrokenExecutor(
-                f"several workers of {self._address} died in the same task. See their logs."
-            )
-        if isinstance(error, CancelledError):
+            return BrokenExecutor()
+        if isinstance(error, CancelledError) or self._client.status != "running":
             return McfitError(
-                f"the Dask scheduler at {self._address} went away. Start it, and run this again."
+                f"the Dask scheduler at {self._scheduler} went away. Start it, and run this again."
             )
+        return None
+
+    def _failed(self, error: BaseException) -> McfitError:
         return McfitError(
-            f"the Dask cluster at {self._address} failed ({type(error).__name__}: {error}). "
-            "Its scheduler and workers need the same versions of Python and mcfit as here."
+            f"the Dask cluster at {self._scheduler} failed ({type(error).__name__}: {error}). "
+            f"Its workers need the same versions of Python and mcfit ({__version__}) as here."
         )
 
 
-@contextmanager
-def connect(address: str) -> Iterator[Workers]:
-    try:
-        from distributed import Client
-    except ImportError:
+class _Parcel:
+    """Work that is done as it is unpickled.
+
+    Dask closes a worker that cannot unpickle a task, and waits for another. Sent as `pickle.loads` of
+    this, work that finds no mcfit is an ordinary error.
+    """
+
+    def __init__(self, work: bytes) -> None:
+        self._work = work
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _do, (__version__, self._work)
+
+
+def _do(version: str, work: bytes) -> Any:
+    if version != __version__:
+        raise ImportError(f"a worker has mcfit {__version__}")
+    return pickle.loads(work)()
+
+
+def _connected(client: Callable[..., Any], scheduler: str) -> Any:
+    option = argument("scheduler")
+    is_file = scheduler.endswith(".json") or Path(scheduler).is_file()
+    if is_file and not Path(scheduler).is_file():
         raise InputError(
-            "--scheduler needs Dask, which is not installed. Run: "
-            'pip install "dask[distributed]" (or, in a clone of mcfit: pip install ".[cluster]")'
-        ) from None
+            f'{option}: there is no file {scheduler}. "dask scheduler --scheduler-file" writes it.'
+        )
+    place = {"scheduler_file" if is_file else "address": scheduler}
     try:
-        client: Any = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
-    except (OSError, ValueError):
+        return client(**place, timeout=CONNECT_SECONDS, set_as_default=False)
+    except Exception as error:
+        if "tls" in f"{scheduler} {error}".lower():
+            raise InputError(
+                f"{option}: cannot connect to {scheduler} with TLS. Check the address, and name the "
+                'certificates under "distributed.comm.tls" in Dask\'s own configuration.'
+            ) from None
         raise InputError(
-            f'--scheduler: no Dask scheduler answers at {address}. Start one with "dask scheduler", '
+            f'{option}: no Dask scheduler answers at {scheduler}. Start one with "dask scheduler", '
             "and give the address that it prints."
         ) from None
-    with client:
-        cluster = Cluster(client, address)
-        # Workers may still be queueing for their machines.
-        yield Workers(lambda: cluster, max(2, sum(client.nthreads().values())))

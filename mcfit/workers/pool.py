@@ -1,97 +1,84 @@
 """A pool of local processes that outlives a killed worker, and never outlives its parent."""
 
-import multiprocessing
 import os
 import signal
+import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
-from contextlib import contextmanager
-from functools import partial
-from multiprocessing.connection import Connection
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import contextmanager, suppress
+from typing import Any
 
-from mcfit.errors import McfitError
+from mcfit.workers import one_blas_thread
+from mcfit.workers.tasks import Result, Workers
 
-Result = TypeVar("Result")
-
-WORKER_DIED = "the process doing this work died twice. It may have run out of memory, or crashed in a model."
-
-# Set, in a worker, while it is inside a task.
-_working = threading.Event()
+# Without this, Python would look in the working folder for every module, and run a user's signal.py.
+_SAFE_PATH = "PYTHONSAFEPATH"
+# Windows can wait on only so many processes.
+_MOST_ON_WINDOWS = 60
 
 
-class LocalPool(Executor):
+class LocalPool(Workers):
+    """Starts no process until there is work. Unlike `multiprocessing`, loky reruns no caller's script."""
+
     def __init__(self, size: int) -> None:
-        self._size = size
-        self._workers_end, self._lifeline = multiprocessing.Pipe(duplex=False)
-        self._pool = self._new_pool()
+        self._size = min(size, _MOST_ON_WINDOWS) if sys.platform == "win32" else size
+        self._executor: Any = None
 
-    def _new_pool(self) -> ProcessPoolExecutor:
-        # A fork could inherit locks held by the threads of a library that a Python model imports.
-        context = multiprocessing.get_context("spawn")
-        return ProcessPoolExecutor(self._size, context, _start_worker, (self._workers_end,))
+    @property
+    def size(self) -> int:
+        return self._size
 
-    def submit(self, fn: Callable[..., Result], /, *arguments: Any, **keywords: Any) -> Future[Result]:
-        task = partial(fn, *arguments, **keywords)
-        try:
-            with _interrupts_held():
-                return self._pool.submit(_work, task)
-        except BrokenExecutor:
-            self._pool.shutdown()
-            self._pool = self._new_pool()
-            return self.submit(task)
+    def submit(self, work: Callable[[], Result]) -> Future[Result]:
+        if self._executor:
+            with suppress(BrokenExecutor):
+                return self._executor.submit(work)
+            self._executor.shutdown()
+        from multiprocessing import Pipe
 
-    def map(
-        self,
-        fn: Callable[..., Result],
-        *iterables: Iterable[Any],
-        timeout: float | None = None,
-        chunksize: int = 1,
-    ) -> Iterator[Result]:
-        tasks = [partial(fn, *arguments) for arguments in zip(*iterables, strict=False)]
-        for _ in range(2):
-            futures = [self.submit(task) for task in tasks]
-            if not any(isinstance(future.exception(timeout), BrokenExecutor) for future in futures):
-                return (future.result() for future in futures)
-        raise McfitError(WORKER_DIED)
+        from loky import ProcessPoolExecutor
 
-    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """End the workers now, abandoning any task that is unfinished."""
-        self._lifeline.close()
-        self._pool.shutdown(wait)
-        self._workers_end.close()
+        # The workers hold one end of this pipe, and see it close when this process dies.
+        self._lifeline = Pipe(duplex=False)
+        with _starting_processes():
+            environment = {_SAFE_PATH: "1", **one_blas_thread()}
+            self._executor = ProcessPoolExecutor(
+                self._size, initializer=_start_worker, initargs=self._lifeline[:1], env=environment
+            )
+            return self._executor.submit(work)
+
+    def __exit__(self, *exception: object) -> None:
+        if self._executor:
+            self._executor.shutdown(kill_workers=any(exception))
+            self._executor = None
 
 
 @contextmanager
-def _interrupts_held() -> Iterator[None]:
-    """Workers inherit this, so that a Ctrl-C while they start reaches only the parent."""
-    if not hasattr(signal, "pthread_sigmask"):
-        yield
-        return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+def _starting_processes() -> Iterator[None]:
+    """Set what loky's processes inherit: a safe path, and deafness to a Ctrl-C meant for this one."""
+    safe_path, mask = os.environ.get(_SAFE_PATH), None
+    os.environ[_SAFE_PATH] = "1"
     try:
+        if sys.platform != "win32":
+            from multiprocessing import resource_tracker
+
+            resource_tracker.ensure_running()  # now, as starting it unblocks the signal
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         yield
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        del os.environ[_SAFE_PATH]
+        os.environ.update({_SAFE_PATH: safe_path} if safe_path else {})
+        if mask is not None:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _start_worker(lifeline: Connection) -> None:
+def _start_worker(lifeline: Any) -> None:
+    del os.environ[_SAFE_PATH]  # A Python model may start scripts of its own.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_end_with, args=(lifeline,), daemon=True).start()
 
+    def end_with_parent() -> None:
+        with suppress(OSError):
+            lifeline.poll(None)
+        os._exit(1)
 
-def _end_with(lifeline: Connection) -> None:
-    """Exit once the parent closes its end, or dies."""
-    multiprocessing.connection.wait([lifeline])
-    # Leaving halfway through sending a result would keep the parent waiting for the rest.
-    _working.wait(timeout=2)
-    os._exit(1)
-
-
-def _work(task: Callable[[], Result]) -> Result:
-    _working.set()
-    try:
-        return task()
-    finally:
-        _working.clear()
+    threading.Thread(target=end_with_parent, daemon=True).start()

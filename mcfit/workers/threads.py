@@ -12,10 +12,6 @@ if TYPE_CHECKING:
 THREADED_COST = 20_000
 
 
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @lru_cache(maxsize=4)
 def _pool(jobs: int, process: int) -> "ThreadPoolExecutor":
     """Threads do not survive a fork, so each process has its own."""

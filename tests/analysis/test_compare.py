@@ -5,7 +5,7 @@ from scipy import stats
 from mcfit.analysis.compare import compare
 from mcfit.analysis.loo import leave_one_out
 from mcfit.errors import InputError
-from mcfit.jobs.stored import observed_and_log_likelihood
+from mcfit.jobs.export import observed_and_log_likelihood
 from mcfit.model import evaluation
 from mcfit.model.noise.pointwise import log_likelihood_blocks
 from mcfit.output.text.comparison import render_comparison

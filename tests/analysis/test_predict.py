@@ -7,7 +7,7 @@ from scipy import stats
 from mcfit.chain.stored import Weighted
 from mcfit.errors import InputError
 from mcfit.jobs.predict import predict
-from mcfit.jobs.stored import expressions
+from mcfit.jobs.summarize import expressions
 from mcfit.model import evaluation
 from tests.support.fitted_chains import chain_with
 

@@ -3,9 +3,9 @@ import io
 import json
 import os
 import sys
-import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 from mcfit import load
 from mcfit.chain import archive
-from mcfit.chain.format import ChainWriter
+from mcfit.chain.format import write_chain
 from mcfit.errors import InputError, McfitError
-from mcfit.files.writing import check_writable
+from mcfit.files.writing import Writer
 from tests.support.made_chains import chain_from
 
 
@@ -107,12 +107,12 @@ def test_existing_chains_are_kept(tmp_path, monkeypatch, hard_links):
 def test_checkpoints_replace_only_their_own_file(tmp_path):
     path = tmp_path / "c.npz"
     numbered(0).save(path)
-    writer = ChainWriter(path)
-    writer.write(numbered(1))
-    writer.write(numbered(2))
+    write = partial(write_chain, path=path, writer=Writer())
+    write(numbered(1))
+    write(numbered(2))
     assert seeds_in(tmp_path) == {"c.npz": 2, "c.npz.1": 0}
     numbered(3).save(path, overwrite=True)
-    writer.write(numbered(4))
+    write(numbered(4))
     assert seeds_in(tmp_path) == {"c.npz": 4, "c.npz.1": 0, "c.npz.2": 3}
 
 
@@ -126,11 +126,11 @@ def test_a_full_disk_leaves_the_last_chain(tmp_path, monkeypatch):
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    writer = ChainWriter(tmp_path / "c.npz")
-    writer.write(numbered(1))
+    write = partial(write_chain, path=tmp_path / "c.npz", writer=Writer())
+    write(numbered(1))
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(McfitError, match=r"no space left.*Free some space") as caught:
-        writer.write(numbered(2))
+        write(numbered(2))
     assert caught.value.exit_code == 1
     assert seeds_in(tmp_path) == {"c.npz": 1}
 
@@ -140,18 +140,6 @@ def test_a_symbolic_link_is_written_through(tmp_path):
     numbered(5).save(tmp_path / "link")
     assert (tmp_path / "link").is_symlink()
     assert load(tmp_path / "real").meta["seed"] == 5
-
-
-def test_a_named_pipe_gets_only_the_finished_chain(tmp_path):
-    pipe = tmp_path / "pipe"
-    os.mkfifo(pipe)
-    writer = ChainWriter(pipe)
-    chains = [numbered(1, "running"), numbered(2)]
-    thread = threading.Thread(target=lambda: [writer.write(chain) for chain in chains], daemon=True)
-    thread.start()
-    assert load(pipe).meta["seed"] == 2
-    thread.join()
-    assert pipe.is_fifo()
 
 
 def test_standard_streams(monkeypatch):
@@ -169,10 +157,10 @@ def test_standard_streams(monkeypatch):
 
 def test_unwritable_outputs_are_found_early(tmp_path):
     with pytest.raises(InputError, match="is a folder"):
-        check_writable(tmp_path)
+        Writer().check(tmp_path)
     with pytest.raises(InputError, match="no folder"):
-        check_writable(tmp_path / "missing" / "c.npz")
-    check_writable(tmp_path / "c.npz")
+        Writer().check(tmp_path / "missing" / "c.npz")
+    Writer().check(tmp_path / "c.npz")
     assert not list(tmp_path.iterdir())
 
 

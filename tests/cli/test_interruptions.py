@@ -17,18 +17,18 @@ pytestmark = pytest.mark.usefixtures("decay_project")
 # Saves at every chance, and waits after its first save for the test to stop it.
 LAUNCHER = """
 import sys
+import mcfit.cli.run
 import mcfit.inference.driver
 from mcfit.cli import main
-from mcfit.chain.format import ChainWriter
 
-def write_then_wait(writer, chain, final=False, write=ChainWriter.write):
-    write(writer, chain, final)
+def save_then_wait(destination, chain, save=mcfit.cli.run._Destination.save):
+    save(destination, chain)
     if chain.run.stopped == "running" and chain.draws.size:
         print("saved", flush=True)
         sys.stdin.read()
 
 mcfit.inference.driver.CHECKPOINT_SECONDS = 0
-ChainWriter.write = write_then_wait
+mcfit.cli.run._Destination.save = save_then_wait
 main()
 """
 RUN = ["run", "fit.yaml", "--no-plots", "--seed", "1"]
@@ -65,7 +65,7 @@ def test_a_stopped_run_resumes_to_the_draws_of_an_unbroken_one(stop, sampler):
 def test_a_run_stopped_before_any_draw_leaves_the_earlier_chain(stop):
     Path("chain.npz").write_text("earlier")
     Path("slow.py").write_text(
-        "import time\ndef f(t, A, tau):\n    open('called', 'w')\n    time.sleep(60)\n"
+        "import os, time\ndef f(t, A, tau):\n    os.mkdir('called')\n    while True: time.sleep(0.01)\n"
     )
     with subprocess.Popen([*COMMAND, *RUN, "--set=model=slow.py:f"], stderr=subprocess.PIPE) as process:
         while process.poll() is None and not Path("called").exists():

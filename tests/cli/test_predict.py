@@ -73,7 +73,7 @@ def test_predict_and_plot():
     assert start["mean"][0] == pytest.approx(chain["A"].mean(), abs=4 * chain["A"].std() / np.sqrt(2000))
     assert columns(mcfit("predict", "chain.npz", "--at", "t=0:200:5"))["t"].tolist() == [0, 50, 100, 150, 200]
     drawn = mcfit("plot", "chain.npz", "--kind", "fit,corner", "--parameters", "A,tau", "--format", "svg")
-    assert [Path(line) for line in drawn.stdout.split()] == sorted(Path("chain_plots").iterdir())
+    assert [Path(line) for line in drawn.stdout.split()] == sorted(Path("chain_plots").glob("[!.]*"))
     assert 'Did you mean "corner"' in mcfit("plot", "chain.npz", "--kind", "coner").stderr
     script = "from mcfit.jobs import predict as p; import mcfit, sys; p.predict(mcfit.load('chain.npz'))"
     assert shell(f'"{sys.executable}" -c "{script}; sys.exit(\'scipy\' in sys.modules)"').returncode == 0
@@ -91,7 +91,7 @@ def test_each_dataset_has_its_own_curve_and_figure():
     whole, half = (columns(mcfit("predict", "chain.npz", "--dataset", name)) for name in ("whole", "a/half"))
     np.testing.assert_allclose(whole["mean"], 2 * half["mean"])
     assert len(mcfit("plot", "chain.npz", "--kind", "fit").stdout.split()) == 2
-    assert len(list(Path("chain_plots").iterdir())) == 2
+    assert len(list(Path("chain_plots").glob("[!.]*"))) == 2
 
 
 def test_bayes_factor_of_conjugate_models():

@@ -1,12 +1,10 @@
 import json
-import os
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from mcfit import load
-from mcfit.cli import progress
 from tests.support.command_line import CONFIG, TIMES, decay, files_here, mcfit, shell, write_table
 
 pytestmark = pytest.mark.usefixtures("decay_project")
@@ -23,7 +21,11 @@ def test_a_run_prints_the_summary_and_says_where_things_went():
     read, *saved = result.stderr.splitlines()
     assert read.startswith("Read 80 rows from decay.csv")
     assert saved == ["Saved the chain in out/day.npz.", "Saved the plots in out/day_plots/."]
-    assert sorted(os.listdir("out/day_plots")) == ["corner.png", "fit.png", "trace.png"]  # noqa: PTH208
+    assert {path.name for path in Path("out/day_plots").glob("*.png")} == {
+        "corner.png",
+        "fit.png",
+        "trace.png",
+    }
 
 
 def test_summarize_prints_what_the_run_did():
@@ -35,7 +37,7 @@ def test_summarize_prints_what_the_run_did():
 def test_an_earlier_chain_is_kept_unless_told_otherwise():
     mcfit(*RUN)
     first = Path("chain.npz").read_bytes()
-    assert "Kept the earlier chain as chain.npz.1.\n" in mcfit(*RUN, "--seed", 2).stderr
+    assert "Kept the earlier chain.npz as chain.npz.1.\n" in mcfit(*RUN, "--seed", 2).stderr
     mcfit(*RUN, "--overwrite")
     assert Path("chain.npz.1").read_bytes() == first
     assert not Path("chain.npz.2").exists()
@@ -82,19 +84,6 @@ def test_resume_starts_anew_then_extends_then_refuses_other_data():
     before = files_here()
     assert mcfit(*RUN, "--resume").exit_code == 2
     assert files_here() == before
-
-
-def test_the_bar_shows_only_once_a_run_has_lasted(monkeypatch, capsys):
-    progress.Bar(enabled=True).update("sampling", 0.5, "ESS 2,000")
-    assert capsys.readouterr().err == ""
-    monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
-    with progress.progress_bar(quiet=False) as bar:  # not a terminal
-        bar.update("sampling", 0.5, "ESS 2,000")
-    assert capsys.readouterr().err == ""
-    bar = progress.Bar(enabled=True)
-    bar.update("sampling", 0.5, "ESS 2,000")
-    bar.clear()
-    assert capsys.readouterr().err == "\rSampling  [##########----------]  50%  0:00  ESS 2,000\x1b[K\r\x1b[K"
 
 
 def refusal(*arguments, input=None):

@@ -3,127 +3,164 @@
 import hashlib
 import secrets
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from mcfit.chain.format import read_chain
+from mcfit.chain.restore import Densities, last_densities
+from mcfit.chain.stored import StoredChain
 from mcfit.config.settings import Config
-from mcfit.errors import McfitError
-from mcfit.jobs.batch.columns import find_column
-from mcfit.jobs.batch.curves import Curve, Curves, Selection
+from mcfit.errors import SPELLING, InputError, McfitError, Spelling, spelled
+from mcfit.jobs.batch.curves import Curve, Curves, Selection, column_named
 from mcfit.jobs.batch.folder import Folder
-from mcfit.jobs.batch.schedule import Task, in_order
-from mcfit.jobs.batch.table import Layout
-from mcfit.jobs.batch.task import Outcome, Record, fit_curve
-from mcfit.jobs.reading import assumptions
-from mcfit.model.load import load_model
-from mcfit.model.python_model import Workers
-from mcfit.model.python_source import Source
+from mcfit.jobs.batch.table import STATISTICS, BatchTable, CurveResult
+from mcfit.jobs.check import assumptions
+from mcfit.jobs.run import fit
+from mcfit.model.load import Loaded, load_model
+from mcfit.output.text.escaping import counted
+from mcfit.records import Note, Summary
+from mcfit.tables.table import Table
+from mcfit.workers import open_workers
+from mcfit.workers.tasks import Task, WorkerDiedError
 
 
-class Survey(NamedTuple):
-    """What is learnt from loading curves before any is fitted."""
+class _Outcome(NamedTuple):
+    result: CurveResult
+    chain: StoredChain | None = None  # until it is saved
+    error: McfitError | None = None
+    chain_path: Path | None = None
 
-    names: list[str]  # parameters, then derived values
-    sources: Mapping[str, Source]
-    assumptions: list[str]
+
+class _Earlier(NamedTuple):
+    """A fit from an earlier run, which stands if the Python model still gives its densities."""
+
+    result: CurveResult
+    densities: Densities
 
 
 class Batch:
     def __init__(
-        self, config: Config, selection: Selection, folder: Path | None = None, overwrite: bool = False
+        self,
+        config: Config,
+        selection: Selection,
+        output: Path | None = None,
+        overwrite: bool = False,
+        plots: bool = True,
     ) -> None:
-        self._config, self._keep = config, list(dict.fromkeys(selection.keep))
+        self._keep = list(dict.fromkeys(selection.keep))
         self._curves = Curves(config, selection)
-        self._folder = self._overview = None
-        self.survey = _survey(self._curves, self._keep)
-        if folder:
-            # This loads matplotlib, which only a batch with a folder needs.
+        names, loaded = _names_in(self._curves, self._keep)
+        calls = zip(loaded.model.symbols.python_calls, loaded.model.python_calls, strict=True)
+        self._sources = {node.label.rpartition(":")[0]: call.callee.source for node, call in calls}
+        self._folder = Folder(output, selection.files, overwrite) if output else None
+        self._overview = None
+        if output and plots:
             from mcfit.output.figures.overview import Overview
 
-            self._folder = Folder(folder, overwrite)
-            self._overview = Overview(self.survey.names, config.labels, config.interval, selection.by)
+            self._overview = Overview(names, config.labels, config.interval, selection.by)
         seeds = (config.seed, self._folder.earlier_seed() if self._folder else None, secrets.randbelow(2**32))
         self.seed = next(seed for seed in seeds if seed is not None)
-        self.layout = Layout(self.survey.names, self._keep)
+        self.assumptions = assumptions(loaded)
+        self.table = BatchTable(names, self._keep)
         self.statuses: Counter[str] = Counter()
-        self.reused = 0
-        self.fraction_done = 0.0
+        self._reused, self._share_done = 0, 0.0
 
-    def records(self, workers: Workers | None, tick: Callable[[], None] = lambda: None) -> Iterator[Record]:
-        """Fit the curves, and yield their records in input order."""
-        if self._folder:
-            self._folder.begin(self.seed)
-        tasks = map(self._task, self._curves)
-        for outcome in _unless_all_fail(in_order(tasks, workers, tick)):
-            record = outcome.record
-            if self._overview:
-                self._overview.add(record.label, record.status, record.statistics, outcome.chain_path)
-            yield record
-            tick()
+    def results(
+        self, jobs: int, scheduler: str | None, progress: Callable[[str, float, str], None]
+    ) -> Generator[CurveResult, None, None]:
+        """Fit the curves, and yield their results in input order."""
+
+        def tick() -> None:
+            progress("fitting", self._share_done, self.tally())
+
+        with ExitStack() as stack:
+            tasks = map(self._task, self._curves)
+            # A Python model may crash, so even on one core it gets a process of its own.
+            if jobs > 1 or scheduler or self._sources:
+                outcomes = stack.enter_context(open_workers(jobs, scheduler)).in_order(tasks, tick)
+            else:
+                outcomes = (task.finish(task.work() if task.work else None) for task in tasks)
+            if self._folder:
+                self._folder.begin(self.seed)
+                stack.callback(self._folder.end)
+            for result, _, error, path in _unless_all_fail(outcomes):
+                if self._folder and path and error:
+                    self._folder.withdraw(path)
+                if self._overview:
+                    self._overview.add(
+                        result.label, result.status, result.statistics, None if error else path
+                    )
+                yield result
+                tick()
 
     def draw_overview(self) -> Path | None:
         return self._overview.save(self._folder.path) if self._folder and self._overview else None
 
-    def _task(self, curve: Curve) -> Task | Outcome:
-        config = replace(curve.config, seed=curve_seed(self.seed, curve.label))
-        curve = curve._replace(config=config, files=curve.files._replace(sources=self.survey.sources))
-        folder, share = self._folder, curve.share
-        work = partial(fit_curve, curve, self._keep, folder is not None)
-        if folder is None:
-            return Task(curve.label, work, partial(self._counted, share))
-        path, fingerprint = folder.chain_path(curve.label), folder.fingerprint(curve, self._keep)
-        if record := folder.finished(path, fingerprint):
-            self.reused += 1
-            return self._counted(share, Outcome(record, chain_path=path))
+    def tally(self) -> str:
+        counts = {
+            "failed": self.statuses["failed"],
+            "not converged": self.statuses["not_converged"],
+            "unchanged since the last run": self._reused,
+            "earlier files kept as NAME.1 and so on": len(self._folder.backups) if self._folder else 0,
+        }
+        remarks = ", ".join(f"{count:,} {remark}" for remark, count in counts.items() if count)
+        return counted(self.statuses.total(), "curve") + (f" ({remarks})" if remarks else "")
 
-        def finish(outcome: Outcome) -> Outcome:
-            if outcome.chain:
-                folder.save(path, fingerprint, outcome.record, outcome.chain)
-                outcome = Outcome(outcome.record, chain_path=path)
-            return self._counted(share, outcome)
+    def _task(self, curve: Curve) -> Task[_Outcome]:
+        config = replace(curve.config, seed=_curve_seed(self.seed, curve.label))
+        curve = curve._replace(config=config, files=curve.files._replace(sources=self._sources))
+        folder, label, share = self._folder, curve.label, curve.share
+        path, fingerprint, result, earlier = None, "", None, None
+        if folder:
+            path, fingerprint = folder.chain_path(label), folder.fingerprint(curve, self._keep)
+            if (result := folder.finished(path, fingerprint)) and self._sources:
+                earlier = _Earlier(result, last_densities(read_chain(path)))
+        known = _Outcome(result) if result and not earlier else None
 
-        return Task(curve.label, work, finish)
+        def finish(outcome: _Outcome | None) -> _Outcome:
+            outcome = known or outcome or _failure(label, WorkerDiedError())
+            if folder and path and outcome.chain:
+                folder.save(path, fingerprint, outcome.result, outcome.chain)
+            self._reused += bool(folder) and not (outcome.chain or outcome.error)
+            self.statuses[outcome.result.status] += 1
+            self._share_done += share
+            return outcome._replace(chain=None, chain_path=path)
 
-    def _counted(self, share: float, outcome: Outcome) -> Outcome:
-        self.statuses[outcome.record.status] += 1
-        self.fraction_done += share
-        return outcome
+        work = partial(_fit_curve, curve, self._keep, bool(folder), earlier, SPELLING.get())
+        return Task(None if known else work, finish)
 
 
-def curve_seed(seed: int, label: str) -> int:
+def _curve_seed(seed: int, label: str) -> int:
     """Give a curve a seed that its place in the batch has no part in, and that JSON readers keep whole."""
     digest = hashlib.sha256(f"{seed}:{label}".encode(errors="backslashreplace")).digest()
     return int.from_bytes(digest[:6])
 
 
-def _survey(curves: Iterable[Curve], keep: Sequence[str]) -> Survey:
-    """Load the first curve that can be loaded, and the rest too if they may have other groups."""
+def _names_in(curves: Iterable[Curve], keep: Sequence[str]) -> tuple[list[str], Loaded]:
+    """Return the parameters and derived values of the first curve that binds, and any other's groups."""
     parameters: dict[str, None] = {}
     derived: dict[str, None] = {}
-    found, errors = None, []
+    loaded, errors = None, []
     for curve in curves:
         try:
-            found = load_model(curve.config, curve.parsed(keep))
-            for name in keep:
-                find_column(found.model.tables, name, "--keep")
+            loaded = curve.bound(keep)
         except McfitError as error:
-            errors.append((curve.label, type(error)(str(error))))
+            errors.append((curve.label, _without_traceback(error)))
             continue
-        parameters |= dict.fromkeys(found.model.names)
-        derived |= dict.fromkeys(name for quantity in found.model.derived for name in quantity.names)
+        parameters |= dict.fromkeys(loaded.model.names)
+        derived |= dict.fromkeys(name for quantity in loaded.model.derived for name in quantity.names)
         if not any("[" in name for name in (*parameters, *derived)):
             break
-    if not (found and parameters):
+    if not loaded:
         raise _common_error(errors)
-    calls = zip(found.model.symbols.python_calls, found.model.python_calls, strict=True)
-    sources = {node.label.rpartition(":")[0]: call.callee.source for node, call in calls}
-    return Survey([*parameters, *derived], sources, assumptions(found))
+    return [*parameters, *derived], loaded
 
 
-def _unless_all_fail(outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
+def _unless_all_fail(outcomes: Iterator[_Outcome]) -> Iterator[_Outcome]:
     """Hold back failures until some curve is fitted. If none is, the fault is most likely the config's."""
     failures = []
     for outcome in outcomes:
@@ -132,7 +169,7 @@ def _unless_all_fail(outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
             yield from failures
             yield from outcomes
             return
-    raise _common_error([(outcome.record.label, outcome.error) for outcome in failures if outcome.error])
+    raise _common_error([(outcome.result.label, outcome.error) for outcome in failures if outcome.error])
 
 
 def _common_error(errors: Sequence[tuple[str, McfitError]]) -> McfitError:
@@ -140,3 +177,62 @@ def _common_error(errors: Sequence[tuple[str, McfitError]]) -> McfitError:
     if all(str(error) == str(first) for _, error in errors):
         return first
     return type(first)(f'none of the {len(errors):,} curves can be fitted. For the first, "{label}": {first}')
+
+
+def _fit_curve(
+    curve: Curve, keep: Sequence[str], with_chain: bool, earlier: _Earlier | None, spelling: Spelling
+) -> _Outcome:
+    """Fit one curve. This is what a worker runs."""
+    kept: dict[str, str] = {}
+    try:
+        with spelled(spelling):
+            files = curve.parsed(keep)
+            kept = _kept_values(list(files.tables.values()), keep)
+            loaded = load_model(curve.config, files)
+            if earlier and earlier.densities.are_those_of(loaded.model):
+                return _Outcome(earlier.result)
+            # Leaving rows out may make a column constant.
+            kept |= _kept_values(loaded.model.tables, keep)
+            finished = fit(loaded)
+            result = _result(curve.label, finished.summary, keep, kept)
+    except McfitError as error:
+        return _failure(curve.label, error, kept)
+    except Exception as error:  # One curve's odd data must not cost the others their fits.
+        return _failure(curve.label, McfitError(f"{type(error).__name__}: {error}"), kept)
+    return _Outcome(result, finished.chain if with_chain else None)
+
+
+def _failure(label: str, error: McfitError, kept: dict[str, str] | None = None) -> _Outcome:
+    result = CurveResult(label, "failed", {}, kept or {}, [Note(kind="error", message=str(error))])
+    return _Outcome(result, error=_without_traceback(error))
+
+
+def _without_traceback(error: McfitError) -> McfitError:
+    """A traceback would keep the curve's data alive."""
+    return (InputError if isinstance(error, InputError) else McfitError)(str(error))
+
+
+def _kept_values(tables: Sequence[Table], keep: Sequence[str]) -> dict[str, str]:
+    """Return, as typed, each column that has one value throughout."""
+    kept = {}
+    for name in keep:
+        with suppress(InputError):  # a column that no curve has is refused before any is fitted
+            column = column_named(tables, name, "keep")
+            values = {value for table in tables if column in table.names for value in table.labels(column)}
+            if len(values := values - {""}) <= 1:
+                kept[name] = "".join(values)
+    return kept
+
+
+def _result(label: str, summary: Summary, keep: Sequence[str], kept: dict[str, str]) -> CurveResult:
+    statistics = {
+        name: {key: values[key] for key in STATISTICS}
+        for name, values in (summary["parameters"] | summary["derived"]).items()
+    }
+    notes = [Note(kind=note["kind"], message=note["message"]) for note in summary["notes"]]
+    notes += [
+        Note(kind="not_kept", message=f'"{name}" does not have one value in this curve.')
+        for name in keep
+        if name not in kept
+    ]
+    return CurveResult(label, "ok" if summary["converged"] else "not_converged", statistics, kept, notes)

@@ -1,22 +1,29 @@
 """The curves of a batch: one per file, per value of a column, or per column."""
 
+import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, IntArray
+from mcfit.arrays import IntArray
 from mcfit.config.settings import Config, DatasetSettings
-from mcfit.errors import InputError
-from mcfit.files.reading import display_name
-from mcfit.jobs.batch.columns import find_column, split_columns
-from mcfit.model.load import Files, rows_passing
+from mcfit.errors import InputError, McfitError, argument, listing
+from mcfit.files.reading import display_name, read_bytes
+from mcfit.formula.parser import parse_equation
+from mcfit.formula.tree import walk
+from mcfit.model.load import Files, Loaded, load_model, rows_passing, stored_form
 from mcfit.model.names import likely_columns
-from mcfit.tables.read import read_bytes, read_matrix, read_table
-from mcfit.tables.table import Table
+from mcfit.model.shapes import SHAPES
+from mcfit.tables.read import read_matrix, read_table
+from mcfit.tables.table import Table, find_column, folded
+
+# Gives the files of the curve with a label, holding only the named columns, or all for None.
+Part = Callable[[str, Collection[str] | None], Files]
 
 
 class Selection(NamedTuple):
@@ -34,7 +41,7 @@ class Curve(NamedTuple):
     config: Config
     files: Files
     content: bytes | None = None  # a data file that is left for the worker to parse
-    error: InputError | None = None  # why there is nothing to fit
+    error: McfitError | None = None  # why there is nothing to fit
 
     def parsed(self, also: Sequence[str] = ()) -> Files:
         """Return the files with every table read. `also` names columns that the config does not."""
@@ -46,6 +53,13 @@ class Curve(NamedTuple):
                 needed = {*likely_columns(self.config, settings), *also}
                 tables[settings.name] = read_table(settings.data, needed, self.content)
         return self.files._replace(tables=tables)
+
+    def bound(self, keep: Sequence[str]) -> Loaded:
+        """Learn what the model's names mean. Its Python function is not called, as that might crash."""
+        loaded = load_model(self.config, self.parsed(keep), observed=False)
+        for name in keep:
+            column_named(loaded.model.tables, name, "keep")
+        return loaded
 
 
 class Curves:
@@ -94,27 +108,38 @@ class Curves:
         return curve._replace(files=files, content=None)
 
     def _split(self, whole: Curve) -> Iterator[Curve]:
-        prefix = f"{whole.label}:" if len(self._selection.files) > 1 else ""
-        if self._selection.by:
-            labels, parts = _split_rows(whole, self._selection.by)
-        else:
-            assert self._selection.each
-            (name, table), keep = next(iter(whole.files.tables.items())), self._selection.keep
-            labels, tables = split_columns(whole.config, table, self._selection.each, keep)
-            parts = (whole.files._replace(tables={name: one}) for one in tables)
-        for label, files in zip(labels, parts, strict=True):
-            yield Curve(prefix + label, whole.share / len(labels), whole.config, files)
+        """Split a table. The first curve that binds shows which of its columns the rest need to carry."""
+        files, by, each, keep = self._selection
+        labels, part = _split_rows(whole, by) if by else _split_columns(whole, each or "", keep)
+        prefix, share, needed = f"{whole.label}:" * (len(files) > 1), whole.share / len(labels), None
+        for label in labels:
+            curve = Curve(prefix + label, share, whole.config, self._shared)
+            try:
+                needed = needed or _columns_needed(curve._replace(files=part(label, None)), keep)
+                curve = curve._replace(files=part(label, needed))
+            except McfitError as error:
+                curve = curve._replace(error=error)
+            yield curve
+
+
+def column_named(tables: Sequence[Table], name: str, argument_name: str) -> str:
+    if not (column := find_column(tables, name.strip("`"))):
+        raise InputError(f"{argument(argument_name)}: {tables[0].missing(name.strip('`'))}")
+    return column
 
 
 def _check(config: Config, selection: Selection) -> None:
+    by, each = argument("by"), argument("each")
     if selection.by and selection.each:
-        raise InputError("--by and --each are two ways to split a table. Give one of them.")
+        raise InputError(f"{by} and {each} are two ways to split a table. Give one of them.")
     if not (selection.files or selection.by or selection.each):
-        raise InputError("Say which curves to fit: name the data files, or give --by COLUMN or --each GLOB.")
+        raise InputError(
+            f"Say which curves to fit: name the data files, or give {by} a column or {each} a glob."
+        )
     if not any(settings.data for settings in config.datasets):
         raise InputError(f'{config.source} has no "data". Add it, if only as "data: {{}}", to fit tables.')
     if len(config.datasets) > 1 and (selection.files or selection.each):
-        raise InputError(f'{config.source} has several "datasets", which only --by can split.')
+        raise InputError(f'{config.source} has several "datasets", which only {by} can split.')
     for file, count in Counter(selection.files).items():
         if count > 1:
             raise InputError(f"{display_name(file)} is named {count} times. Name each file once.")
@@ -122,25 +147,54 @@ def _check(config: Config, selection: Selection) -> None:
         raise InputError("standard input can be read only once. Name a file for the config or the data.")
 
 
-def _split_rows(whole: Curve, by: str) -> tuple[list[str], Iterator[Files]]:
+def _columns_needed(curve: Curve, keep: Sequence[str]) -> dict[str, None]:
+    """Return, in their tables' order, the columns that a curve's fit uses or that its config may name."""
+    loaded = curve.bound(keep)
+    stored = stored_form(loaded.model)[0]
+    used = {name for each in stored for name in (*each["numbers"], *each["labels"])}
+    used |= {name for reading in loaded.readings for name in reading.unused_errors}
+    typed = folded(json.dumps([curve.config.plain, list(keep)], ensure_ascii=False))
+    return {
+        name: None
+        for table in curve.files.tables.values()
+        for name in table.names
+        if name in used or folded(json.dumps(name, ensure_ascii=False)[1:-1]) in typed
+    }
+
+
+def _split_rows(whole: Curve, by: str) -> tuple[list[str], Part]:
     """Split each table that has the column. One without it is shared by all the curves."""
-    tables = whole.files.tables
-    find_column(list(tables.values()), by, "--by")
+    files = whole.files
+    column_named(list(files.tables.values()), by, "by")
     groups = {
-        settings.name: _groups(whole.config, settings, tables[settings.name], by)
+        settings.name: _groups(whole.config, settings, table, column)
         for settings in whole.config.datasets
-        if settings.name in tables
-        and by.strip("`").casefold() in map(str.casefold, tables[settings.name].names)
+        if (table := files.tables.get(settings.name)) is not None and (column := table.find(by.strip("`")))
     }
     labels = list(dict.fromkeys(label for rows in groups.values() for label in rows))
     if not labels:
-        raise InputError(f'--by: the column "{by}" is empty. Choose another.')
-    return labels, (_part(whole.files, groups, label) for label in labels)
+        raise InputError(f'{argument("by")}: the column "{by}" is empty. Choose another.')
+
+    def part(label: str, columns: Collection[str] | None) -> Files:
+        tables = {
+            name: table.select({column: column for column in table.names if not columns or column in columns})
+            for name, table in files.tables.items()
+        }
+        covariances = dict(files.covariances)
+        for name, by_label in groups.items():
+            rows = by_label.get(label, np.empty(0, dtype=np.intp))
+            # A matrix of another size is for one curve, and serves them all.
+            if name in covariances and len(covariances[name]) == len(tables[name]):
+                covariances[name] = covariances[name][np.ix_(rows, rows)]
+            tables[name] = tables[name].take(rows)
+        return files._replace(tables=tables, covariances=covariances)
+
+    return labels, part
 
 
-def _groups(config: Config, settings: DatasetSettings, table: Table, by: str) -> dict[str, IntArray]:
+def _groups(config: Config, settings: DatasetSettings, table: Table, column: str) -> Mapping[str, IntArray]:
     """Return each label's rows, in order of first appearance, unless `where` leaves it none."""
-    labels = table.labels(find_column([table], by, "--by"))
+    labels = table.labels(column)
     order = np.argsort(labels, kind="stable")
     distinct, starts = np.unique(labels[order], return_index=True)
     rows = dict(zip(distinct.tolist(), np.split(order, starts[1:]), strict=True))
@@ -148,13 +202,43 @@ def _groups(config: Config, settings: DatasetSettings, table: Table, by: str) ->
     return {label: rows[label] for label in wanted if label}
 
 
-def _part(files: Files, groups: Mapping[str, Mapping[str, IntArray]], label: str) -> Files:
-    tables = dict(files.tables)
-    covariances: dict[str, FloatArray] = dict(files.covariances)
-    for name, by_label in groups.items():
-        rows = by_label.get(label, np.empty(0, dtype=np.intp))
-        # A matrix of another size is for one curve, and serves them all.
-        if name in covariances and len(covariances[name]) == len(tables[name]):
-            covariances[name] = covariances[name][np.ix_(rows, rows)]
-        tables[name] = tables[name].take(rows)
-    return Files(tables, covariances, files.sources)
+def _split_columns(whole: Curve, pattern: str, keep: Sequence[str]) -> tuple[list[str], Part]:
+    """Each matching column takes the response's name in turn."""
+    config, (settings,), (table,) = whole.config, whole.config.datasets, whole.files.tables.values()
+    needed = likely_columns(config, settings)
+    response = _response(settings, table, needed)
+    reserved = {folded(name) for name in (*needed, *keep, "row") if name != response}
+    if settings.model and settings.model.text.strip().lower() in SHAPES:
+        # A shape named alone reads x, or else the first column.
+        reserved.add(folded(table.find("x") or table.names[0]))
+    matches = [name for name in table.names if fnmatchcase(name, pattern) and folded(name) not in reserved]
+    if not matches:
+        raise InputError(
+            f'{argument("each")}: no column of {table.source} matches "{pattern}". Its columns are '
+            f"{listing(name for name in table.names if name != 'row')}. Put the pattern in quotes, or the "
+            "shell expands it."
+        )
+    excluded = {*matches, response}
+
+    def part(label: str, columns: Collection[str] | None) -> Files:
+        shared = {name: name for name in columns or table.names if name not in excluded}
+        return whole.files._replace(tables={settings.name: table.select(shared | {response: label})})
+
+    return matches, part
+
+
+def _response(settings: DatasetSettings, table: Table, needed: set[str]) -> str:
+    """Find the name that stands for each column in turn."""
+    names = needed
+    if settings.model:
+        left = parse_equation(*settings.model)[0] if "=" in settings.model.text else None
+        names = needed & {node.label for node in walk(left) if node.kind == "name"} if left else {"y"}
+    candidates = [name for name in names if not table.find(name)] or list(names)
+    if len(candidates) != 1:
+        formula = settings.model or settings.log_likelihood
+        assert formula
+        raise InputError(
+            f"{formula.place}: {argument('each')} needs one name to stand for the columns that it matches, "
+            f'such as y in "y = a + b * x". Here it could be {listing(sorted(candidates)) or "none"}.'
+        )
+    return candidates[0]

@@ -3,29 +3,27 @@
 import hashlib
 import json
 import re
-import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from mcfit import __version__
-from mcfit.chain.format import ChainWriter
+from mcfit.chain.format import write_chain
 from mcfit.chain.stored import StoredChain
-from mcfit.errors import InputError
-from mcfit.files.writing import writing
+from mcfit.errors import InputError, argument
+from mcfit.files.writing import Writer, check_folder, checksum, safe_file_name
 from mcfit.jobs.batch.curves import Curve
-from mcfit.jobs.batch.task import Record
-from mcfit.jobs.chains import check_folder
-from mcfit.output.text.escaping import safe_file_name
+from mcfit.jobs.batch.table import CurveResult
 
 
 class Folder:
-    def __init__(self, path: Path, overwrite: bool) -> None:
-        self.path = path
-        self._records = path / ".finished"
-        check_folder(self._records, "give -o another folder")
-        self._overwrite = overwrite
+    def __init__(self, path: Path, inputs: Sequence[str], overwrite: bool) -> None:
+        self.path, self._records = path, path / ".finished"
+        check_folder(self._records, f"give {argument('output')} another folder")
+        self.backups: list[Path] = []
+        self.writer = Writer(inputs, overwrite, on_backup=lambda _, backup: self.backups.append(backup))
         self._taken: set[str] = set()
+        self._has_changed = False
 
     def earlier_seed(self) -> int | None:
         with suppress(OSError, ValueError):
@@ -45,7 +43,7 @@ class Folder:
         """Digest all that a curve's result depends on. Its place in the file is no part of that."""
         config = json.dumps(curve.config.plain)
         parts = [json.dumps([__version__, curve.label, config, list(keep)]).encode(), curve.content or b""]
-        parts += [source.text for source in curve.files.sources.values()]
+        parts += [text for source in curve.files.sources.values() for text in source.files.values()]
         parts += [matrix.tobytes() for matrix in curve.files.covariances.values()]
         for table in curve.files.tables.values():
             for name in table.names:
@@ -54,28 +52,37 @@ class Folder:
                         parts.append(json.dumps([name, table.labels(name).tolist()]).encode())
         return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()
 
-    def finished(self, chain_path: Path, fingerprint: str) -> Record | None:
-        """Return the record of an earlier fit, if its inputs are unchanged and its chain is intact."""
+    def finished(self, chain_path: Path, fingerprint: str) -> CurveResult | None:
+        """Return the result of an earlier fit, if its inputs are unchanged and its chain is intact."""
         with suppress(OSError, ValueError, KeyError, TypeError):
             saved = json.loads(self._record_path(chain_path).read_bytes())
-            if saved["fingerprint"] == fingerprint and saved["checksum"] == _checksum(chain_path):
-                return Record(**saved["record"])
+            if saved["fingerprint"] == fingerprint and saved["checksum"] == checksum(chain_path):
+                return CurveResult(**saved["record"])
         return None
 
-    def save(self, chain_path: Path, fingerprint: str, record: Record, chain: StoredChain) -> None:
-        ChainWriter(chain_path, self._overwrite).write(chain, final=True)
-        saved = {"fingerprint": fingerprint, "checksum": _checksum(chain_path), "record": record._asdict()}
-        with writing(self._record_path(chain_path)) as handle:
+    def save(self, chain_path: Path, fingerprint: str, result: CurveResult, chain: StoredChain) -> None:
+        self._has_changed = True
+        write_chain(chain, chain_path, self.writer)
+        saved = {"fingerprint": fingerprint, "checksum": checksum(chain_path), "record": result._asdict()}
+        with Writer().open(self._record_path(chain_path)) as handle:
             handle.write(json.dumps(saved).encode())
+
+    def withdraw(self, chain_path: Path) -> None:
+        """Take away the earlier chain of a curve that has now failed."""
+        if self._record_path(chain_path).exists():
+            self._has_changed = True
+            self.writer.withdraw(chain_path, "chain")
+            self._record_path(chain_path).unlink()
 
     def begin(self, seed: int) -> None:
         self._records.mkdir(parents=True, exist_ok=True)
-        with writing(self._records / "seed") as handle:
+        with Writer().open(self._records / "seed") as handle:
             handle.write(f"{seed}\n".encode())
+
+    def end(self) -> None:
+        """An earlier overview goes the way of the chains that it shows."""
+        if self._has_changed:
+            self.writer.withdraw(self.path / "overview.png", "unnamed", keep=bool(self.backups))
 
     def _record_path(self, chain_path: Path) -> Path:
         return self._records / f"{chain_path.stem}.json"
-
-
-def _checksum(path: Path) -> int:
-    return zlib.crc32(path.read_bytes())

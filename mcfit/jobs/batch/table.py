@@ -1,10 +1,23 @@
-"""The batch's table: its columns, and the row that a record makes."""
+"""The batch's table: what it knows of a curve, its columns, and the row that a curve makes."""
 
 from collections.abc import Sequence
+from typing import Final, NamedTuple
 
-from mcfit.jobs.batch.task import STATISTICS, Record
 from mcfit.output.text.tables import Column, Row, number_column, text_column
+from mcfit.records import Note
 from mcfit.rounding import plus_minus
+
+STATISTICS: Final = ("mean", "sd", "median", "lower", "upper")
+
+
+class CurveResult(NamedTuple):
+    """What the table and the overview need to know of a curve, as plain values."""
+
+    label: str
+    status: str  # "ok", "not_converged" or "failed"
+    statistics: dict[str, dict[str, float | None]]  # by name, then by statistic
+    kept: dict[str, str]
+    notes: list[Note]
 
 
 def _estimate_column(name: str) -> Column:
@@ -15,7 +28,7 @@ def _estimate_column(name: str) -> Column:
     return Column(name, name, show, width=len("0.00813 ± 0.00087"))
 
 
-class Layout:
+class BatchTable:
     def __init__(self, names: Sequence[str], keep: Sequence[str]) -> None:
         self._names = names
         self._numbers = [
@@ -36,19 +49,19 @@ class Layout:
             Column("notes", "notes", lambda row: row[""], is_text=True),
         ]
 
-    def row(self, record: Record) -> Row:
+    def row(self, result: CurveResult) -> Row:
         numbers = {
             f"{name}_{statistic}": value
             for name in self._names
-            for statistic, value in record.statistics.get(name, {}).items()
+            for statistic, value in result.statistics.get(name, {}).items()
         }
-        notes = [(note["kind"], " ".join(note["message"].split())) for note in record.notes]
+        notes = [(note["kind"], " ".join(note["message"].split())) for note in result.notes]
         # For reading, only what spoils a fit is spelled out. No column is named "", so that key is free.
         brief = [message if kind in ("error", "not_converged") else kind for kind, message in notes]
         return {
-            "label": record.label,
-            "status": record.status,
-            **{key: record.kept.get(name) for name, key in self._kept.items()},
+            "label": result.label,
+            "status": result.status,
+            **{key: result.kept.get(name) for name, key in self._kept.items()},
             **numbers,
             "notes": " ".join(f"{kind}: {message}" for kind, message in notes),
             "": "; ".join(dict.fromkeys(brief)),

@@ -14,10 +14,10 @@ from mcfit.config.settings import Config, Entry
 from mcfit.errors import InputError, McfitError, listing
 from mcfit.formula.parser import parse, parse_equation
 from mcfit.formula.tree import Node, walk
+from mcfit.jobs.check import what_was_read
 from mcfit.jobs.init.priors import CLEARLY_BETTER, angle_names, declared_name, scale_names, suggest_priors
 from mcfit.jobs.init.writing import Starter
 from mcfit.jobs.optimize import optimize
-from mcfit.jobs.reading import what_was_read
 from mcfit.model.defaults import complete_equation, quoted
 from mcfit.model.load import Files, Loaded, error_columns, load_model, read_files
 from mcfit.model.names import declarations, split_call

@@ -22,8 +22,8 @@ from matplotlib.ticker import MaxNLocator
 
 from mcfit.arrays import FloatArray
 from mcfit.errors import InputError, listing
-from mcfit.files.writing import PathLike, writing
-from mcfit.output.text.escaping import safe_file_name, visible
+from mcfit.files.writing import PathLike, Writer, safe_file_name
+from mcfit.output.text.escaping import visible
 
 FIGURE_FORMATS = ("png", "svg", "pdf")
 
@@ -93,7 +93,7 @@ def save_figure(figure: Figure, folder: PathLike, name: str, format: str = "png"
     path = Path(folder) / f"{safe_file_name(name)}.{format}"
     dpi = min(_DPI, int(math.sqrt(_MOST_PIXELS / figure.get_size_inches().prod())))
     options: dict[str, Any] = {"pil_kwargs": {"compress_level": 2}} if format == "png" else {}
-    with style(), writing(path) as handle:
+    with style(), Writer().open(path, "unnamed", binary=True) as handle:
         figure.savefig(handle, format=format, dpi=dpi, metadata=_METADATA[format], **options)
     return path
 

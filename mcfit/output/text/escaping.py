@@ -5,7 +5,6 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping
 from typing import TextIO
-from zlib import crc32
 
 # C0 and C1 controls, line separators, overrides of the writing direction, and undecodable bytes.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -14,7 +13,6 @@ _MARKDOWN_SPECIAL = re.compile(r"[\\`*|<>$~&]|(?<![^\W_])_|_(?![^\W_])|(?<=\])\(
 _SPREADSHEET_FORMULA = ("=", "+", "-", "@")
 # A label such as -20 runs nothing, and must read back as it was.
 _SIGNED_NUMBER = re.compile(r"[-+]\d*[.,]?\d+([eE][-+]?\d+)?", re.ASCII)
-_LONGEST_FILE_NAME = 50
 _STYLES = {"bold": 1, "red": 31, "green": 32, "yellow": 33}
 
 
@@ -60,12 +58,6 @@ def labelled(
     if bracket and labels.get(family) is not None:
         return markup(labels[family]) + literal(bracket + member)
     return literal(name)
-
-
-def safe_file_name(text: str) -> str:
-    """Make any text one file name. Text that had to change gets a checksum, to stay apart from others."""
-    name = re.sub(r"[^\w.-]+", "_", text).strip("._-")[:_LONGEST_FILE_NAME]
-    return name if name and name == text else f"{name}_{crc32(text.encode(errors='replace')):08x}"
 
 
 def wants_colour(stream: TextIO) -> bool:

@@ -3,12 +3,11 @@
 import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TextIO
+from typing import Any, BinaryIO, NamedTuple, TextIO
 
 import numpy as np
 
 from mcfit.errors import InputError, listing
-from mcfit.files.writing import PathLike, writing
 from mcfit.output.text.escaping import (
     csv_text,
     display_width,
@@ -112,11 +111,10 @@ def _csv_field(value: Any) -> str:
     return "" if value is None or value != value else str(value)
 
 
-def write_columns(columns: Mapping[str, np.ndarray], path: PathLike) -> None:
-    """Write whole columns of numbers or text as CSV ("-" is standard output). NaN is an empty cell."""
-    with writing(path, seekable=False) as handle:
-        handle.write(f"{','.join(map(csv_text, columns))}\n".encode())
-        handle.writelines(row_blocks(list(columns.values()), ","))
+def write_columns(columns: Mapping[str, np.ndarray], handle: BinaryIO) -> None:
+    """Write whole columns of numbers or text as CSV. NaN is an empty cell."""
+    handle.write(f"{','.join(map(csv_text, columns))}\n".encode())
+    handle.writelines(row_blocks(list(columns.values()), ","))
 
 
 def row_blocks(columns: Sequence[np.ndarray], separator: str) -> Iterator[bytes]:

@@ -135,7 +135,7 @@ def test_labels_stay_text():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ([], "Say which curves to fit: name the data files, or give --by COLUMN or --each GLOB."),
+        ([], "Say which curves to fit: name the data files, or give --by a column or --each a glob."),
         (["--by", "wel"], '--by: long.csv has no column "wel". Did you mean "well"?'),
         (["--by", "well", "--keep", "dos"], '--keep: long.csv has no column "dos". Did you mean "dose"?'),
         (["--by", "well", "--each", "*"], "--by and --each are two ways to split a table. Give one of them."),

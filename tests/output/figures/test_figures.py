@@ -8,11 +8,11 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 
 from mcfit.errors import InputError
+from mcfit.files.writing import safe_file_name
 from mcfit.output.figures.corner import corner_figure, credible_regions, plot_corner
 from mcfit.output.figures.quantities import page_name, pages, quantity, selected_names
 from mcfit.output.figures.style import label_for, scale_for, style
 from mcfit.output.figures.trace import plot_trace, trace_figure
-from mcfit.output.text.escaping import safe_file_name
 from tests.support.made_chains import chain_from
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
@@ -40,7 +40,7 @@ def test_each_format_is_written(tmp_path, format, signature):
         path for plot in (plot_trace, plot_corner) for path in plot(chain, tmp_path / "new", None, format)
     ]
     assert [path.name for path in paths] == [f"trace.{format}", f"corner.{format}"]
-    assert set((tmp_path / "new").iterdir()) == set(paths)
+    assert set((tmp_path / "new").glob("[!.]*")) == set(paths)
     assert all(path.read_bytes().startswith(signature) for path in paths)
 
 

@@ -10,8 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from threading import Event
-from types import SimpleNamespace
+from threading import Barrier, Event
 
 import numpy as np
 import pytest
@@ -20,10 +19,9 @@ from click.testing import CliRunner
 from mcfit import load
 from mcfit.cli import main
 from mcfit.errors import McfitError
-from mcfit.jobs.batch.schedule import Task, in_order
-from mcfit.jobs.batch.task import Outcome, Record
-from mcfit.model.python_model import PythonCall, Workers
+from mcfit.model.python_model import PythonCall
 from mcfit.workers.cluster import Cluster
+from mcfit.workers.tasks import Task, Workers
 from tests.support.plates import batch, rows_of, write_long
 
 pytestmark = pytest.mark.usefixtures("plate_project")
@@ -31,22 +29,21 @@ pytestmark = pytest.mark.usefixtures("plate_project")
 LIFETIMES = {f"well {tau}": tau for tau in range(10, 50, 5)}
 WITH_PYTHON = ("--by", "well", "--set", "model=y = model.py:decay(t, dose, A, tau)")
 MODEL = """\
-import multiprocessing, os, pathlib, signal, time
+import os, pathlib, signal, time
 import numpy as np
 
 def decay(t, dose, A, tau):
-    if np.max(dose) == 2.5 and ({when}):
+    if np.max(dose) == {dose} and ({when}):
         {action}
     return A * np.exp(-t / tau)
 """
-IN_WORKER = "multiprocessing.parent_process()"
 DIE = "os.kill(os.getpid(), signal.SIGKILL)"
 
 
-def write_model(when="False", action="pass"):
-    """The model does `action` on the fourth curve, which is midway."""
+def write_model(when="False", action="pass", dose=2.5):
+    """The model does `action` on one curve: by default the fourth, which is midway."""
     write_long(LIFETIMES)
-    Path("model.py").write_text(MODEL.format(when=when, action=action))
+    Path("model.py").write_text(MODEL.format(when=when, action=action, dose=dose))
 
 
 def wait_for(condition):
@@ -56,44 +53,63 @@ def wait_for(condition):
         time.sleep(0.02)
 
 
-def test_rows_come_in_order_while_few_tasks_are_handed_out():
-    made, second_is_done = [], Event()
+class Threads(Workers):
+    size = 2
+
+    def __init__(self):
+        self.pool = ThreadPoolExecutor(8)
+
+    def submit(self, work):
+        return self.pool.submit(work)
+
+    def __exit__(self, *exception):
+        self.pool.shutdown()
+
+
+def test_results_come_in_order_while_few_tasks_are_handed_out():
+    finished, second_is_done = [], Event()
 
     def work(index):
         if index == 0:
             assert second_is_done.wait(60)
         second_is_done.set()
-        return Outcome(Record(str(index), "ok", {}, {}, []))
+        return index
 
     def tasks():
         for index in range(200):
-            made.append(index)
-            assert len(made) - len(finished) <= 6
-            yield Task(str(index), partial(work, index), lambda outcome: finished.append(1) or outcome)
+            assert index - len(finished) < 6
+            yield Task(partial(work, index), lambda result: finished.append(1) or result)
 
-    finished = []
-    with ThreadPoolExecutor(2) as pool:
-        outcomes = in_order(tasks(), Workers(lambda: pool, 2), lambda: None)
-        assert [outcome.record.label for outcome in outcomes] == [str(index) for index in range(200)]
+    with Threads() as workers:
+        assert list(workers.in_order(tasks(), lambda: None)) == list(range(200))
+
+
+def test_workers_that_join_late_are_given_tasks():
+    all_running = Barrier(8, timeout=60)
+    with Threads() as workers:
+        workers.size = 1
+        tasks = [Task(all_running.wait, lambda result: result)] * 8
+        assert sorted(workers.in_order(tasks, lambda: setattr(workers, "size", 8))) == list(range(8))
 
 
 def test_a_killed_local_worker_changes_nothing():
-    write_model(f"{IN_WORKER} and not os.path.exists('killed')", f"open('killed', 'w'); {DIE}")
+    write_model("not os.path.exists('killed')", f"open('killed', 'w'); {DIE}")
     result = batch(*WITH_PYTHON, "--jobs=2")
     assert Path("killed").exists()
     assert (result.exit_code, result.stdout) == (0, batch(*WITH_PYTHON).stdout)
 
 
-def test_a_curve_that_always_kills_its_worker_fails_alone():
-    write_model(IN_WORKER, DIE)
-    rows = rows_of(batch(*WITH_PYTHON, "--jobs=2"))
-    assert "died twice" in rows.pop("well 25")["notes"]
+@pytest.mark.parametrize("jobs", ["--jobs=1", "--jobs=2"])
+def test_a_first_curve_that_always_kills_its_process_fails_alone(jobs):
+    write_model("True", DIE, dose=1)
+    rows = rows_of(batch(*WITH_PYTHON, jobs))
+    assert "died twice" in rows.pop("well 10")["notes"]
     assert [row["status"] for row in rows.values()] == ["ok"] * 7
 
 
 @pytest.mark.parametrize(("send", "stop"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGKILL)])
 def test_rows_stream_and_a_stopped_batch_leaves_no_worker_and_can_be_finished(send, stop):
-    write_model(f"{IN_WORKER}", "open('stuck', 'w'); time.sleep(600)")
+    write_model("not os.path.exists('stuck')", "open('stuck', 'w'); time.sleep(600)")
     arguments = (*WITH_PYTHON, "-o", "fits", "--no-plots")
     command = [sys.executable, "-m", "mcfit", "batch", "fit.yaml", *arguments, "--jobs=2", "--format=csv"]
     pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
@@ -180,19 +196,17 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_table(cluster):
     assert len(list(Path("fits").glob("*.npz"))) == len(LIFETIMES)
 
 
-def test_a_result_lost_on_its_way_from_the_cluster_is_made_again():
-    pytest.importorskip("distributed")
-    attempts = []
+def test_a_result_lost_on_its_way_from_the_cluster_is_made_again(cluster, tmp_path):
+    def fails_once():
+        if not (tmp_path / "tried").exists():
+            (tmp_path / "tried").touch()
+            raise OSError
+        return 1
 
-    def lost_once():
-        attempts.append(1)
-        return 1 / (len(attempts) - 1)
-
-    with ThreadPoolExecutor(1) as pool:
-        cluster = Cluster(SimpleNamespace(get_executor=lambda pure: pool), "here")
-        assert cluster.submit(lost_once).result() == 1
-        with pytest.raises(McfitError, match=r"cluster at here failed \(ValueError"):
-            cluster.submit(int, "x").result()
+    with Cluster(cluster[0]) as workers:
+        assert workers.submit(fails_once).result() == 1
+        with pytest.raises(McfitError, match=r"cluster at .* failed \(ValueError"):
+            workers.submit(partial(int, "x")).result()
 
 
 def test_a_missing_extra_gets_the_install_command(monkeypatch):

@@ -1,0 +1,99 @@
+"""Doing tasks in other processes, with results in the tasks' order and only a few in memory at once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from functools import partial
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+from mcfit.errors import McfitError
+
+Result = TypeVar("Result")
+
+# How far the others may run ahead of a slow task. Each that waits for its turn holds its result.
+_MOST_WAITING = 10_000
+# Tasks handed out per worker, so that none stands idle between two.
+_TASKS_PER_WORKER = 3
+_TICK_SECONDS = 0.5
+
+
+class Task(NamedTuple, Generic[Result]):
+    work: Callable[[], Result] | None  # is sent to a worker; None if there is nothing to do but finish
+    # Runs here as soon as the work is done, with its result, or None if it killed its process.
+    finish: Callable[[Result | None], Result]
+
+
+class WorkerDiedError(McfitError):
+    def __init__(self) -> None:
+        super().__init__(
+            "the process doing this work died twice. It may have run out of memory, or crashed in a model."
+        )
+
+
+class Workers(ABC):
+    """A local pool or a Dask cluster, for use in a `with` block."""
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """How many tasks can run at once, just now."""
+
+    @abstractmethod
+    def submit(self, work: Callable[[], Result]) -> Future[Result]:
+        """Start some work. Its future fails with BrokenExecutor if it is lost with its process."""
+
+    @abstractmethod
+    def __exit__(self, *exception: object) -> None:
+        """Abandon any work that is unfinished."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def map(self, function: Callable[..., Result], *arguments: Iterable[Any]) -> list[Result]:
+        def finish(result: Result | None) -> Result:
+            if result is None:
+                raise WorkerDiedError
+            return result
+
+        tasks = (Task(partial(function, *each), finish) for each in zip(*arguments, strict=True))
+        return list(self.in_order(tasks, lambda: None))
+
+    def in_order(self, tasks: Iterable[Task[Result]], tick: Callable[[], None]) -> Iterator[Result]:
+        """Yield what each task finishes with. `tick` is called now and then while waiting."""
+        running: dict[Future[Result], tuple[int, Task[Result]]] = {}
+        finished: dict[int, Result] = {}
+        turn = 0
+
+        def collect(is_last: bool) -> Iterator[Result]:
+            nonlocal turn
+            while True:
+                while turn in finished:
+                    yield finished.pop(turn)
+                    turn += 1
+                has_room = len(running) < _TASKS_PER_WORKER * self.size and len(finished) < _MOST_WAITING
+                if not running or (has_room and not is_last):
+                    return
+                for future in wait(running, _TICK_SECONDS, FIRST_COMPLETED).done:
+                    if _is_lost(future):
+                        wait(running)  # so that only the task at fault can break the pool again
+                    index, task = running.pop(future)
+                    finished[index] = task.finish(self._result(future, task))
+                tick()
+
+        for index, task in enumerate(tasks):
+            if task.work:
+                running[self.submit(task.work)] = index, task
+            else:
+                finished[index] = task.finish(None)
+            yield from collect(is_last=False)
+        yield from collect(is_last=True)
+
+    def _result(self, future: Future[Result], task: Task[Result]) -> Result | None:
+        """Work that was lost with its process gets a second try, alone."""
+        if task.work and _is_lost(future):
+            future = self.submit(task.work)
+        return None if _is_lost(future) else future.result()
+
+
+def _is_lost(future: Future[Any]) -> bool:
+    return isinstance(future.exception(), BrokenExecutor)
