@@ -1,14 +1,18 @@
 """mcfit init"""
 
 import os
+import stat
 import sys
 from contextlib import suppress
+from itertools import chain
+from pathlib import Path
 
 import click
 
 from mcfit.cli import options
-from mcfit.jobs.init.init import start
-from mcfit.jobs.init.writing import render_starter
+from mcfit.config.read import read_config
+from mcfit.jobs.init.init import draft_config
+from mcfit.jobs.init.writing import draft_text
 
 
 @click.command("init")
@@ -17,7 +21,7 @@ from mcfit.jobs.init.writing import render_starter
 @click.option(
     "--noise",
     metavar="NOISE",
-    help="Such as poisson or 'normal(dy)'. By default an evident column of error bars, or fitted scatter.",
+    help="Such as poisson or 'normal(dy)'. By default the file's error bars or weights, or fitted scatter.",
 )
 @options.set_option
 @options.jobs_option
@@ -25,7 +29,7 @@ from mcfit.jobs.init.writing import render_starter
 def command(
     data: str, model: str, noise: str | None, overrides: tuple[str, ...], jobs: int, quiet: bool
 ) -> None:
-    """Print a config that runs as it is, with wide priors around the best fit for you to review.
+    """Print a config that runs as it is, with priors that hold all that the data allow.
 
     MODEL is a formula, a built-in shape or file.py:function. Every name in it that is not a column of
     DATA becomes a parameter. A prior given with --set is kept.
@@ -36,16 +40,25 @@ def command(
       mcfit init peak.txt gaussian --noise poisson | mcfit run -
       mcfit init log.xlsx 'y = a + b * x' --set data.columns.x=2 --set data.columns.y=5
     """
-    starter = start(data, model, noise, overrides, jobs, absolute=not _output_is_here())
-    for remark in starter.remarks.values():
-        options.say(remark, quiet)
+    keys = {"data": data, "model": model, "noise": noise}
+    draft = draft_config(read_config(keys, overrides, name="mcfit init"), jobs=jobs)
+    if draft.noise_remark:
+        options.say(draft.noise_remark, quiet)
     # As bytes, because a config is UTF-8 whatever the locale.
-    click.echo(render_starter(starter).encode(errors="surrogateescape"), nl=False)
+    click.echo(draft_text(draft, _output_folder()).encode(errors="surrogateescape"), nl=False)
 
 
-def _output_is_here() -> bool:
-    """Paths in a config count from its own folder, so those typed hold only if it is saved in this one."""
-    with suppress(OSError, ValueError), os.scandir() as entries:
+def _output_folder() -> Path | None:
+    """Return where the config will be, since its paths count from there; None if that cannot be told."""
+    try:
         output = os.fstat(sys.stdout.fileno())
-        return any(os.path.samestat(entry.stat(follow_symlinks=False), output) for entry in entries)
-    return False
+    except (OSError, ValueError):
+        return Path()
+    if not stat.S_ISREG(output.st_mode):
+        return Path()  # a terminal, or a pipe to "mcfit run -"
+    # Only some systems name the file behind a descriptor.
+    for file in chain([Path(f"/dev/fd/{sys.stdout.fileno()}").resolve()], Path().iterdir()):
+        with suppress(OSError):
+            if os.path.samestat(file.lstat(), output) and file.parent != Path("/dev/fd"):
+                return file.parent
+    return None

@@ -1,80 +1,107 @@
-"""A first config for a data file and a model: its parameters, its noise, and priors around the best fit."""
+"""A first config for a table and a model: its parameters, its noise, and their priors.
 
-import os
+The steps are in this order: `fits` finds the best fits, `symmetries` removes their repeats, `profiles` and
+`allowed` find how far each parameter can go, and `priors` adds margins and rounds.
+"""
+
+import math
 import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from mcfit.arrays import FloatArray
 from mcfit.config.read import read_config
 from mcfit.config.settings import Config, Entry
-from mcfit.errors import InputError, McfitError, listing
-from mcfit.formula.parser import parse, parse_equation
+from mcfit.errors import InputError, argument, listing
+from mcfit.formula.parser import parse, parse_equation, quoted
 from mcfit.formula.tree import Node, walk
 from mcfit.jobs.check import what_was_read
-from mcfit.jobs.init.priors import CLEARLY_BETTER, angle_names, declared_name, scale_names, suggest_priors
-from mcfit.jobs.init.writing import Starter
-from mcfit.jobs.optimize import optimize
-from mcfit.model.defaults import complete_equation, quoted
-from mcfit.model.load import Files, Loaded, error_columns, load_model, read_files
-from mcfit.model.names import declarations, split_call
+from mcfit.jobs.init.fits import best_fits
+from mcfit.jobs.init.parameters import Span, curve_parameters
+from mcfit.jobs.init.priors import suggest_priors
+from mcfit.jobs.init.profiles import RULED_OUT
+from mcfit.jobs.init.surface import Surface
+from mcfit.model.defaults import complete_equation
+from mcfit.model.error_columns import error_headers, find_error_bars
+from mcfit.model.load import Files, Loaded, load_model, read_files, rows_passing
+from mcfit.model.names import declarations, match_arguments, split_call
 from mcfit.model.noise.kinds import NOISE_KINDS
 from mcfit.model.scope import source_reader
 from mcfit.model.shapes import SHAPES
 from mcfit.tables.table import Table
 
-# Data often set no upper limit on these arguments of the noise, so no best fit can place their priors.
-_NOISE_SHAPE_PRIORS = {"nu": "gamma(2, 0.1)", "phi": "loguniform(0.01, 10000)"}
+# Data often set no limit on these arguments of the noise, so no best fit can place their priors.
+_CONVENTIONAL_PRIORS = {"nu": "gamma(2, 0.1)", "phi": "loguniform(0.01, 10000)", "ar1": "uniform(-1, 1)"}
+# Past this many decades from 1, the square of a value, or of its effect on the curve, overflows.
+_MOST_DECADES = 150
 _PLACE = "the model"
 
 
-def start(
-    data: str,
-    model: str,
-    noise: str | None = None,
-    overrides: Sequence[str] = (),
-    jobs: int = 1,
-    absolute: bool = True,
-) -> Starter:
-    """Work out a config. With `absolute` paths it runs wherever it is saved."""
-    keys = {"data": data, "model": model} | ({"noise": noise} if noise else {})
-    config = read_config(keys, overrides, name="mcfit init")
+class Draft(NamedTuple):
+    config: Config  # complete, and ready to run
+    comments: dict[str, str]  # on the priors, by key
+    noise_remark: str  # the reason for the noise, unless that was given
+    reading: str
+
+
+class _Unknowns(NamedTuple):
+    """The parameters that have no prior yet, each with its key under priors: `A` or `A[sample]`."""
+
+    curve: dict[str, str]
+    noise: dict[str, str]
+
+
+class _Search(NamedTuple):
+    loaded: Loaded
+    surface: Surface
+    found: FloatArray
+
+
+def draft_config(config: Config, tables: Mapping[str, Table] = {}, jobs: int = 1) -> Draft:
+    """Complete a config that has data and a model. Whatever else it gives is kept."""
     if len(config.datasets) > 1 or not config.datasets[0].model:
         raise InputError("init takes one data file and one model. Add anything else to its output.")
-    files = read_files(config)
-    table = files.tables[""]
-    equation = _equation(config, table)
-    settings = {**config.plain, "model": equation}
-    remarks = {}
-    if not (config.datasets[0].noise and _noise_entries(config)):
-        distribution, remarks["noise"] = _choose_noise(config, equation, table)
-        others = settings.get("noise")
-        settings["noise"] = {**others, "distribution": distribution} if others else distribution
-    config = read_config(settings, name="mcfit init")
-    in_model, in_noise, conventional = _unknowns(config, table)
-    given = {key: entry.text for key, entry in config.priors.items()} | conventional
-    loaded, optimum = _best_fit(config, files, given, in_model, in_noise, jobs)
-    priors = suggest_priors(loaded.model, optimum, [*in_model, *in_noise], in_noise)
-    priors |= {key: (text, "") for key, text in given.items()}
-    settings.pop("priors", None)
-    settings = _with_absolute_paths(settings, loaded) if absolute else settings
-    return Starter(settings, priors, remarks, what_was_read(loaded))
+    files = read_files(config, tables)
+    config = _with_equation(config, files.tables[""])
+    config, noise_remark = _with_noise(config, files.tables[""])
+    config, unknowns = _unknowns(config, files.tables[""])
+    with np.errstate(all="ignore"):
+        loaded, surface, found = _search(config, files, unknowns, jobs)
+        noise = {name: np.array(loaded.model.indices_of(name, _PLACE)) for name in unknowns.noise}
+        suggested = suggest_priors(surface, curve_parameters(loaded.model, unknowns.curve), noise, found)
+    _check_sizes(loaded, suggested.needed)
+    priors = {key: suggested.priors[name] for name, key in (unknowns.curve | unknowns.noise).items()}
+    orders = [Entry(" < ".join(map(quoted, names)), _PLACE) for names in suggested.orders]
+    config = _with_priors(config, {key: prior for key, (prior, _) in priors.items()})
+    config = replace(config, constraints=(*config.constraints, *orders))
+    comments = {key: comment for key, (_, comment) in priors.items()}
+    return Draft(config, comments, noise_remark, what_was_read(loaded))
 
 
-def _equation(config: Config, table: Table) -> str:
+def _with_priors(config: Config, priors: Mapping[str, str]) -> Config:
+    return replace(config, priors={key: Entry(text, _PLACE) for key, text in priors.items()} | config.priors)
+
+
+def _with_equation(config: Config, table: Table) -> Config:
     """Write the model out as `response = formula`."""
-    text = str(config.plain["model"]).strip()
+    (dataset,) = config.datasets
+    assert dataset.model
+    text = dataset.model.text.strip()
     shape = SHAPES.get(text.lower())
-    flat = dict.fromkeys(shape.parameters if shape else (), Entry("flat", _PLACE))
-    with_priors = replace(config, priors=flat | config.priors)
-    return complete_equation(Entry(text, _PLACE), table, with_priors, source_reader(config.folder)).text
+    flat = _with_priors(config, dict.fromkeys(shape.parameters if shape else (), "flat"))
+    # Error bars are neither x nor y.
+    errors = error_headers(table) if shape or "=" not in text else []
+    table = table.select({name: name for name in table.names if name not in errors or name in text})
+    equation = complete_equation(Entry(text, _PLACE), table, flat, source_reader(config.folder))
+    return replace(config, datasets=(dataset._replace(model=equation),))
 
 
 def _names(*trees: Node) -> dict[str, str]:
-    """Map each name, in order of appearance, to its key under priors: `A` or `A[sample]`."""
+    """Map each name, in order of appearance, to its key under priors."""
     names: dict[str, str] = {}
     for node in walk(*trees, enter=lambda node: node.kind != "member"):
         if node.kind == "member" and node.arguments[0].kind == "name":
@@ -84,130 +111,139 @@ def _names(*trees: Node) -> dict[str, str]:
     return names
 
 
-def _model_names(config: Config, equation: str) -> dict[str, str]:
-    return _names(parse_equation(equation, _PLACE)[1], *(parse(*entry) for entry in config.define.values()))
+def _formulas(config: Config) -> list[Node]:
+    assert config.datasets[0].model
+    return [
+        parse_equation(*config.datasets[0].model)[1],
+        *(parse(*entry) for entry in config.define.values()),
+    ]
 
 
-def _noise_entries(config: Config) -> list[Entry]:
-    noise = config.datasets[0].noise
-    return list(filter(None, [noise.distribution, noise.covariance])) if noise else []
-
-
-def _choose_noise(config: Config, equation: str, table: Table) -> tuple[str, str]:
-    """Return the noise, and the reason for it."""
-    response = parse_equation(equation, _PLACE)[0]
-    used = _model_names(config, equation)
-    # Error bars on y are not those of a formula of y.
-    candidates = error_columns(table, response.label) if response and response.kind == "name" else []
-    candidates = [name for name in candidates if name not in used]
-    usable = [name for name in candidates if _is_positive(table, name)]
-    if len(usable) == 1:
-        return f"normal({quoted(usable[0])})", f'The column "{usable[0]}" is taken as the error bars.'
-    taken = {name.casefold() for name in (*used, *table.names, *config.define)}
+def _with_noise(config: Config, table: Table) -> tuple[Config, str]:
+    """Use the table's error bars unless the config has its own noise. Return the reason too."""
+    (dataset,) = config.datasets
+    assert dataset.model
+    if dataset.noise and (dataset.noise.distribution or dataset.noise.covariance):
+        return config, ""
+    left, names = parse_equation(*dataset.model)[0], _names(*_formulas(config))
+    assert left
+    response = table.find(left.label) if left.kind == "name" else None
+    inputs = [column for name in names if (column := table.find(name))]
+    taken = {name.casefold() for name in (*names, *table.names, *config.define)}
     scale = next(name for name in ("sigma", "scatter", "noise_sd", "noise_scale") if name not in taken)
-    reason = "The scatter is fitted."
-    if candidates:
-        fault = "it is not clear which to use" if usable else "not all its values are above zero"
-        reason += f" The error bars may be in {listing(usable or candidates)}, but {fault}."
-    return f"normal({scale})", reason
+    used = [*inputs, *filter(None, map(table.find, _names(left)))]
+    # Errors in x go with no other key of the noise.
+    uncertain = [] if dataset.noise else inputs
+    errors = find_error_bars(
+        table.take(rows_passing(config, dataset, table)), response, uncertain, used, scale
+    )
+    noise = read_config({"model": "y = x", "noise": errors.noise}, name=_PLACE).datasets[0].noise
+    assert noise
+    noise = dataset.noise._replace(distribution=noise.distribution) if dataset.noise else noise
+    return replace(config, datasets=(dataset._replace(noise=noise),)), errors.explanation
 
 
-def _is_positive(table: Table, column: str) -> bool:
-    try:
-        values = table.numbers(column)
-    except InputError:
-        return False
-    return bool((values > 0).any() and not (values <= 0).any())
-
-
-def _unknowns(config: Config, table: Table) -> tuple[list[str], list[str], dict[str, str]]:
-    """Return the keys that need a prior in the model and in the noise, and those that have a usual one."""
+def _unknowns(config: Config, table: Table) -> tuple[Config, _Unknowns]:
+    """Find the parameters that need a prior, and give the usual one to those that have one."""
     (settings,) = config.datasets
     assert settings.model and settings.noise
-    in_model = _model_names(config, settings.model.text)
-    arguments: dict[str, Node] = {}
+    in_model = _names(*_formulas(config))
+    arguments = {"ar1": parse(*settings.noise.ar1)} if settings.noise.ar1 else {}
     if settings.noise.distribution:
         tree = parse(*settings.noise.distribution)
         kind = NOISE_KINDS.get(tree.label.lower()) if tree.kind == "apply" else None
         positional, keywords = split_call(tree)
-        arguments = dict(zip(kind.arguments, positional, strict=False)) | keywords if kind else {}
+        arguments |= dict(zip(kind.arguments, positional, strict=False)) | keywords if kind else {}
     in_noise = _names(*arguments.values())
     response = _names(*filter(None, parse_equation(*settings.model)[:1]))
     # In "y = A * exp(-t / T)" the column t is spoken for, so T is a parameter.
     spare = {name.casefold() for name in table.names if name not in {*in_model, *in_noise, *response}}
     columns = {name for name in (*in_model, *in_noise) if name in table.names or name.casefold() in spare}
     known = {*columns, *declarations(config.priors), *declarations(config.define), "pi", "π", "inf", "model"}
-    unknown = [key for name, key in in_model.items() if name not in known]
-    if len(unknown) > 1 and not columns & in_model.keys():
+    curve = {name: key for name, key in in_model.items() if name not in known}
+    if len(curve) > 1 and not columns & in_model.keys():
         headers = [quoted(name) for name in table.names if name != "row"]
-        renaming = _likely_renaming([*in_model, *response], table) or f"--set data.columns.{unknown[-1]}=1"
+        renaming = _likely_renaming([*response, *in_model], table)
         raise InputError(
             f"{_PLACE} uses no column of {table.source}, which has {listing(headers, 20)}. "
             f"Use those names, or give a column yours, as in {renaming}."
         )
     conventional = {
-        in_noise[node.label]: _NOISE_SHAPE_PRIORS[role]
+        node.label: _CONVENTIONAL_PRIORS[role]
         for role, node in arguments.items()
-        if role in _NOISE_SHAPE_PRIORS and node.kind == "name" and node.label not in known
+        if role in _CONVENTIONAL_PRIORS and node.kind == "name" and node.label not in known
     }
     known |= {*in_model, *conventional}
-    return unknown, [key for name, key in in_noise.items() if name not in known], conventional
+    config = _with_priors(config, {in_noise[name]: prior for name, prior in conventional.items()})
+    return config, _Unknowns(curve, {name: key for name, key in in_noise.items() if name not in known})
 
 
 def _likely_renaming(names: Sequence[str], table: Table) -> str:
-    """Write the options that give each name the column whose header begins with it, as S does `[S] (µM)`."""
-    options = []
+    """Give each name the column whose header begins with it, as S does `[S] (µM)`."""
+    renamings = {}
     for name in names:
         headers = [header for header in table.names if re.match(rf"\W*{re.escape(name)}\b", header)]
         if len(headers) == 1 and headers != [name]:
-            options += ["--set", f'data.columns.{name}="{headers[0]}"']
-    return shlex.join(options)
+            renamings[name] = shlex.quote(f'"{headers[0]}"')
+    renamings = renamings or {names[-1]: "1"}
+    return " ".join(
+        argument("overrides", f"data.columns.{name}", header) for name, header in renamings.items()
+    )
 
 
-def _best_fit(
-    config: Config,
-    files: Files,
-    given: Mapping[str, str],
-    in_model: Sequence[str],
-    in_noise: Sequence[str],
-    jobs: int,
-) -> tuple[Loaded, Mapping[str, Any]]:
-    """Fit under flat priors, with widths and lifetimes positive unless that is clearly worse."""
+def _signs_of_shapes(config: Config) -> dict[str, str]:
+    """Return a flat prior for each parameter that a shape in the formula says is positive, or a fraction."""
+    priors = {}
+    for node in walk(*_formulas(config)):
+        if node.kind == "apply" and (shape := SHAPES.get(node.label.lower())):
+            roles = dict.fromkeys((*shape.positive, *shape.mirror), "positive")
+            roles |= dict.fromkeys(shape.fractions, "uniform(0, 1)")
+            for role, given in match_arguments(node, ("x", *shape.parameters), _PLACE).items():
+                if role in roles and given.kind in ("name", "member"):
+                    priors[given.label] = roles[role]
+    return priors
 
-    def load(priors: Mapping[str, str]) -> Loaded:
-        entries = {key: Entry(text, config.source) for key, text in {**priors, **given}.items()}
+
+def _search(config: Config, files: Files, unknowns: _Unknowns, jobs: int) -> _Search:
+    """Fit under flat priors, with the signs that shapes give unless those make the fit clearly worse."""
+
+    def search(signs: Mapping[str, str]) -> _Search:
+        priors = {key: signs.get(name, "flat") for name, key in unknowns.curve.items()}
+        loaded = load_model(
+            _with_priors(config, priors | dict.fromkeys(unknowns.noise.values(), "positive")), files
+        )
+        surface = Surface(loaded.model, jobs)
+        if unknowns.noise and surface.dof < 1:
+            raise InputError(
+                f"{files.tables[''].source}: {surface.rows} rows cannot give both the scatter and "
+                f"{surface.rows - surface.dof} parameters. Give the error bars, as in "
+                f"{argument('noise')} 'normal(0.1)', or fix a parameter."
+            )
         # A fixed seed, so that the same file always gives the same config.
-        return load_model(replace(config, priors=entries, seed=config.seed or 0), files)
+        return _Search(loaded, surface, best_fits(surface.density, config.seed or 0))
 
-    free = dict.fromkeys(in_model, "flat") | dict.fromkeys(in_noise, "positive")
-    model = load(free).model
-    scales, angles = scale_names(model), angle_names(model)
-    free |= {key: "angle" for key in in_model if declared_name(key) in angles}
-    positive = free | {key: "positive" for key in in_model if declared_name(key) in scales}
-    fits, errors = [], []
-    for priors, handicap in [(positive, 0.0), (free, CLEARLY_BETTER)][positive == free :]:
-        try:
-            optimum = optimize(load(priors), None, jobs)
-        except McfitError as error:
-            errors.append(error)
-        else:
-            height = optimum["log_posterior"]
-            fits.append((np.inf if height is None else height - handicap, priors, optimum))
-    if not fits:
-        raise errors[-1]
-    _, priors, optimum = max(fits, key=lambda fit: fit[0])
-    return load(priors), optimum
+    signed = search(signs := _signs_of_shapes(config))
+    surface, best = signed.surface, signed.found[0]
+    room = np.minimum(best - surface.lower, surface.upper - best) / surface.errors(best)
+    if not signs or (room[surface.in_curve] > RULED_OUT).all():
+        return signed
+    free = search({})
+    heights = free.surface.density(np.array([free.found[0], np.where(surface.in_curve, best, free.found[0])]))
+    return free if surface.sigmas(heights[:1] - heights[1:])[0] > RULED_OUT else signed
 
 
-def _with_absolute_paths(settings: Mapping[str, Any], loaded: Loaded) -> dict[str, Any]:
-    def absolute(file: object) -> str:
-        return "-" if file == "-" else os.path.abspath(os.path.expanduser(str(file)))  # noqa: PTH100, PTH111
-
-    data, noise, equation = settings["data"], settings["noise"], settings["model"]
-    data = {**data, "file": absolute(data["file"])} if isinstance(data, dict) else absolute(data)
-    if isinstance(noise, dict) and "covariance" in noise:
-        noise = {**noise, "covariance": absolute(noise["covariance"])}
-    for file in {node.label.rpartition(":")[0] for node in loaded.model.symbols.python_calls}:
-        spelling = f'"{file}":' if f'"{file}":' in equation else f"{file}:"
-        equation = equation.replace(spelling, f'"{absolute(file)}":')
-    return {**settings, "data": data, "model": equation, "noise": noise}
+def _check_sizes(loaded: Loaded, needed: Mapping[str, Span]) -> None:
+    """Refuse a prefactor so far from the data that it overflows, as in a * exp(b * date)."""
+    (dataset,) = loaded.model.datasets
+    extreme = [
+        name
+        for name, span in needed.items()
+        if any(abs(math.log10(abs(end) or 1)) > _MOST_DECADES for end in span)
+    ]
+    columns = {name: dataset.frame.table.numbers(name) for name in dataset.inputs}
+    remote = [quoted(name) for name, values in columns.items() if np.abs(values).min() > np.ptp(values)]
+    if extreme and remote:
+        raise InputError(
+            f'{_PLACE}: "{extreme[0]}" would overflow, since {remote[0]} is so far from zero. Count from the '
+            f"first value: write ({remote[0]} - min({remote[0]})) in its place."
+        )

@@ -1,194 +1,236 @@
-"""Wide proper priors, in round numbers, around a best fit."""
+"""Proper priors, in round numbers, that hold all that the data allow, and hold it once."""
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from mcfit.arrays import FloatArray, IntArray
-from mcfit.config.settings import Entry
-from mcfit.formula.tree import Node, walk
-from mcfit.jobs.init.epochs import Epoch, likely_epochs
-from mcfit.model.model import Model
-from mcfit.model.names import declare
-from mcfit.posterior.posterior import Posterior
-from mcfit.rounding import plus_minus, rounded
+from mcfit.jobs.init.allowed import Allowed, Side, what_data_allow
+from mcfit.jobs.init.fits import Fits, plainest_fits
+from mcfit.jobs.init.parameters import Parameter, Span, hull
+from mcfit.jobs.init.surface import Surface
+from mcfit.jobs.init.symmetries import Symmetries
+from mcfit.rounding import plus_minus
 
-# A prior reaches as far from the value as zero is, but within these numbers of standard errors. The
-# upper limit keeps the position of a narrow peak, or a Unix time, near the data.
-_FEWEST_ERRORS = 20
-_MOST_ERRORS = 1000
-# Where the data do not determine a value, its prior reaches this many times its size.
-_UNDETERMINED_REACH = 10
-# A noise level's prior runs from this factor below the best fit to this factor above.
-_NOISE_FACTOR = 100
-# The gain in log likelihood that justifies an odd fit, such as one with a negative lifetime.
-CLEARLY_BETTER = 5.0
+# A well-measured value gets more room than it needs, so that the config suits similar data too: as far as
+# zero is, but within this many widths of its likely values, which keeps a Unix time near the data.
+_MOST_WIDTHS = 250
+_MOST_RIPPLES = 6  # of room for a frequency, so that its aliases stay outside
+_NOISE_ROOM = 10  # times the noise levels that the data allow
+_UNDETERMINED_ROOM = 10  # times a value that the data do not determine at all
+_MOST_HALVED_DECADES = 6  # a longer range ends at whole decades
 
 
-def declared_name(key: str) -> str:
-    return declare(key, Entry("", "the model")).name
+class Range(NamedTuple):
+    needed: Span
+    roomy: Span
+    limits: Span  # which rounding must not pass
+    is_logarithmic: bool = False
+
+    def within(self, limits: Span) -> "Range":
+        return self._replace(
+            needed=self.needed.within(limits),
+            roomy=self.roomy.within(limits),
+            limits=self.limits.within(limits),
+        )
 
 
-def scale_names(model: Model) -> set[str]:
-    """Name the parameters that the model divides by, as a lifetime, or takes to a real power, as an EC50."""
-    nodes = list(walk(*_curves(model)))
-    divisors = [node.arguments[1] for node in nodes if node.operation == "/"]
-    bases = [node.arguments[0] for node in nodes if _needs_positive_base(node)]
-    factors = set(walk(*divisors, *bases, enter=_is_product))
-    return {prior.name for prior in model.priors if prior.leaf in factors}
+class Suggestion(NamedTuple):
+    prior: str
+    comment: str = ""
 
 
-def _curves(model: Model) -> list[Node]:
-    return [dataset.model for dataset in model.datasets if dataset.model]
-
-
-def _needs_positive_base(node: Node) -> bool:
-    if node.operation != "^":
-        return False
-    exponent = node.arguments[1]
-    return exponent.by_point or (exponent.kind == "number" and exponent.label % 1 != 0)
-
-
-def _is_product(node: Node) -> bool:
-    return node.operation in ("*", "/", "square", "sqrt")
-
-
-def estimates(model: Model, optimum: Mapping[str, Any]) -> tuple[FloatArray, FloatArray]:
-    """Return the best values, and their standard errors with NaN for those that have none."""
-    values, errors = (
-        np.array([optimum["parameters"].get(name, {}).get(field) for name in model.names], dtype=float)
-        for field in ("value", "stderr")
-    )
-    return np.nan_to_num(values), errors
+class Suggestions(NamedTuple):
+    priors: dict[str, Suggestion]  # by the parameter's name
+    orders: list[list[str]]  # parameters that need a constraint to stay in increasing order
+    needed: dict[str, Span]
 
 
 def suggest_priors(
-    model: Model, optimum: Mapping[str, Any], keys: Sequence[str], noise_keys: Sequence[str]
-) -> dict[str, tuple[str, str]]:
-    """Return a prior, and a comment on it, for each of `keys`."""
-    (values, errors), posterior = estimates(model, optimum), Posterior(model)
-    angles = np.flatnonzero(posterior.space.periodic).tolist()
-    epochs = _epochs(posterior, model, values)
-    values = _fewest_negatives(posterior, values, angles, epochs)
-    scales = scale_names(model)
-    priors = {}
-    for key in keys:
-        name = declared_name(key)
-        indices = model.indices_of(name, "")
-        comment = _comment(values[indices], errors[indices], posterior.smooth)
-        if key in noise_keys:
-            text = _noise_prior(values[indices])
-        elif set(indices) <= set(angles):
-            text = "angle"
-        elif epoch := epochs.get(int(indices[0])):
-            text = _one_cycle(epoch, values[epoch.position])
-            comment = "one cycle in the middle of the data, as every other cycle fits alike"
-        else:
-            text = _uniform_prior(values[indices], errors[indices], name in scales)
-        priors[key] = (text, comment)
-    return priors
+    surface: Surface, parameters: list[Parameter], noise: Mapping[str, IntArray], found: FloatArray
+) -> Suggestions:
+    """Suggest priors for the curve's `parameters` and the `noise`'s, from the maxima that were `found`."""
+    symmetries = Symmetries(surface, parameters, found[0])
+    fits = plainest_fits(surface, symmetries, found)
+    indices = {one.name: one.indices for one in symmetries.signed} | dict(noise)
+    best, allowed = what_data_allow(surface, symmetries, fits, indices)
+    fits = fits._replace(best=best)
+    ranges = {
+        one.name: _range(surface, symmetries, fits, one, allowed[one.name]) for one in symmetries.signed
+    }
+    ranges |= {name: _noise_range(allowed[name], surface.lower[own].min()) for name, own in noise.items()}
+    orders = [names for ordering in fits.orderings if (names := _separate(ordering, ranges))]
+    errors = surface.errors(best) * (math.sqrt(surface.rows / surface.dof) if noise else 1)
+    priors = {
+        name: Suggestion(
+            _written_prior(ranges[name]), _comment(best[own], errors[own], allowed[name], ranges[name])
+        )
+        for name, own in indices.items()
+    }
+    for parameter in parameters:
+        if period := symmetries.periods.get(parameter.name):
+            priors[parameter.name] = _one_cycle(best[parameter.indices], period)
+    return Suggestions(priors, orders, {name: span.needed for name, span in ranges.items()})
 
 
-def _same_density(posterior: Posterior, first: FloatArray, second: FloatArray) -> bool:
-    before, after = posterior(np.array([first, second]))
-    return bool(np.isfinite(before) and abs(float(before) - float(after)) < 1e-6 * max(1, abs(before)))
+# Ranges
 
 
-def _epochs(posterior: Posterior, model: Model, values: FloatArray) -> dict[int, Epoch]:
-    """Find the time origins that can move by a period with no change to the fit."""
-    found: dict[int, Epoch] = {}
-    for epoch in likely_epochs(model, values):
-        # A squared sine repeats after half its period.
-        for period in (epoch.period / 2, epoch.period):
-            moved = values + period * (np.arange(len(values)) == epoch.position)
-            if _same_density(posterior, values, moved):
-                found.setdefault(epoch.position, epoch._replace(period=period))
-    return found
+def _range(
+    surface: Surface, symmetries: Symmetries, fits: Fits, parameter: Parameter, allowed: list[Allowed]
+) -> Range:
+    values = fits.best[parameter.indices]
+    ends = [side.possible for one in allowed if one.is_determined for side in (one.low, one.high)]
+    limits = Span(surface.lower[parameter.indices].min(), surface.upper[parameter.indices].max())
+    possible = hull([*ends, *values]).within(limits)
+    column = parameter.column if parameter.column and parameter.column.within(possible).width >= 0 else None
+    if column and parameter.is_break:
+        limits = limits.within(_limits_of_a_break(column, allowed))
+    has_origin = bool(column or parameter.is_offset)
+    if not has_origin:
+        # A sign that the data settle is kept, which also leaves out every mirror image.
+        limits = limits.within(
+            Span(-math.inf if possible.low < 0 else 0, math.inf if possible.high > 0 else 0)
+        )
+    is_scale = not (parameter.column or parameter.is_offset) and 0 in limits and math.isinf(limits.width)
+    if is_scale and any(one.by_factors for one in allowed) and all(one.profile.start for one in allowed):
+        needed = hull([end for one in allowed for end in _with_margins(one, is_logarithmic=True)])
+        return Range(needed, needed, limits, is_logarithmic=True)
+    needed = hull([end for one in allowed for end in _with_margins(one, is_logarithmic=False)])
+    room = column or hull([end for one in allowed if one.is_determined for end in _room(one)] or needed)
+    if ripple := symmetries.ripples.get(parameter.name):
+        halfway = [np.abs(alias[parameter.indices] - np.abs(values)).max() / 2 for alias in fits.aliases]
+        reach = min([_MOST_RIPPLES * ripple, *halfway])
+        room = room.within(Span(values.min() - reach, values.max() + reach))
+    return Range(needed, hull([*needed, *room]), limits).within(limits)
 
 
-def _one_cycle(epoch: Epoch, value: float) -> str:
-    """In the middle of the data, the origin is best known and least tied to the period."""
-    centre = value + epoch.period * round((epoch.middle - value) / epoch.period)
-    exponent = math.floor(math.log10(epoch.period)) - 1
-    low, high = ((centre + side * epoch.period / 2) / 10.0**exponent for side in (-1, 1))
-    return f"uniform({_written(math.ceil(low), exponent)}, {_written(math.floor(high), exponent)})"
-
-
-def angle_names(model: Model) -> set[str]:
-    """Name the parameters that can turn by 2π, but not by a fraction of that, with no change to the fit."""
-    posterior = Posterior(model)
-    # A frequency repeats too where x is whole, but it multiplies x.
-    products = [node for node in walk(*_curves(model)) if _is_product(node) and node.by_row]
-    rates = set(walk(*products, enter=_is_product))
-
-    def is_angle(indices: IntArray) -> bool:
-        turn = 2 * math.pi * np.isin(np.arange(len(model.names)), indices)
-        points = np.where(turn, 1.0, posterior.allowed_samples(32))
-        here, whole, part = (posterior(points + share * turn) for share in (0, 1, 1 / 7))
-        with np.errstate(invalid="ignore"):
-            changed = np.abs(part - here) > 1e-9 * np.abs(here)
-            repeats = np.abs(whole - here) < 1e-4 * np.abs(part - here)
-        return bool(repeats[changed].sum() > changed.sum() / 2)
-
-    oscillating = [prior for prior in model.priors if posterior.space.oscillating[prior.indices].all()]
-    return {prior.name for prior in oscillating if prior.leaf not in rates and is_angle(prior.indices)}
-
-
-def _fewest_negatives(
-    posterior: Posterior, values: FloatArray, angles: Sequence[int], epochs: Mapping[int, Epoch]
-) -> FloatArray:
-    """Among fits that differ only in signs and phases, choose the one with positive amplitudes."""
-    for index in np.flatnonzero(values < 0):
-        flipped = values * np.where(np.arange(len(values)) == index, -1, 1)
-        candidates = [flipped]
-        for angle, (sign, shift) in itertools.product(angles, [(1, math.pi), (-1, math.pi), (-1, 0)]):
-            candidates.append(flipped.copy())
-            candidates[-1][angle] = sign * values[angle] + shift
-        for epoch in epochs.values():
-            candidates.append(flipped + epoch.period / 2 * (np.arange(len(values)) == epoch.position))
-        values = next((one for one in candidates if _same_density(posterior, values, one)), values)
-    values[angles] = (values[angles] + math.pi) % (2 * math.pi) - math.pi
-    return values
-
-
-def _uniform_prior(values: FloatArray, errors: FloatArray, is_scale: bool) -> str:
-    sizes = np.abs(values)
-    reach = np.clip(sizes, _FEWEST_ERRORS * errors, _MOST_ERRORS * errors)
-    # Data without noise give errors of nothing but rounding.
-    reach = np.where(errors > 1e-13 * sizes, reach, sizes)
-    reach = np.where(np.isfinite(errors), reach, _UNDETERMINED_REACH * sizes)
-    reach = np.where(reach > 0, reach, 1.0)
-    low, high = (values - reach).min(), (values + reach).max()
-    exponent = math.floor(math.log10((high - low) / 2))
-    low, high = math.floor(low / 10.0**exponent + 1e-9), math.ceil(high / 10.0**exponent)
-    if is_scale or (sizes > _FEWEST_ERRORS * errors).all():
-        low, high = max(low, 0) if (values > 0).all() else low, min(high, 0) if (values < 0).all() else high
-    return f"uniform({_written(low, exponent)}, {_written(high, exponent)})"
-
-
-def _noise_prior(values: FloatArray) -> str:
-    largest = values.max() if values.max() > 0 else 1.0
-    # A level that fits as zero says nothing of its size, so the prior stays within a few more decades.
-    low, high = max(values.min(), 1e-3 * largest) / _NOISE_FACTOR, largest * _NOISE_FACTOR
-    return (
-        f"loguniform({_written(1, math.floor(math.log10(low)))}, {_written(1, math.ceil(math.log10(high)))})"
+def _limits_of_a_break(column: Span, allowed: list[Allowed]) -> Span:
+    """Beyond its column a break changes nothing, unless the data measure it there, as they do a threshold."""
+    measured = hull([*column, *(side.reached for one in allowed for side in one[1:] if side.is_ruled_out)])
+    return Span(
+        -math.inf if measured.low < column.low else column.low,
+        math.inf if measured.high > column.high else column.high,
     )
 
 
-def _written(digits: int, exponent: int) -> str:
-    text = f"{float(f'{digits}e{exponent}'):.15g}"
+def _with_margins(allowed: Allowed, *, is_logarithmic: bool) -> Span:
+    """Reach about 5.5 standard deviations where the data allow no more, and to the end of a runaway."""
+    start, low, high = allowed.profile.start, allowed.low, allowed.high
+    if not allowed.is_determined:
+        reach = _UNDETERMINED_ROOM * (abs(start) or 1)
+        return hull(
+            [start / _UNDETERMINED_ROOM, start * _UNDETERMINED_ROOM] if is_logarithmic else [-reach, reach]
+        )
+    sign, smallest = math.copysign(1, start), min(abs(value) for value in (low.likely, high.likely) if value)
+
+    def scaled(value: float) -> float:
+        return sign * math.log(max(sign * value, 0) or smallest / 30) if is_logarithmic else value
+
+    width = scaled(high.likely) - scaled(low.likely)
+
+    def end(side: Side, direction: int) -> float:
+        gap = abs(scaled(side.possible) - scaled(side.likely))
+        margin = max(2.5 * gap if side.is_ruled_out else gap, 0 if side.is_open else width / 4)
+        # Far beyond the likely values, an unlikely plateau would gain weight by its mere size.
+        moved = scaled(side.likely) + direction * min(margin, (2 if is_logarithmic else 5) * width)
+        return sign * math.exp(min(max(sign * moved, -690), 690)) if is_logarithmic else moved
+
+    return hull([end(low, -1), end(high, 1)])
+
+
+def _room(allowed: Allowed) -> Span:
+    _, low, high = allowed
+    middle, reach = (low.likely + high.likely) / 2, _MOST_WIDTHS * (high.likely - low.likely)
+    # Data without noise give a width of nothing but rounding.
+    reach = min(reach, abs(middle)) if reach > 1e-6 * abs(middle) else abs(middle)
+    return Span(middle - reach, middle + reach)
+
+
+def _noise_range(allowed: list[Allowed], floor: float) -> Range:
+    high = max(one.high.possible if one.is_determined else one.profile.start for one in allowed)
+    lows = [one.low.possible / _NOISE_ROOM for one in allowed if one.low.is_ruled_out]
+    # A level that the data cannot tell from zero has no smallest decade.
+    span = Span(min(lows, default=floor), high * _NOISE_ROOM)
+    return Range(span, span, Span(0, math.inf), is_logarithmic=span.low > 0)
+
+
+def _separate(ordering: list[Parameter], ranges: dict[str, Range]) -> list[str]:
+    """Keep alike components apart by cutting their ranges. Return their names if it takes a constraint."""
+    names, overlap = [parameter.name for parameter in ordering], False
+    for below, above in itertools.pairwise(names):
+        gap = Span(ranges[below].needed.high, ranges[above].needed.low)
+        if gap.width <= 0:
+            overlap = True
+            continue
+        exponent = math.floor(math.log10(gap.width))
+        border = _decimal(round((gap.low + gap.high) / 2 / 10.0**exponent), exponent)
+        ranges[below] = ranges[below].within(Span(-math.inf, border))
+        ranges[above] = ranges[above].within(Span(border, math.inf))
+    return names if overlap else []
+
+
+# Round numbers
+
+
+def _written_prior(span: Range) -> str:
+    low, high = (_in_decades if span.is_logarithmic else _rounded_outwards)(span.roomy).within(span.limits)
+    return f"{'loguniform' if span.is_logarithmic else 'uniform'}({_written(low)}, {_written(high)})"
+
+
+def _rounded_outwards(span: Span) -> Span:
+    exponent = math.floor(math.log10(span.width / 2))
+    low, high = (end / 10.0**exponent for end in span)
+    return Span(_decimal(math.floor(low + 1e-9), exponent), _decimal(math.ceil(high - 1e-9), exponent))
+
+
+def _in_decades(span: Span) -> Span:
+    """Round outwards to 1 or 3 times a power of ten."""
+    small, large = sorted(2 * math.log10(abs(end)) for end in span)
+    step = 2 if large - small > 2 * _MOST_HALVED_DECADES else 1
+    halves = step * math.floor(small / step), step * math.ceil(large / step)
+    return hull([math.copysign(_decimal(1 + half % 2 * 2, half // 2), span.low) for half in halves])
+
+
+def _one_cycle(values: FloatArray, period: float) -> Suggestion:
+    if math.isclose(period, math.tau, rel_tol=1e-6):
+        return Suggestion("angle", "every turn fits alike")
+    # The cycle ends in the widest gap between the groups' values.
+    places = values[0] + np.sort((values - values[0]) % period)
+    gaps = np.diff(places, append=places[0] + period)
+    exponent = math.floor(math.log10(period)) - 1
+    high = (places[gaps.argmax()] + gaps.max() / 2) / 10.0**exponent
+    digits = math.ceil(high - period / 10.0**exponent), math.floor(high)
+    low, high = (_written(_decimal(whole, exponent)) for whole in digits)
+    return Suggestion(f"uniform({low}, {high})", "one cycle, as every other cycle fits alike")
+
+
+def _decimal(digits: int, exponent: int) -> float:
+    return float(f"{digits}e{exponent}")
+
+
+def _written(value: float) -> str:
+    text = f"{value:z.15g}"
     short = np.format_float_scientific(float(text), trim="-", exp_digits=1).replace("e+", "e")
     return short if "e" in text or len(text) > len(short) + 2 else text
 
 
-def _comment(values: FloatArray, errors: FloatArray, is_smooth: bool) -> str:
-    # The place of a jump has no standard error, however well it is known.
-    if is_smooth and not np.isfinite(errors).all():
+def _comment(values: FloatArray, errors: FloatArray, allowed: list[Allowed], span: Range) -> str:
+    if not any(one.is_determined for one in allowed):
         return "the data do not determine this: fix it, or give it a prior from what you know"
     if len(values) > 1:
-        error = float(errors.min())
-        return f"best fits {rounded(values.min(), error)} to {rounded(values.max(), error)}"
-    return f"best fit {plus_minus(values[0], errors[0] if np.isfinite(errors[0]) else None)}"
+        return f"best fits {_brief(values.min())} to {_brief(values.max())}"
+    _, low, high = allowed[0]
+    if low.is_open != high.is_open:
+        return f"the data give only {'an upper' if low.is_open else 'a lower'} limit"
+    if span.is_logarithmic:
+        return f"best fit {_brief(values[0])}"
+    # The place of a jump has no standard error, however well it is known.
+    return f"best fit {plus_minus(values[0], errors[0] if errors[0] < span.roomy.width else None)}"
+
+
+def _brief(value: float) -> str:
+    return _written(float(f"{value:.3g}"))

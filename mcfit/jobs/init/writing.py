@@ -1,56 +1,61 @@
-"""A first config, written as commented YAML."""
+"""A first config, as a dict or as commented YAML."""
 
-import re
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+import math
+import os
+import textwrap
+from pathlib import Path
+from typing import Any
 
+import yaml
+
+from mcfit.config.settings import as_mapping
+from mcfit.formula.parser import parse_equation
+from mcfit.formula.tree import walk
+from mcfit.jobs.init.init import Draft
 from mcfit.output.text.escaping import visible
 
 _ABOUT_PRIORS = (
-    "# These ranges were drawn wide around the best fit. Replace them with what you knew",
-    "# beforehand: above all before comparing models, since the evidence depends on their widths.",
+    "These ranges hold all that the data allow. Replace them with what you knew beforehand: above all before "
+    "comparing models, since the evidence depends on their widths."
 )
 _EXAMPLES = ("# Optional:", "# derived:", "#   name: a formula of the parameters", "# ess: 4000", "# seed: 1")
 
 
-class Starter(NamedTuple):
-    settings: Mapping[str, Any]  # every key but the priors
-    priors: Mapping[str, tuple[str, str]]  # each with a comment
-    remarks: Mapping[str, str]  # the reason for a key's value
-    reading: str
+def draft_mapping(draft: Draft, folder: Path | None = Path()) -> dict[str, Any]:
+    """Name files as seen from the `folder` that the config will be in, or in full if that is unknown."""
+
+    def name_file(file: str) -> str:
+        path, base = Path(file).absolute(), (folder or Path()).absolute()
+        if folder is None or (Path(file).is_absolute() and not path.is_relative_to(base)):
+            return os.path.normpath(path)
+        return Path(os.path.relpath(path.parent.resolve(), base.resolve()), path.name).as_posix()
+
+    mapping = as_mapping(draft.config, name_file)
+    calls = [node.label for node in walk(parse_equation(mapping["model"], "")[1]) if node.kind == "apply"]
+    for file in {call.rpartition(":")[0] for call in calls} - {""}:
+        if name_file(file) != file:
+            typed = f'"{file}":' if f'"{file}":' in mapping["model"] else f"{file}:"
+            mapping["model"] = mapping["model"].replace(typed, f'"{name_file(file)}":')
+    return {key: value for key, value in mapping.items() if value != {}}
 
 
-def render_starter(starter: Starter) -> str:
-    lines = [f"# Made by mcfit init. {visible(starter.reading)}"]
-    for key, value in starter.settings.items():
-        if key in starter.remarks:
-            lines.append(f"# {visible(starter.remarks[key])}")
-        lines += _lines(key, value)
-    priors = {
-        f"  {_scalar(key)}: {_scalar(text)}": comment for key, (text, comment) in starter.priors.items()
-    }
-    width = max(map(len, priors))
-    lines += ["", *_ABOUT_PRIORS, "priors:"]
-    lines += [f"{line:<{width}}  # {comment}" if comment else line for line, comment in priors.items()]
+def draft_text(draft: Draft, folder: Path | None) -> str:
+    lines = _comment(f"Made by mcfit init. {draft.reading}")
+    for key, value in draft_mapping(draft, folder).items():
+        if key == "priors":
+            priors = {_yaml({name: text}): draft.comments.get(name) for name, text in value.items()}
+            width = max(map(len, priors))
+            lines += ["", *_comment(_ABOUT_PRIORS), "priors:"]
+            lines += [f"  {line:<{width}}  # {why}" if why else f"  {line}" for line, why in priors.items()]
+        else:
+            lines += _comment(draft.noise_remark) if key == "noise" else []
+            lines.append(_yaml({key: value}))
     return "\n".join([*lines, "", *_EXAMPLES, ""])
 
 
-def _lines(key: str, value: Any) -> Iterator[str]:
-    if isinstance(value, dict) and value:
-        yield f"{_scalar(key)}:"
-        yield from (f"  {line}" for name, item in value.items() for line in _lines(name, item))
-    elif isinstance(value, list) and value:
-        yield f"{_scalar(key)}:"
-        yield from (f"  - {_scalar(item)}" for item in value)
-    else:
-        yield f"{_scalar(key)}: {_scalar(value)}"
+def _comment(text: str) -> list[str]:
+    return [f"# {line}" for line in textwrap.wrap(visible(text), 100)]
 
 
-def _scalar(value: Any) -> str:
-    """Quote any text that a YAML reader might take for something else."""
-    if not isinstance(value, str):
-        return "" if value is None else str(value).lower()
-    is_plain = re.fullmatch(r"(?:[^\W\d]|[/(])[^:#\\]*(?<! )", value) and value == visible(value)
-    if is_plain and value.lower() not in ("true", "false", "null"):
-        return value
-    return "'" + value.replace("'", "''") + "'"
+def _yaml(mapping: dict[str, Any]) -> str:
+    return yaml.safe_dump(mapping, sort_keys=False, allow_unicode=True, width=math.inf).rstrip()

@@ -31,14 +31,14 @@ def assert_recovers(text, **truths):
 
 
 def bounds(prior):
-    return [float(number) for number in re.fullmatch(r"uniform\((.*), (.*)\)", prior).groups()]
+    return [float(number) for number in re.fullmatch(r"(?:log)?uniform\((.*), (.*)\)", prior).groups()]
 
 
 def test_a_decay_gets_round_wide_priors_that_run():
     text, config = initial("decay.csv", DECAY)
     assert list(config["priors"]) == ["A", "tau", "sigma"]
     assert re.fullmatch(r"uniform\(0, [45]0\)", config["priors"]["tau"])
-    assert config["priors"]["sigma"] == "loguniform(0.0001, 10)"
+    assert config["priors"]["sigma"] == "loguniform(0.003, 1)"
     assert_recovers(text, A=3, tau=20, sigma=0.05)
 
 
@@ -60,12 +60,12 @@ def test_an_evident_error_column_is_used_and_named():
     assert_recovers(result.stdout, tau=20)
 
 
-@pytest.mark.parametrize("errors", [{"dy": [0.0] + [0.05] * 79}, {"dy": [0.05] * 80, "sem": [0.02] * 80}])
+@pytest.mark.parametrize("errors", [{"dy": [0.0] + [0.05] * 79}, {"dy": [0.05] * 80, "err": [0.02] * 80}])
 def test_doubtful_error_columns_are_only_mentioned(errors):
     write_table("decay.csv", {"t": TIMES, "y": decay(), **errors})
     text, config = initial("decay.csv", DECAY)
     assert config["noise"] == "normal(sigma)"
-    assert "The error bars may be in dy" in text
+    assert "There may be error bars in dy" in text
 
 
 def test_a_shape_by_name_on_awkward_headers_keeps_its_width_positive():
@@ -121,7 +121,7 @@ def test_grouped_parameters_share_one_range():
 
 def test_a_degenerate_fit_still_gives_proper_priors_and_says_so():
     text, config = initial("decay.csv", "y = a * b * exp(-t / tau)")
-    assert re.search(r"\n  a: uniform.*# the data do not determine this", text)
+    assert re.search(r"\n  a: (log)?uniform.*# the data do not determine this", text)
     assert np.isfinite(bounds(config["priors"]["b"])).all()
     assert mcfit("check", "-", input=text).exit_code == 0
 

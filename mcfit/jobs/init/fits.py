@@ -1,0 +1,136 @@
+"""The fits that the priors must leave room for: the best, in its plainest form, and its real rivals."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mcfit.arrays import BoolArray, FloatArray
+from mcfit.inference.optimize.aliases import plainest, slowest_alias
+from mcfit.inference.search.landscape import Landscape
+from mcfit.inference.search.search import search
+from mcfit.jobs.init.parameters import Parameter
+from mcfit.jobs.init.profiles import RULED_OUT
+from mcfit.jobs.init.surface import Surface
+from mcfit.jobs.init.symmetries import Symmetries
+from mcfit.posterior.plan import checked_start, zero_density
+from mcfit.posterior.posterior import Posterior
+from mcfit.target import ZeroDensityError
+
+_RIVAL = 3.0  # standard deviations below the best fit, where a peak of equal width holds 1% as much
+_ROUNDING = 1e-11
+_MOST_RIVALS = 24
+_FAR = 1e3  # times a value, or over it: where the curve has all but reached its limit
+
+
+class Fits(NamedTuple):
+    best: FloatArray
+    rivals: list[FloatArray]  # other curves, or other explanations of the same one, that the data allow
+    aliases: list[FloatArray]  # the best fit's curve again, at frequencies that the rows cannot tell apart
+    orderings: list[list[Parameter]]  # each in increasing order, so that components keep their names
+
+
+def best_fits(posterior: Posterior, seed: int) -> FloatArray:
+    """Return the (fit, parameter) local maxima, best first."""
+    landscape, rng = Landscape(posterior, jacobian=False), np.random.default_rng(seed)
+    try:
+        modes = search(landscape, checked_start(posterior), rng).modes
+    except ZeroDensityError:
+        raise zero_density(posterior) from None
+    points, heights = np.array([mode.point for mode in modes]), np.array([mode.value for mode in modes])
+    best = slowest_alias(landscape, plainest(landscape, points, heights), rng)
+    return landscape.density.to_user(np.vstack([best.point, points]))
+
+
+def plainest_fits(surface: Surface, symmetries: Symmetries, found: FloatArray) -> Fits:
+    """Choose among the (fit, parameter) maxima that were `found`. This may bound the surface at 0."""
+    surface.lower = np.where(
+        surface.in_curve, surface.lower, np.maximum(surface.lower, _least_noise(surface, found[0]))
+    )
+    # All are judged by the same noise.
+    found = np.where(surface.in_curve, found, np.maximum(found[0], surface.lower))
+    top = surface.density(found[:1])[0]
+    found = found[surface.sigmas(top - surface.density(found)) < _RIVAL][:_MOST_RIVALS]
+    is_twin = symmetries.are_twins(found[0], found, 0.01)
+    rippled = symmetries.mask(*(one for one in symmetries.signed if one.name in symmetries.ripples))
+    is_alias = is_twin & ~np.isclose(np.abs(found), np.abs(found[0]), rtol=0.01, atol=0)[:, rippled].all(
+        axis=1
+    )
+    twins = sorted(found[is_twin & ~is_alias], key=lambda point: _negatives(symmetries, point))
+    best = symmetries.most_positive(symmetries.in_central_cycle(twins[0]))
+    best, branches = _across_limits(surface, symmetries, best, top)
+    orderings = symmetries.orderings(best)
+
+    def plain(point: FloatArray) -> FloatArray:
+        point = symmetries.most_positive(symmetries.in_central_cycle(point))
+        return symmetries.in_order(symmetries.in_central_cycle(point), orderings)
+
+    best = plain(best)
+    same_signs = [twin for twin in twins if (np.sign(twin) == np.sign(twins[0])).all()]
+    rivals = [
+        rival
+        for rival in map(plain, [*same_signs, *found[~is_twin], *branches])
+        if (rival >= surface.lower).all() and _negatives(symmetries, rival) <= _negatives(symmetries, best)
+    ]
+    return Fits(best, rivals, list(np.abs(found[is_alias])), orderings)
+
+
+def _least_noise(surface: Surface, best: FloatArray) -> float:
+    """Return a floor for the noise if the data are computed values, whose scatter is only rounding."""
+    (dataset,) = surface.model.datasets
+    assert dataset.response and dataset.model
+    observed, fitted = dataset.frame.evaluate([dataset.response, dataset.model], best[None])
+    floor = _ROUNDING * (np.abs(observed).max() or 1)
+    return floor if np.abs(observed - fitted).max() < floor else -np.inf
+
+
+def _negatives(symmetries: Symmetries, point: FloatArray) -> int:
+    """Count the negative values, but for those whose sign depends on the choice of an origin."""
+    counted = symmetries.mask(*(one for one in symmetries.signed if not (one.is_offset or one.column)))
+    return int((point[counted] < 0).sum())
+
+
+def _across_limits(
+    surface: Surface, symmetries: Symmetries, best: FloatArray, top: float
+) -> tuple[FloatArray, list[FloatArray]]:
+    """Look for the fits that continue the best one where a value passes through infinity.
+
+    Nearly straight data bend either way by chance. A lifetime or a saturation constant then passes through
+    infinity, and its positive side is meant. A rate passes through zero as its amplitude passes through
+    infinity, and the side with fewer negative values is meant; if neither has, the other side is a rival.
+    """
+    branches = []
+    for parameter in symmetries.signed:
+        if parameter.is_linear or parameter.column or surface.is_positive(parameter):
+            continue
+        reach = 2 * surface.errors_for(RULED_OUT) * surface.errors(best)
+        vague = symmetries.mask(parameter) & (np.abs(best) < reach)
+        if not vague.any():
+            continue
+        moved = vague & (best < 0) if (best[vague] < 0).any() else vague
+        if (other := _beyond(surface, symmetries, best, parameter, moved, _FAR, top)) is not None:
+            best = other if (best[moved] < 0).all() else best
+            surface.lower[symmetries.mask(parameter) & (best > 0)] = 0
+        elif (other := _beyond(surface, symmetries, best, parameter, moved, 1 / _FAR, top)) is not None:
+            best, other = sorted([best, other], key=lambda point: _negatives(symmetries, point))
+            branches.append(other)
+    return best, branches
+
+
+def _beyond(
+    surface: Surface,
+    symmetries: Symmetries,
+    best: FloatArray,
+    parameter: Parameter,
+    moved: BoolArray,
+    factor: float,
+    top: float,
+) -> FloatArray | None:
+    """Return a good fit with the `moved` values times -`factor`, if something passes through infinity."""
+    ends = np.where(moved, factor * np.array([best, -best]), best)
+    (near, far), _ = symmetries.with_linear_solved(ends, parameter)
+    is_infinite = factor > 1 or (near * far < 0)[~moved].any()
+    if not (is_infinite and symmetries.are_twins(near, far[None], 0.01)[0]):
+        return None
+    (far,), heights = surface.climb(far[None], surface.in_curve & ~moved)
+    # Each further group that is moved to its limit costs a little.
+    return far if surface.sigmas(top - heights - (moved.sum() - 1))[0] < RULED_OUT else None

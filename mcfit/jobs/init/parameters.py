@@ -1,0 +1,98 @@
+"""The little that init reads from a formula about each parameter. The rest it learns by evaluating."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mcfit.arrays import IntArray
+from mcfit.formula.structure import interchangeable, linear_parameters, oscillating_parameters
+from mcfit.formula.tree import Node, parameters_in, walk
+from mcfit.model.model import Model
+
+
+class Span(NamedTuple):
+    low: float
+    high: float
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low
+
+    def within(self, limits: "Span") -> "Span":
+        return Span(max(self.low, limits.low), min(self.high, limits.high))
+
+
+def hull(values: Sequence[float]) -> Span:
+    return Span(float(min(values)), float(max(values)))
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    """A parameter that needs a prior, with all its groups."""
+
+    name: str
+    indices: IntArray  # its positions in a point, one for each group
+    is_linear: bool
+    is_offset: bool  # whether it is only added to the curve
+    may_oscillate: bool
+    column: Span | None  # the range of the column that it is a place along, as x0 is in x - x0
+    is_break: bool  # whether the curve has a jump or a kink at that place
+
+
+def curves_of(model: Model) -> list[Node]:
+    return [dataset.model for dataset in model.datasets if dataset.model]
+
+
+def curve_parameters(model: Model, names: Collection[str]) -> list[Parameter]:
+    """Describe those of the curve's parameters that are named."""
+    curves = curves_of(model)
+    priors = [prior for prior in model.priors if prior.name in names]
+    linear = linear_parameters(curves, [prior.leaf for prior in priors])
+    offsets = walk(*curves, enter=lambda node: node.operation in ("+", "-"))
+    used_otherwise = parameters_in(*(node for node in offsets if node.operation not in ("", "+", "-")))
+    oscillating = oscillating_parameters(*curves)
+    columns = dict(_places(model, curves))
+    switches = [node for node in walk(*curves) if _is_switch(node)]
+    breaks = dict(_places(model, switches))
+    return [
+        Parameter(
+            prior.name,
+            prior.indices,
+            is_linear=prior.leaf in linear,
+            is_offset=prior.leaf not in used_otherwise,
+            may_oscillate=prior.leaf in oscillating or bool(model.python_calls),
+            column=None if prior.leaf in linear else columns.get(prior.leaf),
+            is_break=prior.leaf in breaks,
+        )
+        for prior in priors
+    ]
+
+
+def _is_switch(node: Node) -> bool:
+    return node.function.jumps or node.function.kinks
+
+
+def _places(model: Model, trees: list[Node]) -> Iterator[tuple[Node, Span]]:
+    """Yield each parameter that is subtracted from, or compared with, a column or a formula of columns."""
+    for node in walk(*trees):
+        if len(node.arguments) != 2 or not (node.operation == "-" or _is_switch(node)):
+            continue
+        for column, leaf in (node.arguments, node.arguments[::-1]):
+            if column.by_row and not column.by_point and leaf.kind in ("parameter", "grouped"):
+                values = model.datasets[0].frame.constant(column)
+                values = values[np.isfinite(values)]
+                if values.size and values.min() < values.max():
+                    yield leaf, Span(float(values.min()), float(values.max()))
+
+
+def alike_components(model: Model, parameters: list[Parameter]) -> list[list[list[Parameter]]]:
+    """Find the terms that can swap places, such as two peaks, each as its parameters in matching order."""
+    by_name = {parameter.name: parameter for parameter in parameters}
+    by_leaf = {prior.leaf: by_name[prior.name] for prior in model.priors if prior.name in by_name}
+    kinds = {leaf: leaf.kind == "grouped" and leaf.label.column for leaf in by_leaf}
+    return [
+        sorted(([by_leaf[leaf] for leaf in term] for term in terms), key=lambda term: term[0].indices[0])
+        for terms in interchangeable(curves_of(model), kinds)
+    ]
