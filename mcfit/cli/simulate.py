@@ -8,6 +8,7 @@ from mcfit.cli import options, table_options
 from mcfit.files.writing import Writer
 from mcfit.jobs.simulate.simulate import simulate
 from mcfit.output.text.tables import write_columns
+from mcfit.tables.read import files_of
 
 
 @click.command("simulate")
@@ -51,7 +52,7 @@ def command(
     if at and data:
         raise click.UsageError("--at and --data both give the rows. Give one of them.")
     config = options.load_config(config_path, overrides, data, seed)
-    data_names = [Path(each.data.file).name for each in config.datasets if each.data]
+    data_names = [Path(file).name for each in config.datasets if each.data for file in files_of(each.data)]
     writer = Writer((), overwrite, data_names, options.report_backup)
     writer.check(output)
     simulation = simulate(config, at, values, dataset)

@@ -13,15 +13,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 
 from mcfit.config.values import (
     Entry,
+    InMemory,
     RawValue,
     Section,
     Value,
     choice,
     file_name,
+    file_names,
     flag,
     formula,
     keys_of,
@@ -33,6 +35,7 @@ from mcfit.config.values import (
     whole,
     with_place,
 )
+from mcfit.errors import InputError
 from mcfit.limits import MAX_ANNEALING_STEPS, MAX_CHAINS
 
 __all__ = ["Entry", "Value"]
@@ -76,23 +79,72 @@ def _encoding(raw: RawValue) -> str:
     return raw.text()
 
 
+def _lines(raw: RawValue) -> tuple[int, int | None]:
+    expected = "the first and the last line, as in 13-8204, 13- or -8204"
+    typed = "-".join("" if item.value is None else item.text(expected) for item in raw.items())
+    ends = re.fullmatch(r"([0-9]{0,12}) *(?:[-–:]|\.\.|to) *([0-9]{0,12})", typed)
+    if not ends or not 1 <= int(ends[1] or 1) <= float(ends[2] or "inf"):
+        raise raw.must_be(expected)
+    return int(ends[1] or 1), int(ends[2]) if ends[2] else None
+
+
+class StackSettings(NamedTuple):
+    place: str
+    columns: Annotated[tuple[str, ...], listed(text)] = ()
+    names: Annotated[str, text] = ""
+    values: Annotated[str, text] = ""
+
+    def checked(self, fields: Fields) -> "StackSettings":
+        if not (self.columns and self.values) or self.names == self.values:
+            raise InputError(
+                f'{self.place}: "stack" needs the "columns" to turn into rows and a name for their "values", '
+                "as in {columns: 'rep*', values: y}."
+            )
+        return self
+
+
 @dataclass(frozen=True)
-class DataSource:
-    file: Annotated[str, file_name] = ""  # "-" is standard input; empty if none was named
+class TableSource:
+    """The keys that say how to read a table, wherever a config names one."""
+
+    # A file ("-" is standard input), a glob, several files or `InMemory`. Empty if none was named.
+    file: Annotated[str | tuple[str, ...], file_names] = ""
     place: str = ""
-    columns: Annotated[dict[str, str | int], named(_column)] = field(default_factory=dict)
-    where: Annotated[Entry | None, formula("a condition")] = None
     sheet: Annotated[str | None, text] = None
+    lines: Annotated[tuple[int, int | None] | None, _lines] = None
+    skip: Annotated[int | None, whole(0)] = None
     after: Annotated[str | None, text] = None
     transpose: Annotated[bool, flag] = False
     delimiter: Annotated[str | None, _delimiter] = None
     decimal: Annotated[str | None, _decimal] = None
-    skip: Annotated[int | None, whole(0)] = None
     encoding: Annotated[str | None, _encoding] = None
     dates: Annotated[str | None, choice("day_first", "month_first", "year_first")] = None
+    columns: Annotated[dict[str, str | int], named(_column)] = field(default_factory=dict)
+    stack: Annotated[StackSettings | None, Section(StackSettings)] = None
 
-    def checked(self, fields: Fields) -> "DataSource":
+    def checked(self, fields: Fields) -> Self:
+        for key in (key for key in ("skip", "after") if key in fields and self.lines):
+            raise fields[key].error(f'"lines" says which lines to read, so remove "{key}".')
         return replace(self, place=fields["file"].place) if "file" in fields else self
+
+
+@dataclass(frozen=True)
+class JoinSource(TableSource):
+    by: Annotated[tuple[str, ...], listed(text)] = ()
+
+    def checked(self, fields: Fields) -> Self:
+        if not (self.file and self.by):
+            example = "{file: map.csv, by: well}"
+            raise InputError(
+                f'{self.place}: "join" needs a "file" and the column to go "by", as in {example}.'
+            )
+        return super().checked(fields)
+
+
+@dataclass(frozen=True)
+class DataSource(TableSource):
+    join: Annotated[tuple[JoinSource, ...], listed(Section(JoinSource, short_for="file"))] = ()
+    where: Annotated[Entry | None, formula("a condition")] = None
 
 
 def _matrix(raw: RawValue) -> Entry:
@@ -250,22 +302,24 @@ def as_mapping(config: Config, name_file: Callable[[str], str] = str) -> dict[st
     def plain(value: Any, name_text: Callable[[str], str] = str) -> Any:
         if isinstance(value, Entry | Value):
             return plain(value[0], name_text)
-        if hasattr(value, "__annotations__"):
+        if keys_of(type(value)):
             return section(value)
         if isinstance(value, dict):
             return {name: plain(item) for name, item in value.items()}
         if isinstance(value, tuple):
             return [plain(item, name_text) for item in value]
         if isinstance(value, str):
-            return value if value == "-" else name_text(value)
+            return str(value) if value == "-" or isinstance(value, InMemory) else name_text(value)
         return "inf" if value == math.inf else value
 
     def section(settings: Any) -> dict[str, Any]:
         kind, mapping = type(settings), {}
-        defaults = getattr(kind, "_field_defaults", vars(kind))
+        defaults = getattr(kind, "_field_defaults", None) or {
+            key: getattr(kind, key, {}) for key in keys_of(kind)
+        }
         for key, reader in keys_of(kind).items():
             if (value := getattr(settings, key)) not in (defaults.get(key), {}):
-                value = plain(value, name_file if reader in (file_name, _matrix) else str)
+                value = plain(value, name_file if reader in (file_names, _matrix) else str)
                 is_short = isinstance(reader, Section) and list(value) == [reader.short_for]
                 mapping[key] = value.popitem()[1] if is_short else value
         return mapping

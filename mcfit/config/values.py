@@ -6,7 +6,7 @@ A reader is a function from a `RawValue` to a checked value. `settings.py` gives
 import math
 import os
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sized
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -87,7 +87,7 @@ class RawValue(NamedTuple):
 
     @property
     def is_list(self) -> bool:
-        return isinstance(self.value, list | tuple) or getattr(self.value, "ndim", 0) > 0
+        return isinstance(self.value, list | tuple | range) or getattr(self.value, "ndim", 0) > 0
 
     def items(self) -> "list[RawValue]":
         """Return a list's items; a single value stands for a list of one."""
@@ -201,8 +201,29 @@ def choice(*choices: str) -> Reader[str]:
     return read
 
 
+class InMemory(str):
+    """Data from Python, in the place of a file's name. As text, it is what messages call the data."""
+
+    value: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)  # a config that goes to another process leaves the data behind
+
+
+def file_names(raw: RawValue) -> str | tuple[str, ...]:
+    """Read one file, a list of them, or data in their place."""
+    is_list = isinstance(raw.value, list | tuple) and raw.value
+    if is_list and all(isinstance(item.value, str | os.PathLike) for item in raw.items()):
+        return listed(file_name)(raw)
+    return file_name(raw)
+
+
 def file_name(raw: RawValue) -> str:
     """Return the name by which a file is opened; "-" is standard input."""
+    if isinstance(raw.value, Sized) and not isinstance(raw.value, str) and len(raw.value):
+        data = InMemory(raw.place if "datasets" in raw.place else f"the {raw.key.replace('file', 'data')}")
+        data.value = _unwrapped(raw.value)
+        return data
     name = raw.text("a file name").replace("\0", "")
     if name == "-":
         return name
@@ -215,6 +236,15 @@ def file_name(raw: RawValue) -> str:
         if direct.name == path.name and direct.parent.samefile(path.parent):
             path = direct
     return "./-" if path == Path("-") else str(path)
+
+
+def _unwrapped(value: Any) -> Any:
+    if isinstance(value, RawValue):
+        return _unwrapped(value.value)
+    if isinstance(value, dict):
+        return {key: _unwrapped(part) for key, part in value.items()}
+    is_yaml = isinstance(value, list) and value and isinstance(value[0], RawValue)
+    return list(map(_unwrapped, value)) if is_yaml else value
 
 
 # Readers of lists and mappings
@@ -240,21 +270,40 @@ class Section(NamedTuple):
     short_for: str = ""  # the key that a single value stands for, as in "data: FILE"
 
     def __call__(self, raw: RawValue) -> Any:
-        if self.short_for and not isinstance(raw.value, Mapping | None):
+        if self.short_for and raw.value is not None and not self._has_keys(raw):
             raw = raw._replace(value={self.short_for: raw._replace(overrides=())})
         return build(self.kind, raw, raw.fields(keys_of(self.kind)))
+
+    def _has_keys(self, raw: RawValue) -> bool:
+        """A mapping may also be the data themselves: columns under their names."""
+        if not isinstance(raw.value, Mapping):
+            return False
+        parts = raw._replace(overrides=()).mapping()
+        are_columns = self.short_for == "file" and all(part.is_list for part in parts.values())
+        return not are_columns or set(map(fold, parts)) <= keys_of(self.kind).keys()
 
 
 def keys_of(kind: type) -> dict[str, Reader[Any]]:
     """Return the keys that a class of settings declares, each with its reader."""
-    hints = kind.__annotations__.items()
-    return {name: hint.__metadata__[0] for name, hint in hints if hasattr(hint, "__metadata__")}
+    return {
+        name: hint.__metadata__[0]
+        for name, hint in _annotations(kind).items()
+        if hasattr(hint, "__metadata__")
+    }
+
+
+def _annotations(kind: type) -> dict[str, Any]:
+    return {
+        name: hint
+        for base in kind.__mro__[::-1]
+        for name, hint in getattr(base, "__annotations__", {}).items()
+    }
 
 
 def build(kind: type[Checked], raw: RawValue, fields: dict[str, RawValue], **others: Any) -> Checked:
     """Make settings from their keys. The class's method `checked`, if any, has the rules between keys."""
     values = {key: read(fields[key]) for key, read in keys_of(kind).items() if key in fields}
-    if "place" in kind.__annotations__:
+    if "place" in _annotations(kind):
         values["place"] = raw.place
     settings: Any = kind(**values, **others)
     return settings.checked(fields) if hasattr(settings, "checked") else settings

@@ -2,14 +2,20 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
 from io import BufferedIOBase, BytesIO
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
-from mcfit.errors import InputError, suggestion
+from mcfit.errors import InputError, argument, listing, suggestion
 from mcfit.limits import MAX_FILE_BYTES, MAX_UNPACKED_BYTES
 
 _CHUNK_BYTES = 1 << 24
+# The module that opens each, by how a file begins.
+_PACKINGS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\0": "lzma", b"PK\x03\x04": "zip"}
+_PACKINGS |= {b"BZh%d1AY&SY" % level: "bz2" for level in range(1, 10)}
 
 # The identity of every file read so far. No output may replace one, by whatever key it came to be read.
 FILES_READ: set[object] = set()
@@ -36,7 +42,9 @@ def read_bytes(file: str, place: str, limit: int | None = None) -> bytes:
     """Return a file's content; "-" is standard input, and `place` is where the file was named."""
     limit = limit or MAX_FILE_BYTES
     if not file:
-        raise InputError(f'{_prefix(place)}no data file is named. Add "data: FILE" or give --data FILE.')
+        raise InputError(
+            f'{_prefix(place)}no data file is named. Add "data: FILE" or give {argument("data")}.'
+        )
     try:
         content = _read_up_to(file, limit)
     except (OSError, ValueError) as error:
@@ -57,7 +65,7 @@ def _read_up_to(file: str, limit: int) -> bytes | None:
         return _read_stream(stream, limit)
 
 
-def _read_stream(stream: BinaryIO | BufferedIOBase, limit: int) -> bytes | None:
+def _read_stream(stream: IO[bytes] | BufferedIOBase, limit: int) -> bytes | None:
     """Return all that a stream holds, or None as soon as that is more than `limit`."""
     chunks, size = [], 0
     while chunk := stream.read(_CHUNK_BYTES):
@@ -85,18 +93,46 @@ def _neighbours(path: Path) -> list[str]:
 
 
 def unpack(content: bytes, name: str) -> bytes:
-    """Return what a gzip file holds, and any other content as it is."""
-    if not content.startswith(b"\x1f\x8b"):
+    """Return what gzip, bzip2, xz or a zip of one file holds, and any other content as it is."""
+    kind = next((kind for start, kind in _PACKINGS.items() if content.startswith(start)), None)
+    if kind is None:
         return content
-    import gzip
-    import zlib
-
-    try:
-        unpacked = _read_stream(gzip.GzipFile(fileobj=BytesIO(content)), MAX_UNPACKED_BYTES)
-    except (OSError, EOFError, zlib.error):
-        raise InputError(f"{name} is a damaged or incomplete gzip file. Copy or pack it again.") from None
+    with unpacking(name, kind):
+        stream = _only_member(content, name) if kind == "zip" else import_module(kind).open(BytesIO(content))
+        unpacked = content if stream is None else _read_stream(stream, MAX_UNPACKED_BYTES)
     check_unpacked_size(MAX_UNPACKED_BYTES + 1 if unpacked is None else len(unpacked), name)
     return unpacked or b""
+
+
+@contextmanager
+def unpacking(name: str, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception:  # each library has errors of its own
+        kind = {"lzma": "xz"}.get(kind, kind)
+        raise InputError(f"{name} is a damaged or incomplete {kind} file. Copy or pack it again.") from None
+
+
+def _only_member(content: bytes, name: str) -> IO[bytes] | None:
+    """Open the one file in a zip archive. Workbooks and NumPy's .npz are zips too, and give None."""
+    from zipfile import ZipFile
+
+    archive = ZipFile(BytesIO(content))
+    # macOS adds hidden files of its own.
+    members = [each for each in archive.namelist() if not each.endswith("/") and Path(each).name[:1] != "."]
+    if {"[Content_Types].xml", "content.xml"} & set(members) or all(
+        each.endswith(".npy") for each in members
+    ):
+        return None
+    if len(members) > 1:
+        raise InputError(
+            f"{name} holds several files: {listing(members)}. Unpack it, and name the one to read."
+        )
+    if archive.getinfo(members[0]).flag_bits & 1:
+        raise InputError(f"{name} needs a password. Unpack it first.")
+    return archive.open(members[0])
 
 
 def check_unpacked_size(size: int, name: str) -> None:

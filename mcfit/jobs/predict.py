@@ -14,6 +14,7 @@ from mcfit.chain.restore import generator_for, runnable_model, some_draws
 from mcfit.chain.stored import StoredChain
 from mcfit.config.settings import Config, DataSource
 from mcfit.errors import InputError, listing, suggestion
+from mcfit.files.reading import read_bytes
 from mcfit.formula.tree import Node
 from mcfit.jobs.rows import combinations, dataset_number, read_at
 from mcfit.jobs.summarize import declaration_of
@@ -23,7 +24,7 @@ from mcfit.model.frame import Frame
 from mcfit.model.model import Model
 from mcfit.model.noise.simulation import Replicator, fitted_rows, replicate_trees
 from mcfit.model.scope import Scope, columns_of
-from mcfit.tables.read import read_bytes, read_table
+from mcfit.tables.read import read_table
 from mcfit.tables.table import ArrayTable, Table
 
 

@@ -56,13 +56,9 @@ _CENSORED = (
     'these rows with 1 in another column, and name that column as "{}_limit" under "noise".'
 )
 _UNCALCULATED = (
-    "is a formula that was never calculated. Open the workbook in a spreadsheet program, recalculate "
-    "it and save it."
+    "is a formula that was never calculated. Open the file in a spreadsheet program, recalculate it "
+    "and save it."
 )
-
-
-class Formula(str):
-    """A workbook's cell that holds a formula, but not its result."""
 
 
 class Conventions(NamedTuple):
@@ -115,7 +111,13 @@ def evident_decimal(cells: Iterable[str]) -> str | None:
 
 def quantity(text: str) -> re.Match[str] | None:
     """Match a number with its error or its unit, as in 1.2 ± 0.1, 1.23(4) and 600s."""
-    return re.fullmatch(_QUANTITY, text)
+    match = re.fullmatch(_QUANTITY, text)
+    return match if match and decimal_marks(match["value"]) else None
+
+
+def has_error(text: str) -> bool:
+    """Say, at a glance, whether a text may hold a value with its error."""
+    return "±" in text or "+/-" in text or "+-" in text or ("(" in text and bool(re.search(r"\d\(\d", text)))
 
 
 def as_text(cell: object) -> str:
@@ -144,13 +146,13 @@ def as_labels(cells: Iterable[object]) -> NDArray[np.str_]:
     return np.array([labels[text] for text in texts], dtype=np.str_)
 
 
-def array_numbers(array: NDArray[Any]) -> Numbers:
+def array_numbers(array: NDArray[Any], conventions: Conventions) -> Numbers:
     if array.dtype.kind in "mM":
         is_date = array.dtype.kind == "M"
         seconds = (array - np.datetime64(0, "s") if is_date else array) / np.timedelta64(1, "s")
         return Numbers(seconds, is_date=is_date)
     if array.dtype.kind not in "biuf":
-        return typed_numbers(array.tolist(), Conventions(decimal="."))
+        return typed_numbers(array.tolist(), conventions)
     values = np.asarray(array, dtype=np.float64)
     infinite = np.isinf(values)
     return Numbers(values, np.where(infinite, _INFINITE, "").astype(object) if infinite.any() else None)
@@ -167,13 +169,11 @@ def typed_numbers(cells: Sequence[object], conventions: Conventions) -> Numbers:
     numbers = text_numbers(texts, conventions)
     is_number &= numbers.values == 0
     numbers.values[is_number] = np.array(cells, dtype=object)[is_number]
-    if numbers.faults is not None:
-        numbers.faults[[isinstance(cell, Formula) for cell in cells]] = _UNCALCULATED
     return numbers
 
 
 def text_numbers(cells: Sequence[str], conventions: Conventions) -> Numbers:
-    values = plain_numbers(cells, conventions.decimal or conventions.usual_decimal or ".")
+    values = plain_numbers(cells, conventions)
     if values is not None:
         return Numbers(values)
     texts = [tidy(cell.strip()) for cell in cells]
@@ -196,8 +196,9 @@ def text_numbers(cells: Sequence[str], conventions: Conventions) -> Numbers:
     return _read_each(texts, _number_reader(present, conventions))
 
 
-def plain_numbers(cells: Sequence[str], mark: str) -> FloatArray | None:
+def plain_numbers(cells: Sequence[str], conventions: Conventions) -> FloatArray | None:
     """Convert, at speed, cells with one decimal mark, no thousands and nothing to ask about."""
+    mark = conventions.decimal or conventions.usual_decimal or "."
     text = "\n".join(map(_GAPS.get, cells, cells))
     text = text if text.isascii() else tidy(text)
     if "_" in text or ("," if mark == "." else ".") in text or not text.isascii():
@@ -274,6 +275,8 @@ def _number_reader(texts: list[str], conventions: Conventions) -> Callable[[str]
 
 
 def _no_number(text: str) -> str:
+    if text[0] == "=":
+        return _UNCALCULATED
     if text[0] in "<≤>≥" or text.lower() in ("bdl", "lod", "loq", "blq", "bql"):
         return _CENSORED.format("lower" if text[0] in ">≥" else "upper")
     return _INFINITE if text.lower().lstrip("+-") in ("inf", "infinity") else NOT_A_NUMBER

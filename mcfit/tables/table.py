@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.errors import InputError, listing, suggestion
-from mcfit.tables.cells import Numbers, array_numbers, as_labels
+from mcfit.tables.cells import Conventions, Numbers, array_numbers, as_labels, has_error
 
 Labels = NDArray[np.str_]
 
@@ -57,10 +57,11 @@ class Cells:
         numbers: Callable[[], Numbers],
         labels: Callable[[], Labels] | None,
         origin: Callable[[], Origin],
+        has_errors: bool = False,
     ) -> None:
-        """With no `labels`, the numbers are their own."""
+        """With no `labels`, the numbers are their own. `has_errors` says that it may hold 1.2 ± 0.1."""
         self._numbers, self._labels, self._origin = numbers, labels, origin
-        self.has_text = labels is not None
+        self.has_text, self.has_errors = labels is not None, has_errors
 
     @cached_property
     def numbers(self) -> Numbers:
@@ -76,7 +77,7 @@ class Cells:
 
     def take(self, rows: IntArray) -> "Cells":
         labels = (lambda: self.labels[rows]) if self.has_text else None
-        return Cells(lambda: self.numbers.take(rows), labels, lambda: self.origin.take(rows))
+        return Cells(lambda: self.numbers.take(rows), labels, lambda: self.origin.take(rows), self.has_errors)
 
     def headed(self, header: str) -> "Cells":
         """Return the same cells, with messages that keep to this header whatever they are called later."""
@@ -85,18 +86,34 @@ class Cells:
             sources = (each._replace(header=each.header or header) for each in self.origin.sources)
             return self.origin._replace(sources=tuple(sources))
 
-        return Cells(lambda: self.numbers, (lambda: self.labels) if self.has_text else None, origin)
+        return Cells(
+            lambda: self.numbers, (lambda: self.labels) if self.has_text else None, origin, self.has_errors
+        )
+
+    def errors(self) -> "Cells":
+        return Cells(lambda: self.numbers.errors or self.numbers, lambda: self.labels, lambda: self.origin)
 
     def complaint(self, name: str) -> InputError:
         """Word the first cell that is no number."""
         assert self.numbers.faults is not None
-        origin, row = self.origin, self.numbers.faulty_rows()[:1]
+        origin, faulty = self.origin, self.numbers.faulty_rows()
+        row, lines = faulty[:1], np.delete(origin.lines, faulty)
+        # Settings and headings that touch a table are taken for its first or last rows.
+        is_outside = (
+            len(lines) > len(faulty) and len(origin.sources) == 1 and origin.sources[0].unit != "column"
+        )
+        is_outside = is_outside and not (lines.min() <= origin.lines[row[0]] <= lines.max())
+        advice = (
+            f' If this is no row, set "lines: {lines.min()}-{lines.max()}" under "data".'
+            if is_outside
+            else ""
+        )
         cell = f'"{self.labels[row[0]][:80]}" in column "{origin.source(row[0]).header or name}"'
-        return InputError(f"{origin.places(row)}: {cell} {self.numbers.faults[row[0]]}")
+        return InputError(f"{origin.places(row)}: {cell} {self.numbers.faults[row[0]]}{advice}")
 
     def __getstate__(self) -> dict[str, Any]:
         """Rows that go to another process leave the rest of their file behind."""
-        views = ("has_text", "numbers", "origin", *["labels"] * self.has_text)
+        views = ("has_text", "has_errors", "numbers", "origin", *["labels"] * self.has_text)
         return {view: getattr(self, view) for view in views}
 
 
@@ -104,19 +121,21 @@ Columns = list[tuple[str, Cells]]  # in order; a header may be repeated
 
 
 class Table:
-    def __init__(self, source: str, columns: Columns, origin: Origin, reading: str = "") -> None:
+    def __init__(
+        self, source: str, columns: Columns, origin: Origin, reading: str = "", count: Cells | None = None
+    ) -> None:
         self.source = source  # what messages call it, such as "decay.csv"
+        self.columns, self.origin = columns, origin
         self.reading = reading  # how the file was understood, such as "semicolons, header on line 3"
-        self.origin, self.columns = origin, list(columns)
-        if all(name != "row" for name, _ in columns):
-            count = Cells(
-                lambda: Numbers(np.arange(len(origin.lines), dtype=np.float64)), None, lambda: origin
-            )
-            self.columns.append(("row", count))
+        self.is_alone = False  # whether its file is known to have no other table
+        # The rows' numbers from 0, as read. They are the column "row", unless the table has its own.
+        self.count = count or Cells(
+            lambda: Numbers(np.arange(float(len(origin.lines)))), None, lambda: origin
+        )
         self._positions: dict[str, list[int]] = {}
-        for position, (name, _) in enumerate(self.columns):
+        for position, (name, _) in enumerate(columns):
             self._positions.setdefault(name, []).append(position)
-        self.names = tuple(self._positions)  # as formulas see them; includes "row"
+        self.names = tuple(dict.fromkeys([*self._positions, "row"]))  # as formulas see them
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -135,10 +154,14 @@ class Table:
         return f'{self.source} has no column "{name}".{advice}'
 
     def cells(self, name: str) -> Cells:
-        positions = self._positions[name]
-        if len(positions) > 1:
-            raise InputError(f"{self.source}: {repeated_header(name, positions)}")
-        return self.columns[positions[0]][1]
+        if name == "row" and name not in self._positions:
+            return self.count
+        found = [self.columns[position][1] for position in self._positions[name]]
+        if len(found) == 1:
+            return found[0]
+        if len(files := dict.fromkeys(cells.origin.sources[0].name for cells in found)) > 1:
+            raise InputError(f'{listing(files)} each have a column "{name}". Rename one with "columns".')
+        raise InputError(f"{self.source}: {repeated_header(name, self._positions[name])}")
 
     def numbers(self, name: str) -> FloatArray:
         """Return a column with NaN for missing values; anything else that is no number is an error."""
@@ -164,21 +187,34 @@ class Table:
     def take(self, rows: IntArray) -> "Table":
         """Return the table of these rows, which keep their lines and `row` numbers."""
         columns = [(name, cells.take(rows)) for name, cells in self.columns]
-        return Table(self.source, columns, self.origin.take(rows), self.reading)
+        return Table(self.source, columns, self.origin.take(rows), self.reading, self.count.take(rows))
+
+    def with_cells(self, columns: Columns) -> "Table":
+        """Return the same rows with other columns."""
+        table = Table(self.source, columns, self.origin, self.reading, self.count)
+        table.is_alone = self.is_alone
+        return table
 
     def select(self, names: Mapping[str, str]) -> "Table":
         """Return only some columns, and `row`. Each key is the new name of the column that it maps to."""
-        pairs = {**names, "row": names.get("row", "row")}.items()
-        columns = [
-            (new, self.columns[at][1].headed(old)) for new, old in pairs for at in self._positions[old]
-        ]
-        return Table(self.source, columns, self.origin, self.reading)
+        pairs = ((new, at) for new, old in names.items() for at in self._positions.get(old, ()))
+        return self.with_cells([(new, self.columns[at][1].headed(self.columns[at][0])) for new, at in pairs])
 
     def with_columns(self, arrays: Mapping[str, ArrayLike]) -> "Table":
         """Return the table with some columns added or replaced."""
-        new = {name: array_cells(np.asarray(array), self.origin) for name, array in arrays.items()}
-        columns = [(name, new.pop(name, cells)) for name, cells in self.columns]
-        return Table(self.source, [*columns, *new.items()], self.origin, self.reading)
+        new = {name: _array_cells(np.asarray(array), self.origin) for name, array in arrays.items()}
+        return self.with_cells(
+            [(name, new.pop(name, cells)) for name, cells in self.columns] + [*new.items()]
+        )
+
+    def with_errors(self) -> "Table":
+        """Add the column NAME_error for each column of values such as 1.2 ± 0.1."""
+        errors = [
+            (f"{name}_error", cells.errors())
+            for name, cells in self.columns
+            if cells.has_errors and cells.numbers.errors and f"{name}_error" not in self.names
+        ]
+        return self.with_cells(self.columns + errors)
 
 
 def folded(name: str) -> str:
@@ -206,39 +242,52 @@ def repeated_header(name: str, positions: Sequence[int]) -> str:
 
 # Columns that are already in memory
 
+_POINTS = Conventions(decimal=".")
+
 
 class ArrayTable(Table):
     def __init__(
         self,
         source: str,
-        numbers: Mapping[str, ArrayLike],
+        numbers: Mapping[str, ArrayLike] | Sequence[tuple[str, ArrayLike]],
         labels: Mapping[str, ArrayLike] | None = None,
         lines: ArrayLike | None = None,
+        conventions: Conventions = _POINTS,
     ) -> None:
         """A column of `numbers` may also hold dates or text. `labels` are taken as they are."""
-        arrays = [(str(name), _array(column, str(name), source)) for name, column in numbers.items()]
+        pairs = numbers if isinstance(numbers, Sequence) else numbers.items()
+        arrays = [(str(name), _array(column, str(name), source)) for name, column in pairs]
         texts = {name: np.asarray(column, np.str_) for name, column in (labels or {}).items()}
         if lines is None:
             rows = np.arange(1, _common_length([*arrays, *texts.items()], source) + 1)
             origin = Origin((Source(source, "row"),), rows)
         else:
             origin = Origin((Source(source),), np.asarray(lines, dtype=np.intp))
-        arrays += [(name, array) for name, array in texts.items() if name not in numbers]
-        columns = [(name, array_cells(array, origin, texts.get(name))) for name, array in arrays]
+        arrays += [(name, array) for name, array in texts.items() if name not in dict(arrays)]
+        columns = [
+            (name, _array_cells(array, origin, texts.get(name), conventions)) for name, array in arrays
+        ]
         super().__init__(source, columns, origin)
 
 
-def array_cells(array: NDArray[Any], origin: Origin, labels: Labels | None = None) -> Cells:
+def _array_cells(
+    array: NDArray[Any], origin: Origin, labels: Labels | None = None, conventions: Conventions = _POINTS
+) -> Cells:
     def texts() -> Labels:
         return as_labels(array if array.dtype.kind == "M" else array.tolist()) if labels is None else labels
 
     has_text = labels is not None or array.dtype.kind not in "fm"
-    return Cells(lambda: array_numbers(array), texts if has_text else None, lambda: origin)
+    has_errors = array.dtype.kind in "OU" and any(has_error(str(cell)) for cell in array[:20])
+    return Cells(
+        lambda: array_numbers(array, conventions), texts if has_text else None, lambda: origin, has_errors
+    )
 
 
 def _array(column: ArrayLike, name: str, source: str) -> NDArray[Any]:
     try:
-        array = np.asarray(column)
+        # In a list with some text, NumPy would turn the numbers and NaN into text too.
+        has_text = isinstance(column, list | tuple) and str in set(map(type, column))
+        array = np.asarray(column, dtype=object if has_text else None)
     except ValueError:  # nested lists of unequal lengths
         array = np.empty(())
     if array.ndim != 1:

@@ -1,17 +1,33 @@
-"""Find the line that names a block's columns."""
+"""Find the line that names the columns of some rows."""
 
 import re
-from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
-from mcfit.tables.layout.blocks import DATA, GAPS, MIXED, WORDS, Block, Page, folded, numeric_columns
-from mcfit.tables.layout.dialect import BLANK, COMMENT, SPACES, WIDE_SPACES, split
-from mcfit.tables.layout.kinds import EMPTY, NUMBER, TEXT, kind
+from mcfit.tables.layout.page import (
+    BLANK,
+    COMMENT,
+    EMPTY,
+    FAULTY,
+    MISSING,
+    NUMBER,
+    SPACES,
+    TEXT,
+    WIDE_SPACES,
+    Page,
+    split,
+)
+from mcfit.tables.table import folded
 
-# How far above the first row a header is looked for.
+# The role of a line, by what it holds in the columns where the table's commonest pattern has numbers.
+ROW = "row"  # numbers, some perhaps missing or faulty
+MIXED = "mixed"  # numbers and words, or only a label: a damaged row, a setting or a header
+WORDS = "words"
+
+# How many lines of words may stand between a header and its rows.
 _REACH = 40
 _UNIT = (
-    r"[(\[].*[)\]]|[-%1]?|°.?|a\.?u\.?|.*[/^].*|deg\w*|sec\w*|min|hours?|days?|counts|cps|volts?|pp[mb]|units?"
+    r"[(\[].*[)\]]|[-%1#]?|°.?|a\.?u\.?|.*[/^].*|deg\w*|sec\w*|min|hours?|days?|counts|cps|volts?|pp[mb]|units?"
     r"|[fpnuµμmckMG]?(?:[smghlLVAWKNJMTFC]|Hz|Pa|eV|mol|rad|bar|[oO]hms?|Ω|dB)"
 )
 
@@ -22,148 +38,153 @@ class Header(NamedTuple):
     matches: int  # how many of the wanted names it has
 
 
-def find_header(page: Page, block: Block) -> tuple[Header | None, list[int]]:
-    """Return the header, and the block's rows, which now begin right below it."""
-    candidates = list(_candidates(page, block))
-    header = max(candidates, key=lambda header: header.matches, default=None)  # of equals, the nearest
-    if header is None or not header.matches:
-        header = _likeliest(page, block, candidates)
-    if header is None:
-        return None, _rows_without_header(page, block)
-    between = range(header.line + 1, block.rows[0])
-    rows = [index for index in between if _is_first_row(page, block, index)] + block.rows
-    return header, rows[1:] if rows[0] == header.line else rows
+@lru_cache(maxsize=256)
+def numeric_columns(pattern: str) -> tuple[int, ...]:
+    number = NUMBER if NUMBER in pattern else FAULTY
+    return tuple(column for column, kind in enumerate(pattern) if kind == number)
 
 
-def lines_above(page: Page, block: Block) -> list[int]:
+@lru_cache(maxsize=4096)
+def role(pattern: str, usual: str) -> str:
+    if pattern in (BLANK, COMMENT):
+        return pattern
+    kinds = {pattern[column] for column in numeric_columns(usual) if column < len(pattern)}
+    if TEXT in kinds:
+        return MIXED if NUMBER in kinds else WORDS
+    if kinds & {NUMBER, FAULTY, MISSING} or (NUMBER in pattern and len(pattern) == len(usual)):
+        return ROW
+    return MIXED if NUMBER in pattern or (kinds and pattern[0] == usual[0] == TEXT) else WORDS
+
+
+def begins_with_a_word(pattern: str, usual: str) -> bool:
+    """A header, a setting or a total may hold numbers, as "time,1,2" does, but not in the first column."""
+    first = numeric_columns(usual)[0]
+    return pattern[first : first + 1] == TEXT
+
+
+def find_header(page: Page, rows: list[int], usual: str, ceiling: int) -> tuple[Header | None, list[int]]:
+    """Look no higher than `ceiling`. Return the header, and the rows, which now begin right below it."""
+    above = _lines_above(page, rows[0], usual, ceiling)
+    widths = {len(page.patterns[index]) for index in rows[:1000]}
+    candidates = {index: found for index in above if (found := _as_header(page, index, usual, widths))}
+    # Numbers may be names too, such as wavelengths, if they are asked for or begin with an empty corner.
+    own, columns = _header(page, rows[0], page.cells(rows[0])), numeric_columns(usual)
+    is_asked_for = any(folded(own.names[at]) in page.search.wanted for at in columns if at < len(own.names))
+    header = max(
+        candidates.values(), key=lambda header: header.matches, default=None
+    )  # of equals, the nearest
+    if len(rows) > 1 and is_asked_for and own.matches > (header.matches if header else 0):
+        return own, rows[1:]
+    top = header.line if header and header.matches else None
+    if top is None:
+        top, header = _likeliest(page, rows[0], usual, above, candidates)
+    if header is None and len(rows) > 2 and _has_empty_corner(page, rows):
+        return own, rows[1:]
+    between = [index for index in reversed(above) if index > top and _is_row(page, index, usual)]
+    rows = between + rows
+    while (
+        header and len(rows) > 1 and NUMBER not in page.patterns[rows[0]] and _is_units(page.cells(rows[0]))
+    ):
+        rows = rows[1:]
+    return header, rows
+
+
+def _lines_above(page: Page, top: int, usual: str, ceiling: int) -> list[int]:
     """Return the lines that could be a header, nearest first."""
-    lines = range(block.rows[0] - 1, max(block.ceiling, block.rows[0] - _REACH) - 1, -1)
-    above, has_passed_words = [], False
-    for index in (index for index in lines if page.patterns[index] != BLANK):
-        above.append(index)
-        line_role = page.role(index, block.seed)
-        if has_passed_words and line_role == MIXED:  # what lies above this belongs to other rows
+    above, passed, has_passed_words = [], 0, False
+    for index in range(top - 1, ceiling - 1, -1):
+        if (line_role := role(page.patterns[index], usual)) != BLANK:
+            above.append(index)
+        passed += line_role in (WORDS, COMMENT)
+        # Numbers above words belong to other rows, and so does what lies above them.
+        if passed == _REACH or (has_passed_words and line_role in (MIXED, ROW) and not page.search.lines):
             break
         has_passed_words |= line_role == WORDS
     return above
 
 
-def _candidates(page: Page, block: Block) -> Iterator[Header]:
-    widths = {len(page.patterns[index]) for index in block.rows[:1000]}
-    for index in lines_above(page, block):
-        headers = [
-            _header(page, index, names)
-            for names in _spellings(page, block, index)
-            if _fits(page, block, names, widths)
-        ]
-        if headers:
-            yield max(headers, key=lambda header: header.matches)
-    # Numbers may be names too, such as wavelengths, but only if they are asked for.
-    first = page.cells(block.rows[0])
-    names = {folded(first[column]) for column in numeric_columns(block.seed) if column < len(first)}
-    if names & page.wanted and len(block.rows) > 1:
-        yield _header(page, block.rows[0], first)
-
-
 def _header(page: Page, index: int, names: list[str]) -> Header:
-    return Header(index, names, len(page.wanted.intersection(map(folded, names))))
+    return Header(index, names, len(page.search.wanted.intersection(map(folded, names))))
 
 
-def _spellings(page: Page, block: Block, index: int) -> Iterator[list[str]]:
-    """Yield the ways to split a line into names, likeliest first."""
-    text = page.texts[index]
-    if page.patterns[index] == COMMENT:
-        bare = re.sub(r"^\s*[#%!/;]+ *", "", text)
-        for names in (bare, bare.lstrip("\t"), bare.partition(":")[2], text):  # "# Columns: x y"
-            for delimiter in dict.fromkeys([page.delimiter, ",", SPACES]):
-                if delimiter == page.delimiter or len(split(names, delimiter)) == len(block.seed):
-                    yield from _splittings(names, delimiter)
-        return
-    yield from _splittings(text, page.delimiter)
-    if block.seed[0] == TEXT or page.texts[block.rows[0]].startswith('"'):
-        names_after_first = ["", *page.cells(index)]  # R gives its column of row names no header
-        if len(names_after_first) == len(block.seed):
-            yield names_after_first
+def _as_header(page: Page, index: int, usual: str, widths: set[int]) -> Header | None:
+    """Return the split of a line that has a name for each column, and the most wanted names."""
+    text, is_spaced = page.texts[index], page.delimiter.startswith(" ")
+    is_comment = page.patterns[index] == COMMENT
+    bare = re.sub(r"^\s*[#%!/;]+ *", "", text) if is_comment else text
+    headers = []
+    for spelling in dict.fromkeys([bare, bare.lstrip("\t"), bare.partition(":")[2], text]):  # "Columns: x y"
+        others = (",", "|", SPACES, WIDE_SPACES) if is_comment or is_spaced else ()
+        for delimiter in dict.fromkeys([page.delimiter, *others]):
+            names = _names(spelling, delimiter)
+            if is_spaced or delimiter != page.delimiter:
+                fits = len(names) in widths and len(names) > numeric_columns(usual)[-1]
+            else:  # numbers past an empty column are a table or settings on the side
+                fits = NUMBER not in usual[len(names) :].partition(EMPTY)[0]
+                fits &= len(names) > numeric_columns(usual)[0]
+            if not fits and len(names) == len(usual) - 1 and (usual[0] == TEXT or text[0] == '"'):
+                names, fits = ["", *names], not is_comment  # R gives its column of row names no header
+            header = _header(page, index, names)
+            is_plain = is_comment or (spelling == text and delimiter in (page.delimiter, WIDE_SPACES))
+            if fits and any(re.search(r"\w", name) for name in names) and (is_plain or header.matches):
+                headers.append(header)
+    return max(headers, key=lambda header: header.matches, default=None)
 
 
-def _splittings(text: str, delimiter: str) -> Iterator[list[str]]:
+def _names(text: str, delimiter: str) -> list[str]:
     if delimiter != SPACES:
-        yield split(text, delimiter)
-        return
+        return split(text, delimiter)
+    if re.search(r"\w [(\[]", text) and '"' not in text:  # a unit in brackets belongs to the name before it
+        return re.findall(r"\S+(?: (?:\([^()]*\)|\[[^][]*\]))?", text)
     words = split(text, SPACES)
-    if not any(word.endswith(",") for word in words):
-        # A unit in brackets belongs to the name before it.
-        has_units = re.search(r"\w [(\[]", text) and '"' not in text
-        yield re.findall(r"\S+(?: (?:\([^()]*\)|\[[^][]*\]))?", text) if has_units else words
-    yield split(text, WIDE_SPACES)
+    return [] if any(word.endswith(",") for word in words) else words
 
 
-def _fits(page: Page, block: Block, names: list[str], widths: set[int]) -> bool:
-    if not any(re.search(r"\w", name) for name in names):
-        return False
-    if page.delimiter.startswith(" "):
-        return len(names) in widths and len(names) > numeric_columns(block.seed)[-1]
-    # Numbers past an empty column are a table or settings on the side.
-    return (
-        NUMBER not in block.seed[len(names) :].partition(EMPTY)[0]
-        and len(names) > numeric_columns(block.seed)[0]
+def _likeliest(
+    page: Page, top: int, usual: str, above: list[int], candidates: dict[int, Header]
+) -> tuple[int, Header | None]:
+    """With no wanted name to go by, return the line below which the rows begin, and the nearest header."""
+    patterns, count = page.patterns, 0
+    for index in above:  # count the lines that may be rows, though they have a word in place of a number
+        is_near = index == top - 1 - count or patterns[index].count(NUMBER) > 1
+        if not (is_near and role(patterns[index], usual) == MIXED and len(patterns[index]) == len(usual)):
+            break
+        count += 1
+    mixed = above[:count]
+    # Settings have one number each, under labels that differ.
+    are_rows = any(not begins_with_a_word(patterns[index], usual) for index in mixed[:1]) or (
+        count > 1
+        and (patterns[mixed[0]].count(NUMBER) > 1 or len({page.cells(at)[0] for at in mixed}) < count)
     )
-
-
-def _likeliest(page: Page, block: Block, candidates: list[Header]) -> Header | None:
-    """With no wanted name to go by, take the nearest line that names the numeric columns."""
-    columns = numeric_columns(block.seed)
-    nearest = lines_above(page, block)[:4]
-    full = [
-        header
-        for header in candidates
-        if header.line in nearest
-        and _is_full(header.names, columns)
-        and not _is_damaged_row(page, block, header.line)
-    ]
-    if not full or (page.patterns[full[0].line] == COMMENT and full[0].line != nearest[0]):
-        return None
+    if are_rows:
+        top, above = mixed[-1], above[count:]
+    full = [candidates[at] for at in above[:4] if at in candidates and _is_full(candidates[at].names, usual)]
+    if not full or (patterns[full[0].line] == COMMENT and full[0].line != above[0]):
+        return top - 1, None
     header = full[0]
-    is_mixed = page.role(header.line, block.seed) == MIXED
     if len(full) > 1 and full[1].line >= header.line - 2:
-        above = full[1]
-        is_top = above.line == 0 and page.role(0, block.seed) == WORDS
-        if _is_units(header.names) or (is_mixed and is_top):
-            return above
-    return header
+        is_first_row = header.line in mixed and role(patterns[full[1].line], usual) == WORDS and count == 1
+        header = full[1] if _is_units(header.names) or is_first_row else header
+    return header.line, header
 
 
-def _is_full(names: list[str], columns: tuple[int, ...]) -> bool:
+def _is_full(names: list[str], usual: str) -> bool:
+    columns = numeric_columns(usual)
     unnamed = [column for column in columns if column >= len(names) or not names[column]]
-    return unnamed in ([], [0]) or 2 * len(unnamed) < len(columns)  # an index often has no name
+    return unnamed in ([], [0]) or len(columns) - len(unnamed) > 1  # an index often has no name
 
 
-def _is_damaged_row(page: Page, block: Block, index: int) -> bool:
-    """A header may hold numbers, as in "time,1,2", but does not begin with one."""
-    pattern = page.patterns[index]
-    is_mixed = page.role(index, block.seed) == MIXED and len(pattern) == len(block.seed)
-    return page.role(index, block.seed) == GAPS or (
-        is_mixed and pattern[numeric_columns(block.seed)[0]] != TEXT
-    )
+def _has_empty_corner(page: Page, rows: list[int]) -> bool:
+    first, *others = (page.patterns[index] for index in rows)
+    return first[0] == EMPTY and len(first) > 2 and all(pattern[0] != EMPTY for pattern in others)
 
 
 def _is_units(cells: list[str]) -> bool:
     return all(re.fullmatch(_UNIT, cell) for cell in cells)
 
 
-def _is_first_row(page: Page, block: Block, index: int) -> bool:
+def _is_row(page: Page, index: int, usual: str) -> bool:
     """Say whether a line between the header and the first good row is a damaged row."""
-    if page.role(index, block.seed) not in (DATA, MIXED, GAPS):
-        return False
-    cells = page.cells(index)
-    kinds = set(map(kind, cells))
-    return not _is_units(cells) or (NUMBER in kinds and TEXT not in kinds)
-
-
-def _rows_without_header(page: Page, block: Block) -> list[int]:
-    rows = block.rows
-    while len(rows) > 1 and page.patterns[rows[0]] == NUMBER != block.seed:  # a count or a date on its own
-        rows = rows[1:]
-    while rows[0] > block.ceiling and _is_damaged_row(page, block, rows[0] - 1):
-        rows = [rows[0] - 1, *rows]
-    return rows
+    is_chosen = page.numbers[index] >= page.search.start
+    line_role = role(page.patterns[index], usual)
+    return is_chosen and (line_role == ROW or (line_role == MIXED and not _is_units(page.cells(index))))

@@ -1,109 +1,81 @@
-"""Read a long table without examining each line, which costs many times as much as parsing it.
+"""Pass over a long table without examining each line, which costs many times as much as parsing it.
 
-The first lines show what a row is like, and NumPy parses the file in pieces. A run of pieces in which
-every line is such a row is cut down to its two ends. The usual rules then judge the outline that is
-left, so long files and short ones are held to the same.
+NumPy parses the text in pieces. A piece in which every line is a row goes on the page as its first row
+alone. The lines around anything else are all there, so long files and short ones meet the same rules.
 """
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mcfit.tables.cells import MISSING_WORDS, Numbers
-from mcfit.tables.layout.blocks import DATA
-from mcfit.tables.layout.choose import Layout, Request, find_layout, usual_decimal
-from mcfit.tables.layout.dialect import BLANK, SPACES, WIDE_SPACES, Lines, line_start, split_lines
+from mcfit.arrays import FloatArray
+from mcfit.tables.cells import MISSING_WORDS
+from mcfit.tables.layout.page import (
+    EMPTY,
+    NUMBER,
+    SPACES,
+    Page,
+    Search,
+    Stretch,
+    patterns_of,
+    split,
+    split_lines,
+)
 
-# Most preambles are short, and the second look is for those that are not.
-_HEAD_LINES = (24, 2000)
-# Small enough to stay in the processor's cache, and to examine in full if a line is odd.
-_PIECE_CHARACTERS = 1 << 16
-# More rows than the rules look at on either side of an odd line.
-_EDGE_LINES = 12
-
-_Columns = dict[int, NDArray[np.float64]]
-
-
-class Skimmed(NamedTuple):
-    outline: Lines
-    layout: Layout  # of the outline
-    lines: NDArray[np.int64]  # of all the rows
-    columns: dict[int, Numbers]  # those that hold only plain numbers and missing values
+# Characters that are examined on either side of an odd line.
+_MARGIN = 1 << 9
+# Pieces grow to this, which stays in the processor's cache.
+_LARGEST_PIECE = 1 << 17
 
 
-class _Piece(NamedTuple):
-    span: slice  # of the text
-    lines: range
-    is_certain: bool  # every line is a row
-
-
-class _Parser(NamedTuple):
+class RowParser(NamedTuple):
     delimiter: str
-    has_commas: bool
-    plain: list[int]  # the columns of plain numbers
-    dtype: np.dtype[Any]
+    decimal: str
+    columns: list[int]  # those of plain numbers
+    pattern: str
 
-    def with_points(self, text: str) -> str:
-        # Among decimal commas, a point must not pass for one.
-        return text.replace(".", "_").replace(",", ".") if self.has_commas else text
-
-    def lines(self, text: str) -> list[str]:
-        return self.with_points(text).split("\n")
-
-    def parse(self, lines: list[str], is_lenient: bool = False) -> NDArray[Any] | None:
-        """Return a row for each line. If lenient, what is no number is NaN or infinite, as in `_number`."""
-        if not any(map(str.strip, lines)):  # NumPy would warn
-            return None
-        try:
-            rows = np.loadtxt(
-                lines,
-                dtype=self.dtype,
-                delimiter=None if self.delimiter == SPACES else self.delimiter,
-                converters=dict.fromkeys(self.plain, _number) if is_lenient else None,
-                comments=None,
-                quotechar='"',
-                ndmin=1,
-            )
-        except ValueError:
-            return None
-        return rows if len(rows) == len(lines) else None
-
-    def parse_flat(self, text: str) -> NDArray[Any] | None:
-        """Return rows of nothing but numbers. As one long line they parse a tenth faster than as many."""
-        width = len(self.dtype.names or ())
-        if len(self.plain) < width or self.delimiter not in (",", ";", "\t"):
-            return None
-        codes = np.frombuffer(f"{text}\n".encode(), np.uint8)
-        separators = np.compress((codes == ord(self.delimiter)) | (codes == ord("\n")), codes).tobytes()
-        row = f"{self.delimiter * (width - 1)}\n".encode()
-        if not text.strip() or separators != row * (len(separators) // width):
-            return None
-        line = self.with_points(text).replace("\n", self.delimiter)
-        try:
-            return np.loadtxt([line], delimiter=self.delimiter, comments=None, ndmin=1).view(self.dtype)
-        except ValueError:
-            return None
-
-    def certain_rows(self, text: str) -> NDArray[Any] | None:
-        """Return the rows, if every line has a number and nothing else but missing values and labels."""
-        if (rows := self.parse_flat(text)) is not None:
-            return rows
-        lines = self.lines(text)
-        if 0 not in self.plain and re.search(r'\n[ "]*[#%!/;]', "\n" + text):
+    def parse(self, text: str) -> FloatArray | None:
+        """Return the numbers, if every line has one and nothing else but missing values and labels."""
+        if self.decimal == ",":  # among decimal commas, a point must not pass for one
+            text = text.replace(".", "_").replace(",", ".")
+        if 0 not in self.columns and re.search(r'\n[ "]*[#%!/;]', "\n" + text):
             return None  # a comment would pass for a label
-        if lines[-1].count('"') % 2:
-            return None  # NumPy would close the quote
-        if (rows := self.parse(lines)) is not None:
-            return rows
-        if (rows := self.parse(lines, is_lenient=True)) is None:
+        lines = text.split("\n")
+        if not text.strip() or lines[-1].count('"') % 2:  # NumPy would warn, or close the quote
             return None
-        values = np.array([rows[f"f{column}"] for column in self.plain])
-        return None if np.isinf(values).any() or np.isnan(values).all(axis=0).any() else rows
+        values = self._load(lines, None)
+        if values is None or np.isnan(values).any():
+            values = self._load(lines, dict.fromkeys(self.columns, _number))
+            if values is None or np.isnan(values).all(axis=1).any():
+                return None
+        return None if np.isinf(values).any() else values
+
+    def _load(self, lines: list[str], converters: Any) -> FloatArray | None:
+        width, count = len(self.pattern), len(self.columns)
+        # The numbers come first in each record, so that they can be viewed as one array.
+        order = dict(zip(self.columns, range(count), strict=True))
+        dtype: Any = np.float64
+        if count < width:
+            offsets = [8 * order.get(at, count + (at == width - 1)) for at in range(width)]
+            formats = ["f8" if at in order else "U1" for at in range(width)]
+            names = [str(at) for at in range(width)]
+            dtype = np.dtype(
+                {"names": names, "formats": formats, "offsets": offsets, "itemsize": 8 * count + 16}
+            )
+        delimiter = None if self.delimiter == SPACES else self.delimiter
+        try:
+            rows = np.loadtxt(lines, dtype, None, delimiter, converters, ndmin=2, quotechar='"')
+        except ValueError:
+            return None
+        if rows.shape != (len(lines), width if count == width else 1):
+            return None
+        if self.pattern.endswith(NUMBER + EMPTY) and (rows[str(width - 1)] != "").any():
+            return None  # a cell has been pushed along
+        return np.ndarray((len(lines), count), np.float64, rows, 0, (rows.strides[0], 8))
 
 
 def _number(cell: str) -> float:
@@ -114,143 +86,51 @@ def _number(cell: str) -> float:
         return math.nan if cell.strip().lower() in MISSING_WORDS else math.inf
 
 
-def skim(text: str, first: int, request: Request, decimal: str | None) -> Skimmed | None:
-    """Return the table, or None if every line must be examined. `first` numbers the first line."""
-    for count in _HEAD_LINES:
-        end = line_start(text, count)
-        if end == len(text):
-            break
-        head = split_lines(text[: end - 1], first)
-        layout = find_layout(head, request)
-        if layout and len(layout.rows) >= 4 and layout.rows[-1] >= len(head.texts) - 3:
-            return _skim_rows(text, head, layout, request, decimal)
-    return None
+def row_parser(sample: list[str], delimiter: str, decimal: str) -> RowParser | None:
+    """Return a parser for the commonest kind of line in a sample, if NumPy can read that."""
+    patterns = patterns_of(sample, delimiter)
+    pattern = max(Counter(patterns).items(), key=lambda item: item[1] * item[0].count(NUMBER))[0]
+    cells = split(sample[patterns.index(pattern)], delimiter)
+    columns = [at for at, cell in enumerate(cells) if math.isfinite(_number(cell.replace(decimal, ".")))]
+    is_readable = len(delimiter) == 1 and delimiter not in (decimal, "|") and len(cells) == len(pattern)
+    return RowParser(delimiter, decimal, columns, pattern) if columns and is_readable else None
 
 
-def _skim_rows(
-    text: str, head: Lines, layout: Layout, request: Request, decimal: str | None
-) -> Skimmed | None:
-    parser = _parser(layout, decimal)
-    if parser is None:
-        return None
-    line = head.numbers[layout.rows[0]]
-    pieces, columns = _parse_pieces(text, line_start(text, line - head.numbers[0]), line, parser)
-    lines = np.arange(line, pieces[-1].lines.stop, dtype=np.int64)
-    is_certain = [piece.is_certain for piece in pieces]
-    if all(is_certain) and len(parser.plain) == layout.width:  # no labels, so no row of totals
-        return Skimmed(head, layout, lines, _finite(columns))
-    outline = _outline(text, head.part(0, layout.rows[0]), pieces) if any(is_certain) else None
-    whole = find_layout(outline, request) if outline else None
-    if outline is None or whole is None or _form(whole, decimal) != _form(layout, decimal):
-        return None
-    left_out = _left_out(text, outline, whole)
-    if left_out is None or not _fill_in(columns, text, pieces, left_out, parser):
-        return None
-    if gone := [number - line for number in left_out]:
-        lines = np.delete(lines, gone)
-        for column in columns:
-            columns[column] = np.delete(columns[column], gone)
-    return Skimmed(outline, whole, lines, _finite(columns))
+def skim(text: str, delimiter: str, search: Search, parser: RowParser | None, above: dict[int, str]) -> Page:
+    """`above` are some earlier lines, by number."""
+    texts, numbers = list(above.values()), list(above)
+    stretches: dict[int, Stretch] = {}
+    start, first = 0, search.start
+    for stretch in [*(_stretches(text, parser) if parser else ()), None]:
+        stop = stretch.span.start - 1 if stretch else len(text)
+        if start <= stop:
+            lines, line_numbers = split_lines(text[start:stop], first)
+            texts += lines
+            numbers += line_numbers
+            first += text.count("\n", start, stop) + 1
+        if stretch:
+            stretches[len(texts)] = stretch
+            texts.append(text[stretch.span.start : _line_end(text, stretch.span.start)])
+            numbers.append(first)
+            first, start = first + len(stretch.values), stretch.span.stop + 1
+    return Page(texts, numbers, patterns_of(texts, delimiter), delimiter, search, stretches)
 
 
-def _left_out(text: str, outline: Lines, layout: Layout) -> set[int] | None:
-    """Return the lines below the first row that are no rows, or None if the outline cannot tell."""
-    numbers = outline.numbers[layout.rows[0] :]
-    left_out = set(numbers) - {outline.numbers[index] for index in layout.rows}
-    # Lines that were not examined are rows only if those on both sides of them are.
-    cuts = {number for pair in pairwise(numbers) if pair[1] > pair[0] + 1 for number in pair}
-    return None if cuts & left_out or _may_be_a_label(text, layout) else left_out
+def _line_end(text: str, position: int) -> int:
+    end = text.find("\n", position)
+    return len(text) if end < 0 else end
 
 
-def _may_be_a_label(text: str, layout: Layout) -> bool:
-    """A closing "Mean" is a label like any other if a row above has it, perhaps one not examined."""
-    page, seed = layout.page, layout.block.seed
-    below = (index for index in range(layout.rows[-1] + 1, len(page.texts)) if page.patterns[index] != BLANK)
-    return any(
-        page.role(index, seed) == DATA and text.count(page.label(index)) > 1 for index in islice(below, 1)
-    )
-
-
-def _has_commas(layout: Layout, decimal: str | None) -> bool:
-    return (decimal or usual_decimal(layout)) == ","
-
-
-def _form(layout: Layout, decimal: str | None) -> tuple[object, ...]:
-    return layout.page.delimiter, layout.header, layout.rows[0], layout.width, _has_commas(layout, decimal)
-
-
-def _parser(layout: Layout, decimal: str | None) -> _Parser | None:
-    delimiter, has_commas = layout.page.delimiter, _has_commas(layout, decimal)
-    rows = [layout.page.cells(index) for index in layout.rows[:4]]
-    plain = [
-        column
-        for column, cells in enumerate(zip(*rows, strict=False))
-        if any(math.isfinite(_number(cell.replace(",", ".") if has_commas else cell)) for cell in cells)
-    ]
-    if not plain or delimiter == WIDE_SPACES or (has_commas and delimiter == ","):
-        return None
-    dtype = np.dtype([("", np.float64 if column in plain else "U1") for column in range(layout.width)])
-    return _Parser(delimiter, has_commas, plain, dtype)
-
-
-def _spans(text: str, start: int) -> Iterator[slice]:
-    stop = len(text) - (len(text[-1000:]) - len(text[-1000:].rstrip("\n")))
-    while start < stop:
-        end = text.find("\n", start + _PIECE_CHARACTERS, stop)
-        span = slice(start, stop if end < 0 else end)
-        yield span
-        start = span.stop + 1
-
-
-def _parse_pieces(text: str, start: int, line: int, parser: _Parser) -> tuple[list[_Piece], _Columns]:
-    """Return the pieces, and columns with a value for each line: zero where the piece is not certain."""
-    pieces = []
-    buffers = {column: bytearray() for column in parser.plain}  # joining arrays would double the memory
-    for span in _spans(text, start):
-        rows = parser.certain_rows(text[span])
-        count = text[span].count("\n") + 1 if rows is None else len(rows)
-        pieces.append(_Piece(span, range(line, line + count), rows is not None))
-        for column, buffer in buffers.items():
-            buffer += (np.zeros(count) if rows is None else rows[f"f{column}"]).copy().data
-        line += count
-    return pieces, {column: np.frombuffer(buffer) for column, buffer in buffers.items()}
-
-
-def _outline(text: str, above: Lines, pieces: list[_Piece]) -> Lines | None:
-    """Return the lines that need examining, or None if a quote is left open in one."""
-    texts: list[str] = []
-    numbers: list[int] = []
-    for is_certain, group in groupby(pieces, key=lambda piece: piece.is_certain):
-        run = list(group)
-        edges = _edges(range(run[0].lines.start, run[-1].lines.stop))
-        for piece in run:
-            if kept := [number for number in edges if number in piece.lines] if is_certain else piece.lines:
-                lines = text[piece.span].split("\n")
-                texts += [lines[number - piece.lines.start] for number in kept]
-                numbers += kept
-    if any(line.count('"') % 2 for line in texts):
-        return None
-    return Lines(above.texts + texts, [*above.numbers, *numbers])
-
-
-def _fill_in(columns: _Columns, text: str, pieces: list[_Piece], left_out: set[int], parser: _Parser) -> bool:
-    """Parse the rows of the uncertain pieces, and say whether each had the right number of cells."""
-    for piece in (piece for piece in pieces if not piece.is_certain):
-        lines = zip(piece.lines, parser.lines(text[piece.span]), strict=True)
-        kept = {number - pieces[0].lines.start: line for number, line in lines if number not in left_out}
-        if not kept:
+def _stretches(text: str, parser: RowParser) -> Iterator[Stretch]:
+    """Each piece is parsed with the margin after it, and the first after an odd line is a margin itself."""
+    start, size = 0, _MARGIN
+    while start < len(text):
+        end = _line_end(text, start + size)
+        ahead = _line_end(text, end + _MARGIN)
+        values = parser.parse(text[start:ahead]) if ahead < len(text) else None
+        if values is None:
+            start, size = _line_end(text, start + _MARGIN) + 1, _MARGIN
             continue
-        if (rows := parser.parse(list(kept.values()), is_lenient=True)) is None:
-            return False
-        for column, values in columns.items():
-            values[list(kept)] = rows[f"f{column}"]
-    return True
-
-
-def _finite(columns: _Columns) -> dict[int, Numbers]:
-    """The others are converted cell by cell if they are used, which finds what is wrong."""
-    return {column: Numbers(values) for column, values in columns.items() if not np.isinf(values).any()}
-
-
-def _edges(lines: range) -> list[int]:
-    return sorted({*lines[:_EDGE_LINES], *lines[-_EDGE_LINES:]})
+        if size > _MARGIN:
+            yield Stretch(text, slice(start, end), values[: len(values) - text.count("\n", end, ahead)])
+        start, size = end + 1, min(4 * size, _LARGEST_PIECE)

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from mcfit.config.settings import DataSource
 from mcfit.errors import InputError
 from mcfit.tables.layout import skim
-from mcfit.tables.layout.choose import Request
+from mcfit.tables.layout.page import Search
 from mcfit.tables.read import read_table
 
 ODD_LINES = [
@@ -48,19 +48,22 @@ def outcome(text):
     st.sampled_from(["", "Title\n\n", "Setting: on\n" * 30]),
     st.sampled_from([{}, {",": "\t"}, {",": " "}, {",": ";", ".": ","}]),
     st.lists(st.tuples(st.integers(0, 300) | st.just(300), st.sampled_from(ODD_LINES)), max_size=3),
-    st.sampled_from([40, 400]),
+    st.sampled_from([200, 400]),
 )
 @example(True, "", {}, [(100, "Mean,1,2"), (301, "Mean,1,2")], 400)
-@example(True, "", {}, [(300, "Mean,1,2\nSD,1,2")], 40)
+@example(True, "", {}, [(300, "Mean,1,2\nSD,1,2")], 200)
 @example(False, "", {}, [(300, '5,"6')], 400)
 def test_skimming_changes_nothing(has_labels, preamble, marks, odd_lines, piece):
     lines = [f"{'a,' * has_labels}{row},{row}.5" for row in range(300)]
     for position, line in odd_lines:
         lines.insert(position, line)
     text = preamble + "\n".join(["id," * has_labels + "x,y", *lines]).translate(str.maketrans(marks))
-    with patch.object(skim, "_PIECE_CHARACTERS", piece), patch.object(skim, "_HEAD_LINES", (24, 60)):
+    with patch.object(skim, "_MARGIN", piece), patch("mcfit.tables.text._SAMPLE_CHARACTERS", 400):
         skimmed = outcome(text)
-    with patch("mcfit.tables.text.skim", return_value=None):
+    with (
+        patch.object(skim, "_stretches", return_value=[]),
+        patch("mcfit.tables.text._SAMPLE_CHARACTERS", 400),
+    ):
         assert skimmed == outcome(text)
 
 
@@ -68,6 +71,8 @@ def test_skimming_changes_nothing(has_labels, preamble, marks, odd_lines, piece)
 def test_gaps_comments_and_a_footer_leave_most_lines_unexamined(preamble):
     rows = "1,2.5\n" * 40_000
     text = f"{preamble}x,y\n{rows}3,NA\n{rows}# note\n{rows}\nEnd of export\n"
-    skimmed = skim.skim(text, 1, Request("d", wanted=frozenset("xy")), None)
-    assert len(skimmed.outline.texts) < 24_000
-    assert_array_equal(skimmed.columns[1].values, np.insert(np.full(120_000, 2.5), 40_000, np.nan))
+    parser = skim.row_parser(["1,2.5"], ",", ".")
+    page = skim.skim(text, ",", Search("d"), parser, {})
+    assert len(page.texts) < 4000
+    table = read_table(DataSource("d"), ["x", "y"], text.encode())
+    assert_array_equal(table.numbers("y"), np.insert(np.full(120_000, 2.5), 40_000, np.nan))
