@@ -57,7 +57,7 @@ def run(
 
     is_path = isinstance(data, str | os.PathLike)
     settings = read_config(
-        config, [] if seed is None else [f"seed={seed}"], data=os.fspath(data) if is_path else None
+        config, [] if seed is None else [("seed", seed)], data=os.fspath(data) if is_path else None
     )
     tables = {} if data is None or is_path else {"": ArrayTable("the data", data)}
     if tables and settings.datasets[0].name:

@@ -55,7 +55,7 @@ def command(
     keep: list[str],
     folder: Path | None,
     data: str | None,
-    overrides: tuple[str, ...],
+    overrides: options.Overrides,
     seed: int | None,
     no_plots: bool,
     overwrite: bool,

@@ -17,7 +17,7 @@ from mcfit.output.text.tables import json_text
 @options.data_option
 @options.set_option
 @click.option("--format", type=click.Choice(["table", "json"], case_sensitive=False), default="table")
-def command(config_path: str, data: str | None, overrides: tuple[str, ...], format: str) -> None:
+def command(config_path: str, data: str | None, overrides: options.Overrides, format: str) -> None:
     """Show what was read and understood, without sampling. Exits with 2 if a run could not start.
 
     \b

@@ -27,7 +27,7 @@ from mcfit.jobs.init.writing import draft_text
 @options.jobs_option
 @options.quiet_option
 def command(
-    data: str, model: str, noise: str | None, overrides: tuple[str, ...], jobs: int, quiet: bool
+    data: str, model: str, noise: str | None, overrides: options.Overrides, jobs: int, quiet: bool
 ) -> None:
     """Print a config that runs as it is, with priors that hold all that the data allow.
 

@@ -31,7 +31,7 @@ def command(
     config_path: str,
     method: str | None,
     data: str | None,
-    overrides: tuple[str, ...],
+    overrides: options.Overrides,
     seed: int | None,
     correlations: bool,
     format: str,

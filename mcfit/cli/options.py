@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from mcfit.errors import InputError
 from mcfit.output.text.escaping import visible
 from mcfit.output.text.tables import FORMATS
 from mcfit.workers import available_cores
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from mcfit.chain.stored import StoredChain
     from mcfit.config.settings import Config
 
+Overrides = Sequence[tuple[str, str]]
+
 # Files are checked where they are opened, with better messages. This type is for shell completion.
 FILE = click.Path(readable=False, allow_dash=True)
 
@@ -23,6 +26,13 @@ FILE = click.Path(readable=False, allow_dash=True)
 def split_names(_context: click.Context, _option: click.Parameter, lists: Sequence[str]) -> list[str]:
     """Split at commas, but not at one inside a group's label."""
     return [name.strip() for text in lists for name in re.split(r",(?![^[]*\])", text) if name.strip()]
+
+
+def split_override(text: str) -> tuple[str, str]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not (equals and key) or "" in re.sub(r"\[.*?\]", "_", key).split("."):
+        raise InputError(f"--set {text}: write key=value, such as iterations=1e5 or priors.A=flat.")
+    return key, value
 
 
 def expand_patterns(_context: click.Context, _option: click.Parameter, files: Sequence[str]) -> list[str]:
@@ -49,6 +59,7 @@ set_option = click.option(
     "overrides",
     metavar="KEY=VALUE",
     multiple=True,
+    callback=lambda _context, _option, texts: list(map(split_override, texts)),
     help="Change a key of the config, such as ess=1e4 or priors.A=flat. Repeatable.",
 )
 data_option = click.option("--data", metavar="FILE", type=FILE, help="Use this data file, not the config's.")
@@ -89,14 +100,14 @@ quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print only resu
 
 
 def load_config(
-    path: str, overrides: Sequence[str] = (), data: str | None = None, seed: int | None = None
+    path: str, overrides: Overrides = (), data: str | None = None, seed: int | None = None
 ) -> "Config":
     """Read CONFIG as changed by --set, --data and --seed."""
     from mcfit.config.read import read_config
 
     if path.endswith(".npz"):
         raise click.UsageError(f"{path} is a chain. This command takes the config, such as fit.yaml.")
-    return read_config(path, [*overrides, *([] if seed is None else [f"seed={seed}"])], data=data)
+    return read_config(path, [*overrides, *([] if seed is None else [("seed", seed)])], data=data)
 
 
 def load_chain(path: str, burn: int | None, thin: int | None) -> "StoredChain":

@@ -1,6 +1,7 @@
 """mcfit predict"""
 
 import click
+import numpy as np
 
 from mcfit.cli import options, table_options
 from mcfit.files.writing import Writer
@@ -24,7 +25,7 @@ from mcfit.output.text.tables import write_columns
 @options.thin_option
 def command(
     chain_path: str,
-    at: tuple[str, ...],
+    at: dict[str, np.ndarray],
     data: str | None,
     expression: str | None,
     dataset: str | None,

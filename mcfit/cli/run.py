@@ -40,7 +40,7 @@ def command(
     config_path: str,
     output: str,
     data: str | None,
-    overrides: tuple[str, ...],
+    overrides: options.Overrides,
     seed: int | None,
     no_plots: bool,
     prior_only: bool,

@@ -1,14 +1,27 @@
 """mcfit simulate"""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
+import numpy as np
 
 from mcfit.cli import options, table_options
+from mcfit.errors import InputError
 from mcfit.files.writing import Writer
 from mcfit.jobs.simulate.simulate import simulate
 from mcfit.output.text.tables import write_columns
 from mcfit.tables.read import files_of
+
+
+def _read_values(_context: click.Context, _option: click.Parameter, pairs: Sequence[str]) -> dict[str, float]:
+    values = {}
+    for pair in pairs:
+        name, _, text = pair.rpartition("=")
+        if not (name and table_options.is_number(text)):
+            raise InputError(f"--value {pair}: write NAME=NUMBER, as in tau=20.")
+        values[name.strip()] = float(text)
+    return values
 
 
 @click.command("simulate")
@@ -19,6 +32,7 @@ from mcfit.tables.read import files_of
     "values",
     metavar="NAME=NUMBER",
     multiple=True,
+    callback=_read_values,
     help="A parameter's true value. Repeatable; the rest are drawn from their priors.",
 )
 @table_options.dataset_option
@@ -30,11 +44,11 @@ from mcfit.tables.read import files_of
 @options.quiet_option
 def command(
     config_path: str,
-    at: tuple[str, ...],
-    values: tuple[str, ...],
+    at: dict[str, np.ndarray],
+    values: dict[str, float],
     dataset: str | None,
     data: str | None,
-    overrides: tuple[str, ...],
+    overrides: options.Overrides,
     seed: int | None,
     output: str,
     overwrite: bool,

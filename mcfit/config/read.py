@@ -12,6 +12,9 @@ from mcfit.errors import InputError, argument
 from mcfit.files.reading import decode, display_name, read_bytes
 from mcfit.limits import MAX_CONFIG_BYTES
 
+# Each is a dotted key and its new value. Text is read as YAML, and an empty value removes the key.
+Overrides = Sequence[tuple[str, object]]
+
 _DATASET_KEYS = keys_of(DatasetSettings)
 KEYS = (*_DATASET_KEYS, "datasets", *keys_of(Config))
 # With "datasets", these may stand at the top level too, as the default for each.
@@ -32,7 +35,7 @@ _HINTS = {
 
 def read_config(
     source: str | os.PathLike[str] | Mapping[str, Any],
-    overrides: Sequence[str] = (),
+    overrides: Overrides = (),
     *,
     data: Any = None,
     name: str | None = None,
@@ -40,8 +43,7 @@ def read_config(
 ) -> Config:
     """Read a file, standard input ("-") or a mapping.
 
-    Each override is "dotted.key=value", where an empty value removes the key. `data` takes the place of the
-    config's data file, and is relative to the working directory.
+    `data` takes the place of the config's data file, and is relative to the working directory.
     """
     if isinstance(source, Mapping):
         root = RawValue(source, name or "the config", folder=folder or Path())
@@ -49,7 +51,7 @@ def read_config(
         source = os.fspath(source)
         root = _read_file(source, name or display_name(source), folder or Path(source).parent)
     for override in overrides:
-        root = root.overridden(*_read_override(override, root.folder))
+        root = root.overridden(*_read_override(*override, root.folder))
     if data is not None:
         if "datasets" in root.fields(KEYS, _HINTS):
             raise InputError(
@@ -81,18 +83,15 @@ def _read_file(file: str, name: str, folder: Path) -> RawValue:
     return root
 
 
-def _read_override(override: str, folder: Path) -> tuple[tuple[str, ...], RawValue]:
+def _read_override(dotted: str, value: object, folder: Path) -> tuple[tuple[str, ...], RawValue]:
+    keys = tuple(key.strip() for key in re.split(r"\.(?![^[]*\])", dotted))  # A[0.5] is one key
+    if not isinstance(value, str):
+        return keys, RawValue(value, argument(dotted), keys[-1], folder)
     from mcfit.config.yaml_text import parse_yaml
 
-    dotted, equals, text = (part.strip() for part in override.partition("="))
-    keys = tuple(key.strip() for key in re.split(r"\.(?![^[]*\])", dotted))  # A[0.5] is one key
-    if not equals or not all(keys):
-        raise InputError(
-            f"{argument('overrides')} {override}: write key=value, such as iterations=1e5 or priors.A=flat."
-        )
     # The value is read beside its key, as in a file, so that the same spellings work.
     label = keys[-1] if keys[-1].isidentifier() else "value"
-    line = parse_yaml(f" {label}: {text}", lambda _: f"{argument('overrides')} {dotted}", folder)
+    line = parse_yaml(f" {label}: {value}", lambda _: f"{argument('overrides')} {dotted}", folder)
     return keys, line.mapping()[label]._replace(key=keys[-1])
 
 

@@ -16,7 +16,7 @@ from mcfit.config.settings import Config, DataSource
 from mcfit.errors import InputError, listing, suggestion
 from mcfit.files.reading import read_bytes
 from mcfit.formula.tree import Node
-from mcfit.jobs.rows import combinations, dataset_number, read_at
+from mcfit.jobs.rows import combinations, dataset_number
 from mcfit.jobs.summarize import declaration_of
 from mcfit.model.dataset import Dataset
 from mcfit.model.evaluation import couples_rows
@@ -35,7 +35,7 @@ class Prediction(NamedTuple):
 
 def predict(
     chain: StoredChain,
-    at: Sequence[str] = (),
+    at: Mapping[str, np.ndarray] = {},
     data: str | None = None,
     expression: str | None = None,
     dataset_name: str | None = None,
@@ -50,7 +50,7 @@ def predict(
     dataset = model.datasets[dataset_number([each.name for each in model.datasets], dataset_name)]
     if not (dataset.has_data or expression):
         raise InputError("The chain was fitted to no data, so it has no curve. Give a formula with --expr.")
-    axes, table = read_at(at), _read(data, dataset, expression) if data else None
+    axes, table = at, _read(data, dataset, expression) if data else None
     curve = _curve(model, dataset, expression, table.names if table else axes)
     noise = replicate_trees(dataset, len(model.names)) if dataset.noise and not expression else ()
     wanted = [curve] if expression else [curve, *dataset.trees]

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from mcfit.chain.stored import Weighted
+from mcfit.cli.table_options import read_at
 from mcfit.errors import InputError
 from mcfit.jobs.predict import predict
 from mcfit.jobs.summarize import expressions
@@ -73,7 +74,7 @@ def test_covariance_gives_a_band_only_at_the_fitted_rows():
     chain = chain_with(config, {"x": X, "y": X}, {"a": 1}, covariance=np.diag(X**2) + 0.5)
     below = stats.norm.cdf(predict(chain).columns["predictive_upper"], X, np.sqrt(X**2 + 0.5))
     np.testing.assert_allclose(below, 0.975, atol=4 * quantile_error(0.975))
-    elsewhere = predict(chain, ["x=3"])
+    elsewhere = predict(chain, read_at(["x=3"]))
     assert np.isnan(elsewhere.columns["predictive_upper"]).all()
     assert "only the fitted rows" in elsewhere.remarks[0]
 
@@ -88,7 +89,7 @@ def test_blocks_do_not_change_the_result(monkeypatch):
 
 def test_undefined_draws_are_left_out_of_a_row():
     chain = chain_with({**LINE, "model": "y = sqrt(a - x)"}, {"x": X, "y": X}, {"a": SLOPES})
-    found = predict(chain, ["x=3,100"]).columns
+    found = predict(chain, read_at(["x=3,100"])).columns
     assert found["mean"][0] == pytest.approx(np.sqrt(SLOPES[SLOPES > 3] - 3).mean())
     assert np.isnan(found["median"][1])
 
@@ -106,17 +107,19 @@ def grouped():
 
 
 def test_new_rows_take_each_groups_constants_and_the_fitted_mean(grouped):
-    found = predict(grouped, ["t=3:5:2"])
+    found = predict(grouped, read_at(["t=3:5:2"]))
     assert found.columns["sample"].tolist() == ["a", "a", "007", "007"]
     np.testing.assert_allclose(found.columns["mean"], [2 * SLOPES.mean(), 4 * SLOPES.mean(), 10, 20])
     assert found.remarks == ["There is no predictive band, as the noise needs dy. Add --at dy=...."]
-    chosen = predict(grouped, ["T=3", "sample=007", "dose=1,2", "dy=1"])
+    chosen = predict(grouped, read_at(["T=3", "sample=007", "dose=1,2", "dy=1"]))
     np.testing.assert_allclose(chosen.columns["median"], [2, 4])
     assert not chosen.remarks
 
 
 def test_another_formula_may_use_new_columns(grouped):
-    found = predict(grouped, ["u=1:100:3:log", "sample=007"], expression="twice * u + mean(t)").columns
+    found = predict(
+        grouped, read_at(["u=1:100:3:log", "sample=007"]), expression="twice * u + mean(t)"
+    ).columns
     np.testing.assert_allclose(found["mean"], [3, 21, 201])
 
 
@@ -135,7 +138,7 @@ def test_another_formula_may_use_new_columns(grouped):
 )
 def test_bad_rows_are_explained(grouped, at, message):
     with pytest.raises(InputError, match=message):
-        predict(grouped, at)
+        predict(grouped, read_at(at))
 
 
 def test_expressions(grouped):

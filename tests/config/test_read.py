@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import yaml
 
+from mcfit.cli.options import split_override
 from mcfit.config.read import read_config
 from mcfit.errors import InputError
 from mcfit.limits import MAX_CONFIG_BYTES
@@ -24,7 +25,7 @@ def read(tmp_path, monkeypatch):
 
     def read(text, *overrides, encoding="utf-8", **options):
         Path("fit.yaml").write_bytes(text.encode(encoding))
-        return read_config("fit.yaml", overrides, **options)
+        return read_config("fit.yaml", list(map(split_override, overrides)), **options)
 
     return read
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from mcfit.cli.table_options import read_at
 from mcfit.config.read import read_config
 from mcfit.errors import InputError
 from mcfit.jobs.simulate.simulate import simulate
@@ -12,8 +13,8 @@ ROWS = 4000
 LINE = {"model": "y = a * x", "noise": "normal(1)", "priors": {"a": "flat"}, "seed": 1}
 
 
-def simulated(changes, at=(f"x=2:2:{ROWS}",), values=("a=3",), **options):
-    return simulate(read_config(LINE | changes), at, values, **options)
+def simulated(changes, at=(f"x=2:2:{ROWS}",), values=None):
+    return simulate(read_config(LINE | changes), read_at(at), {"a": 3} if values is None else values)
 
 
 def assert_follows(values, exact):
@@ -85,7 +86,7 @@ def test_parameters_come_from_the_priors_under_the_constraints():
         "priors": {"A[sample]": "normal(mu, 1)", "mu": "flat", "b": "uniform(0, 1)"},
         "constraints": ["b > 0.99"],
     }
-    result = simulated(config, ["sample=p,q", "x=1"], ["mu=100", "A[q]=5"])
+    result = simulated(config, ["sample=p,q", "x=1"], {"mu": 100, "A[q]": 5})
     assert list(result.drawn) == ["A[p]", "b"]
     assert result.drawn["b"] > 0.99
     assert abs(result.drawn["A[p]"] - 100) < 5
@@ -95,7 +96,7 @@ def test_parameters_come_from_the_priors_under_the_constraints():
 def test_one_seed_gives_all_datasets_the_same_parameters():
     datasets = {name: {"model": f"y = a * t + {name}", "noise": "normal(1)"} for name in ("b", "c")}
     config = read_config({"datasets": datasets, "priors": dict.fromkeys("abc", "normal(0, 1)"), "seed": 3})
-    first, second = (simulate(config, ["t=0:1:5"], dataset_name=name) for name in datasets)
+    first, second = (simulate(config, {"t": np.linspace(0, 1, 5)}, dataset_name=name) for name in datasets)
     assert first.drawn == second.drawn
     assert not np.allclose(first.columns["y"] - first.drawn["b"], second.columns["y"] - first.drawn["c"])
 
@@ -103,15 +104,15 @@ def test_one_seed_gives_all_datasets_the_same_parameters():
 @pytest.mark.parametrize(
     ("changes", "values", "message"),
     [
-        ({}, [], "Add --value a="),
-        ({}, ["a=many"], "NAME=NUMBER"),
-        ({}, ["b=1"], "not a parameter"),
-        ({"noise": "normal(dy)"}, ["a=1"], "Add --at dy="),
-        ({"noise": "poisson"}, ["a=-1"], "out of range at a = -1"),
-        ({"model": "y + sin(y) = a * x"}, ["a=1"], "cannot be solved for y"),
-        ({"model": "sqrt(y) = a * x"}, ["a=0"], "which no value of y gives"),
-        ({"constraints": ["a > 2"]}, ["a=1"], "meet the constraints"),
-        ({"priors": {"a": "uniform(0, max(y))"}}, [], "depends on the data"),
+        ({}, {}, 'Add values={"a": ...}'),
+        ({}, {"a": "many"}, "must be a number"),
+        ({}, {"b": 1}, "not a parameter"),
+        ({"noise": "normal(dy)"}, {"a": 1}, 'Add at={"dy": ...}'),
+        ({"noise": "poisson"}, {"a": -1}, "out of range at a = -1"),
+        ({"model": "y + sin(y) = a * x"}, {"a": 1}, "cannot be solved for y"),
+        ({"model": "sqrt(y) = a * x"}, {"a": 0}, "which no value of y gives"),
+        ({"constraints": ["a > 2"]}, {"a": 1}, "meet the constraints"),
+        ({"priors": {"a": "uniform(0, max(y))"}}, {}, "depends on the data"),
     ],
 )
 def test_what_cannot_be_simulated_is_explained(changes, values, message):

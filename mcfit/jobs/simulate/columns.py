@@ -3,7 +3,7 @@
 import numpy as np
 
 from mcfit.arrays import BoolArray, FloatArray
-from mcfit.errors import InputError
+from mcfit.errors import InputError, argument
 from mcfit.formula.parser import expand
 from mcfit.formula.tree import Node, walk
 from mcfit.model.dataset import Dataset
@@ -92,6 +92,7 @@ def _solved(dataset: Dataset, column: str, drawn: FloatArray) -> FloatArray:
     if (wrong := ~np.isclose(again, drawn, rtol=1e-6, atol=1e-9 * np.abs(drawn).max())).any():
         raise InputError(
             f'{place}: the noise made "{dataset.response_text}" equal {drawn[wrong][0]:g}, which no value of '
-            f"{column} gives. Choose other parameters with --value, or a noise that suits {column} itself."
+            f"{column} gives. Choose other parameters with {argument('values')}, or a noise that suits "
+            f"{column} itself."
         )
     return values

@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mcfit.arrays import FloatArray
 from mcfit.config.settings import Config, DatasetSettings, Entry, PlotSettings, Value
-from mcfit.errors import InputError, listing
+from mcfit.config.values import RawValue
+from mcfit.errors import InputError, argument, listing
 from mcfit.formula.parser import parse, parse_equation
 from mcfit.formula.tree import Node, parameters_in, walk
-from mcfit.jobs.rows import combinations, dataset_number, read_at
+from mcfit.jobs.rows import combinations, dataset_number
 from mcfit.jobs.simulate.columns import recorded_columns
 from mcfit.model.dataset import Dataset
 from mcfit.model.frame import indices_of
@@ -39,9 +41,12 @@ class Simulation(NamedTuple):
 
 
 def simulate(
-    config: Config, at: Sequence[str] = (), values: Sequence[str] = (), dataset_name: str | None = None
+    config: Config,
+    at: Mapping[str, ArrayLike] = {},
+    values: Mapping[str, float] = {},
+    dataset_name: str | None = None,
 ) -> Simulation:
-    """Draw one dataset at the rows of `at`, or else of its data file. `values` are NAME=NUMBER."""
+    """Draw one dataset at the rows of `at`, or else of its data file. `values` are true parameters."""
     number = dataset_number([each.name for each in config.datasets], dataset_name)
     if config.datasets[number].model is None:
         raise InputError(
@@ -59,14 +64,14 @@ def simulate(
     seed = config.seed if config.seed is not None else int(np.random.default_rng().integers(2**31))
     # With one seed, all datasets get the same parameters, and each its own noise.
     for_parameters, *for_noise = np.random.default_rng(seed).spawn(1 + len(model.datasets))
-    given = model.vector(dict(map(_value, values)))
+    given = model.vector({name: _value(name, value) for name, value in values.items()})
     priors = _priors_to_draw(model, given, dataset, stand_ins)
     point = _draw_parameters(model, priors, given, for_parameters)
     response, columns = simulate_response(dataset, point, for_noise[number])
     if (undefined := ~np.isfinite(response)).any():
         raise InputError(
             f"{dataset.frame.lines_of(undefined)}: the model or its noise is undefined or out of range at "
-            f"{_described(model, point)}. Choose other values with --value."
+            f"{_described(model, point)}. Choose other values with {argument('values')}."
         )
     column = _response_column(dataset, stand_ins)
     changed = columns | recorded_columns(dataset, column, response, column not in stand_ins)
@@ -76,23 +81,17 @@ def simulate(
     return Simulation(_as_file(dataset, changed), drawn, seed, remarks)
 
 
-def _value(pair: str) -> tuple[str, Value]:
-    name, _, text = pair.rpartition("=")
-    try:
-        number = float(text)
-    except ValueError:
-        number = math.nan
-    if not (name and math.isfinite(number)):
-        raise InputError(f"--value {pair}: write NAME=NUMBER, as in tau=20.")
-    return name.strip(), Value(number, "--value")
+def _value(name: str, number: float) -> Value:
+    place = argument("values")
+    return Value(RawValue(number, place, name).number(), place)
 
 
-def _rows(config: Config, number: int, at: Sequence[str]) -> tuple[Config, Table]:
-    settings = config.datasets[number]
+def _rows(config: Config, number: int, at: Mapping[str, ArrayLike]) -> tuple[Config, Table]:
+    settings, example = config.datasets[number], argument("at", "t", "0:100:50")
     if not at:
         if not (settings.data and settings.data.file):
             raise InputError(
-                f"{config.source}: there is no data to take rows from. Give --at, as in t=0:100:50."
+                f"{config.source}: there is no data to take rows from. Give them, as in {example}."
             )
         try:
             return config, read_table(
@@ -100,19 +99,21 @@ def _rows(config: Config, number: int, at: Sequence[str]) -> tuple[Config, Table
             )
         except InputError as error:
             raise InputError(
-                f"{error}\nTo simulate without a data file, give --at, as in t=0:100:50."
+                f"{error}\nTo simulate without a data file, give its rows, as in {example}."
             ) from None
     # The filter is for the data file, whose other columns these rows lack.
     unfiltered = settings._replace(data=settings.data and replace(settings.data, where=None))
     datasets = tuple(unfiltered if each is settings else each for each in config.datasets)
-    table = ArrayTable("--at", combinations(read_at(at)))
+    table = ArrayTable(argument("at"), combinations(at))
     given = {name.casefold() for name in table.names} | {"sigma"}
     needed = _names(config, settings) - _response_names(config, settings) - _marks(config, settings)
     if "=" in _equation(settings).text and (
         missing := sorted(n for n in needed if n.casefold() not in given)
     ):
-        options = " ".join(f"--at {name}=..." for name in missing)
-        raise InputError(f"--at: the model and its noise need {listing(missing)} too. Add {options}.")
+        options = " ".join(argument("at", name) for name in missing)
+        raise InputError(
+            f"{table.source}: the model and its noise need {listing(missing)} too. Add {options}."
+        )
     return replace(config, datasets=datasets), table
 
 
@@ -157,7 +158,7 @@ def _right_side(settings: DatasetSettings) -> list[Node]:
 def _stand_ins(config: Config, settings: DatasetSettings, table: Table) -> dict[str, np.ndarray]:
     """Make up the columns that are to be filled, where the table lacks them."""
     present = {name.casefold() for name in table.names}
-    if not _right_side(settings) and table.source != "--at" and len(present - {"row"}) > 1:
+    if not _right_side(settings) and table.source != argument("at") and len(present - {"row"}) > 1:
         present.add("y")  # a model named alone finds the file's own response
     values = dict.fromkeys(_response_names(config, settings), 1.0) | dict.fromkeys(
         _marks(config, settings), 0.0
@@ -208,7 +209,7 @@ def _priors_to_draw(
     if lacking:
         raise InputError(
             f"{listing(lacking)} cannot be drawn from a prior that is improper, or that depends on the data "
-            f"to be made. Add {' '.join(f'--value {name}=...' for name in lacking)}."
+            f"to be made. Add {' '.join(argument('values', name) for name in lacking)}."
         )
     # Another dataset's parameters are drawn too where they can be, so that one seed suits all datasets.
     if len(model.datasets) > 1:
@@ -235,7 +236,7 @@ def _draw_parameters(
             return points[allowed.argmax()]
     raise InputError(
         f"{model.config.constraints[0].place}: neither the values given nor any of {sum(_TRIALS):,} draws "
-        "from the priors meet the constraints. Give values that do with --value."
+        f"from the priors meet the constraints. Give values that do with {argument('values')}."
     )
 
 
