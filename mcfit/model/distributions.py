@@ -201,6 +201,18 @@ _ALL = (
     ),
 )
 PRIORS = {distribution.name: distribution for distribution in _ALL}
+# What loguniform means between negative bounds.
+NEGATIVE_LOGUNIFORM = Distribution(
+    "loguniform",
+    ("low", "high"),
+    "every decade between the bounds is equally likely",
+    "-log(-x) - log(log(-low) - log(-high))",
+    lambda rng, shape, low, high: -PRIORS["loguniform"].draw(rng, shape, -high, -low),
+    "log(log(low / x) / log(low / high))",
+    "log(log(x / high) / log(low / high))",
+    lower="low",
+    upper="high",
+)
 
 POISSON = Distribution(
     "poisson",

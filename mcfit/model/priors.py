@@ -11,7 +11,7 @@ from mcfit.config.settings import Entry
 from mcfit.errors import InputError
 from mcfit.formula.parser import expand, parse
 from mcfit.formula.tree import ZERO, Node, add_all, call, number
-from mcfit.model.distributions import PRIORS, Distribution
+from mcfit.model.distributions import NEGATIVE_LOGUNIFORM, PRIORS, Distribution
 from mcfit.model.frame import Frame, indices_of
 from mcfit.model.groups import frame_for
 from mcfit.model.names import match_arguments
@@ -219,6 +219,8 @@ def _read(formula: Entry, scope: Scope) -> tuple[Distribution, tuple[Node, ...],
     bound = {name: scope.bind(part, formula.place) for name, part in given.items()}
     infinite = {"lower": number(-math.inf), "upper": number(math.inf)}
     cuts = {end: bound[end] for end in infinite if bound.get(end, infinite[end]) is not infinite[end]}
+    if distribution.name == "loguniform" and bound["high"].kind == "number" and bound["high"].label < 0:
+        distribution = NEGATIVE_LOGUNIFORM
     if distribution.name == "angle" and given:
         cuts = {"lower": number(-math.pi), "upper": number(math.pi)} | cuts
     if distribution.name in ("positive", "jeffreys") and "lower" in cuts:
