@@ -13,6 +13,7 @@ import numpy as np
 
 from mcfit.analysis.statistics import marginal, ranks
 from mcfit.arrays import FloatArray, IntArray
+from mcfit.chain.record import PriorRecord
 from mcfit.chain.stored import StoredChain
 from mcfit.records import Mode
 
@@ -61,8 +62,12 @@ def unwrapped(chain: StoredChain, name: str) -> FloatArray:
 
 def flattest(chain: StoredChain, name: str) -> FloatArray:
     """Return a parameter's pooled draws on the scale where its prior is flattest."""
-    draws = unwrapped(chain, name)
-    return np.log(np.maximum(draws, 1e-300)) if chain.about(name).log_scale else draws
+    return on_flattest_scale(chain.about(name), unwrapped(chain, name))
+
+
+def on_flattest_scale(about: PriorRecord, values: FloatArray) -> FloatArray:
+    sign = -1 if (about.upper or 0) < 0 else 1
+    return sign * np.log(np.maximum(sign * values, 1e-300)) if about.log_scale else values
 
 
 def splits_of(chain: StoredChain, ess: FloatArray, derived: Mapping[str, FloatArray]) -> list[Split]:

@@ -177,7 +177,10 @@ def _prior_records(posterior: Posterior, best: FloatArray | None) -> dict[str, P
     model, space = posterior.model, posterior.space
     guesses = posterior.guess(np.random.default_rng(0), 512)
     points = np.vstack([guesses[np.isfinite(guesses).all(axis=1)], guesses[0] if best is None else best])
-    points = np.where(space.log_scale, np.log(np.maximum(points, 1e-300)), points)
+    log_scale = space.log_scale.copy()
+    for prior in model.priors:
+        log_scale[prior.indices] |= prior.distribution.name == "loguniform"  # also where it is negative
+    points = np.where(log_scale, np.log(np.maximum(np.abs(points), 1e-300)), points)
     spreads = points[:-1].std(axis=0)
     # A prior's width is a yardstick only if the data bear on the parameter, and have not moved it far.
     bearing = parameters_in(
@@ -197,7 +200,7 @@ def _prior_records(posterior: Posterior, best: FloatArray | None) -> dict[str, P
                 upper=float(upper) if np.isfinite(upper) else None,
                 positive=bool(is_natural),
                 prior_sd=float(spreads[index]) if is_yardstick and unmoved[index] else None,
-                log_scale=bool(space.log_scale[index]),
+                log_scale=bool(log_scale[index]),
                 angle=bool(space.periodic[index]),
                 family=prior.name if prior.leaf.kind == "grouped" else None,
             )

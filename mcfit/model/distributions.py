@@ -207,7 +207,7 @@ NEGATIVE_LOGUNIFORM = Distribution(
     ("low", "high"),
     "every decade between the bounds is equally likely",
     "-log(-x) - log(log(-low) - log(-high))",
-    lambda rng, shape, low, high: -PRIORS["loguniform"].draw(rng, shape, -high, -low),
+    lambda rng, shape, low, high: -np.exp(rng.uniform(np.log(-high), np.log(-low), shape)),
     "log(log(low / x) / log(low / high))",
     "log(log(x / high) / log(low / high))",
     lower="low",

@@ -40,6 +40,14 @@ def test_density_and_draws(text, low, high):
     assert stats.kstest((reference.cdf(draws) - reference.cdf(low)) / mass, "uniform").pvalue > 1e-4
 
 
+@pytest.mark.parametrize(("low", "high"), [(-30, -0.1), (-9, -0.1), (-30, -0.3), (-8, -6)])
+def test_a_negative_loguniform_mirrors_a_positive_one(low, high):
+    target = prior_of(p=f"loguniform(-30, -0.1, lower={low}, upper={high})")
+    mirrored = stats.loguniform(-high, -low)
+    np.testing.assert_allclose(target.log_prior(VALUES[:, None]), mirrored.logpdf(-VALUES), rtol=1e-9)
+    assert stats.kstest(-target.guess(np.random.default_rng(1), 500)[:, 0], mirrored.cdf).pvalue > 1e-4
+
+
 @pytest.mark.parametrize("text", REFERENCES)
 def test_density_as_a_function(text):
     formula = text.replace("(", "_pdf(x, ")

@@ -1,4 +1,4 @@
-"""Notes on the posterior's shape: several modes, heavy tails, a prior that cuts it off, or no news."""
+"""Notes on the posterior's shape: several modes, heavy tails, a cut by the prior, a limit, or no news."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mcfit.analysis.modes import Split, flattest
+from mcfit.analysis.modes import Split, flattest, on_flattest_scale
 from mcfit.analysis.statistics import Marginal, marginal
 from mcfit.chain.record import PriorRecord
 from mcfit.chain.stored import StoredChain
@@ -19,6 +19,13 @@ from mcfit.rounding import percent, plus_minus, rounded
 _MIN_ESS = 100
 # A normal posterior is this dense, against its peak, at a bound about one sd away.
 _PILED_DENSITY = 0.65
+# The data do not rule out a bound where the posterior is this dense: for a normal one, 2 sd away.
+_ALLOWED_DENSITY = 0.15
+# A scale that reaches a bound is measured only from the other side if its 95% interval spans this factor.
+_RUNAWAY_FACTOR = 10
+# Parameters with this correlation run away together, and the nearest bound stops them all.
+_TIED = 0.9
+_COMPARED_DRAWS = 1000
 # The shares of the draws over which the density is taken at a bound, and at the peak.
 _EDGE_SHARE = 0.05
 _PEAK_SHARE = 0.2
@@ -56,12 +63,52 @@ class Shape:
         return {name: marginal(flattest(self.chain, name)) for name in names}
 
     @cached_property
+    def limited(self) -> dict[str, bool]:
+        """The parameters that the data limit on one side only, and whether that limit is the lower one."""
+        wide = [
+            name
+            for name, one in self.judged.items()
+            if self.chain.about(name).log_scale and np.ptp(one.interval(0.95)) > math.log(_RUNAWAY_FACTOR)
+        ]
+        if not wide:
+            return {}
+        names = list(self.judged)
+        limited: dict[str, bool] = {}
+        kept = slice(None, None, math.ceil(self.chain.log_posterior.size / _COMPARED_DRAWS))
+        draws = np.array([flattest(self.chain, name)[kept] for name in names])
+        scores = (draws - draws.mean(axis=1, keepdims=True)) / draws.std(axis=1, keepdims=True)
+        for name, own in zip(names, scores, strict=True):
+            if len(sides := self.dense_sides(name, _ALLOWED_DENSITY)) == 1:
+                correlations = zip(names, (scores @ own / len(own)).tolist(), strict=True)
+                tied = {other: each > 0 for other, each in correlations if abs(each) > _TIED}
+                if tied.keys() & wide:
+                    limited |= {other: rises == (sides == ["upper"]) for other, rises in tied.items()}
+        return limited
+
+    def dense_sides(self, name: str, density: float) -> list[str]:
+        """List the prior's bounds at which the posterior has at least this share of its peak's density."""
+        if not (bounds := _bounds(self.chain.about(name))):
+            return []
+        cells = round(1 / _EDGE_SHARE)
+        quantiles = self.judged[name].quantiles(np.arange(cells + 1) / cells)
+        step = round(_PEAK_SHARE / _EDGE_SHARE)
+        span_at_peak = (quantiles[step:] - quantiles[:-step]).min() / step
+        inner = {"lower": quantiles[1], "upper": quantiles[-2]}
+        margin = math.exp(1 / math.sqrt(_EDGE_SHARE * self.ess[name]))
+        return [
+            side
+            for side, bound in bounds.items()
+            if abs(inner[side] - bound) * density * margin < span_at_peak
+        ]
+
+    @cached_property
     def like_their_priors(self) -> list[str]:
         separated = {name for split in self.splits for name in split.separated}
         return [
             name
             for name, one in self.judged.items()
             if name not in separated
+            and name not in self.limited
             and (prior_sd := self.chain.about(name).prior_sd) is not None
             and one.moments()[1] > _UNIDENTIFIED_WIDTH * (1 + 1 / math.sqrt(2 * self.ess[name])) * prior_sd
         ]
@@ -112,9 +159,9 @@ def _bounds(about: PriorRecord) -> dict[str, float]:
     """Return the prior's bounds on its flattest scale, by side."""
     bounds = {"lower": about.lower, "upper": about.upper}
     return {
-        side: math.log(bound) if about.log_scale else bound
+        side: float(on_flattest_scale(about, np.array(bound)))
         for side, bound in bounds.items()
-        if bound is not None and (bound > 0 or not about.log_scale)
+        if bound is not None and (bound or not about.log_scale)
     }
 
 
@@ -138,9 +185,9 @@ def _is_cut_in_two(chain: StoredChain, split: Split) -> bool:
 def at_bound(shape: Shape) -> Iterator[Note]:
     chain = shape.chain
     piled: dict[tuple[str, float], list[str]] = {}
-    for name, one in shape.judged.items():
-        if name not in shape.like_their_priors:
-            for side in _piled_sides(one, _bounds(chain.about(name)), shape.ess[name]):
+    for name in shape.judged:
+        if name not in shape.like_their_priors and name not in shape.limited:
+            for side in shape.dense_sides(name, _PILED_DENSITY):
                 piled.setdefault((side, getattr(chain.about(name), side)), []).append(name)
     if not piled:
         return
@@ -160,20 +207,18 @@ def at_bound(shape: Shape) -> Iterator[Note]:
     yield Note(kind="at_bound", message=message, parameters=names)
 
 
-def _piled_sides(one: Marginal, bounds: Mapping[str, float], ess: float) -> list[str]:
-    if not bounds:
-        return []
-    cells = round(1 / _EDGE_SHARE)
-    quantiles = one.quantiles(np.arange(cells + 1) / cells)
-    step = round(_PEAK_SHARE / _EDGE_SHARE)
-    span_at_peak = (quantiles[step:] - quantiles[:-step]).min() / step
-    inner = {"lower": quantiles[1], "upper": quantiles[-2]}
-    margin = math.exp(1 / math.sqrt(_EDGE_SHARE * ess))
-    return [
-        side
-        for side, bound in bounds.items()
-        if abs(inner[side] - bound) * _PILED_DENSITY * margin < span_at_peak
-    ]
+def only_a_limit(shape: Shape) -> Iterator[Note]:
+    def limit(name: str, is_lower: bool) -> str:
+        value, median = marginal(shape.chain[name]).quantiles([0.05 if is_lower else 0.95, 0.5])
+        return f"{name} {'>' if is_lower else '<'} {rounded(value, min(abs(value), abs(median - value)))}"
+
+    if shape.limited:
+        limits = [limit(*each) for each in shape.limited.items()]
+        message = (
+            f"The data give only a limit: {listing(limits)} (95%). Values as far as the prior's other bound "
+            "fit too, so that bound sets the mean, the sd and the other end of the interval. Quote the limit."
+        )
+        yield Note(kind="only_a_limit", message=message, parameters=list(shape.limited))
 
 
 def unidentified(shape: Shape) -> Iterator[Note]:
@@ -213,7 +258,7 @@ def is_unsettled(one: Marginal) -> bool:
     return len(distinct) >= _MIN_ESS and bool(shares.sum() ** 2 < _FEWEST_IN_VARIANCE * (shares @ shares))
 
 
-FINDERS = [multimodal, at_bound, unidentified, heavy_tails]
+FINDERS = [multimodal, at_bound, only_a_limit, unidentified, heavy_tails]
 
 
 def shape_notes(shape: Shape) -> list[Note]:

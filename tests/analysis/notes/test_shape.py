@@ -95,6 +95,20 @@ def test_piling_against_a_bound(rng, distance, kinds):
     assert all("b at the upper bound 0.5" in note["message"] for note in notes)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(("top", "kinds"), [(6, ["only_a_limit"]), (30, [])])
+def test_a_plateau_that_reaches_a_bound_gives_a_limit_on_all_that_run_along_it(rng, sign, top, kinds):
+    logs = rng.uniform(0, 6, SHAPE)
+    columns = {"K": sign * np.exp(logs), "fall": rng.normal(-logs, 0.1), "other": rng.normal(size=SHAPE)}
+    lower, upper = sorted(sign * np.exp([-4, top]))
+    chain = chain_of(columns, {"K": {"lower": lower, "upper": upper, "log_scale": True}})
+    assert kinds_of(chain) == kinds
+    for note in chain.summary()["notes"]:
+        assert f"K {'> ' if sign > 0 else '< -'}1." in note["message"]
+        assert "fall < -0." in note["message"]
+        assert note["parameters"] == ["K", "fall"]
+
+
 def test_a_posterior_like_its_prior_is_unidentified_once(rng):
     columns = {"k": np.exp(rng.uniform(0, 10, SHAPE))}
     about = {"k": {"lower": 1, "upper": np.exp(10), "prior_sd": 10 / np.sqrt(12), "log_scale": True}}
