@@ -1,5 +1,6 @@
 """Fixtures that tests of any part use."""
 
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,14 @@ def plate_project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("fit.yaml").write_text(plates.CONFIG)
     plates.write_long(plates.LIFETIMES)
+
+
+@pytest.fixture
+def ctrl_c_heard():
+    """A shell's background job ignores SIGINT, and so would every process that a test starts."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ class RunRecord(NamedTuple):
 
     sampler: str | None = None
     method: str | None = None
+    chains: int | None = None
     iterations: int | None = None
     burn: int = 0
     thin: int = 1

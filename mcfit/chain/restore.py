@@ -20,6 +20,7 @@ from mcfit.model.load import restore_model, stored_form
 from mcfit.model.model import Model
 from mcfit.model.python_source import read_source
 from mcfit.model.scope import SourceReader
+from mcfit.tables.read import files_of
 
 Plain = TypeVar("Plain")
 
@@ -33,6 +34,8 @@ _FREE_KEYS = {
     *("iterations", "ess", "max_seconds", "seed", "interval", "labels", "plot", "derived", "annealing"),
     *("data", "covariance"),
 }
+# Where a chain's record names its files in passing.
+_PROSE_KEYS = ("source", "reading", "message")
 
 
 def holds_model(chain: StoredChain) -> bool:
@@ -80,16 +83,19 @@ def runnable_model(chain: StoredChain, config: Config | None) -> Model:
     return model
 
 
-def without_folders(value: Plain, model: Model) -> Plain:
+def without_folders(value: Plain, config: Config) -> Plain:
     """Cut the paths in plain values down to file names, where they would tell of folders outside the fit."""
-    files: list[str] = []
-    as_mapping(model.config, lambda file: files.append(file) or file)  # type: ignore[func-returns-value]
-    names = {file: PurePath(file).name for file in files if model.config.folder.parts or _leads_out(file)}
-    names |= {file: _stored_name(file) for file, _ in _python_functions(model.config)}
+    files = [file for each in config.datasets if each.data for file in files_of(each.data)]
+    as_mapping(config, lambda file: files.append(file) or file)  # type: ignore[func-returns-value]
+    hidden = {file for file in files if config.folder.parts or _leads_out(file)}
+    code = {file for file, _ in _python_functions(config) if _leads_out(file)}
 
-    def shortened(text: str) -> str:
-        for path in sorted(names, key=len, reverse=True):
-            text = text.replace(path, names[path])
+    def shortened(text: str, key: str) -> str:
+        if text in hidden and _leads_out(text):
+            return PurePath(text).name
+        # In a formula, a/b is no path.
+        for path in sorted(code | hidden if key in _PROSE_KEYS else code, key=len, reverse=True):
+            text = text.replace(path, PurePath(path).name)
         return text
 
     return _with_texts(value, shortened)
@@ -106,16 +112,17 @@ def _stored_name(file: str) -> str:
 def _python_functions(config: Config) -> list[tuple[str, str]]:
     """List the file, as typed, and the name of each function that a config names."""
     found: list[str] = []
-    _with_texts(config.plain, lambda text: found.extend(re.findall(PYTHON_FUNCTION, text)))
+    _with_texts(config.plain, lambda text, _: found.extend(re.findall(PYTHON_FUNCTION, text)))
     return [function.replace('"', "").rpartition(":")[::2] for function in found]
 
 
-def _with_texts(value: Any, change: Callable[[str], object]) -> Any:
+def _with_texts(value: Any, change: Callable[[str, str], object], key: str = "") -> Any:
+    """Apply `change` to each text in plain values, with the key that it stands under."""
     if isinstance(value, dict):
-        return {key: _with_texts(item, change) for key, item in value.items()}
+        return {key: _with_texts(item, change, key) for key, item in value.items()}
     if isinstance(value, list):
-        return [_with_texts(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
+        return [_with_texts(item, change, key) for item in value]
+    return change(value, key) if isinstance(value, str) else value
 
 
 class Densities(NamedTuple):
@@ -148,12 +155,13 @@ def check_resumable(chain: StoredChain, model: Model, prior_only: bool) -> None:
     """Raise InputError unless the model is the one that the chain was sampling, and the chain is whole."""
     config, run, resume = model.config, chain.run, argument("resume")
     length = max((run.iterations or 0) - run.burn, 0) // run.thin
-    if not holds_model(chain) or (length and not chain.state) or chain.draws.shape[1] != length:
+    is_cut = chain.draws.shape[:2] != (run.chains or len(chain.draws), length)
+    if not holds_model(chain) or (length and not chain.state) or is_cut:
         raise InputError(
             f"The chain was cut or changed after its run, so it cannot be resumed. Run without {resume}."
         )
     then, now = (
-        _fixed_keys(without_folders(each.plain, model))
+        _fixed_keys(without_folders(each.plain, config))
         for each in (read_config(chain.record.config, name="the chain's config"), config)
     )
     changed = [f'"{key}"' for key in sorted(then.keys() | now.keys()) if then.get(key) != now.get(key)]

@@ -55,6 +55,7 @@ def command(
     """
     format = format or ("netcdf" if output and output.endswith(".nc") else "csv")
     chain = options.load_chain(chain_path, burn, thin)
+    config = options.load_config(config_path) if config_path else None
     path = output or _default_output(chain_path, format)
     if format == "getdist":
         # Its names are those that measurements often have, such as decay_1.txt.
@@ -72,7 +73,6 @@ def command(
     else:
         from mcfit.jobs.export import observed_and_log_likelihood
 
-        config = options.load_config(config_path) if config_path else None
         tree = data_tree(chain, *observed_and_log_likelihood(chain, config))
         with writer.open(path, "named" if output else "unnamed", binary=True) as handle:
             tree.to_netcdf(handle, engine="h5netcdf")

@@ -108,18 +108,19 @@ class _Recorder(NamedTuple):
         model, kept, run = self.loaded.model, result.kept, RunRecord(**result.record)
         descriptions, arrays = stored_form(model)
         record = Record(
-            config=without_folders(model.config.plain, model),
+            config=without_folders(model.config.plain, model.config),
             seed=self.seed,
             versions=_versions(),
             interval=model.config.interval,
             run=run._replace(
                 stopped=stopped,
+                chains=len(kept.draws),
                 evaluations=self.earlier.evaluations + run.evaluations,
                 seconds=self.earlier.seconds + run.seconds,
             ),
             parameters=_prior_records(self.posterior, result.best),
-            data=DataRecord(without_folders(descriptions, model), fingerprint(model)),
-            notes=without_folders(data_notes(self.loaded.readings), model),
+            data=DataRecord(without_folders(descriptions, model.config), fingerprint(model)),
+            notes=without_folders(data_notes(self.loaded.readings), model.config),
         )
         weighted = None
         if kept.proposals is not None and kept.log_weights is not None:
@@ -161,7 +162,7 @@ class _Recorder(NamedTuple):
             parameters={**record.parameters, **unjudged},
             fit=best.fit,
             least_squares=best.least_squares_table(),
-            notes=[*without_folders(notes, self.loaded.model), *record.notes],
+            notes=[*without_folders(notes, self.loaded.model.config), *record.notes],
         )
 
 

@@ -15,6 +15,7 @@ from mcfit.workers.tasks import Result, Workers
 
 CONNECT_SECONDS = 10
 _RETRIES = 2
+_LOGGERS = ("distributed", "distributed.client", "tornado", "tornado.application", "asyncio")
 _RECOUNT_SECONDS = 1.0
 
 
@@ -32,7 +33,7 @@ class Cluster(Workers):
             ) from None
         with ExitStack() as stack:
             # Dask logs a traceback for every broken connection, where users need one message.
-            for logger in map(logging.getLogger, ("distributed", "tornado", "asyncio")):
+            for logger in map(logging.getLogger, _LOGGERS):
                 stack.callback(logger.setLevel, logger.level)
                 logger.setLevel(logging.CRITICAL + 1)
             self._client = stack.enter_context(_connected(distributed.Client, scheduler))

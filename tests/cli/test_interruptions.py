@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from mcfit import load
-from tests.support.command_line import COMMAND, mcfit
+from tests.support.command_line import COMMAND, CONFIG, mcfit, shell
 
-pytestmark = pytest.mark.usefixtures("decay_project")
+pytestmark = pytest.mark.usefixtures("decay_project", "ctrl_c_heard")
 
 # Saves at every chance, and waits after its first save for the test to stop it.
 LAUNCHER = """
@@ -74,6 +74,25 @@ def test_a_run_stopped_before_any_draw_leaves_the_earlier_chain(stop):
         assert process.communicate(timeout=60)[1] == b"Interrupted.\n"
     assert process.returncode == 130
     assert Path("chain.npz").read_text() == "earlier"
+
+
+def test_a_signal_while_derived_values_are_worked_out_keeps_the_draws():
+    Path("rate.py").write_text(
+        "import itertools, os, signal, time\n"
+        "calls = itertools.count()\n"
+        "def f(tau):\n"
+        "    if 'STOP' in os.environ and next(calls) > 1000:\n"
+        "        os.kill(os.getpid(), signal.SIGTERM)\n"
+        "        time.sleep(60)\n"
+        "    return 1 / tau\n"
+    )
+    Path("fit.yaml").write_text(CONFIG + "derived:\n  rate: rate.py:f(tau)\n")
+    result = shell(f"mcfit {' '.join(RUN)}", STOP="1")
+    assert (result.returncode, result.stderr.endswith("Continue with --resume.\n")) == (130, True)
+    draws = load("chain.npz").draws
+    assert mcfit(*RUN, "--resume").exit_code == 0
+    np.testing.assert_array_equal(load("chain.npz").draws, draws)
+    np.testing.assert_allclose(load("chain.npz")["rate"], 1 / draws[:, :, 1])
 
 
 def test_runs_in_one_folder_lose_no_chain():

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from mcfit.cli import COMMANDS
-from tests.support.command_line import COMMAND, mcfit, shell
+from mcfit.workers import available_cores
+from tests.support.command_line import COMMAND, CONFIG, mcfit, shell
 
 pytestmark = pytest.mark.usefixtures("decay_project")
 
@@ -94,3 +95,33 @@ def test_shell_completion(words, expected):
     position = str(len(words.split()))
     result = shell("mcfit", _MCFIT_COMPLETE="bash_complete", COMP_WORDS=f"mcfit {words}", COMP_CWORD=position)
     assert result.stdout == f"plain,{expected}\n"
+
+
+def test_a_redirected_table_is_utf8_in_any_locale():
+    Path("fit.yaml").write_text(CONFIG.replace("tau", "日"), encoding="utf-8")
+    result = shell("mcfit optimize fit.yaml --format csv > best.csv", PYTHONIOENCODING="cp1252")
+    assert result.returncode == 0
+    assert "日," in Path("best.csv").read_text(encoding="utf-8")
+
+
+def test_a_notebooks_backend_does_not_stop_the_figures():
+    script = "mcfit run fit.yaml --no-plots; mcfit plot chain.npz --kind fit"
+    assert shell(script, MPLBACKEND="module://a_backend_of.another_environment").returncode == 0
+
+
+@pytest.mark.parametrize(("given", "threads"), [({}, 1), ({"OMP_NUM_THREADS": "2"}, 2)])
+def test_blas_has_one_thread_unless_the_user_chooses(given, threads):
+    if available_cores() < threads:
+        pytest.skip("BLAS starts no more threads than there are cores")
+    script = (
+        "import atexit, threadpoolctl; from mcfit.cli import main\n"
+        "atexit.register(lambda: print(threadpoolctl.threadpool_info()[0]['num_threads'])); main()"
+    )
+    environment = {key: value for key, value in os.environ.items() if "NUM_THREADS" not in key} | given
+    done = subprocess.run([sys.executable, "-c", script, "models"], env=environment, capture_output=True)
+    assert int(done.stdout.split()[-1]) == threads
+
+
+def test_a_closed_pipe_keeps_the_chain_and_the_exit_code():
+    assert shell("mcfit run fit.yaml --no-plots --set iterations=20 2>&1 | true").returncode == 3
+    assert Path("chain.npz").exists()

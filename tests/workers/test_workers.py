@@ -3,14 +3,16 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from threading import Barrier, Event
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -22,9 +24,10 @@ from mcfit.errors import McfitError
 from mcfit.model.python_model import PythonCall
 from mcfit.workers.cluster import Cluster
 from mcfit.workers.tasks import Task, Workers
+from tests.support.command_line import COMMAND, shell
 from tests.support.plates import batch, rows_of, write_long
 
-pytestmark = pytest.mark.usefixtures("plate_project")
+pytestmark = pytest.mark.usefixtures("plate_project", "ctrl_c_heard")
 
 LIFETIMES = {f"well {tau}": tau for tau in range(10, 50, 5)}
 WITH_PYTHON = ("--by", "well", "--set", "model=y = model.py:decay(t, dose, A, tau)")
@@ -127,30 +130,29 @@ def test_rows_stream_and_a_stopped_batch_leaves_no_worker_and_can_be_finished(se
     assert (result.exit_code, "unchanged since the last run" in result.stderr) == (0, True)
 
 
+@contextmanager
+def launched(folder, role):
+    """Run a scheduler or a worker on loopback, which find each other by a file in the folder."""
+    own = {"scheduler": ["--port=0"], "worker": ["--nthreads=1", "--no-nanny", "--local-directory=."]}
+    command = [sys.executable, "-m", f"distributed.cli.dask_{role}", *own[role], "--host=127.0.0.1"]
+    command += ["--no-dashboard", "--dashboard-address=127.0.0.1:0", "--scheduler-file=scheduler.json"]
+    environment = os.environ | {"IN_CLUSTER": "1"}
+    with subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     """Yield the address and workers of a cluster, whose folder holds none of the project's files."""
     distributed = pytest.importorskip("distributed")
     folder = tmp_path_factory.mktemp("cluster")
     file = folder / "scheduler.json"
-    shared = [
-        "--host=127.0.0.1",
-        "--no-dashboard",
-        "--dashboard-address=127.0.0.1:0",
-        f"--scheduler-file={file}",
-    ]
     with ExitStack() as stack:
-
-        def launch(role, *options):
-            command = [sys.executable, "-m", f"distributed.cli.dask_{role}", *shared, *options]
-            environment = os.environ | {"IN_CLUSTER": "1"}
-            process = subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.DEVNULL)
-            stack.enter_context(process)
-            stack.callback(process.kill)
-            return process
-
-        launch("scheduler", "--port=0")
-        workers = [launch("worker", "--nthreads=1", "--no-nanny", "--local-directory=.") for _ in range(2)]
+        stack.enter_context(launched(folder, "scheduler"))
+        workers = [stack.enter_context(launched(folder, "worker")) for _ in range(2)]
         with distributed.Client(scheduler_file=str(file), timeout=60) as client:
             client.wait_for_workers(2, timeout=60)
         yield json.loads(file.read_text())["address"], workers, folder
@@ -217,3 +219,52 @@ def test_a_missing_extra_gets_the_install_command(monkeypatch):
         "Error: --scheduler needs Dask, which is not installed. Run: "
         'pip install "dask[distributed]" (or, in a clone of mcfit: pip install ".[cluster]")\n'
     )
+
+
+def test_a_worker_without_mcfit_gets_the_message_about_versions(cluster, monkeypatch):
+    def unimportable():
+        raise AssertionError
+
+    unimportable.__module__, unimportable.__qualname__ = "absent_on_workers", "do"
+    monkeypatch.setitem(sys.modules, "absent_on_workers", SimpleNamespace(do=unimportable))
+    with Cluster(cluster[0]) as workers:
+        with monkeypatch.context() as patch:
+            patch.setattr("mcfit.workers.cluster._do", unimportable)
+            with pytest.raises(McfitError, match=r"No module named .* same versions of Python and mcfit"):
+                workers.submit(int).result(60)
+        assert workers.submit(int).result(60) == 0
+
+
+def test_a_scheduler_file_stands_for_the_address(cluster):
+    with Cluster(str(cluster[2] / "scheduler.json")) as workers:
+        assert workers.submit(int).result(60) == 0
+
+
+@pytest.mark.parametrize(("protocol", "message"), [("tls", "with TLS"), ("tcp", "no Dask scheduler answers")])
+def test_a_scheduler_that_cannot_be_reached_is_one_message(protocol, message, monkeypatch):
+    monkeypatch.setattr("mcfit.workers.cluster.CONNECT_SECONDS", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        result = batch("--by", "well", "--scheduler", f"{protocol}://127.0.0.1:{deaf.getsockname()[1]}")
+    assert (result.exit_code, result.stderr.count("\n")) == (2, 1)
+    assert message in result.stderr
+
+
+def test_a_lost_scheduler_is_one_message(tmp_path):
+    file = tmp_path / "scheduler.json"
+    write_model("True", f"open({str(tmp_path / 'began')!r}, 'w'); time.sleep(600)", dose=1)
+    command = [*COMMAND, "batch", "fit.yaml", *WITH_PYTHON, "--scheduler", file]
+    with launched(tmp_path, "scheduler") as scheduler, launched(tmp_path, "worker"):
+        wait_for(file.exists)
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            wait_for((tmp_path / "began").exists)
+            scheduler.kill()
+            errors = process.communicate(timeout=60)[1]
+    assert process.returncode == 1
+    assert errors == f"Error: the Dask scheduler at {file} went away. Start it, and run this again.\n"
+
+
+def test_a_worker_imports_nothing_from_the_working_folder():
+    Path("signal.py").write_text("open('ran', 'w')")
+    assert shell("mcfit batch fit.yaml --by well --jobs 2").returncode == 0
+    assert not Path("ran").exists()

@@ -26,7 +26,7 @@ from mcfit.model.noise.kinds import MODEL
 from mcfit.model.noise.simulation import simulate_response
 from mcfit.model.priors import Prior
 from mcfit.model.scope import columns_of
-from mcfit.tables.read import read_table
+from mcfit.tables.read import files_of, read_table
 from mcfit.tables.table import ArrayTable, Table
 
 # Draws from the priors are tried in batches of these sizes, until one meets the constraints.
@@ -175,7 +175,7 @@ def _placeholders(config: Config, table: Table) -> dict[str, Table]:
             {name: np.ones(len(table)) for name in likely_columns(config, each) - set(table.names)}
         )
         for each in config.datasets
-        if each.data and each.data.file != "-" and not Path(each.data.file).is_file()
+        if each.data and not (each.data.file and all(Path(file).is_file() for file in files_of(each.data)))
     }
 
 
