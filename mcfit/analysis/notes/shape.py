@@ -19,8 +19,6 @@ from mcfit.rounding import percent, plus_minus, rounded
 _MIN_ESS = 100
 # A normal posterior is this dense, against its peak, at a bound about one sd away.
 _PILED_DENSITY = 0.65
-# The data do not rule out a bound where the posterior is this dense: for a normal one, 2 sd away.
-_ALLOWED_DENSITY = 0.15
 # A scale that reaches a bound is measured only from the other side if its 95% interval spans this factor.
 _RUNAWAY_FACTOR = 10
 # Parameters with this correlation run away together, and the nearest bound stops them all.
@@ -78,28 +76,12 @@ class Shape:
         draws = np.array([flattest(self.chain, name)[kept] for name in names])
         scores = (draws - draws.mean(axis=1, keepdims=True)) / draws.std(axis=1, keepdims=True)
         for name, own in zip(names, scores, strict=True):
-            if len(sides := self.dense_sides(name, _ALLOWED_DENSITY)) == 1:
+            if len(sides := _level_sides(self.judged[name], _bounds(self.chain.about(name)))) == 1:
                 correlations = zip(names, (scores @ own / len(own)).tolist(), strict=True)
                 tied = {other: each > 0 for other, each in correlations if abs(each) > _TIED}
                 if tied.keys() & wide:
                     limited |= {other: rises == (sides == ["upper"]) for other, rises in tied.items()}
         return limited
-
-    def dense_sides(self, name: str, density: float) -> list[str]:
-        """List the prior's bounds at which the posterior has at least this share of its peak's density."""
-        if not (bounds := _bounds(self.chain.about(name))):
-            return []
-        cells = round(1 / _EDGE_SHARE)
-        quantiles = self.judged[name].quantiles(np.arange(cells + 1) / cells)
-        step = round(_PEAK_SHARE / _EDGE_SHARE)
-        span_at_peak = (quantiles[step:] - quantiles[:-step]).min() / step
-        inner = {"lower": quantiles[1], "upper": quantiles[-2]}
-        margin = math.exp(1 / math.sqrt(_EDGE_SHARE * self.ess[name]))
-        return [
-            side
-            for side, bound in bounds.items()
-            if abs(inner[side] - bound) * density * margin < span_at_peak
-        ]
 
     @cached_property
     def like_their_priors(self) -> list[str]:
@@ -185,9 +167,9 @@ def _is_cut_in_two(chain: StoredChain, split: Split) -> bool:
 def at_bound(shape: Shape) -> Iterator[Note]:
     chain = shape.chain
     piled: dict[tuple[str, float], list[str]] = {}
-    for name in shape.judged:
+    for name, one in shape.judged.items():
         if name not in shape.like_their_priors and name not in shape.limited:
-            for side in shape.dense_sides(name, _PILED_DENSITY):
+            for side in _piled_sides(one, _bounds(chain.about(name)), shape.ess[name]):
                 piled.setdefault((side, getattr(chain.about(name), side)), []).append(name)
     if not piled:
         return
@@ -205,6 +187,28 @@ def at_bound(shape: Shape) -> Iterator[Note]:
     if any(_spans_a_turn(chain.about(name)) for name in names):
         message += ' For a phase in radians, use the prior "angle", which has no edge.'
     yield Note(kind="at_bound", message=message, parameters=names)
+
+
+def _piled_sides(one: Marginal, bounds: Mapping[str, float], ess: float) -> list[str]:
+    if not bounds:
+        return []
+    cells = round(1 / _EDGE_SHARE)
+    quantiles = one.quantiles(np.arange(cells + 1) / cells)
+    step = round(_PEAK_SHARE / _EDGE_SHARE)
+    span_at_peak = (quantiles[step:] - quantiles[:-step]).min() / step
+    inner = {"lower": quantiles[1], "upper": quantiles[-2]}
+    margin = math.exp(1 / math.sqrt(_EDGE_SHARE * ess))
+    return [
+        side
+        for side, bound in bounds.items()
+        if abs(inner[side] - bound) * _PILED_DENSITY * margin < span_at_peak
+    ]
+
+
+def _level_sides(one: Marginal, bounds: Mapping[str, float]) -> list[str]:
+    """List the bounds that the density reaches without falling by half over its last few per cent."""
+    tails = {"lower": one.quantiles([0.01, 0.03]), "upper": one.quantiles([0.99, 0.97])}
+    return [side for side, bound in bounds.items() if abs(bound - tails[side][0]) < np.ptp(tails[side])]
 
 
 def only_a_limit(shape: Shape) -> Iterator[Note]:
