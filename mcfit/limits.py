@@ -31,6 +31,8 @@ MAX_FORMULA_LENGTH = 50_000
 MAX_FORMULA_NESTING = 100
 # Real configs chain two or three.
 MAX_DEFINITION_DEPTH = 100
+# Definitions that each call the next twice double at every level.
+MAX_DEFINITION_CALLS = 10_000
 # The search and the metric hold dense matrices of this size.
 MAX_PARAMETERS = 3000
 

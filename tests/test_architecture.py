@@ -20,11 +20,11 @@ MAY_IMPORT = {
     "diagnostics": set(),
     "target": set(),
     "tables": {"config"},
-    "model": {"config", "tables", "formula", "target", "posterior"},
+    "model": {"config", "tables", "formula", "target"},
     "posterior": {"config", "model", "formula", "target"},
     "inference": {"target", "diagnostics"},
     "chain": {"config", "tables", "formula", "model", "posterior", "diagnostics"},
-    "analysis": {"config", "formula", "model", "posterior", "inference", "diagnostics", "chain"},
+    "analysis": {"config", "tables", "formula", "model", "posterior", "inference", "diagnostics", "chain"},
     "output": {"chain", "analysis", "diagnostics"},
 }
 MAY_IMPORT["jobs"] = set(MAY_IMPORT)

@@ -111,7 +111,7 @@ def _add_loo(row: Scores, entrant: _Entrant) -> tuple[FloatArray | None, list[No
     for number, score in zip(numbers, scores, strict=True):
         limit = min(limit, pareto_threshold(int(score.draws)))
         if (doubtful := score.pareto_k > limit).any():
-            places.append(model.datasets[number].frame.lines_of(doubtful))
+            places.append(model.datasets[number].frame.table.places(doubtful))
             high += int(doubtful.sum())
     row["elpd_loo"], row["elpd_loo_se"] = elpd.sum(), _error_of_sum(elpd)
     row["p_loo"], row["pareto_k_max"], row["pareto_k_high"] = (

@@ -8,7 +8,6 @@ from mcfit.analysis.statistics import moments_of_sorted, quantiles_of_sorted
 from mcfit.arrays import FloatArray
 from mcfit.formula.tree import Node, call
 from mcfit.model.dataset import Dataset
-from mcfit.model.evaluation import evaluate_rows, row_blocks
 from mcfit.model.frame import Frame
 from mcfit.model.noise.simulation import Replicator, marginal_noise
 
@@ -48,9 +47,8 @@ def bands(
     points = replicator.points if replicator else points
     results = np.full((len(Bands._fields), frame.rows), np.nan)
     with np.errstate(all="ignore"):
-        for rows in row_blocks(trees, frame.rows, len(points)):
-            values, *arguments = evaluate_rows(frame, rows, trees, points)
-            ordered = _ordered(np.broadcast_to(values, (len(points), len(rows))))
+        for rows, (values, *arguments) in frame.in_blocks(trees, points):
+            ordered = _ordered(values)
             results[:2, rows], results[2:5, rows] = (
                 moments_of_sorted(ordered),
                 quantiles_of_sorted(ordered, levels),
@@ -79,7 +77,7 @@ def residuals(dataset: Dataset, frame: Frame, fitted: FloatArray, points: FloatA
     standardised = noise.tree(noise.kind.residual, _FITTED, y) if noise.kind.residual else miss / spread
     if noise.uncertain and dataset.likelihood.residual:
         standardised = dataset.likelihood.residual
-    frame = Frame(frame.table, frame.extra | {_FITTED: fitted})
+    frame = frame.with_extra({_FITTED: fitted})
     typical = np.median(points, axis=0)[None]
     raw, scaled, scatter = (row[0] for row in frame.evaluate([miss, standardised, spread], typical))
     exact = limit_directions(dataset, frame) == 0

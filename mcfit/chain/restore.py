@@ -57,13 +57,13 @@ def model_of(chain: StoredChain, read_source: SourceReader = None) -> Model:
 
 def needs_code(model: Model) -> bool:
     """Whether the model calls a Python function that it was restored without."""
-    return bool(model.symbols.python_calls) and not model.python_calls
+    return bool(model.uses.functions) and not model.symbols.runtime.read_source
 
 
 def runnable_model(chain: StoredChain, config: Config | None) -> Model:
     """Rebuild the chain's model, with only those Python functions that the user's own config names."""
     model = model_of(chain)
-    functions = sorted({node.label for node in model.symbols.python_calls})
+    functions = sorted(model.uses.functions)
     if config is None or not functions:
         return model
     named = _python_functions(config)

@@ -50,8 +50,8 @@ class Operator(Function, ABC):
 
     signature: str  # of a call in a tree
     linear_arguments: Sequence[str] = ()  # as Function's `linear_in`
-    # For one that users can call: what they write, and which argument names the variable of which formulas.
-    usage: str
+    # For one that users can call: the arguments that they write, and which is the variable of which formulas.
+    written: tuple[str, ...]
     variable: str
     formulas: tuple[str, ...]
 
@@ -90,3 +90,7 @@ class Operator(Function, ABC):
     def extends(self, node: Node) -> Node | None:
         """Return the call, if any, whose outputs this call repeats as its first, and so makes needless."""
         return None
+
+
+# Those that users can call, by name.
+OPERATORS: dict[str, type[Operator]] = {}

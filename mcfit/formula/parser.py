@@ -13,7 +13,7 @@ from mcfit.limits import MAX_FORMULA_LENGTH, MAX_FORMULA_NESTING
 
 # A path's length is bounded, or a-b-c-... would be scanned to its end from every name.
 PYTHON_FUNCTION = r"""(?:/?[\w.][\w.\-/\\]{0,255}\.py|"[^"]+\.py"):\w+"""
-_PYTHON = re.compile(rf"\s*(?P<python>{PYTHON_FUNCTION})(?=\s*\()")
+_PYTHON = re.compile(rf"\s*(?P<python>{PYTHON_FUNCTION})")
 _NAME = r"[^\W\d][\w\u0300-\u036f]*"
 _WORDS = ("and", "or", "not")
 _TOKEN = re.compile(
@@ -150,6 +150,8 @@ class _Parser:
             return Node("text", text[1:-1])
         if kind != "header" and self.accept("("):
             return Node("apply", text.replace('"', ""), self.arguments())
+        if kind == "python":
+            return Node("function", text.replace('"', ""))
         if self.accept("["):
             return Node("member", text, (self.key(),))
         return Node("name", text)
@@ -188,6 +190,7 @@ def unquoted(text: str) -> str:
     return match["header"].replace("``", "`") if match and match["header"] else text
 
 
+@lru_cache(maxsize=256)
 def parse(text: str, place: str = "formula") -> Node:
     parser = _Parser(text, place)
     tree = parser.expression()
@@ -195,6 +198,7 @@ def parse(text: str, place: str = "formula") -> Node:
     return tree
 
 
+@lru_cache(maxsize=16)
 def parse_equation(text: str, place: str) -> tuple[Node | None, Node]:
     """Parse `left = right`, or a formula with no left side."""
     parser = _Parser(text, place)
@@ -213,6 +217,20 @@ def left_side(equation: str) -> str:
             return equation[:start].strip()
         depth += (kind == "symbol") * ((text == "(") - (text == ")"))
     return ""
+
+
+def match_arguments(
+    tree: Node, names: tuple[str, ...], place: str, optional: tuple[str, ...] = ()
+) -> dict[str, Node]:
+    """Name each argument of a parsed call, as Python would."""
+    positional = [part for part in tree.arguments if part.kind != "keyword"]
+    given = dict(zip(names, positional, strict=False))
+    given |= {part.label: part.arguments[0] for part in tree.arguments if part.kind == "keyword"}
+    if len(given) != len(tree.arguments) or not set(names) <= set(given) <= {*names, *optional}:
+        usage = f"{tree.label}({', '.join(names)})" if names else tree.label
+        extras = f", optionally with {' and '.join(f'{name}=' for name in optional)}" if optional else ""
+        raise InputError(f'{place}: the arguments of "{tree.label}" do not fit. Write {usage}{extras}.')
+    return given
 
 
 @lru_cache(maxsize=512)

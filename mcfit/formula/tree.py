@@ -15,6 +15,7 @@ Kind = Literal[
     "text",  # label: what stood in quotes
     "member",  # A[key]; label: "A"; one argument, the key
     "apply",  # label: a function's name, a symbol or "file.py:function"
+    "function",  # "file.py:function" with no arguments; label: that
     "keyword",  # name=value among a call's arguments
     # Once names have their meaning:
     "number",

@@ -9,10 +9,10 @@ from mcfit.config.settings import Config
 from mcfit.errors import listing
 from mcfit.inference.sampling import find_start
 from mcfit.model.dataset import Dataset
-from mcfit.model.defaults import leaves_out_noise
+from mcfit.model.frame import columns_of
 from mcfit.model.load import Loaded, Reading
 from mcfit.model.model import Model
-from mcfit.model.scope import columns_of
+from mcfit.model.noise.kinds import leaves_out_noise
 from mcfit.output.text.escaping import counted
 from mcfit.posterior.plan import plan_for, zero_density
 from mcfit.posterior.posterior import Posterior
@@ -76,9 +76,9 @@ def _rows_in_words(reading: Reading) -> str:
 
 def assumptions(loaded: Loaded) -> list[str]:
     model = loaded.model
-    found = [f'"{name}" is the column "{column}"' for name, column in model.symbols.other_case.items()]
+    found = [f'"{name}" is the column "{column}"' for name, column in model.other_case.items()]
     for settings, dataset in zip(model.config.datasets, model.datasets, strict=True):
-        column = dataset.scope.find_column("sigma") if leaves_out_noise(settings) else None
+        column = dataset.frame.table.find("sigma") if leaves_out_noise(settings) else None
         if column:
             found.append(f'the column "{column}" gives the error bars')
     return list(dict.fromkeys(found))
@@ -110,7 +110,7 @@ def _noise(dataset: Dataset) -> str | None:
 def _data(model: Model, dataset: Dataset, reading: Reading) -> dict[str, Any]:
     table = dataset.frame.table
     numeric, labelled = columns_of(*dataset.trees)
-    labelled |= model.symbols.label_columns
+    labelled |= model.columns[1]
     used = {
         name: (table.numbers(name) if name in numeric else table.labels(name))
         for name in table.names

@@ -19,11 +19,9 @@ from mcfit.formula.tree import Node
 from mcfit.jobs.rows import combinations, dataset_number
 from mcfit.jobs.summarize import declaration_of
 from mcfit.model.dataset import Dataset
-from mcfit.model.evaluation import couples_rows
-from mcfit.model.frame import Frame
+from mcfit.model.frame import Frame, columns_of, couples_rows
 from mcfit.model.model import Model
 from mcfit.model.noise.simulation import Replicator, fitted_rows, replicate_trees
-from mcfit.model.scope import Scope, columns_of
 from mcfit.tables.read import read_table
 from mcfit.tables.table import ArrayTable, Table
 
@@ -82,9 +80,7 @@ def _curve(model: Model, dataset: Dataset, expression: str | None, new: Collecti
     table = dataset.frame.table
     taken = {name.casefold() for name in table.names}
     empty = {name: np.full(len(table), np.nan) for name in new if name.casefold() not in taken}
-    known = {quantity.name: quantity.tree for quantity in model.derived}
-    known |= {"model": dataset.model} if dataset.model else {}
-    scope = Scope(model.symbols, [table.with_columns(empty)], known)
+    scope = model.scope_of_results([table.with_columns(empty)], dataset.model)
     return scope.formula(declaration_of(expression).formula)
 
 

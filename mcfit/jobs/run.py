@@ -54,18 +54,18 @@ def fit(
     save: Callable[[StoredChain], None] | None = None,
 ) -> FinishedRun:
     """`save` gets each checkpoint, and the last draws however the run ends, Ctrl-C included."""
-    model, posterior = loaded.model, Posterior(loaded.model, jobs)
-    if resume:
-        check_resumable(resume, model, prior_only)
-        plan = plan_for(posterior, resume.record.seed or 0, resume.run.burn, prior_only)
-    else:
-        plan = plan_for(posterior, seed_of(model.config), model.config.burn, prior_only)
-    recorder = _Recorder(loaded, posterior, plan.seed, resume.run if resume else RunRecord())
+    model = loaded.model
     with ExitStack() as stack:
         if model.python_calls and (jobs > 1 or scheduler):
-            workers = stack.enter_context(open_workers(jobs, scheduler))
-            for call in model.python_calls:
-                call.workers = workers
+            model = model.with_runtime(workers=stack.enter_context(open_workers(jobs, scheduler)))
+        posterior = Posterior(model, jobs)
+        if resume:
+            check_resumable(resume, model, prior_only)
+            plan = plan_for(posterior, resume.record.seed or 0, resume.run.burn, prior_only)
+        else:
+            plan = plan_for(posterior, seed_of(model.config), model.config.burn, prior_only)
+        earlier = resume.run if resume else RunRecord()
+        recorder = _Recorder(loaded._replace(model=model), posterior, plan.seed, earlier)
         checkpoint = (lambda result: save(recorder.whole(result))) if save else None
         try:
             result = sample(posterior, plan, _draws_of(resume) if resume else None, progress, checkpoint)

@@ -10,7 +10,6 @@ from mcfit.chain.stored import StoredChain
 from mcfit.config.settings import Entry
 from mcfit.errors import InputError, argument, listing
 from mcfit.formula.tree import Node, walk
-from mcfit.model.model import Model
 from mcfit.model.names import Declaration, declare
 
 _NAMED = re.compile(r"""([^=<>!("']+)=(?!=)(.*)""", re.DOTALL)
@@ -31,18 +30,17 @@ def expressions(chain: StoredChain, pairs: Sequence[str]) -> dict[str, np.ndarra
     model, points = model_of(chain), chain.sample().values
     found: dict[str, np.ndarray] = {}
     for pair in pairs:
-        quantity = model.quantity(declaration_of(pair))
-        _check_needs_no_code(quantity.tree, model)
-        model.derived.append(quantity)
+        model = model.with_derived(declaration_of(pair))
+        quantity = model.derived[-1]
+        _check_needs_no_code(quantity.tree)
         values = quantity.evaluate(points)
         columns = values.T != 0 if quantity.tree.operation in _CONDITIONS else values.T
         found |= dict(zip(quantity.names, columns, strict=True))
     return found
 
 
-def _check_needs_no_code(tree: Node, model: Model) -> None:
-    reached = {node.label for node in walk(tree)}
-    if names := sorted({each.name for each in model.symbols.python_calls.values() if each in reached}):
+def _check_needs_no_code(tree: Node) -> None:
+    if names := sorted({node.function.name for node in walk(tree) if node.function.runs_code}):
         raise InputError(
             f"{argument('expression')}: this needs {listing(names)}, and a chain never runs code that it "
             'names. Put the formula under "derived" in the config, and repeat the run with '

@@ -1,84 +1,93 @@
 """One table with its model and noise."""
 
+from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from mcfit.arrays import FloatArray
 from mcfit.config.settings import DatasetSettings
 from mcfit.errors import InputError
-from mcfit.formula.parser import left_side, parse_equation
-from mcfit.formula.tree import Node
+from mcfit.formula.parser import left_side, parse_equation, unquoted
+from mcfit.formula.structure import is_proportional
+from mcfit.formula.tree import Node, parameters_in
 from mcfit.model.frame import Frame, columns_of, single_row
 from mcfit.model.noise import likelihood
 from mcfit.model.noise.kinds import Noise, bind_noise
-from mcfit.model.noise.likelihood import REFERENCE, Likelihood
-from mcfit.model.python_model import PythonCall, python_calls_in
+from mcfit.model.noise.likelihood import Likelihood
 from mcfit.model.scope import Scope, Symbols
 from mcfit.tables.table import Table
 
 
-class Dataset:
-    """`response`, `model` and `noise` are None where the config gives a `log_likelihood`."""
+class Data(NamedTuple):
+    """A dataset's settings, and what was read for it."""
 
-    def __init__(
-        self, settings: DatasetSettings, symbols: Symbols, table: Table | None, covariance: FloatArray | None
-    ) -> None:
-        self.name, self.settings, self.covariance = settings.name, settings, covariance
-        self.frame = single_row() if table is None else Frame(table)
-        self.has_data = table is not None
-        self.response: Node | None = None
-        self.model: Node | None = None
-        self.noise: Noise | None = None
-        self.scope = Scope(symbols, [] if table is None else [table])
-        scope = Scope(symbols, self.scope.tables, wraps_angles=True)
-        if settings.log_likelihood:
-            self._formula = scope.formula(settings.log_likelihood)
-            return
-        assert settings.model and settings.noise
-        left, right = parse_equation(*settings.model)
-        assert left
-        self.model = self._formula = scope.bind(right, settings.model.place)
-        self.response = scope.bind(left, settings.model.place)
-        if self.response.by_point or not self.response.by_row:
-            raise InputError(
-                f'{settings.model.place}: the left of "=" must be a column, or a formula of columns.'
-            )
-        self.noise = bind_noise(settings, scope)
-        self.scope = self.scope.knowing(model=self.model)
+    settings: DatasetSettings
+    table: Table | None
+    covariance: FloatArray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """`response` and `noise` are None where the config gives a `log_likelihood`."""
+
+    data: Data
+    frame: Frame
+    formula: Node  # the model, or the log likelihood
+    response: Node | None = None
+    noise: Noise | None = None
+
+    @property
+    def settings(self) -> DatasetSettings:
+        return self.data.settings
+
+    @property
+    def name(self) -> str:
+        return self.settings.name
+
+    @property
+    def has_data(self) -> bool:
+        return self.data.table is not None
+
+    @property
+    def covariance(self) -> FloatArray | None:
+        return self.data.covariance
+
+    @property
+    def model(self) -> Node | None:
+        return self.formula if self.response else None
 
     @property
     def response_text(self) -> str:
         """The left of the model's "=", as typed."""
-        text = left_side(self.settings.model.text) if self.settings.model else ""
-        return text[1:-1] if text[:1] == text[-1:] == "`" and text.count("`") == 2 else text
+        return unquoted(left_side(self.settings.model.text)) if self.settings.model else ""
 
     @property
     def trees(self) -> list[Node]:
-        return [self._formula, *filter(None, [self.response]), *(self.noise.trees if self.noise else [])]
+        return [self.formula, *filter(None, [self.response]), *(self.noise.trees if self.noise else [])]
 
     @property
     def inputs(self) -> list[str]:
         """The numeric columns that the model, or the log likelihood, reads."""
-        used = columns_of(self._formula)[0]
+        used = columns_of(self.formula)[0]
         return [name for name in self.frame.table.names if name in used]
-
-    @property
-    def python_calls(self) -> list[PythonCall]:
-        return python_calls_in(self.trees)
 
     @property
     def couples_rows(self) -> bool:
         """Whether a row's likelihood can be found only together with the others."""
-        correlated = self.covariance is not None or bool(self.noise and self.noise.ar1)
-        return correlated or any(call.couples_rows for call in self.python_calls)
+        return self.likelihood.log_density.couples_rows
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        if not (self.response and self.model and self.noise):
-            return likelihood.of_formula(self._formula)
-        self.frame.extra[REFERENCE] = self.reference(None)
-        return likelihood.of_noise(self.response, self.model, self.noise, self.frame, self.covariance)
+        if not (self.response and self.noise):
+            return likelihood.of_formula(self.formula)
+        return likelihood.of_noise(self.response, self.formula, self.noise, self.frame, self.covariance)
+
+    def is_scaled_by(self, leaf: Node) -> bool:
+        """Whether a parameter multiplies all the scatter, and has no part in the curve."""
+        scale = self.likelihood.scale
+        return bool(scale and is_proportional(scale, leaf) and leaf not in parameters_in(self.formula))
 
     def reference(self, point: FloatArray | None, frame: Frame | None = None) -> FloatArray:
         """Return fitted values to weight rows by, kept from the edges where a weight is infinite."""
@@ -91,3 +100,18 @@ class Dataset:
         if self.noise.kind.counts:
             return ((fitted + observed.mean()) / 2 if point is None else fitted) + 0.1
         return fitted
+
+
+def bind_dataset(data: Data, symbols: Symbols) -> Dataset:
+    settings, table = data.settings, data.table
+    frame = single_row() if table is None else Frame(table)
+    scope = Scope(symbols, [] if table is None else [table], wraps_angles=True)
+    if settings.log_likelihood:
+        return Dataset(data, frame, scope.formula(settings.log_likelihood))
+    assert settings.model
+    (left, right), place = parse_equation(*settings.model), settings.model.place
+    assert left
+    model, response = scope.bind(right, place), scope.bind(left, place)
+    if response.by_point or not response.by_row:
+        raise InputError(f'{place}: the left of "=" must be a column, or a formula of columns.')
+    return Dataset(data, frame, model, response, bind_noise(settings, scope))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,15 +11,20 @@ from mcfit.arrays import FloatArray, IntArray
 from mcfit.config.read import read_config
 from mcfit.config.settings import Config, DatasetSettings, Entry
 from mcfit.errors import InputError, listing
-from mcfit.model.checks import check_model
-from mcfit.model.dataset import Dataset
-from mcfit.model.defaults import complete_equation, default_priors, leaves_out_noise, with_default_noise
+from mcfit.formula.parser import parse_equation
+from mcfit.formula.tree import substitute
+from mcfit.model.dataset import Data, Dataset
+from mcfit.model.draws import PriorDraws
+from mcfit.model.equation import complete_equation
 from mcfit.model.frame import Frame, columns_of, present_values
-from mcfit.model.model import Data, Model
-from mcfit.model.names import formulas_of, is_distribution, likely_columns, names_reached
+from mcfit.model.model import Model, bind_model
+from mcfit.model.names import Names, likely_columns, names_of, shape_named
+from mcfit.model.noise.checks import check_model
+from mcfit.model.noise.kinds import MODEL, default_priors, leaves_out_noise, with_default_noise
+from mcfit.model.python_model import examine
 from mcfit.model.python_source import Source
-from mcfit.model.scope import Scope, SourceReader, Symbols, source_reader
-from mcfit.posterior.posterior import Posterior
+from mcfit.model.scope import Runtime, Scope, SourceReader, Symbols, source_reader
+from mcfit.model.shapes import SHAPES
 from mcfit.tables.read import read_matrix, read_table
 from mcfit.tables.table import ArrayTable, Table
 
@@ -81,15 +87,13 @@ def rows_passing(config: Config, settings: DatasetSettings, table: Table) -> Int
     """Return the rows that pass `where`."""
     if not (settings.data and settings.data.where):
         return np.arange(len(table))
-    where = settings.data.where
-    priors, definitions = formulas_of(config.priors), formulas_of(config.define)
-    definitions |= {name: formula for name, formula in priors.items() if not is_distribution(formula)}
-    if fitted := sorted(names_reached(where, definitions) & priors.keys() - definitions.keys()):
+    where, names = settings.data.where, names_of(config)
+    if fitted := [name for name in names.uses_of(where).declared if name in names.of("parameter")]:
         raise InputError(
             f'{where.place}: rows are chosen before the fit, so "where" cannot use the parameter '
             f'"{fitted[0]}". Use columns and fixed numbers.'
         )
-    tree = Scope(Symbols(definitions, _no_python), [table]).formula(where)
+    tree = Scope(Symbols(names, Runtime(_no_python)), [table]).formula(where)
     marks = Frame(table).constant(tree)
     if not (rows := np.flatnonzero(np.nan_to_num(marks))).size:
         raise InputError(f"{where.place}: no row of {table.source} has {where.text}. Check the condition.")
@@ -120,7 +124,17 @@ def _cut(data: Data, rows: IntArray) -> Data:
     return Data(data.settings, data.table.take(rows), covariance)
 
 
-def _gather(config: Config, settings: DatasetSettings, files: Files, read_source: SourceReader) -> Data:
+def _check_shape_has_priors(model: Entry, equation: Entry, names: Names) -> None:
+    left, right = parse_equation(*model)
+    shape = None if left else shape_named(right, names)
+    if shape and (missing := [name for name in SHAPES[shape].parameters if name not in names.declared]):
+        raise InputError(
+            f"{model.place}: {model.text.strip()} is {equation.text.rpartition(' = ')[2]}. "
+            f"Give {listing(missing)} a prior under priors."
+        )
+
+
+def _gather(names: Names, settings: DatasetSettings, files: Files, read_source: SourceReader) -> Data:
     table, covariance = files.tables.get(settings.name), files.covariances.get(settings.name)
     if table is None:
         return Data(settings, None)
@@ -131,31 +145,27 @@ def _gather(config: Config, settings: DatasetSettings, files: Files, read_source
             f"but {table.source} has {len(table)} rows. Give one row and column for each row of the data."
         )
     if settings.model:
-        settings = settings._replace(model=complete_equation(settings.model, table, config, read_source))
-    return _cut(Data(settings, table, covariance), rows_passing(config, settings, table))
+        equation = complete_equation(settings.model, table, names, read_source)
+        _check_shape_has_priors(settings.model, equation, names)
+        settings = settings._replace(model=equation)
+    return _cut(Data(settings, table, covariance), rows_passing(names.config, settings, table))
 
 
 def bind(config: Config, data: Sequence[Data], read_source: SourceReader) -> Model:
     """Fill in the defaults and give every name its meaning, without looking at the rows."""
-    priors = dict(config.priors)
-    for settings, table, _ in data:
-        if table is not None and settings.model:
-            defaults = default_priors(config, settings, table)
-            priors |= {name: Entry(text, settings.model.place) for name, text in defaults.items()}
     complete = [part._replace(settings=with_default_noise(part.settings)) for part in data]
-    return Model(config, priors, complete, read_source)
+    names = names_of(replace(config, datasets=tuple(part.settings for part in complete)))
+    priors: dict[str, Entry] = {}
+    for settings, table, _ in data:
+        priors |= default_priors(names, settings, table) if table is not None else {}
+    return bind_model(config, names.with_priors(priors), complete, Runtime(read_source))
 
 
 def load_model(config: Config, files: Files | None = None, *, observed: bool = True) -> Loaded:
     """Build and check the model. With `observed` off, the response is a stand-in and goes unchecked."""
     files = files or read_files(config)
-    from_disk = source_reader(config.folder)
-    assert from_disk
-
-    def read_source(file: str, place: str) -> Source:
-        return files.sources.get(file) or from_disk(file, place)
-
-    data = [_gather(config, settings, files, read_source) for settings in config.datasets]
+    names, read_source = names_of(config), source_reader(config.folder, files.sources)
+    data = [_gather(names, settings, files, read_source) for settings in config.datasets]
     model = bind(config, data, read_source)
     complete = [_complete_rows(dataset) for dataset in model.datasets]
     readings = [
@@ -172,7 +182,7 @@ def load_model(config: Config, files: Files | None = None, *, observed: bool = T
         )
     if observed:
         check_model(model)
-        examine_python(model)
+        model = _examined(model)
     return Loaded(model, readings)
 
 
@@ -186,33 +196,29 @@ def _reading(data: Data, dataset: Dataset, table: Table, complete: np.ndarray) -
     )
 
 
-def examine_python(model: Model) -> None:
+def _examined(model: Model) -> Model:
     """Learn whether each Python function broadcasts, and whether it couples rows."""
     if not model.python_calls:
-        return
-    points = Posterior(model).allowed_samples(32)
+        return model
+    drawn = [*model.components.values(), *filter(None, [model.plot_x])]
+    uses = []
     for dataset in model.datasets:
-        calls = dataset.python_calls
-        count = 7 if dataset.frame.rows != 7 else 6  # equal sizes would hide a transposed result
-        for call in calls:
-            call.examining = True
-        # Two batches or more, since a branch on a parameter may go wrong for only some mixtures of values.
-        for batch, first in enumerate(range(0, len(points), count)):
-            if calls and (batch < 2 or not all(call.examined for call in calls)):
-                dataset.frame.evaluate([dataset.likelihood.log_density], points[first : first + count])
-        for call in calls:
-            call.examining = False
+        trees = [substitute(tree, {MODEL: dataset.formula}) for tree in dataset.trees]
+        uses.append((dataset.frame, [*trees, *filter(dataset.frame.can_evaluate, drawn)]))
+    return model.with_runtime(traits=examine(uses, PriorDraws(model).samples(32)))
 
 
 def stored_form(model: Model) -> tuple[list[dict[str, Any]], dict[str, np.ndarray]]:
     """Return the description and the arrays that `restore_model` needs: only the columns in use."""
+    numeric_columns, label_columns = model.columns
     descriptions = []
     arrays: dict[str, np.ndarray] = {}
     for number, dataset in enumerate(model.datasets):
         table = dataset.frame.table
         names = table.names if dataset.has_data else ()
-        numeric = [name for name in names if name in model.symbols.numeric_columns or name == "row"]
-        labelled = [name for name in names if name in model.symbols.label_columns]
+        numeric = [name for name in names if name in numeric_columns or name == "row"]
+        numeric = [name for name in numeric if not table.cells(name).numbers.faulty_rows().size]
+        labelled = [name for name in names if name in label_columns]
         if dataset.has_data:
             arrays[f"data/{number}/lines"] = table.lines
         arrays |= {
@@ -247,6 +253,4 @@ def restore_model(
         if settings.model:
             settings = settings._replace(model=Entry(described["equation"], settings.model.place))
         data.append(Data(settings, table, arrays.get(f"data/{number}/covariance")))
-    model = bind(config, data, read_source)
-    examine_python(model)
-    return model
+    return _examined(bind(config, data, read_source))

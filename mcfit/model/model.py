@@ -2,36 +2,28 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcfit.arrays import FloatArray
-from mcfit.config.settings import Config, DatasetSettings, Entry, Value
+from mcfit.config.settings import Config, Entry, Value
 from mcfit.errors import InputError, listing, suggestion
-from mcfit.formula.parser import parse
-from mcfit.formula.tree import ZERO, Node, number, parameters_in
+from mcfit.formula.parser import parse, unquoted
+from mcfit.formula.tree import ZERO, Family, Node, number, parameters_in
 from mcfit.limits import MAX_PARAMETERS
-from mcfit.model.dataset import Dataset
+from mcfit.model.dataset import Data, Dataset, bind_dataset
 from mcfit.model.distributions import PRIORS
-from mcfit.model.frame import Family, Frame
-from mcfit.model.groups import finest_column, frame_for, frames_covering, group_labels
-from mcfit.model.names import Declaration, declarations, formulas_of, is_angle, is_distribution, names_reached
+from mcfit.model.frame import Frame, columns_of, finest_column, frame_for, frames_covering, group_labels
+from mcfit.model.names import CONSTANTS, Declaration, Names, Uses, declarations
 from mcfit.model.priors import Prior
-from mcfit.model.python_model import PythonCall
-from mcfit.model.scope import CALLABLE_NAMES, Scope, SourceReader, Symbols
+from mcfit.model.python_model import PythonCall, python_calls_in
+from mcfit.model.scope import Runtime, Scope, Symbols, built_in_arguments
 from mcfit.model.shapes import SHAPES
-from mcfit.tables.table import Table
-
-
-class Data(NamedTuple):
-    """A dataset's settings, complete with defaults, and what was read for it."""
-
-    settings: DatasetSettings
-    table: Table | None
-    covariance: FloatArray | None = None
+from mcfit.tables.table import Table, find_column
 
 
 class Quantity(NamedTuple):
@@ -59,136 +51,95 @@ def member_names(name: str, labels: Sequence[str] | None) -> list[str]:
     return [name] if labels is None else [f"{name}[{label}]" for label in labels]
 
 
-def _condition(formula: Entry, scope: Scope) -> Node:
-    tree = scope.formula(formula)
-    if not tree.by_point or tree.operation not in ("<", "<=", ">", ">=", "and", "or", "not"):
-        raise InputError(
-            f"{formula.place}: a constraint is an inequality on the parameters, such as tau1 < tau2. "
-            "To make two parameters equal, use one name, or define one by the other."
-        )
-    return tree
-
-
+@dataclass(frozen=True, eq=False)
 class Model:
-    def __init__(
-        self, config: Config, priors: dict[str, Entry], data: Sequence[Data], read_source: SourceReader
-    ) -> None:
-        """`priors` are the config's, and the defaults. Without `read_source`, no code runs."""
-        self.config = config
-        self.tables = [part.table for part in data if part.table is not None]
-        declared = declarations(priors)
-        self.fixed = {
-            name: entry.formula for name, entry in declared.items() if not is_distribution(entry.formula)
+    config: Config  # as the user gave it; `symbols.names` has the defaults too
+    symbols: Symbols
+    names: tuple[str, ...]  # of the values in a point
+    priors: list[Prior]
+    datasets: list[Dataset]
+    constraints: list[Node]
+    derived: tuple[Quantity, ...]
+    plot_x: Node | None
+    plot_group: str | None
+    components: Mapping[str, Node]
+
+    def with_runtime(self, **changes: Any) -> "Model":
+        """Bind the same model again, with some fields of its `Runtime` changed."""
+        data, runtime = [dataset.data for dataset in self.datasets], self.symbols.runtime._replace(**changes)
+        return bind_model(self.config, self.symbols.names, data, runtime)
+
+    @property
+    def tables(self) -> list[Table]:
+        return [dataset.frame.table for dataset in self.datasets if dataset.has_data]
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.symbols, self.tables)
+
+    @property
+    def fixed(self) -> dict[str, Entry]:
+        return {name: each.formula for name, each in self.symbols.names.of("fixed value").items()}
+
+    @property
+    def trees(self) -> list[Node]:
+        parts: list[Prior | Dataset] = [*self.priors, *self.datasets]
+        others = [*self.constraints, *self.components.values(), *filter(None, [self.plot_x])]
+        return [
+            *(tree for part in parts for tree in part.trees),
+            *(each.tree for each in self.derived),
+            *others,
+        ]
+
+    @cached_property
+    def uses(self) -> Uses:
+        """The names in all its formulas. Even a definition that nothing uses must find its columns."""
+        names = self.symbols.names
+        formulas = (Node("name", name) for name, each in names.declared.items() if each.role != "parameter")
+        return names.in_model() | names.uses(*formulas, hidden=["model"])
+
+    @property
+    def columns(self) -> tuple[set[str], set[str]]:
+        """The columns that it reads as numbers, and as labels, if only for a constant such as mean(x)."""
+        numeric, labelled = columns_of(*self.trees)
+        numeric |= {self._header(name) for name in (*self.uses.values, *self.uses.variables)}
+        labelled |= {self._header(name) for name in self.uses.labels}
+        return numeric - {""}, labelled - {""}
+
+    @property
+    def other_case(self) -> dict[str, str]:
+        """The names that were taken for a header that is spelled differently."""
+        return {
+            name: header for name in self.uses.columns if (header := self._header(name)) not in ("", name)
         }
-        free = [entry for name, entry in declared.items() if name not in self.fixed]
-        definitions = formulas_of(config.define)
-        self._check_distinct(declared, definitions)
-        self.symbols = Symbols(definitions | self.fixed, read_source)
-        self.symbols.groups = {name: key for name, key, _ in declarations(config.define).values() if key}
-        self.scope = Scope(self.symbols, self.tables)
-        self.names = self._lay_out(free)
-        # Bound once, so that mean(x) is the same number in every dataset.
-        self.symbols.fixed = {name: self._fixed_value(name, formula) for name, formula in self.fixed.items()}
-        periodic = Scope(self.symbols, self.tables, wraps_angles=True)
-        leaves = self.symbols.parameters
-        self.priors = [Prior(entry.name, leaves[entry.name], entry.formula, periodic) for entry in free]
-        self.datasets = [Dataset(settings, self.symbols, table, matrix) for settings, table, matrix in data]
-        self.constraints = [_condition(entry, periodic) for entry in config.constraints]
-        self.derived: list[Quantity] = []
-        for declaration in declarations(config.derived).values():
-            self.derived.append(self.quantity(declaration))
-        self.plot_x = self.scope.formula(config.plot.x) if config.plot.x else None
-        group = config.plot.group
-        self.plot_group = self.scope.label_column(group.text.strip("`"), group.place) if group else None
-        self.components = {entry.text: self.scope.formula(entry) for entry in config.plot.components}
-        self._check_used(declared)
-        spare = self.scope.knowing(model=ZERO)
-        for name, formula in definitions.items():
-            if name not in self.symbols.used:
-                spare.formula(formula)
 
-    def _check_distinct(self, priors: Mapping[str, Declaration], definitions: Mapping[str, Entry]) -> None:
-        entries = [(name, "a parameter", entry.formula) for name, entry in priors.items()]
-        entries += [(name, "a definition", formula) for name, formula in definitions.items()]
-        roles = {
-            name: f"a column of {table.source}"
-            for table in self.tables
-            for name in table.names
-            if name != "row"
-        }
-        for name, role, formula in entries:
-            if name in roles:
-                raise InputError(f'{formula.place}: "{name}" is both {role} and {roles[name]}. Rename one.')
-            roles[name] = role
+    def _header(self, name: str) -> str:
+        header = find_column(self.tables, name) or ""
+        return header if header == name or name not in (*CONSTANTS, "model") else ""
 
-    def _lay_out(self, free: Sequence[Declaration]) -> tuple[str, ...]:
-        names: list[str] = []
-        for name, key, formula in free:
-            labels = None
-            if is_angle(formula):
-                self.symbols.angles.add(name)
-            self.symbols.parameters[name] = Node("parameter", len(names))
-            if key:
-                column = self.scope.label_column(key, formula.place)
-                labels = group_labels(self.tables, column)
-                self.symbols.parameters[name] = Node("grouped", Family(name, column, labels, len(names)))
-            names += member_names(name, labels)
-            if len(names) > MAX_PARAMETERS:
-                raise InputError(
-                    f'{formula.place}: with "{name}" there are {len(names):,} parameters, and the limit is '
-                    f'{MAX_PARAMETERS:,}. To fit groups separately, use "mcfit batch --by COLUMN".'
-                )
-        return tuple(names)
+    def scope_of_results(self, tables: Sequence[Table] | None = None, curve: Node | None = None) -> Scope:
+        """Return the scope that also has the derived values and `model`: by default, the only one."""
+        tables = self.tables if tables is None else tables
+        curve = curve or (self.datasets[0].model if len(self.datasets) == 1 else None)
+        is_free = "model" not in self.symbols.names.declared and all(
+            "model" not in t.names for t in self.tables
+        )
+        known = {"model": curve} if curve and is_free else {}
+        known |= {quantity.name: quantity.tree for quantity in self.derived}
+        return Scope(
+            self.symbols, tables, known, {quantity.name: quantity.column for quantity in self.derived}
+        )
 
-    def _fixed_value(self, name: str, formula: Entry) -> Node:
-        tree = parse(*formula)
-        word = tree.label if tree.kind in ("name", "apply") and tree.label.isidentifier() else ""
-        try:
-            value = self.scope.formula(formula)
-        except InputError:
-            # Unless a real function failed, the likeliest slip is in the name of a prior.
-            if not word or (tree.arguments and word.lower() in CALLABLE_NAMES and word.lower() not in SHAPES):
-                raise
-            value = number(math.nan)
-        if value.kind != "number" or not math.isfinite(value.label):
-            hint = ' Did you mean "normal"?' if word.lower().startswith("gauss") else suggestion(word, PRIORS)
-            remedy = (
-                f" Write {name}: uniform(low, high), or put a formula under define. "
-                '"mcfit models" lists the priors.'
-            )
-            raise InputError(
-                f'{formula.place}: "{formula.text}" is neither a prior nor a number.{hint or remedy}'
-            )
-        return value
-
-    def quantity(self, declaration: Declaration) -> Quantity:
-        """Bind a derived value, which may use those before it."""
-        name, key, formula = declaration
-        earlier = {quantity.name: quantity.tree for quantity in self.derived}
-        self.symbols.groups |= {
-            quantity.name: quantity.column for quantity in self.derived if quantity.column
-        }
-        if name in self.symbols.parameters or name in earlier:
+    def with_derived(self, declaration: Declaration) -> "Model":
+        """Add a derived value, which may use those before it."""
+        name, key, formula = declaration[:3]
+        if name in self.symbols.parameters or any(name == quantity.name for quantity in self.derived):
             raise InputError(f'{formula.place}: the name "{name}" is taken. Choose another.')
-        tree = self.scope.knowing(**earlier).formula(formula)
+        tree = self.scope_of_results().formula(formula)
         column = self.scope.label_column(key, formula.place) if key else finest_column(tree)
-        return Quantity(name, tree, column, self.tables, formula.place)
-
-    def _check_used(self, declared: Mapping[str, Declaration]) -> None:
-        used = set(self.symbols.used)
-        for settings in self.config.datasets:
-            if settings.data and settings.data.where:
-                used |= names_reached(settings.data.where, self.symbols.definitions)
-        for name, declaration in declared.items():
-            if name not in used:
-                raise InputError(
-                    f'{declaration.formula.place}: no formula uses "{name}". Remove its prior, or use it.'
-                    + suggestion(name, sorted(self.symbols.other_case))
-                )
-        if not self.names:
-            raise InputError(
-                f"{self.config.source}: there is nothing to fit. Give a parameter a prior under priors."
-            )
+        return replace(
+            self, derived=(*self.derived, Quantity(name, tree, column, self.tables, formula.place))
+        )
 
     @cached_property
     def drawing_order(self) -> list[Prior]:
@@ -223,8 +174,8 @@ class Model:
 
     @property
     def python_calls(self) -> list[PythonCall]:
-        calls = [function.evaluate for function in self.symbols.python_calls.values()]
-        return [call for call in calls if isinstance(call, PythonCall)]
+        """Those that can run. `uses.functions` names them all, even in a model restored without its code."""
+        return python_calls_in(self.trees) if self.uses.functions else []
 
     def derive(self, points: FloatArray) -> tuple[list[str], FloatArray]:
         """Return the names of the derived values, and their (point, value) array."""
@@ -252,3 +203,117 @@ class Model:
         for indices, value in sorted(found, key=lambda pair: -len(pair[0])):  # a member overrides its family
             vector[indices] = value
         return vector
+
+
+def bind_model(config: Config, names: Names, data: Sequence[Data], runtime: Runtime) -> Model:
+    """Give every name its meaning, without looking at the rows. `names` and `data` have the defaults."""
+    tables = [part.table for part in data if part.table is not None]
+    _check_distinct(names, tables)
+    parameters, reported = _lay_out(Scope(Symbols(names), tables))
+    symbols = Symbols(names, runtime, parameters)
+    scope = Scope(symbols, tables)
+    fixed = {name: _fixed_value(each, scope) for name, each in names.of("fixed value").items()}
+    symbols = symbols._replace(fixed=fixed)
+    scope, periodic = Scope(symbols, tables), Scope(symbols, tables, wraps_angles=True)
+    plot = config.plot
+    model = Model(
+        config,
+        symbols,
+        reported,
+        priors=[
+            Prior(name, leaf, names.declared[name].formula, periodic) for name, leaf in parameters.items()
+        ],
+        datasets=[bind_dataset(part, symbols) for part in data],
+        constraints=[_condition(entry, periodic) for entry in config.constraints],
+        derived=(),
+        plot_x=scope.formula(plot.x) if plot.x else None,
+        plot_group=scope.label_column(unquoted(plot.group.text), plot.group.place) if plot.group else None,
+        components={entry.text: scope.formula(entry) for entry in plot.components},
+    )
+    for declaration in names.derived.values():
+        model = model.with_derived(declaration)
+    _check_used(model)
+    return model
+
+
+def _check_distinct(names: Names, tables: Sequence[Table]) -> None:
+    for table in tables:
+        for name in (name for name in table.names if name in names.declared and name != "row"):
+            formula, role = names.declared[name][2:4]
+            raise InputError(
+                f'{formula.place}: "{name}" is both a {role} and a column of {table.source}. Rename one.'
+            )
+
+
+def _lay_out(scope: Scope) -> tuple[dict[str, Node], tuple[str, ...]]:
+    """Give each parameter its place in a point. Return its leaf, and the name of each place."""
+    leaves: dict[str, Node] = {}
+    reported: list[str] = []
+    for name, declaration in scope.symbols.names.of("parameter").items():
+        leaves[name], labels, place = Node("parameter", len(reported)), None, declaration.formula.place
+        if declaration.column:
+            column = scope.label_column(declaration.column, place)
+            labels = group_labels(scope.tables, column)
+            leaves[name] = Node("grouped", Family(name, column, labels, len(reported)))
+        reported += member_names(name, labels)
+        if len(reported) > MAX_PARAMETERS:
+            raise InputError(
+                f'{place}: with "{name}" there are {len(reported):,} parameters, and the limit is '
+                f'{MAX_PARAMETERS:,}. To fit groups separately, use "mcfit batch --by COLUMN".'
+            )
+    return leaves, tuple(reported)
+
+
+def _fixed_value(declaration: Declaration, scope: Scope) -> Node:
+    formula = declaration.formula
+    tree = parse(*formula)
+    word = tree.label if tree.kind in ("name", "apply") and tree.label.isidentifier() else ""
+    try:
+        value = scope.formula(formula)
+    except InputError:
+        # Unless a real function failed, the likeliest slip is in the name of a prior.
+        if not word or (tree.arguments and word.lower() in built_in_arguments().keys() - SHAPES.keys()):
+            raise
+        value = number(math.nan)
+    if value.kind != "number" or not math.isfinite(value.label):
+        hint = ' Did you mean "normal"?' if word.lower().startswith("gauss") else suggestion(word, PRIORS)
+        remedy = (
+            f" Write {declaration.name}: uniform(low, high), or put a formula under define. "
+            '"mcfit models" lists the priors.'
+        )
+        raise InputError(
+            f'{formula.place}: "{formula.text}" is neither a prior nor a number.{hint or remedy}'
+        )
+    return value
+
+
+def _condition(formula: Entry, scope: Scope) -> Node:
+    tree = scope.formula(formula)
+    if not (tree.by_point and tree.function.is_condition and tree.function.jumps):
+        raise InputError(
+            f"{formula.place}: a constraint is an inequality on the parameters, such as tau1 < tau2. "
+            "To make two parameters equal, use one name, or define one by the other."
+        )
+    return tree
+
+
+def _check_used(model: Model) -> None:
+    """Refuse a prior that no formula uses, and a mistake in a definition that none does."""
+    names = model.symbols.names
+    filters = [settings.data.where for settings in model.config.datasets if settings.data]
+    fixed = [each.formula for each in names.of("fixed value").values()]
+    used = (names.in_model() | names.uses_of(*filters, *fixed)).declared
+    for name, declaration in declarations(model.config.priors).items():
+        if name not in used:
+            raise InputError(
+                f'{declaration.formula.place}: no formula uses "{name}". Remove its prior, or use it.'
+                + suggestion(name, sorted(model.other_case))
+            )
+    if not model.names:
+        raise InputError(
+            f"{model.config.source}: there is nothing to fit. Give a parameter a prior under priors."
+        )
+    for name, declaration in names.of("definition").items():
+        if name not in used:
+            anything = {key: Node("stand_in", key) for key in declaration.arguments}
+            model.scope.knowing({"model": ZERO, **anything}).formula(declaration.formula)

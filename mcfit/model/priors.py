@@ -9,12 +9,10 @@ import numpy as np
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.config.settings import Entry
 from mcfit.errors import InputError
-from mcfit.formula.parser import expand, parse
+from mcfit.formula.parser import expand, match_arguments, parse
 from mcfit.formula.tree import ZERO, Node, add_all, call, number
 from mcfit.model.distributions import NEGATIVE_LOGUNIFORM, PRIORS, Distribution
-from mcfit.model.frame import Frame, indices_of
-from mcfit.model.groups import frame_for
-from mcfit.model.names import match_arguments
+from mcfit.model.frame import Frame, frame_for, indices_of
 from mcfit.model.scope import Scope
 
 _REDRAWS = 8  # before a truncated draw is found by the slower inversion

@@ -2,8 +2,7 @@
 
 import sys
 import time
-import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import redirect_stdout
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,9 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mcfit.arrays import FloatArray
-from mcfit.errors import InputError, McfitError, suggestion
-from mcfit.formula.tree import Node, walk
-from mcfit.model.python_source import Source, module_of
+from mcfit.errors import InputError, McfitError, argument
+from mcfit.formula.functions import Function
+from mcfit.formula.tree import ONE, Node, substitute, walk
+from mcfit.model.frame import Frame
+from mcfit.model.python_source import Source
 
 if TYPE_CHECKING:
     from mcfit.workers.tasks import Workers
@@ -39,22 +40,15 @@ class Callee(NamedTuple):
     keywords: tuple[str | None, ...]
     by_row: tuple[bool, ...]
 
-    def function(self) -> Callable[..., Any]:
-        members = vars(module_of(self.source))
-        if not callable(members.get(self.name)):
-            functions = [name for name, member in members.items() if isinstance(member, types.FunctionType)]
-            raise InputError(
-                f'{self.source.path} has no function "{self.name}".{suggestion(self.name, functions)}'
-            )
-        return members[self.name]
-
     def call(self, arguments: Sequence[Any], shape: tuple[int, ...]) -> FloatArray:
         # Copies, because the function may work in place on what it is given.
         copies = [np.array(value) if np.ndim(value) else np.float64(value) for value in arguments]
         pairs = list(zip(self.keywords, copies, strict=True))
         positional = [value for keyword, value in pairs if not keyword]
         with redirect_stdout(sys.stderr):  # standard output is for results
-            result = self.function()(*positional, **{key: value for key, value in pairs if key})
+            result = self.source.function(self.name)(
+                *positional, **{key: value for key, value in pairs if key}
+            )
         if result is None or np.iscomplexobj(result):
             raise TypeError(f"{self.name} must return real numbers, one per row")
         values = np.asarray(result, dtype=np.float64)
@@ -91,42 +85,51 @@ class Callee(NamedTuple):
         return f"\nIt was called with {', '.join(shown)}." if shown else ""
 
 
-class PythonCall:
-    """Evaluates a Callee on a batch: at once if it broadcasts, else point by point."""
+class Traits(NamedTuple):
+    """What trying a function has shown. The defaults are for one that is never tried."""
 
-    def __init__(self, callee: Callee) -> None:
-        callee.function()
-        self.callee = callee
-        self.examining = False  # while set, each call adds evidence for the two properties below
-        self.workers: Workers | None = None
-        # By which arguments are batches: a function may broadcast over its parameters, but not over x.
-        self._broadcasts: dict[tuple[int, ...], bool] = {}
-        self._coupling: list[bool] = []
-        self._seconds = 0.0
-        self._seconds_per_point = 0.0
+    broadcasts: bool = False  # whether it takes a batch of points at once, as the model calls it
+    # The dimensions of the arguments with which it does. An x that differs from point to point may not do.
+    batches: frozenset[tuple[int, ...]] = frozenset()
+    couples_rows: bool = False
 
-    @property
-    def examined(self) -> bool:
-        return bool(self._broadcasts)
+
+class PythonCall(Function):
+    """Evaluates a call on a batch: at once if it broadcasts, else point by point."""
+
+    def __init__(
+        self, parsed: Node, source: Source, by_row: Sequence[bool], traits: Traits, workers: "Workers | None"
+    ) -> None:
+        super().__init__(f"{parsed.label}()", self._values, runs_code=True, couples_rows=traits.couples_rows)
+        file, _, name = parsed.label.rpartition(":")
+        source.function(name)
+        labels = tuple(
+            part.label if part.kind in ("name", "keyword", "member") else f"argument {position}"
+            for position, part in enumerate(parsed.arguments, 1)
+        )
+        keywords = tuple(part.label if part.kind == "keyword" else None for part in parsed.arguments)
+        self.callee = Callee(source, name, labels, keywords, tuple(by_row))
+        self.parsed, self.file, self.traits, self.workers = parsed, file, traits, workers
+        self._identity = (parsed, self.callee, traits, workers)
+        self._seconds = self._seconds_per_point = 0.0
+
+    def __eq__(self, other: object) -> bool:
+        """A call that several formulas reach is then one node, and is computed once."""
+        return isinstance(other, PythonCall) and other._identity == self._identity
+
+    def __hash__(self) -> int:
+        return hash(self.parsed)
 
     @property
     def broadcasts(self) -> bool:
-        return self.examined and all(self._broadcasts.values())
+        return self.traits.broadcasts
 
-    @property
-    def couples_rows(self) -> bool:
-        return any(self.callee.by_row) and (not self._coupling or any(self._coupling))
-
-    def __call__(self, *arguments: Any) -> FloatArray:
-        points, rows = np.broadcast_shapes((1, 1), *(np.shape(value) for value in arguments))
-        if self.examining:
-            values = self.callee.one_by_one(arguments, (points, rows))
-            self._examine(arguments, values)
-        elif self._broadcasts.get(_dimensions(arguments)):
-            values = self._at_once(arguments, (points, rows))
-        else:
-            values = self._one_by_one(arguments, (points, rows))
-        return values if any(np.ndim(value) == 2 for value in arguments) else values[0]
+    def _values(self, *arguments: Any) -> FloatArray:
+        shape = np.broadcast_shapes(*map(np.shape, arguments))
+        batch = _as_batch(arguments, self.callee.by_row, shape)
+        points, rows = np.broadcast_shapes((1, 1), *map(np.shape, batch))
+        at_once = _dimensions(batch) in self.traits.batches and rows == (shape or [1])[-1]
+        return (self._at_once if at_once else self._one_by_one)(batch, (points, rows)).reshape(shape or 1)
 
     def _at_once(self, arguments: Sequence[Any], shape: tuple[int, int]) -> FloatArray:
         try:
@@ -149,34 +152,109 @@ class PythonCall:
         self._seconds_per_point = seconds / shape[0]
         return values
 
-    def _examine(self, arguments: Sequence[Any], expected: FloatArray) -> None:
-        points, rows = expected.shape
-        defined = np.isfinite(expected).any(axis=1).sum()
-        if defined >= 3:
-            agrees = _agrees(partial(self.callee.call, arguments, (points, rows)), expected)
-            self._broadcasts[_dimensions(arguments)] = (
-                self._broadcasts.get(_dimensions(arguments), True) and agrees
-            )
-        if not defined:
-            return
-        # A narrow smoothing hardly shows until the rows are far apart.
-        sparse = np.arange(0, rows, max(1, rows // 3))
-        for kept in (np.arange(rows // 2, rows)[::-1], np.arange(0, rows - 1, 3), sparse):
-            subset = [
-                value[..., kept] if by_row else value
-                for value, by_row in zip(arguments, self.callee.by_row, strict=True)
-            ]
-            attempt = partial(self.callee.one_by_one, subset, (points, len(kept)))
-            self._coupling.append(rows > 1 and not _agrees(attempt, expected[:, kept], _slack(expected)))
+
+def refused_call(parsed: Node) -> Function:
+    """Stand in for a function whose code must not run."""
+
+    def refuse(*_: object) -> FloatArray:
+        raise InputError(
+            f"This needs the Python model {parsed.label}, and a chain never runs code that it names. "
+            f"Name the config that it was fitted with: {argument('config')} FILE."
+        )
+
+    return Function(f"{parsed.label}()", refuse, runs_code=True)
+
+
+def _as_batch(arguments: Sequence[Any], by_row: Sequence[bool], shape: tuple[int, ...]) -> list[Any]:
+    """Fold an operator's inner axes into the points. If a parameter varies along the rows, fold those too."""
+    pairs = zip(arguments, by_row, strict=True)
+    if any(np.ndim(value) and np.shape(value)[-1] > 1 and not varies for value, varies in pairs):
+        return [
+            np.broadcast_to(value, shape).reshape(-1, 1) if np.ndim(value) else value for value in arguments
+        ]
+    return [
+        np.broadcast_to(value, (*shape[:-1], value.shape[-1])).reshape(-1, value.shape[-1])
+        if np.ndim(value) >= 2
+        else value
+        for value in arguments
+    ]
 
 
 def _dimensions(arguments: Sequence[Any]) -> tuple[int, ...]:
     return tuple(np.ndim(value) for value in arguments)
 
 
-def python_calls_in(trees: Sequence[Node]) -> list[PythonCall]:
-    calls = (node.label.evaluate for node in walk(*trees) if node.kind == "call")
-    return [call for call in calls if isinstance(call, PythonCall)]
+def python_calls_in(trees: Iterable[Node]) -> list[PythonCall]:
+    return list(dict.fromkeys(node.label for node in walk(*trees) if isinstance(node.label, PythonCall)))
+
+
+def examine(uses: Iterable[tuple[Frame, Sequence[Node]]], points: FloatArray) -> dict[Node, Traits]:
+    """Try each call in some trees on their frames. Return its traits, by its parsed tree."""
+    found: dict[Node, Traits] = {}
+    for frame, trees in uses:
+        for node in (node for node in walk(*trees) if isinstance(node.label, PythonCall)):
+            traits = _traits(node, frame, points)
+            earlier = found.get(node.label.parsed, traits)
+            found[node.label.parsed] = Traits(
+                traits.broadcasts and earlier.broadcasts,
+                traits.batches & earlier.batches,
+                traits.couples_rows or earlier.couples_rows,
+            )
+    return found
+
+
+@np.errstate(all="ignore")
+def _traits(node: Node, frame: Frame, points: FloatArray) -> Traits:
+    callee, count = node.label.callee, 7 if frame.rows != 7 else 6  # equal sizes would hide a transpose
+    # An operator's variable may take any value. It gets a ramp in place of a column, or else a number.
+    ramp = Node("column", ("ramp",))
+    trees = [
+        substitute(tree, dict.fromkeys(node.variables, ramp if by_row else ONE))
+        for tree, by_row in zip(node.arguments, callee.by_row, strict=True)
+    ]
+    program = frame.with_extra({ramp: np.linspace(0.1, 1, frame.rows)}).compile(trees)
+    batching: dict[tuple[int, ...], bool] = {}
+    coupling: list[bool] = []
+    for number, first in enumerate(range(0, len(points), count)):
+        # Two batches or more, since a branch on a parameter may go wrong for only some mixtures of values.
+        if number >= 2 and batching:
+            break
+        arguments = program(points[first : first + count])
+        shape = np.broadcast_shapes((1, 1), *map(np.shape, arguments))
+        expected = callee.one_by_one(arguments, shape)
+        defined = np.isfinite(expected).any(axis=1).sum()
+        for batch in _batches(arguments, callee.by_row, shape) if defined >= 3 else ():
+            agrees = _agrees(partial(callee.call, batch, shape), expected)
+            batching[_dimensions(batch)] = batching.get(_dimensions(batch), True) and agrees
+        coupling += [_couples_rows(callee, arguments, expected)] if defined else []
+    couples = any(coupling) if coupling else any(callee.by_row) and not node.variables
+    batches = frozenset(key for key, agrees in batching.items() if agrees)
+    return Traits(next(iter(batching.values()), False), batches, couples)
+
+
+def _batches(arguments: Sequence[Any], by_row: Sequence[bool], shape: tuple[int, ...]) -> list[list[Any]]:
+    """Return the arguments as they are, and with each column in turn given for every point."""
+    columns = [at for at, value in enumerate(arguments) if by_row[at] and np.ndim(value) == 1]
+    widened = (
+        [*arguments[:at], np.broadcast_to(arguments[at], shape), *arguments[at + 1 :]] for at in columns
+    )
+    return [list(arguments), *widened]
+
+
+def _couples_rows(callee: Callee, arguments: Sequence[Any], expected: FloatArray) -> bool:
+    points, rows = expected.shape
+
+    def changes(kept: np.ndarray) -> bool:
+        pairs = zip(arguments, callee.by_row, strict=True)
+        subset = [value[..., kept] if by_row else value for value, by_row in pairs]
+        attempt = partial(callee.one_by_one, subset, (points, len(kept)))
+        return not _agrees(attempt, expected[:, kept], _slack(expected))
+
+    # A narrow smoothing hardly shows until the rows are far apart.
+    sparse = np.arange(0, rows, max(1, rows // 3))
+    return rows > 1 and any(
+        map(changes, (np.arange(rows // 2, rows)[::-1], np.arange(0, rows - 1, 3), sparse))
+    )
 
 
 def _slack(curves: FloatArray) -> FloatArray:

@@ -2,19 +2,20 @@
 
 import ast
 import builtins
+import inspect
 import sys
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import redirect_stdout
 from functools import lru_cache
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from mcfit.errors import InputError
+from mcfit.errors import InputError, suggestion
 from mcfit.files.reading import read_bytes
 
 _PACKAGE_NUMBERS = count()
@@ -39,6 +40,26 @@ class Source(NamedTuple):
 
     def checksum(self, start: int = 0) -> int:
         return zlib.crc32(b"".join(self.files.values()), start)
+
+    def function(self, name: str) -> Callable[..., Any]:
+        members = vars(module_of(self))
+        if not callable(members.get(name)):
+            functions = [key for key, member in members.items() if isinstance(member, FunctionType)]
+            raise InputError(f'{self.path} has no function "{name}".{suggestion(name, functions)}')
+        return members[name]
+
+    def arguments(self, name: str, known: Collection[str], place: str) -> tuple[list[str], list[str]]:
+        """Return the names to call a function with, by position and by keyword. Defaults yield to `known`."""
+        try:
+            parameters = inspect.signature(self.function(name)).parameters.values()
+        except ValueError:
+            raise InputError(f"{place}: give {name} its arguments, as in {name}(x, a, b).") from None
+        named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+        needed = [each for each in named if each.default is each.empty or each.name in known]
+        positional = [
+            each.name for each in needed if each.default is each.empty and each.kind != each.KEYWORD_ONLY
+        ]
+        return positional, [each.name for each in needed if each.name not in positional]
 
     def failure(self, error: BaseException) -> str:
         """Describe an exception by the innermost of the user's own lines that it passed through."""

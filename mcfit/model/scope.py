@@ -1,32 +1,36 @@
-"""Gives each name in a formula its meaning: column, parameter, definition or function."""
+"""Turns a parsed formula into a tree of columns, parameters and calls."""
 
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from copy import copy
+from functools import cache, reduce
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from mcfit.config.settings import Entry
 from mcfit.errors import InputError, listing, suggestion
-from mcfit.formula.functions import FUNCTIONS, Function
-from mcfit.formula.parser import expand, parse
-from mcfit.formula.tree import HasLabel, Node, call, number, walk
-from mcfit.limits import MAX_DEFINITION_DEPTH
+from mcfit.formula.functions import FUNCTIONS
+from mcfit.formula.operator import OPERATORS, Operator
+from mcfit.formula.parser import expand, match_arguments, parse, quoted
+from mcfit.formula.tree import HasLabel, Node, call, number, substitute, walk
+from mcfit.limits import MAX_DEFINITION_CALLS, MAX_DEFINITION_DEPTH
 from mcfit.model.distributions import PRIORS, density
-from mcfit.model.frame import Frame, columns_of
-from mcfit.model.groups import finest_column, group_labels, in_group
-from mcfit.model.names import match_arguments
-from mcfit.model.python_model import Callee, PythonCall
+from mcfit.model.frame import Frame, columns_of, finest_column, group_labels, in_group
+from mcfit.model.names import CONSTANTS, Declaration, Names, compared_text, is_python
+from mcfit.model.python_model import PythonCall, Traits, refused_call
 from mcfit.model.python_source import Source, read_source
 from mcfit.model.shapes import SHAPES
-from mcfit.tables.table import Table
+from mcfit.tables.table import Table, find_column
 
-__all__ = ["CALLABLE_NAMES", "Scope", "SourceReader", "Symbols", "columns_of", "source_reader"]
+if TYPE_CHECKING:
+    from mcfit.workers.tasks import Workers
 
+# Gives the code of a Python file that a config names, from the file as typed and its place.
+SourceReader = Callable[[str, str], Source] | None
 
-_CONSTANTS = {"pi": math.pi, "π": math.pi, "inf": math.inf}
 _AGGREGATES: dict[str, Callable[[np.ndarray], float]] = {
     "min": np.min,
     "max": np.max,
@@ -34,27 +38,53 @@ _AGGREGATES: dict[str, Callable[[np.ndarray], float]] = {
     "sum": np.sum,
 }
 _DENSITIES = {f"{name}_pdf": prior for name, prior in PRIORS.items() if prior.arguments}
-CALLABLE_NAMES = [name for name in (*FUNCTIONS, *SHAPES, *_DENSITIES, *_AGGREGATES) if name.isidentifier()]
-
-# Gives the text of a Python file that a config names. None where no code may run.
-SourceReader = Callable[[str, str], Source] | None
 
 
-class Symbols:
-    """The names that all of a config's formulas share, and a record of what they have used."""
+class Runtime(NamedTuple):
+    """How a model's formulas are to be evaluated, as opposed to what they say."""
 
-    def __init__(self, definitions: Mapping[str, Entry], read_source: SourceReader) -> None:
-        self.parameters: dict[str, Node] = {}
-        self.angles: set[str] = set()
-        self.groups: dict[str, str] = {}  # the column of each formula declared as name[column]
-        self.fixed: dict[str, Node] = {}
-        self.definitions = dict(definitions)
-        self.read_source = read_source
-        self.used: set[str] = set()
-        self.numeric_columns: set[str] = set()
-        self.label_columns: set[str] = set()
-        self.other_case: dict[str, str] = {}
-        self.python_calls: dict[Node, Function] = {}
+    read_source: SourceReader = None  # without it, no code runs
+    traits: Mapping[Node, Traits] = {}  # of each Python call that has been examined, by its parsed tree
+    workers: "Workers | None" = None  # to spread a slow Python function over
+    refinement: int = 0  # of every numerical operator
+
+
+class Symbols(NamedTuple):
+    """What all of a config's formulas share."""
+
+    names: Names
+    runtime: Runtime = Runtime()
+    parameters: Mapping[str, Node] = {}
+    fixed: Mapping[str, Node] = {}  # bound once, so that mean(x) is the same number in every dataset
+
+
+def source_reader(folder: Path, known: Mapping[str, Source] = {}) -> SourceReader:
+    """Read each file once, from the config's folder unless it is among those `known`."""
+
+    @cache
+    def read(file: str, place: str) -> Source:
+        try:
+            return known.get(file) or read_source(folder / file, place)
+        except InputError as error:
+            if not (parts := re.fullmatch(r"(\w[\w.]*)([-/])(.+)", file)):
+                raise
+            spaced = " ".join(parts.groups())
+            raise InputError(
+                f'{error} If "{parts[2]}" is arithmetic, put spaces around it: {spaced}:...'
+            ) from None
+
+    return read
+
+
+def built_in_arguments() -> dict[str, tuple[str, ...]]:
+    """Name the arguments of all that a formula can call."""
+    return {
+        **dict.fromkeys(_AGGREGATES, ("column",)),
+        **{name: each.arguments for name, each in FUNCTIONS.items() if quoted(name) == name},
+        **{name: operator.written for name, operator in OPERATORS.items()},
+        **{name: ("x", *prior.arguments) for name, prior in _DENSITIES.items()},
+        **{name: ("x", *shape.parameters) for name, shape in SHAPES.items()},
+    }
 
 
 class Scope:
@@ -63,30 +93,41 @@ class Scope:
         symbols: Symbols,
         tables: Sequence[Table],
         known: Mapping[str, Node] = {},
+        groups: Mapping[str, str | None] = {},
         *,
         wraps_angles: bool = False,
     ) -> None:
-        """A density needs `wraps_angles`, so that it repeats every 2π whatever the formula."""
-        self.symbols = symbols
-        self.tables = tables
-        self._known = dict(known)
-        self._wraps_angles = wraps_angles
-        self._open: list[str] = []
+        """`known` has further names, such as `model`, and `groups` the column of any with a value per group.
 
-    def knowing(self, /, **known: Node) -> "Scope":
-        """Return a scope with more names, such as `model`."""
-        return Scope(self.symbols, self.tables, self._known | known, wraps_angles=self._wraps_angles)
+        A density needs `wraps_angles`, so that it repeats every 2π whatever the formula.
+        """
+        self.symbols, self.tables = symbols, tables
+        self._known, self._groups, self._wraps_angles = known, groups, wraps_angles
+        self._definitions: dict[tuple[object, ...], Node] = {}  # bound so far, by name and arguments
+        self._open: tuple[str, ...] = ()  # the definitions being bound
+        self._arguments: Mapping[str, Node] = {}  # of the innermost
+
+    def knowing(self, known: Mapping[str, Node], groups: Mapping[str, str | None] = {}) -> "Scope":
+        scope = copy(self)
+        scope._known, scope._groups = {**self._known, **known}, {**self._groups, **groups}
+        scope._definitions = {}  # any of them may use the new names
+        return scope
 
     def formula(self, entry: Entry) -> Node:
         return self.bind(parse(*entry), entry.place)
 
     def bind(self, root: Node, place: str) -> Node:
         bound: dict[Node, Node] = {}
-        for node in walk(root, enter=lambda node: node.kind != "member" and not _compares_text(node)):
+        for node in walk(root, enter=self._binds_arguments_first):
             bound[node] = self._bind_node(node, bound, place)
         return bound[root]
 
-    def _bind_node(self, node: Node, bound: dict[Node, Node], place: str) -> Node:
+    def _binds_arguments_first(self, node: Node) -> bool:
+        is_built_in = node.kind == "apply" and not self.symbols.names.callable(node.label)
+        is_operator = is_built_in and node.label.lower() in OPERATORS
+        return not (is_operator or node.kind == "member" or compared_text(node))
+
+    def _bind_node(self, node: Node, bound: Mapping[Node, Node], place: str) -> Node:
         match node.kind:
             case "name":
                 return self._name(node.label, place)
@@ -95,9 +136,9 @@ class Scope:
             case "keyword":
                 return bound[node.arguments[0]]
             case "apply":
-                return (
-                    self._has_label(node, place) if _compares_text(node) else self._apply(node, bound, place)
-                )
+                return self._apply(node, bound, place)
+            case "function":
+                raise InputError(f"{place}: give {node.label} its arguments, as in {node.label}(x, a, b).")
             case "text":
                 raise InputError(
                     f'{place}: the text "{node.label}" can only be compared with a column, as in '
@@ -105,66 +146,41 @@ class Scope:
                 )
         return node
 
-    def find_column(self, name: str) -> str | None:
-        headers = {header for table in self.tables for header in table.names}
-        if name in headers:
-            return name
-        alike = [header for header in headers if header.casefold() == name.casefold()]
-        if len(alike) != 1:
-            return None
-        self.symbols.other_case[name] = alike[0]
-        return alike[0]
-
     def label_column(self, name: str, place: str) -> str:
-        column = self.find_column(name)
-        if column is None:
-            hint = suggestion(name, self._headers()) or self._list_columns()
-            raise InputError(f'{place}: there is no column "{name}".{hint}')
-        self.symbols.label_columns.add(column)
-        return column
+        if column := find_column(self.tables, name):
+            return column
+        hint = suggestion(name, self._headers()) or self._list_columns()
+        raise InputError(f'{place}: there is no column "{name}".{hint}')
 
     def _headers(self) -> list[str]:
         return list(dict.fromkeys(header for table in self.tables for header in table.names))
 
     def _list_columns(self) -> str:
-        quoted = [name if name.isidentifier() else f"`{name}`" for name in self._headers() if name != "row"]
+        headers = [quoted(name) for name in self._headers() if name != "row"]
         sources = listing(dict.fromkeys(table.source for table in self.tables))
-        return f" The columns of {sources} are {listing(quoted, 20)}." if quoted else ""
+        return f" The columns of {sources} are {listing(headers, 20)}." if headers else ""
 
     def _name(self, name: str, place: str) -> Node:
         symbols = self.symbols
-        symbols.used.add(name)
+        if name in self._arguments:
+            return self._arguments[name]
         if name in symbols.parameters:
             return self._parameter(name, None, place)
-        if name in self._known:
-            return self._known[name]
-        if name in symbols.fixed:
-            return symbols.fixed[name]
-        if name in symbols.definitions:
-            return self._definition(name, place)
-        if name in _CONSTANTS and name not in self._headers():
-            return number(_CONSTANTS[name])
-        if column := self.find_column(name):
-            symbols.numeric_columns.add(column)
+        if tree := self._known.get(name) or symbols.fixed.get(name):
+            return tree
+        if name in symbols.names.declared:
+            return self._declared(symbols.names.declared[name], {}, place)
+        if name in CONSTANTS and name not in self._headers():
+            return number(CONSTANTS[name])
+        if column := find_column(self.tables, name):
             return Node("column", column)
         raise InputError(
             f'{place}: the formula uses "{name}", which is not a column, a parameter or a definition.'
-            + self._remedy(name)
-        )
-
-    def _remedy(self, name: str) -> str:
-        if name == "e":
-            return " Write exp(x) for e^x. If it is a parameter, give it a prior under priors."
-        if name == "model":
-            return " It means the fitted value only under noise."
-        if name in SHAPES:
-            return f" For the built-in shape, write {name}(x, {', '.join(SHAPES[name].parameters)})."
-        if power := re.fullmatch(r"(\w+)([²³])", name):
-            return f" For a power, write {power[1]}^{'²³'.index(power[2]) + 2}."
-        names = [*self.symbols.parameters, *self.symbols.definitions, *self._known, *self._headers()]
-        return (
-            suggestion(name, names)
-            or f" If it is a parameter, give it a prior under priors.{self._list_columns()}"
+            + (
+                misspelling(name)
+                or suggestion(name, [*symbols.names.declared, *self._known, *self._headers()])
+                or f" If it is a parameter, give it a prior under priors.{self._list_columns()}"
+            )
         )
 
     def _parameter(self, name: str, key: str | None, place: str) -> Node:
@@ -183,23 +199,40 @@ class Scope:
         return self._wrapped(name, leaf)
 
     def _wrapped(self, name: str, leaf: Node) -> Node:
-        wraps = self._wraps_angles and name in self.symbols.angles
+        wraps = self._wraps_angles and self.symbols.names.declared[name].is_angle
         return expand("mod(angle + pi, 2 * pi) - pi", angle=leaf) if wraps else leaf
 
-    def _definition(self, name: str, place: str) -> Node:
+    def _declared(self, declaration: Declaration, arguments: Mapping[str, Node], place: str) -> Node:
+        """Bind a name of the config's own that is no parameter. `arguments` are empty if it stands alone."""
+        name = declaration.name
+        if declaration.arguments and not arguments:
+            raise InputError(
+                f"{place}: give {name} its arguments: {name}({', '.join(declaration.arguments)})."
+            )
+        key = (name, *arguments.values())
+        if key not in self._definitions:
+            self._definitions[key] = self._inside(name, arguments, place).formula(declaration.formula)
+        return self._definitions[key]
+
+    def _inside(self, name: str, arguments: Mapping[str, Node], place: str) -> "Scope":
+        """Return the scope of a definition's own formula."""
         if name in self._open:
             raise InputError(f"{place}: a definition uses itself: {' uses '.join([*self._open, name])}.")
         if len(self._open) >= MAX_DEFINITION_DEPTH:
             raise InputError(f"{place}: definitions nest more than {MAX_DEFINITION_DEPTH} deep. Merge some.")
-        self._open.append(name)
-        self._known[name] = self.formula(self.symbols.definitions[name])
-        return self._known[self._open.pop()]
+        if arguments and len(self._definitions) >= MAX_DEFINITION_CALLS:
+            raise InputError(
+                f"{place}: the definitions expand to more than {MAX_DEFINITION_CALLS:,} different calls. "
+                "Use fewer levels of them, or a Python model."
+            )
+        scope = copy(self)
+        scope._open, scope._arguments = (*self._open, name), arguments
+        return scope
 
     def _member(self, name: str, key: Node, place: str) -> Node:
         leaf = self.symbols.parameters.get(name)
         if leaf is None or leaf.kind != "grouped":
             return self._member_of_formula(name, key, place)
-        self.symbols.used.add(name)
         if key.kind == "name":
             return self._parameter(name, key.label, place)
         labels = leaf.label.labels
@@ -209,13 +242,13 @@ class Scope:
         return self._wrapped(name, Node("parameter", leaf.label.first + labels.index(key.label)))
 
     def _member_of_formula(self, name: str, key: Node, place: str) -> Node:
-        tree = self._name(name, place)
-        is_named = name in self.symbols.definitions or name in self._known
-        group = self.symbols.groups.get(name) or finest_column(tree)
+        tree, declaration = self._name(name, place), self.symbols.names.declared.get(name)
         if name in self.symbols.fixed and key.kind == "name":
             self.label_column(key.label, place)
             return tree
-        if not (is_named and group):
+        declared_by = declaration.column if declaration and declaration.role == "definition" else None
+        group = self._groups.get(name) or declared_by or finest_column(tree)
+        if not (group and (declaration or name in self._known)):
             raise InputError(
                 f'{place}: "{name}" has no groups. Declare it as {name}[column]: ..., or drop the brackets.'
             )
@@ -228,35 +261,86 @@ class Scope:
             )
         return tree
 
-    def _has_label(self, node: Node, place: str) -> Node:
-        column, text = sorted(node.arguments, key=lambda part: part.kind)
-        leaf = Node("column", HasLabel(self.label_column(column.label, place), text.label))
-        return leaf if node.label == "==" else call("not", leaf)
-
-    def _apply(self, node: Node, bound: dict[Node, Node], place: str) -> Node:
-        if ".py:" in node.label:
-            return self._python(node, tuple(bound[part] for part in node.arguments), place)
+    def _apply(self, node: Node, bound: Mapping[Node, Node], place: str) -> Node:
+        if compared := compared_text(node):
+            leaf = Node("column", HasLabel(self.label_column(compared[0], place), compared[1]))
+            return leaf if node.label == "==" else call("not", leaf)
+        if is_python(node):
+            return self._python(node, [bound[part] for part in node.arguments], place)
         name = node.label.lower()
+
+        def given(*names: str) -> list[Node]:
+            matched = match_arguments(node, names, place)
+            return [bound[matched[key]] for key in names]
+
+        if own := self.symbols.names.callable(node.label):
+            return self._declared(own, dict(zip(own.arguments, given(*own.arguments), strict=True)), place)
+        if name in OPERATORS:
+            return self._operator(OPERATORS[name](self.symbols.runtime.refinement), node, place)
         if name in SHAPES:
-            given = match_arguments(node, ("x", *SHAPES[name].parameters), place)
-            return expand(SHAPES[name].formula, **{key: bound[part] for key, part in given.items()})
+            names = ("x", *SHAPES[name].parameters)
+            return expand(SHAPES[name].formula, **dict(zip(names, given(*names), strict=True)))
         if name in _DENSITIES:
-            given = match_arguments(node, ("x", *_DENSITIES[name].arguments), place)
-            arguments = tuple(bound[given[key]] for key in _DENSITIES[name].arguments)
-            return density(_DENSITIES[name], bound[given["x"]], arguments)
-        if name in ("min", "max") and len(node.arguments) > 1:
+            x, *arguments = given("x", *_DENSITIES[name].arguments)
+            return density(_DENSITIES[name], x, tuple(arguments))
+        if name in _AGGREGATES and name in FUNCTIONS and len(node.arguments) > 1:
             return reduce(lambda a, b: call(name, a, b), (bound[part] for part in node.arguments))
         if name in _AGGREGATES:
-            (argument,) = match_arguments(node, ("column",), place).values()
-            return self._aggregate(name, bound[argument], place)
+            return self._aggregate(name, given("column")[0], place)
         if name in FUNCTIONS:
-            names = FUNCTIONS[name].arguments
-            given = match_arguments(node, names, place)
-            return call(name, *(bound[given[key]] for key in names))
-        if node.label in (*self.symbols.parameters, *self.symbols.definitions, *self._headers()):
+            return call(name, *given(*FUNCTIONS[name].arguments))
+        if node.label in (*self.symbols.names.declared, *self._headers()):
             raise InputError(f'{place}: "{node.label}" is not a function. Write {node.label} * (...).')
-        hint = suggestion(name, CALLABLE_NAMES) or ' "mcfit models" lists them.'
+        hint = suggestion(name, built_in_arguments()) or ' "mcfit models" lists them.'
         raise InputError(f'{place}: there is no function "{node.label}".{hint}')
+
+    def _python(self, node: Node, arguments: Sequence[Node], place: str) -> Node:
+        read_source, traits, workers, _ = self.symbols.runtime
+        if not read_source:
+            return call(refused_call(node), *arguments)
+        source, by_row = (
+            read_source(node.label.rpartition(":")[0], place),
+            [tree.by_row for tree in arguments],
+        )
+        return call(PythonCall(node, source, by_row, traits.get(node, Traits()), workers), *arguments)
+
+    def _operator(self, operator: Operator, node: Node, place: str) -> Node:
+        given = match_arguments(node, operator.written, place)
+        variable = given.pop(operator.variable)
+        name, declared = variable.label, self.symbols.names.declared
+        if variable.kind != "name" or (name in declared and declared[name].role != "parameter"):
+            raise InputError(
+                f"{place}: in {node.label}({', '.join(operator.written)}), {operator.variable} must be a new "
+                "name, a column or a parameter."
+            )
+        leaf = self._variable(name, [given[key] for key in operator.formulas])
+        # What a caller passed to a definition keeps its own value, even if it holds the same leaf.
+        held = {tree: Node("stand_in", tree) for tree in self._arguments.values() if leaf in walk(tree)}
+        within = self.knowing({name: leaf})
+        within._arguments = {key: held.get(tree, tree) for key, tree in self._arguments.items()} | {
+            name: leaf
+        }
+        trees = {key: (within if key in operator.formulas else self).bind(given[key], place) for key in given}
+        for part in walk(*(trees[key] for key in operator.formulas)):
+            if part.function.couples_rows and leaf in walk(part):
+                raise InputError(
+                    f"{place}: {part.function.name} depends on other rows, so {node.label} cannot vary "
+                    f"{name} in it. Move it outside."
+                )
+        built = operator.build(trees | {operator.variable: leaf})
+        return substitute(built, {stand_in: tree for tree, stand_in in held.items()})
+
+    def _variable(self, name: str, formulas: Sequence[Node]) -> Node:
+        """Return the leaf that an operator takes over: a parameter, a column, or one for a new name."""
+        if name in self.symbols.parameters:
+            return self.symbols.parameters[name]
+        column = find_column(self.tables, name)
+        # In integral(U * u, u, 0, 1), the two spellings are two things.
+        if column and (
+            column == name or not {name, column} <= set(self.symbols.names.uses(*formulas).values)
+        ):
+            return Node("column", column)
+        return Node("stand_in", name)
 
     def _aggregate(self, name: str, argument: Node, place: str) -> Node:
         needed = set.union(*columns_of(argument))
@@ -270,54 +354,15 @@ class Scope:
         values = values[~np.isnan(values)]
         return number(_AGGREGATES[name](values) if values.size else math.nan)
 
-    def _python(self, node: Node, arguments: tuple[Node, ...], place: str) -> Node:
-        keywords = tuple(part.label if part.kind == "keyword" else None for part in node.arguments)
-        key = Node("apply", node.label, (Node("keyword", keywords), *arguments))
-        if key not in self.symbols.python_calls:
-            evaluate: Callable[..., np.ndarray] = _refusal(node.label)
-            if self.symbols.read_source:
-                file, _, name = node.label.rpartition(":")
-                callee = Callee(
-                    _source(self.symbols.read_source, file, place),
-                    name,
-                    tuple(_describe(part, position) for position, part in enumerate(node.arguments)),
-                    keywords,
-                    tuple(argument.by_row for argument in arguments),
-                )
-                evaluate = PythonCall(callee)
-            self.symbols.python_calls[key] = Function(f"{node.label}()", evaluate, runs_code=True)
-        return call(self.symbols.python_calls[key], *arguments)
 
-
-def _source(read_source: Callable[[str, str], Source], file: str, place: str) -> Source:
-    try:
-        return read_source(file, place)
-    except InputError as error:
-        if not (parts := re.fullmatch(r"(\w[\w.]*)([-/])(.+)", file)):
-            raise
-        raise InputError(
-            f'{error} If "{parts[2]}" is arithmetic, put spaces around it: {" ".join(parts.groups())}:...'
-        ) from None
-
-
-def _compares_text(node: Node) -> bool:
-    kinds = sorted(part.kind for part in node.arguments)
-    return node.kind == "apply" and node.label in ("==", "!=") and kinds == ["name", "text"]
-
-
-def _describe(argument: Node, position: int) -> str:
-    return argument.label if argument.kind in ("name", "keyword", "member") else f"argument {position + 1}"
-
-
-def _refusal(name: str) -> Callable[..., np.ndarray]:
-    def refuse(*_: object) -> np.ndarray:
-        raise InputError(
-            f"This needs the Python model {name}, and a chain never runs code that it names. "
-            "Name the config that it was fitted with: --config FILE."
-        )
-
-    return refuse
-
-
-def source_reader(folder: Path) -> SourceReader:
-    return lambda file, place: read_source(folder / file, place)
+def misspelling(name: str) -> str:
+    """Return the right spelling, as a sentence, of an unknown name that was hardly meant as a name."""
+    if name == "e":
+        return " Write exp(x) for e^x. If it is a parameter, give it a prior under priors."
+    if name == "model":
+        return " It means the fitted value under noise, and under derived if there is one model."
+    if name in SHAPES:
+        return f" For the built-in shape, write {name}(x, {', '.join(SHAPES[name].parameters)})."
+    if power := re.fullmatch(r"(\w+)([²³])", name):
+        return f" For a power, write {power[1]}^{'²³'.index(power[2]) + 2}."
+    return ""

@@ -8,8 +8,8 @@ import numpy as np
 from mcfit.arrays import FloatArray, IntArray, diagonal
 from mcfit.formula.derivative import is_opaque
 from mcfit.formula.rearrange import summed
-from mcfit.formula.structure import is_proportional, linear_parameters
-from mcfit.formula.tree import ONE, ZERO, Node, parameters_in, substitute
+from mcfit.formula.structure import linear_parameters
+from mcfit.formula.tree import ONE, ZERO, Node, parameters_in, substitute, walk
 from mcfit.model.dataset import Dataset
 from mcfit.model.frame import Frame, indices_of
 from mcfit.model.noise.likelihood import REFERENCE
@@ -26,16 +26,9 @@ def sole_scale(datasets: Sequence[Dataset]) -> Node | None:
     """Return the parameter that multiplies every error bar and does nothing else, if there is one."""
     scales = [dataset.likelihood.scale for dataset in datasets]
     for leaf in parameters_in(*filter(None, scales[:1])):
-        if leaf.kind == "parameter" and all(scales_noise(dataset, leaf) for dataset in datasets):
+        if leaf.kind == "parameter" and all(dataset.is_scaled_by(leaf) for dataset in datasets):
             return leaf
     return None
-
-
-def scales_noise(dataset: Dataset, leaf: Node) -> bool:
-    scale = dataset.likelihood.scale
-    return bool(
-        scale and dataset.model and is_proportional(scale, leaf) and leaf not in parameters_in(dataset.model)
-    )
 
 
 def candidates_of(datasets: Sequence[Dataset]) -> list[Node]:
@@ -117,14 +110,16 @@ class Linear:
         self.exact = not self._opaque and all(part.normaliser for part in likelihoods)
         trees = [tree for part in likelihoods for tree in (part.guide, part.normaliser) if tree]
         self.constant = not self._opaque and set(parameters_in(*trees)) <= {*leaves, scale}
-        self._slopes = self._compile(parts)
+        self._slopes = self._compile(None)
         self._only: LinearSystem | None = None
 
-    def _compile(self, parts: Sequence[Part]) -> list[tuple[Slopes, int]]:
+    def _compile(self, near: FloatArray | None) -> list[tuple[Slopes, int]]:
         unit = {self._scale: ONE} if self._scale else {}
         compiled = []
-        for dataset, frame in parts:
+        for dataset, frame in self._parts:
             if guide := dataset.likelihood.guide:
+                if REFERENCE in walk(guide):
+                    frame = frame.with_extra({REFERENCE: dataset.reference(near, frame)})
                 weight, residual = _weight_and_residual(substitute(guide, unit))
                 at_zero = (
                     residual if self._opaque else substitute(residual, dict.fromkeys(self._leaves, ZERO))
@@ -137,15 +132,8 @@ class Linear:
     def around(self, point: FloatArray) -> "Linear":
         if self.exact:
             return self
-        guided = [(dataset, frame) for dataset, frame in self._parts if dataset.likelihood.guide]
         nearer = copy(self)
-        nearer._only = None
-        nearer._slopes = self._compile(
-            [
-                (dataset, Frame(frame.table, frame.extra | {REFERENCE: dataset.reference(point, frame)}))
-                for dataset, frame in guided
-            ]
-        )
+        nearer._only, nearer._slopes = None, self._compile(point)
         return nearer
 
     def system(self, points: FloatArray) -> LinearSystem:

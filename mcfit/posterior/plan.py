@@ -69,7 +69,7 @@ def zero_density(posterior: Posterior) -> InputError:
         )
         if never.any():
             rows = (
-                f" It fails on {dataset.frame.lines_of(np.asarray(never))}."
+                f" It fails on {dataset.frame.table.places(np.asarray(never))}."
                 if dataset.has_data and not never.all()
                 else ""
             )
@@ -96,7 +96,8 @@ def require_proper(priors: list[Prior], purpose: str) -> None:
 def _proposal(model: Model) -> PriorDraws:
     """Read `draw_from`. A parameter that it leaves out is drawn from its prior."""
     priors = {prior.name: prior for prior in model.priors}
-    for name, (_, _, formula) in declarations(model.config.draw_from).items():
+    for name, declaration in declarations(model.config.draw_from).items():
+        formula = declaration.formula
         model.indices_of(name, formula.place)
         if not is_distribution(formula):
             raise InputError(

@@ -15,9 +15,9 @@ from mcfit.model.frame import Frame, single_row
 from mcfit.model.model import Model
 from mcfit.model.priors import Prior, require
 from mcfit.posterior.hierarchy import PriorLevel, location_and_scale
-from mcfit.posterior.linear import Linear, Part, find_linear, scales_noise, sole_scale
+from mcfit.posterior.linear import Linear, Part, find_linear, sole_scale
 from mcfit.posterior.squares import Squares, factors_of, finite_or_zero
-from mcfit.posterior.term import BLOCK_ROWS, MemberSums, Term, arithmetic, blocks, chunks
+from mcfit.posterior.term import BLOCK_ROWS, MemberSums, Term, arithmetic, chunks
 from mcfit.target import Allowed, Space, defined
 from mcfit.workers.threads import THREADED_COST, Threads
 
@@ -272,11 +272,11 @@ class Posterior:
 
 
 def _parts_of(model: Model) -> list[Part]:
-    parts: list[Part] = []
-    for dataset in model.datasets:
-        whole = dataset.likelihood and (dataset.couples_rows or dataset.frame.rows <= BLOCK_ROWS)
-        parts += [(dataset, frame) for frame in ([dataset.frame] if whole else blocks(dataset.frame))]
-    return parts
+    return [
+        (dataset, block)
+        for dataset in model.datasets
+        for _, block in dataset.frame.blocks([dataset.likelihood.log_density], BLOCK_ROWS)
+    ]
 
 
 def _rows_where(mask: np.ndarray) -> slice | np.ndarray:
@@ -291,7 +291,7 @@ def _space_of(model: Model) -> Space:
 
     def is_scale(prior: Prior) -> bool:
         acts_as_scale = prior.leaf in level_scales or any(
-            scales_noise(data, prior.leaf) for data in model.datasets
+            data.is_scaled_by(prior.leaf) for data in model.datasets
         )
         return prior.distribution.logarithmic or (acts_as_scale and bool((prior.bounds[0] >= 0).all()))
 

@@ -40,12 +40,6 @@ def chunks(points: int, rows: int, width: int) -> list[slice]:
     return [slice(first, first + size) for first in range(0, points, size)]
 
 
-def blocks(frame: Frame) -> list[Frame]:
-    if frame.rows <= BLOCK_ROWS:
-        return [frame]
-    return [frame.take(rows) for rows in np.array_split(np.arange(frame.rows), -(-frame.rows // BLOCK_ROWS))]
-
-
 class MemberSums:
     """Adds up (point, row) values for each member of a family, at a cost that grows with rows alone."""
 

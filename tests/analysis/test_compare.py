@@ -6,7 +6,7 @@ from mcfit.analysis.compare import compare
 from mcfit.analysis.loo import leave_one_out
 from mcfit.errors import InputError
 from mcfit.jobs.export import observed_and_log_likelihood
-from mcfit.model import evaluation
+from mcfit.model import frame
 from mcfit.model.noise.pointwise import log_likelihood_blocks
 from mcfit.output.text.comparison import render_comparison
 from tests.support.fitted_chains import chain_with, model_for
@@ -66,7 +66,7 @@ def test_loo_matches_exact_refits(noise, covariance):
     ],
 )
 def test_correlated_rows_are_conditional_on_the_others(noise, covariance, monkeypatch):
-    monkeypatch.setattr(evaluation, "_BLOCK_VALUES", 12)
+    monkeypatch.setattr(frame, "_BLOCK_VALUES", 12)
     config = {**LINE, "noise": noise, "priors": LINE["priors"] | {"s": "uniform(0, 1)"}}
     draws = {"a": np.ones(4), "b": np.full(4, 2), "s": np.full(4, 0.5)}
     chain = chain_with(config, DATA, draws, MATRIX if "covariance" in noise else None)

@@ -9,7 +9,7 @@ from mcfit.cli.table_options import read_at
 from mcfit.errors import InputError
 from mcfit.jobs.predict import predict
 from mcfit.jobs.summarize import expressions
-from mcfit.model import evaluation
+from mcfit.model import frame
 from tests.support.fitted_chains import chain_with
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -82,7 +82,7 @@ def test_covariance_gives_a_band_only_at_the_fitted_rows():
 def test_blocks_do_not_change_the_result(monkeypatch):
     chain = chain_with(LINE, {"x": X, "y": X}, {"a": SLOPES})
     whole = predict(chain).columns
-    monkeypatch.setattr(evaluation, "_BLOCK_VALUES", 1)
+    monkeypatch.setattr(frame, "_BLOCK_VALUES", 1)
     for name, values in predict(chain).columns.items():
         np.testing.assert_allclose(values, whole[name], rtol=1e-12)
 

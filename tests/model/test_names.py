@@ -28,7 +28,7 @@ def test_any_name_serves_in_any_role(name):
 def test_letter_case():
     model = loaded({"Time": X, "Y": Y, "t": Y}, model="y = T * time", priors=flat("T")).model
     np.testing.assert_allclose(fitted(model, 2, 1), 2 * X)
-    assert model.symbols.other_case == {"time": "Time", "y": "Y"}
+    assert model.other_case == {"time": "Time", "y": "Y"}
 
 
 def test_constants_come_from_the_rows_in_use():
@@ -144,7 +144,7 @@ def test_definitions_that_double_at_each_level():
         ({"model": "y = sum(a * x)"}, "takes a column"),
         ({"model": "y = sum(a, x)"}, "sum(column)"),
         ({"model": "y = a * x[well]"}, "has no groups"),
-        ({"model": "y = a * model"}, "only under noise"),
+        ({"model": "y = a * model"}, "fitted value under noise"),
         ({"model": "a = x"}, 'left of "="'),
         ({"model": 'y = a * "x"'}, "backticks"),
         ({"model": 'y = a["w3"]', "priors": flat("a[well]")}, 'no group "w3"'),

@@ -7,8 +7,8 @@ import numpy as np
 
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.formula.tree import Node
-from mcfit.model.frame import Frame, distinct, frame_of
-from mcfit.model.scope import columns_of
+from mcfit.model.frame import Frame, columns_of, distinct
+from mcfit.tables.table import ArrayTable
 
 # Over all groups: the places searched for detail, and the most that are kept.
 _SEARCHED, _MOST_KEPT = 20_000, 6000
@@ -63,7 +63,7 @@ class Grid:
         numbers = {name: self._along(table.numbers(name), places) for name in numeric - {self.column}}
         labels = {name: table.labels(name)[owners] for name in labelled}
         extra = {leaf: self._along(values, places) for leaf, values in self.frame.extra.items()}
-        return frame_of(table.source, numbers | {self.column: np.concatenate(places)}, labels, extra)
+        return Frame(ArrayTable(table.source, numbers | {self.column: np.concatenate(places)}, labels), extra)
 
     def _along(self, values: FloatArray, places: Sequence[FloatArray]) -> FloatArray:
         return np.concatenate(

@@ -15,12 +15,10 @@ from mcfit.chain.stored import StoredChain
 from mcfit.formula.tree import Node, walk
 from mcfit.limits import MAX_FIGURE_ROWS
 from mcfit.model.dataset import Dataset
-from mcfit.model.evaluation import couples_rows
-from mcfit.model.frame import Frame, distinct
+from mcfit.model.frame import Frame, columns_of, couples_rows, distinct
 from mcfit.model.model import Model
 from mcfit.model.noise.simulation import COVARIANCE_SD, Replicator, fitted_rows, marginal_noise
 from mcfit.model.python_model import UserCodeError
-from mcfit.model.scope import columns_of
 
 _MOST_DRAWS = 2000
 # Draws times places: a few hundredths of a second.

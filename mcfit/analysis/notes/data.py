@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from mcfit.errors import listing
-from mcfit.model.defaults import quoted
+from mcfit.formula.parser import quoted
 from mcfit.model.load import Reading
 from mcfit.records import Note
 

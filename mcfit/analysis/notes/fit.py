@@ -12,8 +12,8 @@ from mcfit.analysis.best_fit import BestFit, chi2_above, is_noise_given
 from mcfit.analysis.statistics import rank_correlation
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.errors import listing
+from mcfit.formula.parser import quoted
 from mcfit.model.dataset import Dataset
-from mcfit.model.defaults import quoted
 from mcfit.model.frame import columns_of, distinct
 from mcfit.model.model import Model
 from mcfit.records import Note

@@ -54,8 +54,7 @@ class Batch:
         self._keep = list(dict.fromkeys(selection.keep))
         self._curves = Curves(config, selection)
         names, loaded = _names_in(self._curves, self._keep)
-        calls = zip(loaded.model.symbols.python_calls, loaded.model.python_calls, strict=True)
-        self._sources = {node.label.rpartition(":")[0]: call.callee.source for node, call in calls}
+        self._sources = {call.file: call.callee.source for call in loaded.model.python_calls}
         self._folder = Folder(output, selection.files, overwrite) if output else None
         self._overview = None
         if output and plots:

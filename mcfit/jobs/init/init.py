@@ -17,7 +17,7 @@ from mcfit.arrays import FloatArray
 from mcfit.config.read import read_config
 from mcfit.config.settings import Config, Entry
 from mcfit.errors import InputError, argument, listing
-from mcfit.formula.parser import parse, parse_equation, quoted
+from mcfit.formula.parser import match_arguments, parse, parse_equation, quoted
 from mcfit.formula.tree import Node, walk
 from mcfit.jobs.check import what_was_read
 from mcfit.jobs.init.fits import best_fits
@@ -25,10 +25,10 @@ from mcfit.jobs.init.parameters import Span, curve_parameters
 from mcfit.jobs.init.priors import suggest_priors
 from mcfit.jobs.init.profiles import RULED_OUT
 from mcfit.jobs.init.surface import Surface
-from mcfit.model.defaults import complete_equation
+from mcfit.model.equation import complete_equation
 from mcfit.model.error_columns import error_headers, find_error_bars
 from mcfit.model.load import Files, Loaded, load_model, read_files, rows_passing
-from mcfit.model.names import declarations, match_arguments, split_call
+from mcfit.model.names import declarations, names_of
 from mcfit.model.noise.kinds import NOISE_KINDS
 from mcfit.model.scope import source_reader
 from mcfit.model.shapes import SHAPES
@@ -92,11 +92,10 @@ def _with_equation(config: Config, table: Table) -> Config:
     assert dataset.model
     text = dataset.model.text.strip()
     shape = SHAPES.get(text.lower())
-    flat = _with_priors(config, dict.fromkeys(shape.parameters if shape else (), "flat"))
     # Error bars are neither x nor y.
     errors = error_headers(table) if shape or "=" not in text else []
     table = table.select({name: name for name in table.names if name not in errors or name in text})
-    equation = complete_equation(Entry(text, _PLACE), table, flat, source_reader(config.folder))
+    equation = complete_equation(Entry(text, _PLACE), table, names_of(config), source_reader(config.folder))
     return replace(config, datasets=(dataset._replace(model=equation),))
 
 
@@ -152,8 +151,7 @@ def _unknowns(config: Config, table: Table) -> tuple[Config, _Unknowns]:
     if settings.noise.distribution:
         tree = parse(*settings.noise.distribution)
         kind = NOISE_KINDS.get(tree.label.lower()) if tree.kind == "apply" else None
-        positional, keywords = split_call(tree)
-        arguments |= dict(zip(kind.arguments, positional, strict=False)) | keywords if kind else {}
+        arguments |= match_arguments(tree, kind.arguments, settings.noise.distribution.place) if kind else {}
     in_noise = _names(*arguments.values())
     response = _names(*filter(None, parse_equation(*settings.model)[:1]))
     # In "y = A * exp(-t / T)" the column t is spoken for, so T is a parameter.

@@ -18,14 +18,13 @@ from mcfit.formula.tree import Node, parameters_in, walk
 from mcfit.jobs.rows import combinations, dataset_number
 from mcfit.jobs.simulate.columns import recorded_columns
 from mcfit.model.dataset import Dataset
-from mcfit.model.frame import indices_of
+from mcfit.model.frame import columns_of, indices_of
 from mcfit.model.load import load_model, read_files
 from mcfit.model.model import Model
 from mcfit.model.names import declarations, likely_columns
 from mcfit.model.noise.kinds import MODEL
 from mcfit.model.noise.simulation import simulate_response
 from mcfit.model.priors import Prior
-from mcfit.model.scope import columns_of
 from mcfit.tables.read import files_of, read_table
 from mcfit.tables.table import ArrayTable, Table
 
@@ -70,8 +69,8 @@ def simulate(
     response, columns = simulate_response(dataset, point, for_noise[number])
     if (undefined := ~np.isfinite(response)).any():
         raise InputError(
-            f"{dataset.frame.lines_of(undefined)}: the model or its noise is undefined or out of range at "
-            f"{_described(model, point)}. Choose other values with {argument('values')}."
+            f"{dataset.frame.table.places(undefined)}: the model or its noise is undefined or out of range "
+            f"at {_described(model, point)}. Choose other values with {argument('values')}."
         )
     column = _response_column(dataset, stand_ins)
     changed = columns | recorded_columns(dataset, column, response, column not in stand_ins)

@@ -10,8 +10,10 @@ from mcfit.formula.parser import expand
 from mcfit.formula.tree import Node, call, parameters_in
 from mcfit.model.frame import Frame, distinct
 
-FOLLOWS = Node("column", ("follows another row",))
-VARIANCES = Node("column", ("variances",))
+
+def _fixed(values: FloatArray) -> Node:
+    """Return the tree of values that belong to these very rows."""
+    return call(Function("fixed()", lambda: values, couples_rows=True))
 
 
 def previous_rows(frame: Frame, by: str | None) -> IntArray:
@@ -50,7 +52,6 @@ def autoregressive(residual: Node, sd: Node, rho: Node, by: str | None, frame: F
     follows = previous >= 0
     following = np.full(frame.rows, -1)
     following[previous[follows]] = np.flatnonzero(follows)
-    frame.extra[FOLLOWS] = follows.astype(np.float64)
     apart = [
         leaf.label.column
         for leaf in parameters_in(residual, sd)
@@ -59,7 +60,9 @@ def autoregressive(residual: Node, sd: Node, rho: Node, by: str | None, frame: F
     ]
     z = residual / sd
     before = call(_linear_pair(_shift(previous), _shift(following), apart), z)
-    narrowing = expand("where(follows, sqrt(1 - rho^2), 1)", follows=FOLLOWS, rho=rho)
+    narrowing = expand(
+        "where(follows, sqrt(1 - rho^2), 1)", follows=_fixed(follows.astype(np.float64)), rho=rho
+    )
     return (z - rho * before) / narrowing, sd * narrowing
 
 
@@ -69,12 +72,11 @@ def whitened(residual: Node, sd: Node, covariance: FloatArray, frame: Frame) -> 
         return _whitened_per_point(residual, sd, covariance)
     if sd.by_point:
         # A variance common to all rows shifts the eigenvalues, and leaves the eigenvectors alone.
-        frame.extra[VARIANCES], vectors = np.linalg.eigh(covariance)
-        spread = expand("sqrt(variances + sd^2)", variances=VARIANCES, sd=sd)
+        variances, vectors = np.linalg.eigh(covariance)
+        spread = expand("sqrt(variances + sd^2)", variances=_fixed(variances), sd=sd)
         return call(_product(vectors), residual) / spread, spread
     factor = np.linalg.cholesky(covariance + np.diag(frame.constant(sd) ** 2))
-    frame.extra[VARIANCES] = np.diag(factor) ** 2
-    return call(_product(np.linalg.inv(factor).T), residual), call("sqrt", VARIANCES)
+    return call(_product(np.linalg.inv(factor).T), residual), _fixed(np.diag(factor))
 
 
 def _whitened_per_point(residual: Node, sd: Node, covariance: FloatArray) -> tuple[Node, Node]:

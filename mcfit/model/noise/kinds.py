@@ -1,15 +1,17 @@
 """The noise models, and a config's `noise` bound to its dataset."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
-from mcfit.config.settings import DatasetSettings, Entry
+import numpy as np
+
+from mcfit.config.settings import DatasetSettings, Entry, NoiseSettings
 from mcfit.errors import InputError, listing, suggestion
-from mcfit.formula.parser import expand, parse
+from mcfit.formula.parser import expand, match_arguments, parse, unquoted
 from mcfit.formula.tree import ZERO, HasLabel, Node, substitute
 from mcfit.model.distributions import BINOMIAL, NEGATIVE_BINOMIAL, POISSON, PRIORS, Distribution
-from mcfit.model.names import entries_in, match_arguments, names_reached
+from mcfit.model.names import Names, column_named
 from mcfit.model.scope import Scope
+from mcfit.tables.table import Table
 
 
 class NoiseKind(NamedTuple):
@@ -96,7 +98,7 @@ NOISE_KINDS = {kind.name: kind for kind in _KINDS}
 
 
 # Stands for the fitted value in the noise's arguments.
-MODEL = Node("grouped", ("fitted value",))
+MODEL = Node("stand_in", ("fitted value",))
 
 
 class UncertainColumn(NamedTuple):
@@ -135,19 +137,39 @@ class Noise(NamedTuple):
         return tuple(self.tree(formula, model) for formula in self.kind.mapping)
 
 
-def population_names(
-    dataset: DatasetSettings, column: str, definitions: Mapping[str, Entry]
-) -> tuple[str, str]:
-    """Name the mean and sd of the population of true x values, avoiding an error bar called x_sd."""
-    assert dataset.noise
-    formulas = entries_in(
-        (dataset.model, dataset.noise.distribution, dataset.noise.x_error, dataset.noise.x_jitter)
-    )
-    taken = {name.casefold() for formula in formulas for name in names_reached(formula, definitions)}
-    stem = "_".join(filter(None, [dataset.name, column.strip("`")]))
-    if {f"{stem}_mean".casefold(), f"{stem}_sd".casefold()} & taken:
-        stem = f"true_{stem}"
-    return f"{stem}_mean", f"{stem}_sd"
+def leaves_out_noise(settings: DatasetSettings) -> bool:
+    noise = settings.noise
+    return bool(settings.model) and not (noise and (noise.distribution or noise.covariance))
+
+
+def with_default_noise(settings: DatasetSettings) -> DatasetSettings:
+    if not (settings.model and leaves_out_noise(settings)):
+        return settings
+    noise = settings.noise or NoiseSettings(settings.model.place)
+    return settings._replace(noise=noise._replace(distribution=Entry("normal(sigma)", noise.place)))
+
+
+def default_priors(names: Names, settings: DatasetSettings, table: Table) -> dict[str, Entry]:
+    """Return priors for the noise scale that a config leaves out, and for populations of true x."""
+    if not settings.model:
+        return {}
+    place, own = settings.model.place, names.datasets[settings.name]
+    priors: dict[str, str] = {}
+    if leaves_out_noise(settings):
+        used = own.response | own.curve
+        # Unless sigma is declared, a column of that name in any letter case gives the error bars.
+        column = None if "sigma" in names.declared else table.find("sigma")
+        if "sigma" in (*used.declared, *used.values) or (column and column in map(table.find, used.values)):
+            raise InputError(
+                f'{place}: the model uses "sigma", which is also the name of the default noise level. Name '
+                'the noise yourself: add "noise: normal(scatter)" and the prior "scatter: jeffreys".'
+            )
+        priors |= {} if column else {"sigma": "jeffreys"}
+    for key, (mean, sd) in own.populations.items():
+        if (column := table.find(unquoted(key))) and np.isfinite(values := table.numbers(column)).any():
+            centre, spread = np.nanmean(values), 10 * (np.nanstd(values) or 1.0)
+            priors |= {mean: f"normal({centre:.17g}, {spread:.17g})", sd: f"halfnormal({spread:.17g})"}
+    return {name: Entry(text, place) for name, text in priors.items()}
 
 
 def _distribution(formula: Entry, scope: Scope) -> tuple[NoiseKind, dict[str, Node]]:
@@ -178,12 +200,12 @@ def _marks(formula: Entry | None, scope: Scope) -> Node | None:
 
 
 def _uncertain(name: str, sd: Entry, dataset: DatasetSettings | None, scope: Scope) -> UncertainColumn:
-    column = scope.bind(Node("name", name.strip("`")), sd.place)
+    column = scope.bind(column_named(name), sd.place)
     if column.kind != "column":
         raise InputError(f'{sd.place}: "{name}" must be a column.')
     if dataset is None:
         return UncertainColumn(column, scope.formula(sd), None)
-    names = population_names(dataset, name, scope.symbols.definitions)
+    names = scope.symbols.names.datasets[dataset.name].populations[name]
     mean, spread = (scope.bind(Node("name", key), sd.place) for key in names)
     return UncertainColumn(column, scope.formula(sd), (mean, spread))
 
@@ -191,7 +213,7 @@ def _uncertain(name: str, sd: Entry, dataset: DatasetSettings | None, scope: Sco
 def bind_noise(dataset: DatasetSettings, scope: Scope) -> Noise:
     settings = dataset.noise
     assert settings
-    fitted = scope.knowing(model=MODEL)
+    fitted = scope.knowing({"model": MODEL})
     kind, arguments = NOISE_KINDS["normal"], {"sd": ZERO}
     if settings.distribution:
         kind, arguments = _distribution(settings.distribution, fitted)
@@ -209,7 +231,7 @@ def bind_noise(dataset: DatasetSettings, scope: Scope) -> Noise:
         arguments,
         settings.place,
         fitted.formula(settings.ar1) if settings.ar1 else None,
-        scope.label_column(settings.ar1_by.text.strip("`"), settings.ar1_by.place)
+        scope.label_column(unquoted(settings.ar1_by.text), settings.ar1_by.place)
         if settings.ar1_by
         else None,
         _marks(settings.upper_limit, scope),

@@ -11,7 +11,7 @@ import numpy as np
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.formula.tree import substitute
 from mcfit.model.dataset import Dataset
-from mcfit.model.evaluation import couples_rows, evaluate_rows, row_blocks
+from mcfit.model.frame import block_rows, couples_rows
 from mcfit.model.noise.correlation import previous_rows
 from mcfit.model.noise.kinds import MODEL
 
@@ -28,10 +28,8 @@ def log_likelihood_blocks(dataset: Dataset, points: FloatArray) -> Blocks:
 
 
 def _independent(dataset: Dataset, points: FloatArray) -> Blocks:
-    trees = [dataset.likelihood.log_density]
-    for rows in row_blocks(trees, dataset.frame.rows, len(points)):
-        (values,) = evaluate_rows(dataset.frame, rows, trees, points)
-        yield rows, np.broadcast_to(values, (len(points), len(rows)))
+    for rows, (values,) in dataset.frame.in_blocks([dataset.likelihood.log_density], points):
+        yield rows, values
 
 
 def _conditional(pull: FloatArray, precision: FloatArray) -> FloatArray:
@@ -69,13 +67,10 @@ def _autoregressive(dataset: Dataset, points: FloatArray) -> Blocks:
     previous = previous_rows(frame, dataset.noise.ar1_by)
     following = np.full(frame.rows, -1)
     following[previous[previous >= 0]] = np.flatnonzero(previous >= 0)
-    for rows in row_blocks(trees, frame.rows, len(points)):
+    for rows, _ in frame.blocks(trees, block_rows(trees, len(points))):
         neighbours = np.stack([previous[rows], rows, following[rows]])
         needed = rows if couples_rows(trees) else np.unique(neighbours[neighbours >= 0])
-        z, sds, rho = (
-            np.broadcast_to(values, (len(points), len(needed)))
-            for values in evaluate_rows(frame, needed, trees, points)
-        )
+        z, sds, rho = (frame if len(needed) == frame.rows else frame.take(needed)).evaluate(trees, points)
         before, own, after = np.searchsorted(needed, neighbours)
         # A neighbour that does not exist has no correlation with the row.
         back, forward = rho[:, own] * (neighbours[0] >= 0), rho[:, after] * (neighbours[2] >= 0)

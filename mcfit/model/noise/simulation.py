@@ -135,7 +135,7 @@ def simulate_response(
             recorded[uncertain.column.label] = missed
         else:
             true[uncertain.column] = Node("column", ("true", uncertain.column.label))
-            frame.extra[true[uncertain.column]] = missed
+            frame = frame.with_extra({true[uncertain.column]: missed})
     model = substitute(dataset.model, true)
     arguments = values(*noise.distribution_arguments(model))
     if dataset.covariance is not None:

@@ -50,7 +50,7 @@ def recorded_x(uncertain: UncertainColumn) -> tuple[Node, list[tuple[Node, Node]
 
 def constant_slope(model: Node, sd: Node, columns: list[Node], column: Node) -> Node | None:
     """Return the model's slope in a column, if it is a straight line there and the noise ignores it."""
-    unknown = {leaf: Node("grouped", ("true", leaf.label)) for leaf in columns}
+    unknown = {leaf: Node("stand_in", ("true", leaf.label)) for leaf in columns}
     free = substitute(model, unknown)
     if not linear_parameters([free], [unknown[column]]) or column in walk(sd):
         return None

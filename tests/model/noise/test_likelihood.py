@@ -136,7 +136,7 @@ def test_ar1(by):
 def test_impossible_rows_are_named(noise, third, words):
     columns = COLUMNS | {name: np.where(X == 1.5, value, COLUMNS[name]) for name, value in third.items()}
     message = refusal(columns, model="k = a * x", noise=noise, priors=flat("a s"), derived={"d": "s"})
-    assert message.startswith("data.csv, line 3: ")
+    assert message.startswith("data.csv, row 3: ")
     assert words in message
 
 

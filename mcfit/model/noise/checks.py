@@ -11,7 +11,6 @@ from mcfit.formula.tree import ZERO, Node, walk
 from mcfit.model.dataset import Dataset
 from mcfit.model.model import Model
 from mcfit.model.noise.kinds import Noise
-from mcfit.posterior.linear import scales_noise
 
 _LEAVE_OUT = "Correct such rows, or leave them out with where, under data."
 _COUNT_REMEDY = "Fit the raw counts, with any background or exposure in the model, or use normal noise."
@@ -28,7 +27,7 @@ def check_model(model: Model) -> None:
     for dataset in model.datasets:
         for bad, problem in _impossible_rows(dataset):
             if bad.any():
-                raise InputError(f"{dataset.frame.lines_of(bad)}: {problem}")
+                raise InputError(f"{dataset.frame.table.places(bad)}: {problem}")
         if dataset.covariance is not None:
             _check_covariance(dataset, dataset.covariance)
     _check_jeffreys(model)
@@ -39,7 +38,7 @@ def _check_jeffreys(model: Model) -> None:
     for prior in model.priors:
         if prior.distribution.name != "jeffreys" or "lower" in prior.cuts:
             continue
-        own = {dataset for dataset in model.datasets if scales_noise(dataset, prior.leaf)}
+        own = {dataset for dataset in model.datasets if dataset.is_scaled_by(prior.leaf)}
         if not own or own <= scaled:
             raise InputError(
                 f'{prior.place}: "{prior.name}" has the prior jeffreys but is not the noise\'s only scale, '
