@@ -75,3 +75,5 @@ MAX_OVERLAID_GROUPS = 4
 MAX_FIGURE_PAGES = 6
 # A 96-well plate, in its own layout.
 MAX_OVERVIEW_FITS = 96
+# The long side of an A0 poster is 47 inches.
+MAX_FIGURE_INCHES = 50

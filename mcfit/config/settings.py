@@ -36,7 +36,7 @@ from mcfit.config.values import (
     with_place,
 )
 from mcfit.errors import InputError
-from mcfit.limits import MAX_ANNEALING_STEPS, MAX_CHAINS
+from mcfit.limits import MAX_ANNEALING_STEPS, MAX_CHAINS, MAX_FIGURE_INCHES, MAX_FIGURE_ROWS
 
 __all__ = ["Entry", "Value"]
 
@@ -215,12 +215,49 @@ class AnnealingSettings(NamedTuple):
         return self
 
 
+_UNITS_PER_INCH = {"mm": 25.4, "cm": 2.54, "in": 1.0, "pt": 72.0}
+
+
+def inches(length: str) -> float:
+    """Convert a length such as 85mm. It is NaN if the text is no length."""
+    parts = re.fullmatch(rf"(\d+\.?\d*)\s*({'|'.join(_UNITS_PER_INCH)})", length)
+    return float(parts[1]) / _UNITS_PER_INCH[parts[2]] if parts else math.nan
+
+
+def _length(raw: RawValue) -> str:
+    expected = f"a length from 1in to {MAX_FIGURE_INCHES}in, with its unit, such as 85mm or 3.3in"
+    if not 1 <= inches(length := raw.text(expected).lower()) <= MAX_FIGURE_INCHES:
+        raise raw.must_be(expected)
+    return length
+
+
+def _font_size(raw: RawValue) -> float:
+    expected = "a size in points, from 4 to 40"
+    if not 4 <= (size := raw.number(expected)) <= 40:
+        raise raw.must_be(expected)
+    return size
+
+
 class PlotSettings(NamedTuple):
+    """A key that is None is settled by what the figure shows."""
+
     x: Annotated[Entry | None, formula("a column or a formula")] = None
     group: Annotated[Entry | None, formula("a column")] = None
     components: Annotated[tuple[Entry, ...], listed(formula('a list of names from "define"'))] = ()
-    logx: Annotated[bool, flag] = False
-    logy: Annotated[bool, flag] = False
+    subtract: Annotated[tuple[Entry, ...], listed(formula("a list of formulas"))] = ()
+    logx: Annotated[bool | None, flag] = None
+    logy: Annotated[bool | None, flag] = None
+    bands: Annotated[str | None, choice("both", "credible", "predictive", "none")] = None
+    residuals: Annotated[str | None, choice("standardised", "absolute", "none")] = None
+    points: Annotated[str | None, choice("all", "mean")] = None
+    bins: Annotated[int | None, whole(1, MAX_FIGURE_ROWS)] = None
+    layout: Annotated[str | None, choice("overlay", "panels")] = None
+    share_y: Annotated[bool | None, flag] = None
+    width: Annotated[str | None, _length] = None
+    height: Annotated[str | None, _length] = None
+    font_size: Annotated[float | None, _font_size] = None
+    title: Annotated[str | None, text] = None
+    style: Annotated[str | None, text] = None
 
 
 def _interval(raw: RawValue) -> float:
