@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,16 +11,18 @@ from mcfit.errors import InputError, listing
 from mcfit.formula.parser import quoted
 from mcfit.tables.table import Table
 
-# Headers are matched in lower case, with nothing between their words.
+# Headers are matched in lower case, with nothing between their words. Of two kinds, the earlier is used: an
+# SD beside an error of the mean is that of the replicates, and weights add nothing to error bars.
 _KINDS = {
-    "sd": "sd|std|stdev|stddev|stdv|standarddeviation",
-    "error": "err(?:or)?s?(?:bars?)?|sigma|σ|±|unc(?:ert(?:ainty)?)?|sem?|st(?:an)?d(?:ard)?err(?:or)?",
+    "standard error": "sem?|st(?:an)?d(?:ard)?err(?:or)?",
+    "error": "err(?:or)?s?(?:bars?)?|sigma|σ|±|unc(?:ert(?:ainty)?)?",
+    "SD": "sd|std|stdev|stddev|stdv|standarddeviation",
     "variance": "var(?:iance)?",
     "inverse variance": "ivar|inv(?:erse)?var(?:iance)?",
     "weight": "weights?|wt|wgt",
 }
 _DOWN = "low(?:er)?|lo|minus|neg(?:ative)?|down|-"
-_UP = "high(?:er)?|hi|upper|up|plus|pos(?:itive)?|\\+"
+_SIDE = f"({_DOWN}|high(?:er)?|hi|upper|up|plus|pos(?:itive)?|\\+)?"
 _COUNTS = "n|count|n?rep(?:licate)?s|nobs|samplesize"
 # The SD of fewer replicates is itself so uncertain that normal noise would give intervals too narrow.
 _MANY_REPLICATES = 30
@@ -30,11 +32,21 @@ _MOST_COLUMNS = 8  # a wider table has no evident x and y
 class ErrorBars(NamedTuple):
     """The noise that a table's unused columns call for."""
 
-    columns: list[str]  # those that it uses
-    doubtful: list[str]  # those that look like errors, but cannot be used as they are
-    noise: str | dict[str, Any]  # as in a config
-    fits_scale: bool  # whether the noise has a parameter
+    distribution: str
     explanation: str
+    columns: tuple[str, ...] = ()  # those that it uses
+    scale: str | None = None  # its parameter, if it has one
+    where: str | None = None  # the rows that have any weight, unless all do
+    x_errors: tuple[tuple[str, str, str], ...] = ()  # the key of the noise, the column, and its sd
+    doubtful: tuple[str, ...] = ()  # columns that look like errors, but cannot be used as they are
+
+    @property
+    def noise(self) -> str | dict[str, object]:
+        """The value of `noise` in a config."""
+        keys: dict[str, dict[str, str]] = {}
+        for key, column, sd in self.x_errors:
+            keys.setdefault(key, {})[column] = sd
+        return {"distribution": self.distribution, **keys} if keys else self.distribution
 
 
 class _Found(NamedTuple):
@@ -43,90 +55,91 @@ class _Found(NamedTuple):
     side: str  # "down", "up" or nothing
     values: FloatArray  # NaN if they cannot be used
 
+    @property
+    def is_weight(self) -> bool:
+        return self.kind in ("weight", "inverse variance")
+
+    @property
+    def is_usable(self) -> bool:
+        """A weight of 0 masks a row, and an error below a value may be written with a minus sign."""
+        sizes = np.abs(self.values) if self.side else self.values
+        return bool((sizes > 0).any() and not (sizes < 0 if self.is_weight else sizes <= 0).any())
+
 
 def find_error_bars(
     table: Table, response: str | None, inputs: Sequence[str], used: Collection[str], scale: str
 ) -> ErrorBars:
     """Look among the columns that are not `used`. `scale` names the noise's parameter, if it needs one."""
-    spare = [header for header in table.names if header not in {*used, "row"}]
+    spare = [header for header in table.names if header not in used and header != "row"]
     of_inputs = {column: _errors_of(table, column, spare, is_response=False) for column in inputs}
-    taken = [found.header for own in of_inputs.values() for found in own]
-    spare = [header for header in spare if header not in taken]
+    seen = [found.header for own in of_inputs.values() for found in own]
+    spare = [header for header in spare if header not in seen]
     candidates = _errors_of(table, response, spare, is_response=True) if response else []
-    columns, distribution, explanation = _of_response(table, candidates, spare, scale)
-    fits_scale = not columns or candidates[0].kind == "weight" == candidates[-1].kind
-    noise: dict[str, Any] = {"distribution": distribution}
+    bars = _of_response(table, candidates, spare, scale)
+    seen += [] if bars.columns else [found.header for found in candidates]
     for column, own in of_inputs.items():
-        if (
-            len(own) == 1
-            and own[0].kind in ("sd", "error")
-            and not own[0].side
-            and _is_positive(own[0].values)
-        ):
-            key, how = ("x_jitter", "set") if _was_set(table.numbers(column)) else ("x_error", "measured")
-            noise.setdefault(key, {})[column] = quoted(own[0].header)
-            columns.append(own[0].header)
-            explanation += f' The column "{own[0].header}" is taken as the error of "{column}", as {how}.'
-    doubtful = [found.header for found in candidates if fits_scale] + taken
-    if doubtful := [header for header in doubtful if header not in columns]:
-        explanation += (
-            f" There may be error bars in {listing(doubtful)}, but it is not clear how to use them."
-        )
-    return ErrorBars(columns, doubtful, noise if len(noise) > 1 else distribution, fits_scale, explanation)
+        if len(own) == 1 and bars.distribution.startswith("normal("):
+            bars = _with_x_error(bars, table, column, own[0])
+    if doubtful := tuple(header for header in seen if header not in bars.columns):
+        remark = f"There may be error bars in {listing(doubtful)}, but it is not clear how to use them."
+        return bars._replace(doubtful=doubtful, explanation=f"{bars.explanation} {remark}")
+    return bars
 
 
 def error_headers(table: Table) -> list[str]:
     """List the columns that only go with another one: its errors, or its numbers of replicates."""
-    headers = [header for header in table.names if header != "row"]
-    errors = {
-        found.header
-        for column in headers[:_MOST_COLUMNS]
-        for found in _errors_of(table, column, headers[:_MOST_COLUMNS], is_response=True)
-    }
-    return [
-        header
-        for header in headers
-        if header in errors or (errors and re.fullmatch(_COUNTS, _squeezed(header)))
-    ]
+    headers = [header for header in table.names if header != "row"][:_MOST_COLUMNS]
+    errors = [one.header for name in headers for one in _errors_of(table, name, headers, is_response=True)]
+    return errors and errors + _counts_among(headers)
+
+
+# Headers
 
 
 def _name_and_unit(header: str) -> tuple[str, str]:
-    name, unit = re.fullmatch(r"(.+?)\s*(?:[(\[](.*)[)\]]|(?=%))?%?", header, re.DOTALL).groups()  # type: ignore[union-attr]
-    return name, "%" if header.endswith("%") else (unit or "").strip()
+    parts = re.fullmatch(r"(.*?)\s*(?:[(\[](.*)[)\]]|(%))?", header, re.DOTALL)
+    assert parts
+    return parts[1], (parts[2] or parts[3] or "").strip()
 
 
 def _squeezed(text: str) -> str:
     return re.sub(r"[\s_.()\[\]]|-(?=\w)", "", text.replace("+/-", "±").replace("+-", "±")).casefold()
 
 
-def _errors_of(table: Table, column: str, headers: Sequence[str], *, is_response: bool) -> list[_Found]:
-    """List the headers that name an error of the column. One that names no column is the response's."""
-    name, unit = _name_and_unit(column)
+def _counts_among(headers: Sequence[str]) -> list[str]:
+    return [header for header in headers if re.fullmatch(_COUNTS, _squeezed(header))]
+
+
+def _patterns(name: str, is_response: bool) -> dict[str, str]:
+    """For each kind, match the headers that name it for a column. The groups hold the side."""
     own = f"(?:{re.escape(_squeezed(name))}{'|y' * is_response})"
-    side = f"(?:{_DOWN}|{_UP})?"
-    found = []
+    of_own = f"(?:(?:of)?{own}){'?' * is_response}"  # an error that names no column is the response's
+    patterns = {
+        kind: f"{own}{_SIDE}(?:{words}){_SIDE}|{_SIDE}(?:{words}){_SIDE}{of_own}{_SIDE}"
+        for kind, words in _KINDS.items()
+    }
+    patterns["error"] += f"|(?:d|δ|delta|e|s|u){own}{_SIDE}|{own}(plus|minus)"
+    return patterns
+
+
+def _errors_of(table: Table, column: str, headers: Sequence[str], *, is_response: bool) -> list[_Found]:
+    name, unit = _name_and_unit(column)
+    patterns, found = _patterns(name, is_response), []
     for header in headers:
-        # What stands in brackets is a unit, unless it is needed, as in "err(y)".
-        for text, its_unit in (_name_and_unit(header), (header, ""))[:: 1 - 2 * (f"({name})" in header)]:
-            if kind := _kind(_squeezed(text), own, side, is_response):
+        # What stands in brackets is a unit, unless it is the column, as in "err(y)".
+        text, its_unit = (header, "") if f"({name})" in header else _name_and_unit(header)
+        text = _squeezed(text)
+        for kind, pattern in patterns.items():
+            # A weight in grams is no statistical one.
+            if (match := re.fullmatch(pattern, text)) and not (kind == "weight" and its_unit):
+                side = "".join(filter(None, match.groups()))
+                side = side and ("down" if re.fullmatch(_DOWN, side) else "up")
                 is_alike = its_unit == unit or (its_unit != "%" and not (its_unit and unit))
-                if kind[0] != "weight" or not its_unit:  # a weight in grams is no statistical one
-                    found.append(_Found(header, *kind, _numbers(table, header) + (0 if is_alike else np.nan)))
+                found.append(
+                    _Found(header, kind, side, _numbers(table, header) + (0 if is_alike else np.nan))
+                )
                 break
     return found
-
-
-def _kind(text: str, own: str, side: str, is_response: bool) -> tuple[str, str] | None:
-    """Return the kind of error that a squeezed header names, and its side."""
-    for kind, words in _KINDS.items():
-        forms = [f"{own}({side})(?:{words})({side})", f"({side})(?:{words})({side})(?:of)?{own}({side})"]
-        forms += [f"({side})(?:{words})({side})"] * is_response
-        if kind == "error":
-            forms += [f"(?:d|δ|delta|e|s|u){own}({side})", f"{own}(plus|minus)"]
-        if match := re.fullmatch("|".join(forms), text):
-            sides = "".join(filter(None, match.groups()))
-            return kind, sides and ("down" if re.fullmatch(_DOWN, sides) else "up")
-    return None
 
 
 def _numbers(table: Table, header: str) -> FloatArray:
@@ -136,67 +149,75 @@ def _numbers(table: Table, header: str) -> FloatArray:
         return np.full(len(table), np.nan)
 
 
-def _is_positive(values: FloatArray) -> bool:
-    return bool((values > 0).any() and not (values <= 0).any())
+# The noise
 
 
-def _of_response(
-    table: Table, candidates: list[_Found], spare: Sequence[str], scale: str
-) -> tuple[list[str], str, str]:
-    """Return the columns to use, the distribution, and the reason."""
-    sides = {found.side: found for found in candidates if found.side and _is_positive(np.abs(found.values))}
-    if len(sides) == 2 == sum(bool(found.side) for found in candidates):
-        down, up = sides["down"], sides["up"]
+def _of_response(table: Table, candidates: list[_Found], spare: Sequence[str], scale: str) -> ErrorBars:
+    sided = sorted((found for found in candidates if found.side), key=lambda found: found.side)
+    if [found.side for found in sided] == ["down", "up"] and all(found.is_usable for found in sided):
         sizes = [
-            quoted(one.header) if _is_positive(one.values) else f"abs({quoted(one.header)})"
-            for one in (down, up)
+            f"abs({quoted(one.header)})" if (one.values < 0).any() else quoted(one.header) for one in sided
         ]
-        reason = f'The columns "{down.header}" and "{up.header}" are taken as the error bars below and above.'
-        return [down.header, up.header], f"split_normal({', '.join(sizes)})", reason
-    usable = [found for found in candidates if not found.side and _is_positive(found.values)]
-    # An SD beside an error of the mean is that of the replicates, and weights add nothing to error bars.
-    for kind in ("error", "sd", "variance", "inverse variance", "weight"):
-        if chosen := [found for found in usable if found.kind == kind]:
-            if len(chosen) == 1:
-                return _symmetric(table, chosen[0], spare, scale)
-            break
-    return [], f"normal({scale})", "The scatter is fitted."
+        down, up = (found.header for found in sided)
+        reason = f'The columns "{down}" and "{up}" are taken as the error bars below and above.'
+        return ErrorBars(f"split_normal({', '.join(sizes)})", reason, (down, up))
+    usable = [found for found in candidates if found.is_usable and not found.side]
+    kind = next((kind for kind in _KINDS for found in usable if found.kind == kind), None)
+    if len(chosen := [found for found in usable if found.kind == kind]) != 1:
+        return ErrorBars(f"normal({scale})", "The scatter is fitted.", scale=scale)
+    return _of_means(table, chosen[0], spare) or _symmetric(chosen[0], scale)
 
 
-def _symmetric(table: Table, found: _Found, spare: Sequence[str], scale: str) -> tuple[list[str], str, str]:
-    header, column = found.header, quoted(found.header)
+def _symmetric(found: _Found, scale: str) -> ErrorBars:
+    column = quoted(found.header)
     sd, role = {
         "variance": (f"sqrt({column})", "the variances"),
         "inverse variance": (f"1 / sqrt({column})", "the inverse variances"),
-        "weight": (
-            f"{scale} / sqrt({column})",
-            f"weights, whose scale is fitted: {scale} is 1 if they are 1/variance",
-        ),
+        "weight": (f"{scale} / sqrt({column})", f"weights: the fitted {scale} is 1 if they are 1/variance"),
     }.get(found.kind, (column, "the error bars"))
-    counts = [other for other in spare if re.fullmatch(_COUNTS, _squeezed(other))]
-    replicates = _numbers(table, counts[0]) if len(counts) == 1 else np.zeros(len(table))
-    replicates = replicates[~np.isnan(found.values)]
-    if found.kind not in ("sd", "error") or not ((replicates >= 2) & (replicates % 1 == 0)).all():
-        return [header], f"normal({sd})", f'The column "{header}" is taken as {role}.'
-    count = quoted(counts[0])
-    if found.kind == "sd":
-        sd, role = f"{column} / sqrt({count})", "the SD"
-    elif not re.search("sem?|d(ard)?err", _squeezed(header)):
-        return [header], f"normal({sd})", f'The column "{header}" is taken as {role}.'
-    else:
-        role = "the standard error"
-    reason = f'Each row is taken as a mean of "{counts[0]}" values, with {role} "{header}".'
-    if replicates.min() >= _MANY_REPLICATES or not _scatters_like_samples(found.values, replicates):
-        return [header, counts[0]], f"normal({sd})", reason
+    return ErrorBars(
+        f"normal({sd})",
+        f'The column "{found.header}" is taken as {role}.',
+        (found.header,),
+        scale if found.kind == "weight" else None,
+        f"{column} > 0" if (found.values == 0).any() else None,
+    )
+
+
+def _of_means(table: Table, found: _Found, spare: Sequence[str]) -> ErrorBars | None:
+    """Take each row as a mean, if a column gives the numbers of replicates."""
+    if found.kind not in ("SD", "standard error") or len(counts := _counts_among(spare)) != 1:
+        return None
+    given = ~np.isnan(found.values)
+    sds, replicates = found.values[given], _numbers(table, counts[0])[given]
+    if not ((replicates >= 2) & (replicates % 1 == 0)).all():
+        return None
+    count, columns = quoted(counts[0]), (found.header, counts[0])
+    error = f"{quoted(found.header)} / sqrt({count})" if found.kind == "SD" else quoted(found.header)
+    reason = f'Each row is taken as a mean of "{counts[0]}" values, with the {found.kind} "{found.header}".'
+    if replicates.min() >= _MANY_REPLICATES or not _scatters_like_samples(sds, replicates):
+        return ErrorBars(f"normal({error})", reason, columns)
     reason += " So few values leave that uncertain, which Student's t allows for."
-    return [header, counts[0]], f"student_t({count} - 1, {sd})", reason
+    return ErrorBars(f"student_t({count} - 1, {error})", reason, columns)
 
 
 def _scatters_like_samples(sds: FloatArray, replicates: FloatArray) -> bool:
     """Tell SDs that each come from their own few values from a pooled or a modelled one, which is smooth."""
-    jumps = np.diff(np.log(sds[~np.isnan(sds)]), n=min(2, len(replicates) - 1))
+    bends = np.diff(np.log(sds), n=min(2, len(sds) - 1))
     # The log of a sample's SD has a variance near 1 / (2 (n - 1)), and a second difference six times that.
-    return bool(np.mean(jumps**2) > 0.1 * 3 / np.median(replicates - 1))
+    return bool(np.mean(bends**2) > 0.1 * 3 / np.median(replicates - 1))
+
+
+def _with_x_error(bars: ErrorBars, table: Table, column: str, found: _Found) -> ErrorBars:
+    if found.kind not in ("standard error", "error", "SD") or found.side or not found.is_usable:
+        return bars
+    key, how = ("x_jitter", "set") if _was_set(table.numbers(column)) else ("x_error", "measured")
+    remark = f'The column "{found.header}" is taken as the error of "{column}", as {how}.'
+    return bars._replace(
+        explanation=f"{bars.explanation} {remark}",
+        columns=(*bars.columns, found.header),
+        x_errors=(*bars.x_errors, (key, quoted(column), quoted(found.header))),
+    )
 
 
 def _was_set(values: FloatArray) -> bool:

@@ -1,6 +1,5 @@
 """From a config and its files to a checked model, and to and from the form that a chain stores."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from mcfit.formula.tree import substitute
 from mcfit.model.dataset import Data, Dataset
 from mcfit.model.draws import PriorDraws
 from mcfit.model.equation import complete_equation
+from mcfit.model.error_columns import ErrorBars, find_error_bars
 from mcfit.model.frame import Frame, columns_of, present_values
 from mcfit.model.model import Model, bind_model
 from mcfit.model.names import Names, likely_columns, names_of, shape_named
@@ -28,8 +28,6 @@ from mcfit.model.shapes import SHAPES
 from mcfit.tables.read import read_matrix, read_table
 from mcfit.tables.table import ArrayTable, Table
 
-_ERROR_WORDS = r"err(or|ors)?|sigma|sd|std|stdev|stddev|stderr|sem|se|unc|uncert(ainty)?|σ|±"
-
 
 class Reading(NamedTuple):
     """What became of one table."""
@@ -38,7 +36,7 @@ class Reading(NamedTuple):
     table: Table  # as read
     filtered: int  # rows that `where` left out
     skipped: IntArray  # the lines of rows with a missing value
-    unused_errors: list[str]  # columns that look like error bars, where noise was left out
+    unused_errors: ErrorBars | None  # the noise that the columns call for, where noise was left out
 
 
 class Loaded(NamedTuple):
@@ -65,18 +63,6 @@ def read_files(config: Config, tables: Mapping[str, Table] = {}) -> Files:
         if settings.noise and settings.noise.covariance:
             covariances[settings.name] = read_matrix(*settings.noise.covariance)
     return Files(found, covariances, {})
-
-
-def error_columns(table: Table, response: str) -> list[str]:
-    """List the columns whose headers suggest error bars on the response."""
-    name = re.escape(re.sub(r"\s*[(\[].*", "", response))
-    pattern = rf"(?:{name}[\s_.-]*)?(?:{_ERROR_WORDS})(?:[\s_.(-]*{name}\)?)?"
-    pattern += rf"|(?:d|Δ|e|s|u|delta)[\s_]?(?:{name}|y)|y_?err"
-    return [
-        header
-        for header in table.names
-        if header != response and re.fullmatch(rf"(?:{pattern})(?:\s*[(\[].*)?", header, re.IGNORECASE)
-    ]
 
 
 def _no_python(file: str, place: str) -> Source:
@@ -188,9 +174,9 @@ def load_model(config: Config, files: Files | None = None, *, observed: bool = T
 
 def _reading(data: Data, dataset: Dataset, table: Table, complete: np.ndarray) -> Reading:
     used = set.union(*columns_of(*dataset.trees))
-    unused = []
+    unused = None
     if leaves_out_noise(data.settings) and "sigma" not in {name.casefold() for name in used}:
-        unused = [name for name in error_columns(table, dataset.response_text) if name not in used]
+        unused = find_error_bars(dataset.frame.table, dataset.response_text, dataset.inputs, used, "sigma")
     return Reading(
         dataset.name, table, len(table) - len(complete), dataset.frame.table.lines[~complete], unused
     )

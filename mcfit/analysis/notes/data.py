@@ -1,9 +1,12 @@
 """Notes on the tables as they were read."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import yaml
 
 from mcfit.errors import listing
-from mcfit.formula.parser import quoted
 from mcfit.model.load import Reading
 from mcfit.records import Note
 
@@ -19,13 +22,27 @@ def rows_skipped(reading: Reading) -> Iterator[Note]:
 
 
 def unused_errors(reading: Reading) -> Iterator[Note]:
-    if reading.unused_errors:
-        column = reading.unused_errors[0]
+    bars = reading.unused_errors
+    if bars and (columns := bars.columns or bars.doubtful):
+        names = listing([f'"{column}"' for column in columns])
         message = (
-            f'Column "{column}" of {reading.table.source} looks like error bars, but the config gives no '
-            f"noise, so one noise level was fitted. To use it, add:\nnoise: normal({quoted(column)})"
+            f"{reading.table.source} seems to give errors in {names}, but the config gives no noise, so one "
+            "noise level was fitted."
         )
-        yield Note(kind="unused_errors", message=message)
+        changes: dict[str, Any] = {"noise": bars.noise} | (
+            {"data": {"where": bars.where}} if bars.where else {}
+        )
+        # Errors in x can explain all the scatter, and then 1 / sigma would be improper.
+        priors = {bars.scale: "positive" if bars.x_errors else "jeffreys"} if bars.scale else {}
+        advice = f" To use them, add:{config_lines(reading.dataset, changes, priors)}" if bars.columns else ""
+        yield Note(kind="unused_errors", message=message + advice)
+
+
+def config_lines(dataset: str, changes: dict[str, Any], priors: Mapping[str, str]) -> str:
+    """Write the config that changes these keys of a dataset, and adds these priors."""
+    changes = {"datasets": {dataset: changes}} if dataset else changes
+    changes |= {"priors": dict(priors)} if priors else {}
+    return "\n" + yaml.safe_dump(changes, sort_keys=False, allow_unicode=True, width=math.inf).rstrip()
 
 
 FINDERS = [rows_skipped, unused_errors]

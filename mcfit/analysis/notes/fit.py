@@ -3,12 +3,12 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import yaml
 
 from mcfit.analysis.best_fit import BestFit, chi2_above, is_noise_given
+from mcfit.analysis.notes.data import config_lines
 from mcfit.analysis.statistics import rank_correlation
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.errors import listing
@@ -62,12 +62,8 @@ def _config_lines(dataset: Dataset, noise: Mapping[str, str], priors: Mapping[st
     has_options = settings and any(
         value for key, value in settings._asdict().items() if key not in ("place", "distribution")
     )
-    changes: dict[str, Any] = {
-        "noise": dict(noise) if has_options or len(noise) > 1 else noise["distribution"]
-    }
-    changes = {"datasets": {dataset.name: changes}} if dataset.name else changes
-    changes |= {"priors": dict(priors)} if priors else {}
-    return "\n" + yaml.safe_dump(changes, sort_keys=False, allow_unicode=True, width=math.inf).rstrip()
+    changed = dict(noise) if has_options or len(noise) > 1 else noise["distribution"]
+    return config_lines(dataset.name, {"noise": changed}, priors)
 
 
 def _distribution(dataset: Dataset) -> str:

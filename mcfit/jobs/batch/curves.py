@@ -152,7 +152,8 @@ def _columns_needed(curve: Curve, keep: Sequence[str]) -> dict[str, None]:
     loaded = curve.bound(keep)
     stored = stored_form(loaded.model)[0]
     used = {name for each in stored for name in (*each["numbers"], *each["labels"])}
-    used |= {name for reading in loaded.readings for name in reading.unused_errors}
+    for bars in filter(None, (reading.unused_errors for reading in loaded.readings)):
+        used |= {*bars.columns, *bars.doubtful}
     typed = folded(json.dumps([curve.config.plain, list(keep)], ensure_ascii=False))
     return {
         name: None

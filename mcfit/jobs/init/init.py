@@ -28,14 +28,14 @@ from mcfit.jobs.init.surface import Surface
 from mcfit.model.equation import complete_equation
 from mcfit.model.error_columns import error_headers, find_error_bars
 from mcfit.model.load import Files, Loaded, load_model, read_files, rows_passing
-from mcfit.model.names import declarations, names_of
-from mcfit.model.noise.kinds import NOISE_KINDS
+from mcfit.model.names import Uses, names_of
+from mcfit.model.noise.kinds import NOISE_KINDS, leaves_out_noise
 from mcfit.model.scope import source_reader
 from mcfit.model.shapes import SHAPES
 from mcfit.tables.table import Table
 
 # Data often set no limit on these arguments of the noise, so no best fit can place their priors.
-_CONVENTIONAL_PRIORS = {"nu": "gamma(2, 0.1)", "phi": "loguniform(0.01, 10000)", "ar1": "uniform(-1, 1)"}
+_USUAL_PRIORS = {"nu": "gamma(2, 0.1)", "phi": "loguniform(0.01, 10000)", "ar1": "uniform(-1, 1)"}
 # Past this many decades from 1, the square of a value, or of its effect on the curve, overflows.
 _MOST_DECADES = 150
 _PLACE = "the model"
@@ -99,81 +99,81 @@ def _with_equation(config: Config, table: Table) -> Config:
     return replace(config, datasets=(dataset._replace(model=equation),))
 
 
-def _names(*trees: Node) -> dict[str, str]:
-    """Map each name, in order of appearance, to its key under priors."""
-    names: dict[str, str] = {}
-    for node in walk(*trees, enter=lambda node: node.kind != "member"):
-        if node.kind == "member" and node.arguments[0].kind == "name":
-            names[node.label] = f"{quoted(node.label)}[{quoted(node.arguments[0].label)}]"
-        elif node.kind in ("name", "member"):
-            names.setdefault(node.label, quoted(node.label))
-    return names
-
-
-def _formulas(config: Config) -> list[Node]:
-    assert config.datasets[0].model
-    return [
-        parse_equation(*config.datasets[0].model)[1],
-        *(parse(*entry) for entry in config.define.values()),
-    ]
-
-
 def _with_noise(config: Config, table: Table) -> tuple[Config, str]:
     """Use the table's error bars unless the config has its own noise. Return the reason too."""
     (dataset,) = config.datasets
-    assert dataset.model
-    if dataset.noise and (dataset.noise.distribution or dataset.noise.covariance):
+    assert dataset.model and dataset.data
+    if not leaves_out_noise(dataset):
         return config, ""
-    left, names = parse_equation(*dataset.model)[0], _names(*_formulas(config))
-    assert left
-    response = table.find(left.label) if left.kind == "name" else None
-    inputs = [column for name in names if (column := table.find(name))]
-    taken = {name.casefold() for name in (*names, *table.names, *config.define)}
+    names = names_of(config)
+    uses, left = names.datasets[""], parse_equation(*dataset.model)[0]
+    response = table.find(left.label) if left and left.kind == "name" else None
+    taken = {name.casefold() for name in (*uses.all.values, *uses.all.declared, *table.names, *config.define)}
     scale = next(name for name in ("sigma", "scatter", "noise_sd", "noise_scale") if name not in taken)
-    used = [*inputs, *filter(None, map(table.find, _names(left)))]
+    used = _columns(uses.all, table)
     # Errors in x go with no other key of the noise.
-    uncertain = [] if dataset.noise else inputs
-    errors = find_error_bars(
-        table.take(rows_passing(config, dataset, table)), response, uncertain, used, scale
-    )
-    noise = read_config({"model": "y = x", "noise": errors.noise}, name=_PLACE).datasets[0].noise
+    inputs = [] if dataset.noise else [used[name] for name in uses.curve.unknown if name in used]
+    rows = table.take(rows_passing(config, dataset, table))
+    bars = find_error_bars(rows, response, inputs, used.values(), scale)
+    noise = read_config({"model": "y = x", "noise": bars.noise}, name=_PLACE).datasets[0].noise
     assert noise
     noise = dataset.noise._replace(distribution=noise.distribution) if dataset.noise else noise
-    return replace(config, datasets=(dataset._replace(noise=noise),)), errors.explanation
+    data = dataset.data
+    if bars.where:
+        where = f"({data.where.text}) and {bars.where}" if data.where else bars.where
+        data = replace(data, where=Entry(where, _PLACE))
+    return replace(config, datasets=(dataset._replace(noise=noise, data=data),)), bars.explanation
+
+
+def _columns(uses: Uses, table: Table) -> dict[str, str]:
+    """Find the names that are columns. In "A * exp(-t / T)" the column t is spoken for, so T is not."""
+    found = {name: table.find(name) for name in uses.columns}
+    return {
+        name: column for name, column in found.items() if column and (column == name or column not in found)
+    }
 
 
 def _unknowns(config: Config, table: Table) -> tuple[Config, _Unknowns]:
     """Find the parameters that need a prior, and give the usual one to those that have one."""
-    (settings,) = config.datasets
-    assert settings.model and settings.noise
-    in_model = _names(*_formulas(config))
-    arguments = {"ar1": parse(*settings.noise.ar1)} if settings.noise.ar1 else {}
-    if settings.noise.distribution:
-        tree = parse(*settings.noise.distribution)
-        kind = NOISE_KINDS.get(tree.label.lower()) if tree.kind == "apply" else None
-        arguments |= match_arguments(tree, kind.arguments, settings.noise.distribution.place) if kind else {}
-    in_noise = _names(*arguments.values())
-    response = _names(*filter(None, parse_equation(*settings.model)[:1]))
-    # In "y = A * exp(-t / T)" the column t is spoken for, so T is a parameter.
-    spare = {name.casefold() for name in table.names if name not in {*in_model, *in_noise, *response}}
-    columns = {name for name in (*in_model, *in_noise) if name in table.names or name.casefold() in spare}
-    known = {*columns, *declarations(config.priors), *declarations(config.define), "pi", "π", "inf", "model"}
-    curve = {name: key for name, key in in_model.items() if name not in known}
-    if len(curve) > 1 and not columns & in_model.keys():
+    uses = names_of(config).datasets[""]
+    columns = _columns(uses.all, table)
+    # In e^x it is no parameter, and the model's own message then gives the spelling.
+    powers = [node.arguments for node in _nodes(config) if node.label == "^" and node.kind == "apply"]
+    is_euler = any(base.label == "e" and power.kind != "number" for base, power in powers)
+    keys = {
+        name: f"{quoted(name)}[{quoted(group)}]" if group else quoted(name)
+        for name, group in (uses.curve | uses.noise).unknown.items()
+        if name not in columns and not (name == "e" and is_euler)
+    }
+    curve = {name: key for name, key in keys.items() if name in uses.curve.values}
+    if len(curve) > 1 and not columns.keys() & {*uses.curve.values, *uses.curve.variables}:
         headers = [quoted(name) for name in table.names if name != "row"]
-        renaming = _likely_renaming([*response, *in_model], table)
+        renaming = _likely_renaming([*uses.response.values, *uses.curve.unknown], table)
         raise InputError(
             f"{_PLACE} uses no column of {table.source}, which has {listing(headers, 20)}. "
             f"Use those names, or give a column yours, as in {renaming}."
         )
-    conventional = {
-        node.label: _CONVENTIONAL_PRIORS[role]
-        for role, node in arguments.items()
-        if role in _CONVENTIONAL_PRIORS and node.kind == "name" and node.label not in known
-    }
-    known |= {*in_model, *conventional}
-    config = _with_priors(config, {in_noise[name]: prior for name, prior in conventional.items()})
-    return config, _Unknowns(curve, {name: key for name, key in in_noise.items() if name not in known})
+    noise = {name: key for name, key in keys.items() if name not in curve}
+    usual = {noise.pop(name): prior for name, prior in _usual_priors(config).items() if name in noise}
+    return _with_priors(config, usual), _Unknowns(curve, noise)
+
+
+def _nodes(config: Config) -> list[Node]:
+    """List the nodes of the model's formula and of the definitions, as typed."""
+    assert config.datasets[0].model
+    right = parse_equation(*config.datasets[0].model)[1]
+    return list(walk(right, *(parse(*entry) for entry in config.define.values())))
+
+
+def _usual_priors(config: Config) -> dict[str, str]:
+    noise = config.datasets[0].noise
+    assert noise
+    arguments = {"ar1": parse(*noise.ar1)} if noise.ar1 else {}
+    if noise.distribution and (tree := parse(*noise.distribution)).label.lower() in NOISE_KINDS:
+        arguments |= match_arguments(
+            tree, NOISE_KINDS[tree.label.lower()].arguments, noise.distribution.place
+        )
+    return {node.label: _USUAL_PRIORS[role] for role, node in arguments.items() if role in _USUAL_PRIORS}
 
 
 def _likely_renaming(names: Sequence[str], table: Table) -> str:
@@ -192,7 +192,7 @@ def _likely_renaming(names: Sequence[str], table: Table) -> str:
 def _signs_of_shapes(config: Config) -> dict[str, str]:
     """Return a flat prior for each parameter that a shape in the formula says is positive, or a fraction."""
     priors = {}
-    for node in walk(*_formulas(config)):
+    for node in _nodes(config):
         if node.kind == "apply" and (shape := SHAPES.get(node.label.lower())):
             roles = dict.fromkeys((*shape.positive, *shape.mirror), "positive")
             roles |= dict.fromkeys(shape.fractions, "uniform(0, 1)")

@@ -19,6 +19,7 @@ from mcfit.rounding import plus_minus
 # zero is, but within this many widths of its likely values, which keeps a Unix time near the data.
 _MOST_WIDTHS = 250
 _MOST_RIPPLES = 6  # of room for a frequency, so that its aliases stay outside
+_RIVAL_FACTOR = 2  # a uniform prior would favour the larger of two rival values by as much
 _NOISE_ROOM = 10  # times the noise levels that the data allow
 _UNDETERMINED_ROOM = 10  # times a value that the data do not determine at all
 _MOST_HALVED_DECADES = 6  # a longer range ends at whole decades
@@ -96,7 +97,7 @@ def _range(
             Span(-math.inf if possible.low < 0 else 0, math.inf if possible.high > 0 else 0)
         )
     is_scale = not (parameter.column or parameter.is_offset) and 0 in limits and math.isinf(limits.width)
-    if is_scale and any(one.by_factors for one in allowed) and all(one.profile.start for one in allowed):
+    if is_scale and all(one.profile.start for one in allowed) and _spans_factors(allowed):
         needed = hull([end for one in allowed for end in _with_margins(one, is_logarithmic=True)])
         return Range(needed, needed, limits, is_logarithmic=True)
     needed = hull([end for one in allowed for end in _with_margins(one, is_logarithmic=False)])
@@ -106,6 +107,14 @@ def _range(
         reach = min([_MOST_RIPPLES * ripple, *halfway])
         room = room.within(Span(values.min() - reach, values.max() + reach))
     return Range(needed, hull([*needed, *room]), limits).within(limits)
+
+
+def _spans_factors(allowed: list[Allowed]) -> bool:
+    """Tell whether some value is known only to within a factor, around one fit or between rival fits."""
+    return any(one.by_factors for one in allowed) or any(
+        one.profile.axis == other.profile.axis and one.profile.start / other.profile.start > _RIVAL_FACTOR
+        for one, other in itertools.permutations(allowed, 2)
+    )
 
 
 def _limits_of_a_break(column: Span, allowed: list[Allowed]) -> Span:

@@ -91,6 +91,8 @@ FOLLOWED = {
         {"x": LONG, "y": RNG.poisson(RNG.gamma(3, 9 * LONG))},
     ),
     "wandering": ("correlated_residuals", LINE, {"x": LONG, "y": LONG + WANDER}),
+    "weights": ("unused_errors", LINE, DATA | {"weight": 1 + X / 10}),
+    "errors in x": ("unused_errors", LINE, DATA | {"dx": 0.1 + 0 * X}),
     "proportional": ("unequal_scatter", POWER, GROWING),
     "own prior": (
         "unequal_scatter",

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from scipy.optimize import curve_fit
 
 from tests.support.command_line import TIMES, decay, mcfit, noisy, shell, write_table
 
@@ -21,10 +22,14 @@ def initial(*arguments):
     return result.stdout, yaml.safe_load(result.stdout)
 
 
-def assert_recovers(text, **truths):
+def summary_of(text):
     result = mcfit("run", "-", "--no-plots", "--seed", 1, "--format", "json", input=text)
     assert result.exit_code == 0, result.output
-    summary = json.loads(result.stdout)
+    return json.loads(result.stdout)
+
+
+def assert_recovers(text, **truths):
+    summary = summary_of(text)
     assert not {"at_bound", "multimodal"} & {note["kind"] for note in summary["notes"]}
     for name, truth in truths.items():
         assert abs(summary["parameters"][name]["mean"] - truth) < 4 * summary["parameters"][name]["sd"]
@@ -176,3 +181,79 @@ def test_the_advice_on_headers_with_units_can_be_pasted():
     write_table("decay.csv", {"[t] (µs)": TIMES, "y (V)": decay()})
     advice = mcfit("init", "decay.csv", DECAY).stderr.partition("as in ")[2].rstrip(".\n")
     assert_recovers(initial("decay.csv", DECAY, *shlex.split(advice))[0], A=3, tau=20)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_prefactor_far_from_the_data_leaves_the_energy_where_least_squares_has_it(sign):
+    kelvins = np.linspace(300, 340, 8)
+    rates = sign * 1e9 * np.exp(-8400 / kelvins)
+    rates = noisy(rates, sd=0.05 * np.ptp(rates))
+    (_, best), _ = curve_fit(lambda t, k, e: k * np.exp(e / 340 - e / t), kelvins, rates, [rates[-1], 8400])
+    write_table("rates.csv", {"T": kelvins, "k": rates})
+    text, config = initial("rates.csv", "k = A * exp(-E / T)")
+    assert config["priors"]["A"].startswith("loguniform")
+    energy = summary_of(text)["parameters"]["E"]
+    # A uniform prior on A moves it by over a standard deviation.
+    assert energy["median"] == pytest.approx(best, abs=0.3 * energy["sd"])
+
+
+def test_data_short_of_the_plateau_give_a_limit():
+    doses = np.arange(1.0, 13)
+    write_table("rates.csv", {"s": doses, "v": noisy(1000 * doses / (1000 + doses), sd=0.3)})
+    text, _ = initial("rates.csv", "v = V * s / (K + s)")
+    (note,) = summary_of(text)["notes"]
+    assert (note["kind"], note["parameters"]) == ("only_a_limit", ["V", "K"])
+    assert 12 < float(re.search(r"K > ([\d.]+)", note["message"])[1]) < 1000
+
+
+def test_a_break_stays_among_the_data():
+    x = np.linspace(500, 700, 15)
+    write_table("stick.csv", {"x": x, "y": noisy(np.where(x < 610, 0.02, 0.05) * (x - 610), sd=0.6)})
+    _, config = initial("stick.csv", "y = y0 + where(x < x0, k1, k2) * (x - x0)")
+    assert bounds(config["priors"]["x0"]) == [500, 700]
+
+
+def test_two_fits_that_are_the_same_curve_get_the_same_weight():
+    """Absorption and elimination can swap, if the dose changes to suit."""
+    hours = np.array([0.25, 0.5, 1, 2, 4, 6, 8, 12, 24])
+    write_table(
+        "drug.csv", {"t": hours, "y": noisy(10 * (np.exp(-0.12 * hours) - np.exp(-1.5 * hours)), sd=0.3)}
+    )
+    text, _ = initial("drug.csv", "y = D * ka / (ka - ke) * (exp(-ke * t) - exp(-ka * t))")
+    (modes,) = summary_of(text)["modes"].values()
+    weights = [mode["weight"] for mode in modes]
+    assert weights == pytest.approx([0.5, 0.5], abs=0.05)
+
+
+def test_rows_without_weight_are_left_out():
+    masked = np.arange(80) % 10 == 0
+    write_table("decay.csv", {"t": TIMES, "y": np.where(masked, 99, decay()), "ivar": 400 * ~masked})
+    text, config = initial("decay.csv", DECAY, "--set", "data.where=t > 1")
+    assert config["data"]["where"] == "(t > 1) and ivar > 0"
+    assert_recovers(text, A=3, tau=20)
+
+
+def test_errors_in_x_do_not_flatten_the_slope():
+    rng = np.random.default_rng(0)
+    true_x = rng.normal(5, 2, 120)
+    write_table("line.csv", {"x": rng.normal(true_x, 1.2), "dx": [1.2] * 120, "y": rng.normal(2 * true_x, 2)})
+    text, config = initial("line.csv", "line")
+    assert config["noise"] == {"distribution": "normal(sigma)", "x_error": {"x": "dx"}}
+    assert_recovers(text, slope=2)
+
+
+def test_e_is_a_parameter_except_as_the_base_of_an_exponential():
+    assert "Write exp(x) for e^x" in mcfit("init", "decay.csv", "y = A * e^(-t / tau)").stderr
+    assert "e" in initial("decay.csv", "y = e^2 * exp(-t / tau)")[1]["priors"]
+
+
+def test_a_prefactor_that_would_overflow_is_refused_with_the_remedy():
+    write_table("decay.csv", {"t": 20_000 + TIMES, "y": decay()})
+    assert "write (t - min(t)) in its place" in mcfit("init", "decay.csv", DECAY).stderr
+
+
+def test_a_header_is_only_ever_a_name():
+    Path("other.py").write_text("open('ran', 'w')\ndef f(*_): return 0.0\n")
+    write_table("decay.csv", {"t": TIMES, "y`+other.py:f(1)+`y": decay()})
+    assert_recovers(initial("decay.csv", "exponential_decay")[0], tau=20)
+    assert not Path("ran").exists()

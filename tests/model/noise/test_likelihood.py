@@ -183,4 +183,4 @@ def test_default_noise():
     keys = {"define": {"ratio": "a / sigma"}, "derived": {"signal": "ratio"}}
     found = loaded(model="y = a * x", priors=flat("a"), **keys)
     assert [prior.text for prior in found.model.priors] == ["flat", "jeffreys"]
-    assert found.readings[0].unused_errors == ["dy"]
+    assert found.readings[0].unused_errors.columns[0] == "dy"
