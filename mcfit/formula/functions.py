@@ -205,6 +205,15 @@ _SPECIAL = (
     Function("exp1(x)", from_scipy("exp1"), "-exp(-x) / x"),
     Function("lambertw(x)", special.lambertw, "1 / (exp(result) + x)"),
     Function(
+        "eccentric_anomaly(M, e)",
+        special.eccentric_anomaly,
+        "1 / (1 - e * cos(result))",
+        "sin(result) / (1 - e * cos(result))",
+        inverses=["result - e * sin(result)", "(result - M) / sin(result)"],
+        cost=30,
+        oscillates=True,
+    ),
+    Function(
         "faddeeva_real(x, y)",
         special.faddeeva_real,
         "2 * (y * faddeeva_imaginary(x, y) - x * result)",

@@ -61,3 +61,30 @@ def faddeeva_real(real: Any, imaginary: Any) -> Any:
 
 def faddeeva_imaginary(real: Any, imaginary: Any) -> Any:
     return from_scipy("wofz")(real + 1j * imaginary).imag
+
+
+def eccentric_anomaly(mean_anomaly: Any, eccentricity: Any) -> Any:
+    """Solve Kepler's equation with no iteration: Markley's cubic, and one correction of the fifth order."""
+    e = np.where((eccentricity >= 0) & (eccentricity < 1), eccentricity, np.nan)
+    turns = 2 * np.pi * np.rint(mean_anomaly / (2 * np.pi))
+    mean = mean_anomaly - turns
+    start = _kepler_start(np.float32(mean), np.float32(e), np.float32(1 - e)).astype(np.float64)
+    tangent = np.tan(start / 2)  # gives the sine and the cosine at the cost of one
+    scale = 2 * e / (1 + tangent * tangent)
+    e_sin, e_cos = scale * tangent, scale - e
+    shortfall, slope = mean - start + e_sin, 1 - e_cos
+    second, third = e_sin / 2, e_cos / 6
+    step = shortfall / (slope + second * shortfall / slope)
+    step = shortfall / (slope + step * (second + step * third))
+    return turns + start + shortfall / (slope + step * (second + step * (third - step * e_sin / 24)))
+
+
+def _kepler_start(mean: Any, e: Any, one_less_e: Any) -> Any:
+    """Good to three digits, so single precision serves, and is twice as fast."""
+    alpha = 3 * np.pi**2 / (np.pi**2 - 6) + 1.6 * np.pi / (np.pi**2 - 6) / (1 + e) * (np.pi - np.abs(mean))
+    d = 3 * one_less_e + alpha * e
+    squared, alpha_d = mean * mean, alpha * d
+    q = 2 * one_less_e * alpha_d - squared
+    r = (3 * alpha_d * (d - one_less_e) + squared) * mean
+    w = np.square(np.cbrt(np.abs(r) + np.sqrt(q * q * q + r * r)))
+    return (2 * r * w / (w * (w + q) + q * q) + mean) / d

@@ -260,3 +260,11 @@ def density(distribution: Distribution, x: Node, arguments: tuple[Node, ...]) ->
         formula = f"where(x {below} {distribution.lower} or x > {distribution.upper}, -inf, {formula})"
     # With exp outermost, log(name_pdf(...)) cancels it, and far tails do not underflow.
     return distribution.tree(f"exp({formula})", arguments, x=x)
+
+
+def cumulative(distribution: Distribution, x: Node, arguments: tuple[Node, ...]) -> Node:
+    """Build `name_cdf(x, ...)`, which is 0 below the support and 1 above it."""
+    formula = distribution.log_below
+    if distribution.lower != "-inf":
+        formula = f"where(x <= {distribution.lower}, -inf, where(x >= {distribution.upper}, 0, {formula}))"
+    return distribution.tree(f"exp({formula})", arguments, x=x)

@@ -26,6 +26,12 @@ def _polynomial(degree: int) -> Shape:
 _LORENTZIAN = "1 / (1 + (2 * (x - centre) / fwhm)^2)"
 _EMG = "(sd / tau - (x - centre) / sd) / sqrt(2)"
 _REDUCED = "2 * (x - centre) / fwhm"
+# The eccentric anomaly at conjunction, where the true anomaly is π/2 - omega, and at the time x.
+_AT_CONJUNCTION = "arctan2(sqrt(1 - eccentricity^2) * cos(omega), eccentricity + sin(omega))"
+_ANOMALY = (
+    "eccentric_anomaly((x - conjunction) * (2 * pi / period)"
+    f" + ({_AT_CONJUNCTION} - eccentricity * sin({_AT_CONJUNCTION})), eccentricity)"
+)
 
 SHAPES = {
     "line": _shape("slope intercept", "slope * x + intercept", "a straight line"),
@@ -102,6 +108,16 @@ SHAPES = {
         "a decaying sinusoid",
         positive="tau",
         mirror="amplitude frequency",
+    ),
+    "kepler_velocity": _shape(
+        "amplitude period conjunction eccentricity omega",
+        f"amplitude * (((1 - eccentricity^2) * cos(omega) * cos({_ANOMALY})"
+        f" - sqrt(1 - eccentricity^2) * sin(omega) * sin({_ANOMALY}))"
+        f" / (1 - eccentricity * cos({_ANOMALY})))",
+        "a star's radial velocity from one companion",
+        positive="period",
+        mirror="amplitude",
+        fractions="eccentricity",
     ),
     "logistic": _shape(
         "height rate midpoint", "height / (1 + exp(-rate * (x - midpoint)))", "logistic growth"

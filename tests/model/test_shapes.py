@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import constants, special, stats
+from scipy import constants, optimize, special, stats
 
 from mcfit.model.shapes import SHAPES
 from tests.support.built_models import fitted, flat, loaded, refusal
@@ -23,7 +23,16 @@ def lorentzian(height, centre, fwhm):
     return peak(height, stats.cauchy(centre, fwhm / 2), centre)
 
 
+def kepler_velocity(amplitude, period, conjunction, e, omega):
+    ratio = np.sqrt((1 + e) / (1 - e))
+    start = 2 * np.arctan(np.tan((np.pi / 2 - omega) / 2) / ratio)
+    mean = 2 * np.pi * (X - conjunction) / period + start - e * np.sin(start)
+    anomaly = optimize.newton(lambda value: value - e * np.sin(value) - mean, mean, tol=1e-13)
+    return amplitude * (np.cos(2 * np.arctan(ratio * np.tan(anomaly / 2)) + omega) + e * np.cos(omega))
+
+
 REFERENCES = {
+    "kepler_velocity": kepler_velocity,
     "line": lambda slope, intercept: polynomial(intercept, slope),
     **dict.fromkeys(["quadratic", "cubic", "quartic", "quintic"], polynomial),
     "exponential_decay": lambda a, tau: a * stats.expon(scale=tau).sf(X),
