@@ -37,7 +37,7 @@ _QUANTITY = (
     rf"(?P<open>\()?(?P<value>{_DIGITS})"
     rf"(?:\s*(?:±|\+/?-)\s*(?P<error>{_DIGITS})(?!\s*%)|\((?P<digits>[0-9]+(?:[.,][0-9]+)?)\))?"
     r"(?(open)(?(error)\)|(?!)))(?P<power>(?<=\))[eE][-+]?[0-9]{1,3})?"
-    r"\s*(?P<unit>(?:[^\W\d_]|[%‰°€$£])(?:[^\W\d_]|[/·°^-])*[1-4]?)?"
+    r"\s*(?P<unit>(?:[^\W\d_]|[%‰°€$£])(?:[^\W\d_]|[/·°^-])*(?:[2-4]|(?<=-)1)?)?"
 )
 _ALL_ONES = str.maketrans("0123456789", "1" * 10)
 _TO_PYTHON = {
@@ -54,6 +54,10 @@ _OTHER_MARK = 'does not go with the decimal {} of this column. Correct it or, un
 _CENSORED = (
     "is a limit, and leaving such rows out would bias the fit. Write the limit as a plain number, mark "
     'these rows with 1 in another column, and name that column as "{}_limit" under "noise".'
+)
+_MIXED_UNITS = (
+    "is not a number, unless every cell of the column has the same unit. Correct it, convert the column to "
+    "one unit, or start the line with # to leave it out."
 )
 _UNCALCULATED = (
     "is a formula that was never calculated. Open the file in a spreadsheet program, recalculate it "
@@ -279,4 +283,6 @@ def _no_number(text: str) -> str:
         return _UNCALCULATED
     if text[0] in "<≤>≥" or text.lower() in ("bdl", "lod", "loq", "blq", "bql"):
         return _CENSORED.format("lower" if text[0] in ">≥" else "upper")
+    if (match := quantity(text)) and match["unit"]:
+        return _MIXED_UNITS
     return _INFINITE if text.lower().lstrip("+-") in ("inf", "infinity") else NOT_A_NUMBER

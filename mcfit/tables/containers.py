@@ -43,7 +43,7 @@ def load_json(text: str, name: str) -> Any:
             value = [json.loads(line, parse_int=_whole) for line in text.split("\n") if line.strip()]
         return _table_within(value, name)
     except (ValueError, RecursionError) as error:
-        if re.match(r'[[\s]*\{\s*"', text) and text.rstrip()[-1] in '}],"':
+        if re.match(r'[\s\[]*\{\s*"', text) and text.rstrip()[-1] in '}],"':
             raise InputError(f"{name} is not valid JSON: {error}. Correct it, or save it again.") from None
     return None
 

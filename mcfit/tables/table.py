@@ -97,17 +97,13 @@ class Cells:
         """Word the first cell that is no number."""
         assert self.numbers.faults is not None
         origin, faulty = self.origin, self.numbers.faulty_rows()
-        row, lines = faulty[:1], np.delete(origin.lines, faulty)
+        row, edges = faulty[:1], np.concatenate([[-1], faulty, [len(origin.lines)]])
         # Settings and headings that touch a table are taken for its first or last rows.
-        is_outside = (
-            len(lines) > len(faulty) and len(origin.sources) == 1 and origin.sources[0].unit != "column"
-        )
-        is_outside = is_outside and not (lines.min() <= origin.lines[row[0]] <= lines.max())
-        advice = (
-            f' If this is no row, set "lines: {lines.min()}-{lines.max()}" under "data".'
-            if is_outside
-            else ""
-        )
+        longest = int(np.diff(edges).argmax())
+        good = origin.lines[edges[longest] + 1 : edges[longest + 1]]
+        is_plain = len(origin.sources) == 1 and origin.sources[0].unit != "column"
+        is_most = 2 * len(good) > len(origin.lines)
+        advice = lines_advice(f"{good.min()}-{good.max()}") if is_plain and is_most else ""
         cell = f'"{self.labels[row[0]][:80]}" in column "{origin.source(row[0]).header or name}"'
         return InputError(f"{origin.places(row)}: {cell} {self.numbers.faults[row[0]]}{advice}")
 
@@ -230,6 +226,10 @@ def find_column(tables: Iterable[Table], name: str) -> str | None:
     wanted = folded(name)
     alike = [header for header in headers if folded(header) == wanted]
     return alike[0] if len(alike) == 1 else None
+
+
+def lines_advice(span: str) -> str:
+    return f' If {span} is the whole table, set "lines: {span}" under "data".'
 
 
 def repeated_header(name: str, positions: Sequence[int]) -> str:

@@ -30,6 +30,7 @@ from mcfit.tables.layout.page import (
     NUMBER,
     Page,
     Search,
+    as_used,
     delimiter_name,
     grid_text,
     patterns_of,
@@ -60,7 +61,7 @@ def read_grid(grid: Grid, source: TableSource, search: Search) -> Table:
 def read_text(text: str, source: TableSource, search: Search, grid: Grid | None = None) -> Table:
     """Return the table with its columns as they are headed; those with no header are called ""."""
     part, search = _chosen_part(text, source, search)
-    delimiter = "\t" if grid is not None else source.delimiter
+    delimiter = "\t" if grid is not None else source.delimiter and as_used(source.delimiter, part[:100_000])
     if source.transpose:
         return _transposed(part, delimiter, source, search, grid)
     start, middle = _samples(part)
@@ -138,7 +139,9 @@ def _headers_above(text: str, search: Search) -> dict[int, str]:
         return {search.markers[0]: text[start : _line_start(text, 1, start)].rstrip("\n")}
     lines = text[: _line_start(text, search.lines[0] - 1)].split("\n")[:-1] if search.lines else []
     names = re.compile("|".join(map(re.escape, search.wanted)) or "(?!)")
-    return dict([(number, line) for number, line in enumerate(lines, 1) if names.search(folded(line))][-5:])
+    found = [number for number, line in enumerate(lines, 1) if names.search(folded(line))][-5:]
+    units = range(found[-1] + 1, len(lines) + 1) if found and found[-1] >= len(lines) - 2 else ()
+    return {number: lines[number - 1] for number in (*found, *units)}
 
 
 def _samples(text: str) -> tuple[list[str], list[str]]:
@@ -184,7 +187,7 @@ def _headers(page: Page, table: Candidate) -> list[str]:
     while len(headers) > filled and not headers[-1] and len(headers) - 1 not in page.search.positions:
         headers.pop()
     # A name may stand over the first of its replicates only, which must not pass for all of them.
-    for at in range(1, len(headers)):
+    for at in range(1, min(len(headers), len(table.header.names)) if table.header else 0):
         if not headers[at] and table.usual[at - 1 : at + 1] == NUMBER * 2:
             headers[at] = headers[at - 1]
     return headers

@@ -3,6 +3,9 @@
 import gzip
 import json
 import math
+import os
+from dataclasses import replace
+from random import Random
 from unittest.mock import patch
 
 from hypothesis import Phase, given, settings
@@ -14,8 +17,14 @@ from mcfit.config.settings import DataSource, NoiseSettings
 from mcfit.config.values import keys_of
 from mcfit.errors import InputError
 from mcfit.tables.read import read_matrix, read_table
+from tests.support.layouts import random_layout
 
-seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None, phases=[Phase.generate])
+# For a long run as a fuzzer, set MCFIT_FUZZ to the number of times as many examples.
+SCALE = int(os.environ.get("MCFIT_FUZZ", "1"))
+LAYOUTS = 300 * SCALE
+seeded = settings(
+    derandomize=True, deadline=None, max_examples=150 * SCALE, database=None, phases=[Phase.generate]
+)
 numbers = st.floats(-1e300, 1e300) | st.integers(-9999, 9999).map(float)
 labels = st.sampled_from(["a", "007", "NA", "wild type", "µ, 2;b", 'say "x"', "1.50"])
 rows = st.lists(st.tuples(numbers, numbers | st.just(math.nan), labels), min_size=1, max_size=8)
@@ -56,6 +65,35 @@ def test_any_dialect_reads_back_equal(rows, repeats, data):
     assert_array_equal([table.numbers("x"), table.numbers("y")], [x, y])
     if 2 in order:
         assert table.labels("id").tolist() == list(ids)
+
+
+def complete_rows(x, y, lines):
+    return [row for row in zip(x, y, lines, strict=True) if not math.isnan(row[0] + row[1])]
+
+
+def reading_of(layout, **keys):
+    """Return the rows that a fit would use, or None if the file is refused."""
+    try:
+        table = read_table(replace(layout.source, **keys), ["x", "y"], layout.text.encode())
+        if table.find("x") and table.find("y"):
+            return complete_rows(table.numbers("x"), table.numbers("y"), table.lines)
+    except InputError:
+        pass
+    return None
+
+
+def test_a_table_in_any_layout_is_read_or_refused_but_never_misread():
+    refused = unsettled = 0
+    for seed in range(LAYOUTS):
+        layout = random_layout(Random(seed))
+        expected = complete_rows(layout.x, layout.y, layout.lines)
+        if (found := reading_of(layout)) is None:
+            found = reading_of(layout, lines=(layout.lines[0], layout.lines[-1]))
+            refused, unsettled = refused + 1, unsettled + (found is None)
+        assert found in (expected, None), f"layout {seed}:\n{layout.text[:2000]}"
+    # Refusing everything would be no answer.
+    assert refused < 0.3 * LAYOUTS
+    assert unsettled < 0.03 * LAYOUTS
 
 
 def jumbles(*pieces):

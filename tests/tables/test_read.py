@@ -1,35 +1,19 @@
 """Finding the table in a file, and converting its columns."""
 
 import gzip
-import io
 import pickle
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from mcfit.config.settings import DataSource
 from mcfit.errors import InputError
 from mcfit.files import reading as content
 from mcfit.files.reading import read_bytes
-from mcfit.limits import MAX_COLUMNS
-from mcfit.tables.read import read_matrix, read_table
-
-ROWS = "1,2.5\n2,4.5\n3,6.5\n"
-X, Y = [1, 2, 3], [2.5, 4.5, 6.5]
-POSITIONS = {"columns": {"x": 1, "y": 2}}
-
-
-def read(text, needed=("x", "y"), **keys):
-    return read_table(DataSource("d.csv", **keys), needed, text.encode() if isinstance(text, str) else text)
-
-
-def message(text, **keys):
-    with pytest.raises(InputError) as caught:
-        table = read(text, **keys)
-        table.numbers("x"), table.numbers("y")
-    return str(caught.value)
+from mcfit.limits import MAX_COLUMNS, MAX_LABEL_CHARACTERS
+from mcfit.tables.read import read_matrix
+from tests.support.read_tables import POSITIONS, ROWS, X, Y, message, read
 
 
 def column(cells):
@@ -162,6 +146,10 @@ def seconds(*fields):
         (["0:00:00", "23:00:00", "23:30:00", "0:00:00"], {}, [0, 82800, 84600, 0]),
         (["1", "#WERT!", "-1.#IND", "#SPILL!"], {}, [1, *[np.nan] * 3]),
         (["TRUE", "false"], {}, [1, 0]),
+        (["600s", "900s", "NA"], {}, [600, 900, np.nan]),
+        (["12%", "7.5 %"], {}, [12, 7.5]),
+        (["50:00", "55:00", "1:00:00"], {}, [3000, 3300, 3600]),
+        (["30-Jun-24", "1-Jul-24"], {}, [seconds(2024, 6, 30), seconds(2024, 7, 1)]),
     ],
 )
 def test_spellings(cells, keys, expected):
@@ -175,6 +163,8 @@ def test_spellings(cells, keys, expected):
             ["3.9O1", "1"],
             "is not a number. Correct it, leave it empty, or start the line with # to leave it out.",
         ),
+        (["5 mV", "2 V"], "is not a number, unless every cell of the column has the same unit."),
+        (["<2.0", "3"], "is a limit, and leaving such rows out would bias the fit."),
         (["inf", "1"], "is infinite. Correct it, or leave it empty to skip the row."),
         (
             ["1,234", "2,345"],
@@ -280,6 +270,31 @@ def test_labels_may_be_partly_numbers(counts, labels, gap, header, row):
     assert read(f"{header}\n{gap.join(parts)}").numbers("y").tolist() == [2] * sum(counts)
 
 
+@pytest.mark.parametrize(
+    ("cell", "value", "error"),
+    [
+        ("1.2 ± 0.1", 1.2, 0.1),
+        ("1,2 +/- 0,1", 1.2, 0.1),
+        ("1.234(12)", 1.234, 0.012),
+        ("12.3(1.5)", 12.3, 1.5),
+        ("6.67(2)e-11", 6.67e-11, 2e-13),
+        ("(1.5 ± 0.2)e3 mV", 1500, 200),
+    ],
+)
+def test_values_with_their_errors(cell, value, error):
+    table = read(column([cell] * 3))
+    assert (table.numbers("y")[0], table.numbers("y_error")[0]) == (value, error)
+
+
+def test_labels_in_two_unicode_forms_are_one():
+    assert set(read("id,x,y\nFor\u00eat,1,2\nFore\u0302t,3,4\n").labels("id")) == {"For\u00eat"}
+
+
+def test_one_long_label_does_not_widen_them_all():
+    labels = read("id,x,y\n" + "a" * 3000 + ",1,2\n" + "a" * 3001 + ",1,2\n" + "ok,1,2\n" * 500).labels("id")
+    assert (labels.itemsize, len(set(labels))) == (4 * MAX_LABEL_CHARACTERS, 3)
+
+
 def test_labels_stay_as_typed():
     table = read("id,x,y\n007,1,2\nNA,3,4\n,5,6\n1.50,7,8\n")
     assert table.labels("id").tolist() == ["007", "NA", "", "1.50"]
@@ -304,60 +319,12 @@ def test_a_pickled_group_leaves_the_file_behind():
     assert pickle.loads(pickle.dumps(table)).labels("y")[-1] == "6.5"
 
 
-def test_xlsx():
-    from openpyxl import Workbook
-
-    book, stream = Workbook(), io.BytesIO()
-    book.active.append([1, 2])
-    sheet = book.create_sheet("Run")
-    for row in [[], [None, "x", "y", "id", "at", "lap"]]:
-        sheet.append(row)
-    for x, y in zip(X, Y, strict=True):
-        sheet.append([None, x, y, 7, datetime(2024, 3, x, 6), time(1, x) if x < 3 else timedelta(hours=30)])
-    book.save(stream)
-    table = read(stream.getvalue())
-    assert table.reading == 'sheet "Run" of 2 with tables, header on row 2'
-    assert (table.numbers("y").tolist(), table.lines.tolist(), table.labels("id")[0]) == (Y, [3, 4, 5], "7")
-    assert table.numbers("at")[0] == seconds(2024, 3, 1, 6)
-    assert table.numbers("lap").tolist() == [3660, 3720, 108000]
-    assert len(read(stream.getvalue(), sheet="1")) == 1
-    assert message(stream.getvalue(), sheet="Rnu") == 'd.csv has no sheet "Rnu". Did you mean "Run"?'
-
-
-@pytest.mark.parametrize("cells", [["XFD2000"], ["A1", "XFD1048576"]])
-def test_a_distant_cell_is_refused(cells):
-    from openpyxl import Workbook
-
-    book, stream = Workbook(), io.BytesIO()
-    for cell in cells:
-        book.active[cell] = "stray"
-    book.save(stream)
-    assert "Delete any stray cell far from the table" in message(stream.getvalue())
-
-
 @pytest.mark.parametrize("start", ["", "# ", "°C ", "ÄÖÜ ", "€ "])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("count", [1, 3000])
 def test_encodings(start, encoding, count):
     text = start + "x,y\n" + "1,2\n" * count + ("µ" if encoding == "cp1252" else "−0.7 µ Δτ")
     assert content.decode(text.encode(encoding), "d.csv") == text
-
-
-def test_ods():
-    from odf import opendocument, table, text
-
-    book, sheet, stream = opendocument.OpenDocumentSpreadsheet(), table.Table(name="Run"), io.BytesIO()
-    for values in [("x", "y"), *zip(X, Y, strict=True)]:
-        sheet.addElement(row := table.TableRow())
-        for value in values:
-            keys = (
-                {"valuetype": "string"} if isinstance(value, str) else {"valuetype": "float", "value": value}
-            )
-            row.addElement(cell := table.TableCell(**keys))
-            cell.addElement(text.P(text=str(value)))
-    book.spreadsheet.addElement(sheet)
-    book.write(stream)
-    assert read(stream.getvalue()).numbers("y").tolist() == Y
 
 
 def test_limits(monkeypatch, tmp_path):

@@ -9,6 +9,7 @@ from mcfit.tables.layout.page import (
     COMMENT,
     EMPTY,
     FAULTY,
+    FRAMED,
     MISSING,
     NUMBER,
     SPACES,
@@ -65,8 +66,8 @@ def begins_with_a_word(pattern: str, usual: str) -> bool:
 def find_header(page: Page, rows: list[int], usual: str, ceiling: int) -> tuple[Header | None, list[int]]:
     """Look no higher than `ceiling`. Return the header, and the rows, which now begin right below it."""
     above = _lines_above(page, rows[0], usual, ceiling)
-    widths = {len(page.patterns[index]) for index in rows[:1000]}
-    candidates = {index: found for index in above if (found := _as_header(page, index, usual, widths))}
+    forms = {page.patterns[index] for index in rows[:1000]}
+    candidates = {index: found for index in above if (found := _as_header(page, index, usual, forms))}
     # Numbers may be names too, such as wavelengths, if they are asked for or begin with an empty corner.
     own, columns = _header(page, rows[0], page.cells(rows[0])), numeric_columns(usual)
     is_asked_for = any(folded(own.names[at]) in page.search.wanted for at in columns if at < len(own.names))
@@ -107,20 +108,21 @@ def _header(page: Page, index: int, names: list[str]) -> Header:
     return Header(index, names, len(page.search.wanted.intersection(map(folded, names))))
 
 
-def _as_header(page: Page, index: int, usual: str, widths: set[int]) -> Header | None:
+def _as_header(page: Page, index: int, usual: str, forms: set[str]) -> Header | None:
     """Return the split of a line that has a name for each column, and the most wanted names."""
     text, is_spaced = page.texts[index], page.delimiter.startswith(" ")
     is_comment = page.patterns[index] == COMMENT
     bare = re.sub(r"^\s*[#%!/;]+ *", "", text) if is_comment else text
-    headers = []
-    for spelling in dict.fromkeys([bare, bare.lstrip("\t"), bare.partition(":")[2], text]):  # "Columns: x y"
-        others = (",", "|", SPACES, WIDE_SPACES) if is_comment or is_spaced else ()
+    unlabelled, headers = re.sub(r"^[^:=]*[:=]", "", bare), []  # "Columns: x y"
+    for spelling in dict.fromkeys([bare, bare.lstrip("\t"), unlabelled, text]):
+        others = (",", FRAMED, SPACES, WIDE_SPACES) if is_comment or is_spaced else ()
         for delimiter in dict.fromkeys([page.delimiter, *others]):
             names = _names(spelling, delimiter)
             if is_spaced or delimiter != page.delimiter:
-                fits = len(names) in widths and len(names) > numeric_columns(usual)[-1]
+                fits = len(names) in map(len, forms) and len(names) > numeric_columns(usual)[-1]
             else:  # numbers past an empty column are a table or settings on the side
                 fits = NUMBER not in usual[len(names) :].partition(EMPTY)[0]
+                fits |= usual[0] == EMPTY and any(form[0] == TEXT for form in forms)  # or before
                 fits &= len(names) > numeric_columns(usual)[0]
             if not fits and len(names) == len(usual) - 1 and (usual[0] == TEXT or text[0] == '"'):
                 names, fits = ["", *names], not is_comment  # R gives its column of row names no header

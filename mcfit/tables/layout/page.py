@@ -14,6 +14,7 @@ from mcfit.tables.times import is_clock, is_date
 SPACES = " "
 WIDE_SPACES = "  "  # two or more, so that a cell may hold single ones
 COMMA_SPACE = ", "  # between numbers that have decimal commas
+FRAMED = "| |"  # bars around the cells as well as between them, as in Markdown
 # In order of preference, where two read a file equally well.
 DELIMITER_NAMES = {
     "\t": "tabs",
@@ -21,6 +22,7 @@ DELIMITER_NAMES = {
     COMMA_SPACE: "commas with spaces",
     ",": "commas",
     "|": "bars",
+    FRAMED: "bars",
     SPACES: "spaces",
     WIDE_SPACES: "aligned columns",
 }
@@ -137,14 +139,22 @@ def _pattern(text: str, delimiter: str) -> str:
     start = text.lstrip(" ")
     is_marked = start.startswith(("#", "%", "!", "//", '"# ')) or (start[0] == ";" != delimiter)
     is_rule = not text.strip("-=_*+:|,; \t") and any(run in text for run in _RULES)
-    return COMMENT if is_rule or (is_marked and kinds[0] != MISSING) else kinds
+    is_page_number = "age 1" in text and re.fullmatch(r"\D*\b[Pp]age 1+(?: of 1+)?\W*", text)
+    return COMMENT if is_rule or is_page_number or (is_marked and kinds[0] != MISSING) else kinds
 
 
 def possible_delimiters(sample: str) -> list[str]:
     """Spaces are always possible, since they also stand for a single column."""
     has_comma_space = ", " in sample and re.search(r"(?m)\d, +[-+]?\d+,\d+(?:[eE].\d+)?(, | *$)", sample)
     found = [each for each in DELIMITER_NAMES if each in sample or each == SPACES]
-    return [each for each in found if each != COMMA_SPACE or has_comma_space]
+    found = [each for each in found if each != FRAMED and (each != COMMA_SPACE or has_comma_space)]
+    return [as_used(each, sample) for each in found]
+
+
+def as_used(delimiter: str, sample: str) -> str:
+    """Bars frame the rows if every line of numbers begins with one. Otherwise a first cell is empty."""
+    is_framed = delimiter == "|" and not re.search(r"(?m)^ *[-+.\w][^|\n]*\| *[-+.\d]", sample)
+    return FRAMED if is_framed else delimiter
 
 
 def delimiter_name(delimiter: str) -> str:
@@ -185,11 +195,12 @@ def split_rows(texts: Iterable[str], delimiter: str) -> Iterator[list[str]]:
     for text in texts:
         text, mark = _without_comment(text, delimiter) if "#" in text else text, delimiter
         if delimiter == SPACES:
-            text = text.replace(" ± ", "±").replace(" +/- ", "±").replace("\t", " ").strip()
+            text = text.replace(" ± ", "±").replace(" +/- ", "±").replace(" +- ", "±")
+            text = text.replace("\t", " ").strip()
         elif delimiter in (WIDE_SPACES, COMMA_SPACE):
             text, mark = re.sub(r"\s{2,}" if delimiter == WIDE_SPACES else r",\s+", "\t", text.strip()), "\t"
-        elif delimiter == "|" and text.lstrip().startswith("|"):  # the bars around a Markdown row
-            text = text.strip()[1:].removesuffix("|")
+        elif delimiter == FRAMED:
+            text, mark = text.strip().removeprefix("|").removesuffix("|"), "|"
         if '"' in text and len(text) < csv.field_size_limit():
             yield next(csv.reader([text], delimiter=mark, skipinitialspace=True))
         elif '"' in text:

@@ -23,7 +23,7 @@ from mcfit.tables.layout.header import (
     numeric_columns,
     role,
 )
-from mcfit.tables.layout.page import BLANK, COMMENT, FAULTY, NUMBER, TEXT, Page, split
+from mcfit.tables.layout.page import BLANK, COMMENT, FAULTY, NUMBER, TEXT, Page, Search, split
 from mcfit.tables.table import folded
 
 _TOTALS = r"(?:(?:grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|mittelwert|moyenne):?"
@@ -33,7 +33,7 @@ _STATISTICS = (
 _FOOTERS = rf"{_STATISTICS}|n|rows|points|end.*|.*[:=]"
 # Rarer patterns than these are stray lines, not tables.
 _MOST_PATTERNS = 30
-_MOST_FOOTER_ROWS = 8
+MOST_FOOTER_ROWS = 8
 
 
 class Candidate(NamedTuple):
@@ -54,6 +54,11 @@ class Candidate(NamedTuple):
     @property
     def lines(self) -> tuple[int, int]:
         return self.header.line if self.header else self.rows[0], self.rows[-1]
+
+    def used(self, search: Search) -> list[int]:
+        """Return the columns that were asked for, by name or by position."""
+        names = dict(enumerate(map(folded, self.header.names if self.header else [])))
+        return [at for at in range(self.width) if at in search.positions or names.get(at) in search.wanted]
 
     @property
     def is_settings(self) -> bool:
@@ -162,7 +167,7 @@ def _without_totals(page: Page, usual: str, rows: list[int]) -> list[int]:
     """Take off closing rows that are totals or statistics, which pass for rows in a table with labels."""
     if usual.count(NUMBER) == len(usual) or (page.search.lines and page.search.lines[1]):
         return rows
-    for position in range(max(len(rows) - _MOST_FOOTER_ROWS, 2), len(rows)):
+    for position in range(max(len(rows) - MOST_FOOTER_ROWS, 1), len(rows)):
         labels = [_label(page, index) for index in rows[position:]]
         if not labels[0][:1].isalpha():
             continue
@@ -226,21 +231,20 @@ def _pages_joined(page: Page, tables: list[Candidate]) -> list[Candidate]:
 def next_step(page: Page, table: Candidate, above: list[int], below: list[int]) -> float:
     """Return the step in x between two runs of rows, in steps of the first: below 0 if x starts again.
 
-    x is the first numeric column in use that only rises, or only falls. With none, the result is NaN.
+    x is the column in use that rises, or falls, most evenly. With none, the result is NaN.
     """
-    names = table.header.names if table.header else []
-    used = page.search.positions | {at for at, name in enumerate(names) if folded(name) in page.search.wanted}
-    above, padding = above[-20:], [""] * table.width
+    above, padding, used = above[-20:], [""] * table.width, table.used(page.search)
     rows, count = [page.cells(index) + padding for index in (*above, *below[:20])], len(above)
-    for column in sorted(used & set(range(table.width))):
+    for column in used:
         before, after = ({row[column] for row in part} for part in (rows[:count], rows[count:]))
         if len(before) == len(after) == 1 and before != after and count > 1:
             return 1.0  # a column in use, such as the sample's name, tells the runs apart
-    numeric = numeric_columns(table.usual)
+    numeric, evenness, step = numeric_columns(table.usual), -1.0, np.nan
     for column in [column for column in numeric if column in used][:3] or numeric[:3]:
         steps = np.diff(text_numbers([row[column] for row in rows], Conventions()).values)
         steps *= np.sign(steps[: count - 1].sum())
-        if steps[: count - 1].any() and (steps[: count - 1] >= 0).all():
+        own = steps[: count - 1]
+        if own.any() and (own >= 0).all() and own.mean() / own.max() > evenness:
             goes_on = (steps[count : count + 2] >= 0).all() and (count > 2 or steps[count - 1] >= 0)
-            return float(steps[count - 1] / steps[: count - 1].max()) if goes_on else np.nan
-    return np.nan
+            evenness, step = own.mean() / own.max(), steps[count - 1] / own.max() if goes_on else np.nan
+    return float(step)

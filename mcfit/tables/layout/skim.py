@@ -92,7 +92,7 @@ def row_parser(sample: list[str], delimiter: str, decimal: str) -> RowParser | N
     pattern = max(Counter(patterns).items(), key=lambda item: item[1] * item[0].count(NUMBER))[0]
     cells = split(sample[patterns.index(pattern)], delimiter)
     columns = [at for at, cell in enumerate(cells) if math.isfinite(_number(cell.replace(decimal, ".")))]
-    is_readable = len(delimiter) == 1 and delimiter not in (decimal, "|") and len(cells) == len(pattern)
+    is_readable = len(delimiter) == 1 and delimiter != decimal and len(cells) == len(pattern)
     return RowParser(delimiter, decimal, columns, pattern) if columns and is_readable else None
 
 

@@ -1,0 +1,106 @@
+"""A reading that may be of the wrong rows or columns is refused, with the key that settles it."""
+
+import re
+
+import pytest
+
+from tests.support.read_tables import POSITIONS, message, read
+
+X = [0.5 * step for step in range(1, 13)]
+Y = [2.6, 3.1, 3.4, 4.2, 4.5, 4.9, 5.6, 6.1, 6.4, 7.2, 7.5, 7.9]
+
+
+def rows(form, start=0, stop=None):
+    return "".join(form.format(n=n, x=X[n], y=Y[n]) + "\n" for n in range(len(X))[start:stop])
+
+
+@pytest.mark.parametrize(
+    ("text", "keys"),
+    [
+        (
+            "\\origin = here\n|  id |   x   |   y   |\n| char| real | real |\n"
+            + rows("  s{n:<3} {x:7} {y:7}"),
+            {},
+        ),
+        ("| a | b |\n|:--|--:|\n" + rows("| {x} | {y} |"), POSITIONS),
+        ("| a | b |\n|:--|--:|\n" + rows("| {x} | {y} |"), {"delimiter": "|", **POSITIONS}),
+        ("note|x|y\nfirst|0.5|2.6\n" + rows("|{x}|{y}", 1), {}),
+        ("Data:  x  y\n" + rows("{x} {y}"), {}),
+        ('VARIABLES = "x", "y"\n' + rows("{x} {y}"), {}),
+        ("x, y\n" + rows("{x}; {y}").replace(".", ",").replace(";", ","), {}),
+        ("Axis,y\nStep,0.5\nx,y\n" + rows("{x},{y}"), {}),
+        ("Log 2\tx\ty\nRun name=\t0.5\t2.6\t9\n" + rows(" \t{x}\t{y}\t{n}", 1), {}),
+        (rows("{x} {y}\t3"), POSITIONS),
+        ("".join(f"Page {at}\nx y\n" + rows("{x} {y}", at, at + 4) for at in (0, 4, 8)), {}),
+        ("x,y\n" + rows("{x},{y}", 0, 6) + "# lamp changed\n" + rows("{x},{y}", 6), {}),
+        (
+            "Steps: Blue, Green\n\nGreen\nx,y\n" + rows("{x},{y}") + "\nBlue\nx,y\n1,1\n2,2",
+            {"after": "Green"},
+        ),
+    ],
+)
+def test_reads(text, keys):
+    table = read(text, **keys)
+    assert (table.numbers("x").tolist(), table.numbers("y").tolist()) == (X, Y)
+
+
+@pytest.mark.parametrize(
+    ("text", "keys", "cause"),
+    [
+        ("x,y\n" + rows("{x},{y}") + "# narrow scan\n" + rows("{x},1{y}", 3, 8), {}, "start again"),
+        ("z,x,y\n" + rows("0,{x},{y}") + "Scan 2\n" + rows("0,{x},1{y}"), {}, "start again"),
+        ("x,y\n" + rows("{x},{y}") + "\nRaw\nx,y,z\n" + rows("{x},1,2") * 2, {}, "leave out 24"),
+        ("Read A\nx,y\n" + rows("{x},{y}") + "\nRead B\nx,y\n" + rows("{x},1"), {"after": "Read"}, "several"),
+        ("n,x,y\n" + rows("{n},{x},{y}") + "Window,25,30\nRange,1,2\n", {}, "a row or a footer"),
+        ("id,x,y,z\n" + rows("s{n},{x},{y},0") + "Window,25,30\nRange,1,2\n", {}, "has 3 cells"),
+        ("x,y\n" + rows("{x},{y}") + "Temperature,25\n", {}, "is not a number"),
+        ("x\ty\n14n\t14n\n" + rows("{x}\t{y}"), {}, "is not a number"),
+    ],
+)
+def test_the_first_range_in_a_refusal_gives_the_table(text, keys, cause):
+    refusal = message(text, **keys)
+    assert cause in refusal
+    table = read(text, lines=tuple(map(int, re.search(r'"lines: (\d+)-(\d+)"', refusal).groups())))
+    assert (table.numbers("x").tolist(), table.numbers("y").tolist()) == (X, Y)
+
+
+def test_the_range_of_channels_is_not_counted_as_one():
+    text = "$STARTED:\n03/14/2031 10:00:00\n$DATA:\n0 29\n" + "  400\n" * 30 + "$ROI:\n1\n10 20\n"
+    assert '"lines: 5-34"' in message(text, columns={"x": 1, "y": 1})
+    assert read(text, ["y"], lines=(5, 34), columns={"y": 1}).numbers("y").tolist() == [400] * 30
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "#             x       y   no of days",
+        "#             x       y   sd of",
+        "              x       y  a b c",
+    ],
+)
+def test_names_must_sit_over_their_columns(header):
+    text = f"{header}\n" + rows(" 2001 {n:2} {x:7} {y:7}   4")
+    assert "do not sit over their columns" in message(text)
+    assert read(text, columns={"x": 3, "y": 4}).numbers("y").tolist() == Y
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "".join(f"{X[at]} {Y[at]} {Y[at + 1]} {Y[at + 2]} {Y[at + 3]}\n" for at in range(0, 12, 4)),
+        "".join(f"{X[at]} {Y[at]} {X[at + 1]} {Y[at + 1]}\n" for at in range(0, 12, 2)),
+        "Points: 12\n" + "".join(f"{X[at]} {Y[at]} {Y[at + 1]}\n" for at in range(0, 12, 2)),
+    ],
+)
+def test_several_points_on_a_line(text):
+    assert "several points to each" in message(text, **POSITIONS)
+
+
+def test_scans_that_a_column_tells_apart_are_one_table():
+    text = "id,x,y\n" + "".join(f"# sample {name}\n" + rows(name + ",{x},{y}") for name in "abc")
+    assert len(read(text, ["id", "x", "y"])) == 36
+
+
+def test_a_range_of_lines_is_one_table():
+    text = "x,y\n" + rows("{x},{y}") + "# again\n" + rows("{x},{y}")
+    assert read(text, lines=(2, None)).numbers("y").tolist() == Y * 2
