@@ -91,6 +91,11 @@ class Operator(Function, ABC):
         """Return the call, if any, whose outputs this call repeats as its first, and so makes needless."""
         return None
 
+    @classmethod
+    def merged(cls, calls: Sequence[Node]) -> Mapping[Node, Node]:
+        """Map outputs of these calls, which one program holds, to equal ones of fewer calls."""
+        return {}
+
 
 # Those that users can call, by name.
 OPERATORS: dict[str, type[Operator]] = {}

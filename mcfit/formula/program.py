@@ -161,12 +161,14 @@ class _Capture(Function):
 
 
 def _with_closures(roots: Sequence[Node]) -> list[Node]:
-    """Compile each inner formula, and drop each operator's call that another one extends."""
+    """Compile each inner formula, and drop each operator's call that another one extends or takes in."""
     order = walk(*roots, enter=lambda node: node.kind != "inner")
     calls = [node for node in order if isinstance(node.label, Operator)]
     if not calls:
         return list(roots)
     longer = {shorter: node for node in calls if (shorter := node.label.extends(node))}
+    for kind in {type(node.label) for node in calls}:
+        longer |= kind.merged([node for node in calls if type(node.label) is kind])
     compiled: dict[Node, Node] = {}
 
     def compile_tree(root: Node) -> Node:
