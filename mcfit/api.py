@@ -60,7 +60,7 @@ def run(
         config, [] if seed is None else [("seed", seed)], data=os.fspath(data) if is_path else None
     )
     tables = {} if data is None or is_path else {"": ArrayTable("the data", data)}
-    if tables and settings.datasets[0].name:
+    if tables and settings.datasets[0].table_name:
         raise InputError(f'{settings.source}: with "datasets", each names its own data file.')
     loaded = load_model(settings, read_files(settings, tables))
     return Chain(**vars(fit(loaded, jobs=jobs or available_cores(), prior_only=prior_only).chain))

@@ -25,6 +25,7 @@ class RunRecord(NamedTuple):
     seconds: float = 0.0
     log_evidence: Evidence | None = None
     alarms: Sequence[str] = ()
+    refinement: int = 0  # of the numerical operators, as the accuracy check left it
     pareto_k: float | None = None
     log_bound: float | None = None
     divergences: int | None = None

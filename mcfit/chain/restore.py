@@ -47,7 +47,9 @@ def model_of(chain: StoredChain, read_source: SourceReader = None) -> Model:
     remedy = 'Give the file that "mcfit run" wrote, or rerun the fit.'
     arrays = {f"data/{key}": array for key, array in chain.data.items()}
     try:
-        model = restore_model(chain.record.config, chain.record.data.datasets, arrays, read_source)
+        model = restore_model(
+            chain.record.config, chain.record.data.datasets, arrays, read_source, chain.run.refinement
+        )
     except (KeyError, TypeError, ValueError):
         raise InputError(f"The chain does not hold the whole of its config and data. {remedy}") from None
     if model.names != chain.names:
@@ -130,10 +132,12 @@ class Densities(NamedTuple):
 
     points: FloatArray
     log_posterior: FloatArray
+    refinement: int
 
     def are_those_of(self, model: Model) -> bool:
         from mcfit.posterior.posterior import Posterior
 
+        model = model.with_runtime(refinement=self.refinement)
         with np.errstate(all="ignore"):
             found = Posterior(model)(self.points) if len(self.points) else self.log_posterior
         return np.allclose(found, self.log_posterior, rtol=1e-9, atol=_DENSITY_TOLERANCE)
@@ -141,7 +145,8 @@ class Densities(NamedTuple):
 
 def last_densities(chain: StoredChain) -> Densities:
     last = np.s_[:, -_CHECKED_DRAWS:]
-    return Densities(chain.draws[last].reshape(-1, len(chain.names)), chain.log_posterior[last].ravel())
+    points = chain.draws[last].reshape(-1, len(chain.names))
+    return Densities(points, chain.log_posterior[last].ravel(), chain.run.refinement)
 
 
 def fingerprint(model: Model) -> dict[str, int]:

@@ -97,7 +97,7 @@ def _read_override(dotted: str, value: object, folder: Path) -> tuple[tuple[str,
 
 def _read_datasets(root: RawValue, fields: Fields) -> tuple[DatasetSettings, ...]:
     if "datasets" not in fields:
-        return (_read_dataset("", root, fields),)
+        return _read_responses("", root, fields)
     for key in (key for key in _DATASET_KEYS if key in fields and key not in _SHARED_KEYS):
         raise fields[key].error(f'with "datasets", "{key}" belongs in each data set. Move it there.')
     parts = fields["datasets"].mapping()
@@ -106,26 +106,44 @@ def _read_datasets(root: RawValue, fields: Fields) -> tuple[DatasetSettings, ...
             '"datasets" needs a name for each data set, with its "data" and "model".'
         )
     hints = _HINTS | dict.fromkeys(KEYS, "It belongs at the top level, where all data sets share it.")
-    datasets = []
+    datasets: list[DatasetSettings] = []
     for name, part in parts.items():
         own = part.fields(_DATASET_KEYS, hints)
         shared = {key: fields[key] for key in _SHARED_KEYS if key in fields}
         if "log_likelihood" in own:
             shared.pop("noise", None)
-        datasets.append(_read_dataset(name, part, shared | own))
+        datasets += _read_responses(name, part, shared | own)
     return tuple(datasets)
 
 
-def _read_dataset(name: str, raw: RawValue, fields: Fields) -> DatasetSettings:
+def _read_responses(name: str, raw: RawValue, fields: Fields) -> tuple[DatasetSettings, ...]:
     if "model" not in fields and "log_likelihood" not in fields:
         raise raw.error(
             'there is no "model". Add one, such as "model: y = a + b * x", or a "log_likelihood".'
         )
-    return build(DatasetSettings, raw, fields, name=name)
+    if not ("model" in fields and fields["model"].is_list):
+        return (build(DatasetSettings, raw, fields, name=name),)
+    models, noise = fields["model"].items(), fields.get("noise")
+    noises = noise.items() if noise and noise.is_list else [noise] * len(models)
+    if not models or len(noises) != len(models):
+        raise (noise or fields["model"]).error(
+            f'"model" lists {len(models)} equations. Give one or more, and one "noise" for all or for each.'
+        )
+    responses: dict[str, DatasetSettings] = {}
+    for model, noise in zip(models, noises, strict=True):
+        left, is_equation, _ = model.text("an equation").partition("=")
+        own_name = "_".join(filter(None, [name, left.strip(" `")]))
+        if not is_equation or own_name in responses:
+            raise model.error('each equation in a list needs a response of its own, as in "y = a + b * x".')
+        own = {key: value for key, value in fields.items() if key != "noise"} | {"model": model}
+        own |= {"noise": noise} if noise and noise.python() is not None else {}
+        responses[own_name] = build(DatasetSettings, raw, own, name=own_name, listed_in=name)
+    return tuple(responses.values())
 
 
 def _check_standard_input(datasets: Sequence[DatasetSettings], is_taken: bool) -> None:
-    for data in (dataset.data for dataset in datasets if dataset.data and dataset.data.file == "-"):
+    sources = {dataset.table_name: dataset.data for dataset in datasets}
+    for data in (data for data in sources.values() if data and data.file == "-"):
         if is_taken:
             raise InputError(f"{data.place}: standard input can be read only once. Name a file.")
         is_taken = True

@@ -179,13 +179,19 @@ class NoiseSettings(NamedTuple):
 
 
 class DatasetSettings(NamedTuple):
-    """One entry of `datasets`, or the top-level keys under the name ""."""
+    """One entry of `datasets`, or the top-level keys under the name "". A list of models gives one each."""
 
     name: str
     data: Annotated[DataSource | None, Section(DataSource, short_for="file")] = None
     model: Annotated[Entry | None, formula()] = None  # exactly one of model and log_likelihood is given
     log_likelihood: Annotated[Entry | None, formula()] = None
     noise: Annotated[NoiseSettings | None, Section(NoiseSettings, short_for="distribution")] = None
+    listed_in: str | None = None  # the name of the entry, if its `model` is a list
+
+    @property
+    def table_name(self) -> str:
+        """The same for all the responses on one table."""
+        return self.name if self.listed_in is None else self.listed_in
 
     def checked(self, fields: Fields) -> "DatasetSettings":
         for key in (key for key in ("model", "noise") if key in fields and self.log_likelihood):
@@ -361,5 +367,10 @@ def as_mapping(config: Config, name_file: Callable[[str], str] = str) -> dict[st
                 mapping[key] = value.popitem()[1] if is_short else value
         return mapping
 
-    datasets = {dataset.name: section(dataset) for dataset in config.datasets}
+    datasets: dict[str, dict[str, Any]] = {}
+    for dataset in config.datasets:
+        keys, earlier = section(dataset), datasets.get(dataset.table_name, {})
+        if dataset.listed_in is not None:
+            keys |= {key: [*earlier.get(key, []), keys.get(key)] for key in ("model", "noise")}
+        datasets[dataset.table_name] = keys
     return datasets.get("", {"datasets": datasets}) | section(config)

@@ -49,6 +49,7 @@ class Operator(Function, ABC):
     """A numerical method. Each step up in `refinement` should cut its error at least tenfold."""
 
     signature: str  # of a call in a tree
+    is_exact = False  # whether it has no numerical error for the accuracy check to look for
     linear_arguments: Sequence[str] = ()  # as Function's `linear_in`
     # For one that users can call: the arguments that they write, and which is the variable of which formulas.
     written: tuple[str, ...]

@@ -62,7 +62,8 @@ def what_was_read(loaded: Loaded) -> str:
         + (f" ({reading.table.reading})" if reading.table.reading else "")
         for reading in loaded.readings
     ]
-    return f"Read {'; '.join([listing(parts) or 'a density with no data', *assumptions(loaded)])}."
+    read = listing(dict.fromkeys(parts)) or "a density with no data"
+    return f"Read {'; '.join([read, *assumptions(loaded)])}."
 
 
 def _rows_in_words(reading: Reading) -> str:

@@ -2,8 +2,8 @@
 
 import platform
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,17 +21,20 @@ from mcfit.chain.stored import BurnIn, StoredChain, Weighted
 from mcfit.diagnostics import Diagnostics
 from mcfit.formula.tree import parameters_in
 from mcfit.inference.sampling import Draws, Progress, Result, sample
+from mcfit.model.accuracy import accurate_for_derived, check_accuracy
 from mcfit.model.load import Loaded, stored_form
 from mcfit.model.model import Model
 from mcfit.posterior.hierarchy import location_and_scale
 from mcfit.posterior.plan import plan_for, seed_of, zero_density
 from mcfit.posterior.posterior import Posterior
 from mcfit.records import Summary
-from mcfit.target import ZeroDensityError
+from mcfit.target import Plan, ZeroDensityError
 from mcfit.workers import open_workers
 
 # Draws that took longer than this are saved before anything is worked out from them, in case of a kill.
 _WORTH_SAVING_SECONDS = 2.0
+
+Save = Callable[[StoredChain], None] | None
 
 
 class FinishedRun(NamedTuple):
@@ -51,41 +54,71 @@ def fit(
     prior_only: bool = False,
     resume: StoredChain | None = None,
     progress: Callable[[Progress], None] = lambda _: None,
-    save: Callable[[StoredChain], None] | None = None,
+    save: Save = None,
 ) -> FinishedRun:
-    """`save` gets each checkpoint, and the last draws however the run ends, Ctrl-C included."""
+    """`save` gets each checkpoint, and the last draws however the run ends, Ctrl-C included.
+
+    If the draws show that the model's numerical steps were too coarse, it is refined and sampled again.
+    """
     model = loaded.model
     with ExitStack() as stack:
         if model.python_calls and (jobs > 1 or scheduler):
             model = model.with_runtime(workers=stack.enter_context(open_workers(jobs, scheduler)))
+        earlier = resume.run if resume else RunRecord()
+        model = model.with_runtime(refinement=earlier.refinement)
         posterior = Posterior(model, jobs)
         if resume:
             check_resumable(resume, model, prior_only)
             plan = plan_for(posterior, resume.record.seed or 0, resume.run.burn, prior_only)
         else:
             plan = plan_for(posterior, seed_of(model.config), model.config.burn, prior_only)
-        earlier = resume.run if resume else RunRecord()
         recorder = _Recorder(loaded._replace(model=model), posterior, plan.seed, earlier)
-        checkpoint = (lambda result: save(recorder.whole(result))) if save else None
-        try:
-            result = sample(posterior, plan, _draws_of(resume) if resume else None, progress, checkpoint)
-        except ZeroDensityError:
-            raise zero_density(posterior) from None
-        chain = _saved(result, recorder, save) if save else recorder.whole(result)
+        result = _sample(recorder, plan, _draws_of(resume) if resume else None, progress, save)
+        while True:
+            with _keeping_draws(result, recorder, save):
+                is_checked = not prior_only and result.record["stopped"] != "interrupted"
+                needed, alarm = check_accuracy(model, result.kept.draws if is_checked else np.empty(0))
+                plan = plan._replace(max_seconds=plan.max_seconds - result.record["seconds"])
+                if needed == model.symbols.runtime.refinement or plan.max_seconds <= 0:
+                    chain = _with_alarm(recorder.whole(result), alarm)
+                    if save:
+                        save(chain)
+                    break
+            model = model.with_runtime(refinement=needed)
+            spent = recorder.draws_alone(result, "running").run
+            recorder = _Recorder(loaded._replace(model=model), Posterior(model, jobs), plan.seed, spent)
+            result = _sample(recorder, plan, None, progress, save)
     if chain.run.stopped == "interrupted":
         raise KeyboardInterrupt
     return FinishedRun(chain, result.diagnostics)
 
 
-def _saved(result: Result, recorder: "_Recorder", save: Callable[[StoredChain], None]) -> StoredChain:
+def _sample(
+    recorder: "_Recorder", plan: Plan, kept: Draws | None, progress: Callable[[Progress], None], save: Save
+) -> Result:
+    checkpoint = (lambda result: save(recorder.whole(result))) if save else None
     try:
-        if result.record["seconds"] > _WORTH_SAVING_SECONDS:
+        return sample(recorder.posterior, plan, kept, progress, checkpoint)
+    except ZeroDensityError:
+        raise zero_density(recorder.posterior) from None
+
+
+@contextmanager
+def _keeping_draws(result: Result, recorder: "_Recorder", save: Save) -> Iterator[None]:
+    """Save the draws if anything goes wrong while more is worked out from them."""
+    try:
+        if save and result.record["seconds"] > _WORTH_SAVING_SECONDS:
             save(recorder.draws_alone(result, "running"))
-        save(chain := recorder.whole(result))
+        yield
     except BaseException:
-        save(recorder.draws_alone(result, "interrupted"))
+        if save:
+            save(recorder.draws_alone(result, "interrupted"))
         raise
-    return chain
+
+
+def _with_alarm(chain: StoredChain, alarm: str) -> StoredChain:
+    run = chain.run._replace(alarms=[*chain.run.alarms, alarm])
+    return replace(chain, record=chain.record._replace(run=run)) if alarm else chain
 
 
 def _draws_of(chain: StoredChain) -> Draws:
@@ -114,6 +147,7 @@ class _Recorder(NamedTuple):
             interval=model.config.interval,
             run=run._replace(
                 stopped=stopped,
+                refinement=model.symbols.runtime.refinement,
                 chains=len(kept.draws),
                 evaluations=self.earlier.evaluations + run.evaluations,
                 seconds=self.earlier.seconds + run.seconds,
@@ -167,11 +201,12 @@ class _Recorder(NamedTuple):
 
 
 def _with_derived(chain: StoredChain, model: Model) -> StoredChain:
+    model, alarm = accurate_for_derived(model, chain.draws)
     names, values = model.derive(chain.draws.reshape(-1, len(chain.names)))
     if weighted := chain.weighted:
         weighted = weighted._replace(derived=model.derive(weighted.proposals)[1])
     derived = values.reshape(*chain.log_posterior.shape, len(names))
-    return replace(chain, derived_names=tuple(names), derived=derived, weighted=weighted)
+    return _with_alarm(replace(chain, derived_names=tuple(names), derived=derived, weighted=weighted), alarm)
 
 
 def _prior_records(posterior: Posterior, best: FloatArray | None) -> dict[str, PriorRecord]:

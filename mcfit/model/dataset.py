@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray
+from mcfit.arrays import FloatArray, IntArray
 from mcfit.config.settings import DatasetSettings
 from mcfit.errors import InputError
 from mcfit.formula.parser import left_side, parse_equation, unquoted
@@ -26,6 +26,16 @@ class Data(NamedTuple):
     settings: DatasetSettings
     table: Table | None
     covariance: FloatArray | None = None
+    # The rows that pass `where`, complete or not, and which of them `table` has. A chain keeps neither.
+    whole: Table | None = None
+    rows: IntArray | None = None
+
+    def take(self, rows: IntArray) -> "Data":
+        if self.table is None or len(rows) == len(self.table):
+            return self
+        covariance = None if self.covariance is None else self.covariance[np.ix_(rows, rows)]
+        kept = None if self.rows is None else self.rows[rows]
+        return self._replace(table=self.table.take(rows), covariance=covariance, rows=kept)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +108,7 @@ class Dataset:
         if self.noise.kind.name == "binomial":
             return np.full(frame.rows, 0.5) if point is None else np.clip(fitted, 0.01, 0.99)
         if self.noise.kind.counts:
-            return ((fitted + observed.mean()) / 2 if point is None else fitted) + 0.1
+            return ((fitted + np.nanmean(observed)) / 2 if point is None else fitted) + 0.1
         return fitted
 
 

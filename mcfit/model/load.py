@@ -47,7 +47,7 @@ class Loaded(NamedTuple):
 class Files(NamedTuple):
     """Everything that a config names, already read, so that it can travel to another machine."""
 
-    tables: Mapping[str, Table]  # by dataset; "" where there is only one
+    tables: Mapping[str, Table]  # by `table_name`; "" where there is only one
     covariances: Mapping[str, FloatArray]
     sources: Mapping[str, Source]  # by file, as typed
 
@@ -56,10 +56,10 @@ def read_files(config: Config, tables: Mapping[str, Table] = {}) -> Files:
     """Read the data that `tables` does not already give, the covariances and any Python models."""
     found, covariances = dict(tables), {}
     for settings in config.datasets:
-        if settings.data and settings.name not in found:
+        if settings.data and settings.table_name not in found:
             if not settings.data.file:
                 raise InputError(f'{config.source}: there is no data. Add "data: FILE", or give --data FILE.')
-            found[settings.name] = read_table(settings.data, likely_columns(config, settings))
+            found[settings.table_name] = read_table(settings.data, likely_columns(config, settings))
         if settings.noise and settings.noise.covariance:
             covariances[settings.name] = read_matrix(*settings.noise.covariance)
     return Files(found, covariances, {})
@@ -103,13 +103,6 @@ def _complete_rows(dataset: Dataset) -> np.ndarray:
     return complete
 
 
-def _cut(data: Data, rows: IntArray) -> Data:
-    if data.table is None or len(rows) == len(data.table):
-        return data
-    covariance = None if data.covariance is None else data.covariance[np.ix_(rows, rows)]
-    return Data(data.settings, data.table.take(rows), covariance)
-
-
 def _check_shape_has_priors(model: Entry, equation: Entry, names: Names) -> None:
     left, right = parse_equation(*model)
     shape = None if left else shape_named(right, names)
@@ -121,7 +114,7 @@ def _check_shape_has_priors(model: Entry, equation: Entry, names: Names) -> None
 
 
 def _gather(names: Names, settings: DatasetSettings, files: Files, read_source: SourceReader) -> Data:
-    table, covariance = files.tables.get(settings.name), files.covariances.get(settings.name)
+    table, covariance = files.tables.get(settings.table_name), files.covariances.get(settings.name)
     if table is None:
         return Data(settings, None)
     if covariance is not None and len(covariance) != len(table):
@@ -134,17 +127,20 @@ def _gather(names: Names, settings: DatasetSettings, files: Files, read_source: 
         equation = complete_equation(settings.model, table, names, read_source)
         _check_shape_has_priors(settings.model, equation, names)
         settings = settings._replace(model=equation)
-    return _cut(Data(settings, table, covariance), rows_passing(names.config, settings, table))
+    data = Data(settings, table, covariance).take(passing := rows_passing(names.config, settings, table))
+    return data._replace(whole=data.table, rows=np.arange(len(passing)))
 
 
-def bind(config: Config, data: Sequence[Data], read_source: SourceReader) -> Model:
+def bind(config: Config, data: Sequence[Data], read_source: SourceReader, refinement: int = 0) -> Model:
     """Fill in the defaults and give every name its meaning, without looking at the rows."""
     complete = [part._replace(settings=with_default_noise(part.settings)) for part in data]
     names = names_of(replace(config, datasets=tuple(part.settings for part in complete)))
     priors: dict[str, Entry] = {}
-    for settings, table, _ in data:
+    for settings, table, *_ in data:
         priors |= default_priors(names, settings, table) if table is not None else {}
-    return bind_model(config, names.with_priors(priors), complete, Runtime(read_source))
+    return bind_model(
+        config, names.with_priors(priors), complete, Runtime(read_source, refinement=refinement)
+    )
 
 
 def load_model(config: Config, files: Files | None = None, *, observed: bool = True) -> Loaded:
@@ -155,7 +151,7 @@ def load_model(config: Config, files: Files | None = None, *, observed: bool = T
     model = bind(config, data, read_source)
     complete = [_complete_rows(dataset) for dataset in model.datasets]
     readings = [
-        _reading(part, dataset, files.tables[dataset.name], rows)
+        _reading(model, part, dataset, files.tables[dataset.settings.table_name], rows)
         for part, dataset, rows in zip(data, model.datasets, complete, strict=True)
         if dataset.has_data
     ]
@@ -163,7 +159,7 @@ def load_model(config: Config, files: Files | None = None, *, observed: bool = T
         # Groups, and constants such as mean(x), come from the rows that are used.
         model = bind(
             config,
-            [_cut(part, np.flatnonzero(rows)) for part, rows in zip(data, complete, strict=True)],
+            [part.take(np.flatnonzero(rows)) for part, rows in zip(data, complete, strict=True)],
             read_source,
         )
     if observed:
@@ -172,8 +168,9 @@ def load_model(config: Config, files: Files | None = None, *, observed: bool = T
     return Loaded(model, readings)
 
 
-def _reading(data: Data, dataset: Dataset, table: Table, complete: np.ndarray) -> Reading:
-    used = set.union(*columns_of(*dataset.trees))
+def _reading(model: Model, data: Data, dataset: Dataset, table: Table, complete: np.ndarray) -> Reading:
+    sharing = [each for each in model.datasets if each.settings.table_name == data.settings.table_name]
+    used = set.union(*columns_of(*(tree for each in sharing for tree in each.trees)))
     unused = None
     if leaves_out_noise(data.settings) and "sigma" not in {name.casefold() for name in used}:
         unused = find_error_bars(dataset.frame.table, dataset.response_text, dataset.inputs, used, "sigma")
@@ -225,6 +222,7 @@ def restore_model(
     descriptions: Sequence[Mapping[str, Any]],
     arrays: Mapping[str, np.ndarray],
     read_source: SourceReader = None,
+    refinement: int = 0,
 ) -> Model:
     """Rebuild a model from a chain's own data. No code runs unless `read_source` is given."""
     config, data = read_config(dict(plain_config), name="the chain's config"), []
@@ -239,4 +237,4 @@ def restore_model(
         if settings.model:
             settings = settings._replace(model=Entry(described["equation"], settings.model.place))
         data.append(Data(settings, table, arrays.get(f"data/{number}/covariance")))
-    return _examined(bind(config, data, read_source))
+    return _examined(bind(config, data, read_source, refinement))

@@ -67,7 +67,11 @@ class Model:
     def with_runtime(self, **changes: Any) -> "Model":
         """Bind the same model again, with some fields of its `Runtime` changed."""
         data, runtime = [dataset.data for dataset in self.datasets], self.symbols.runtime._replace(**changes)
-        return bind_model(self.config, self.symbols.names, data, runtime)
+        return (
+            self
+            if runtime == self.symbols.runtime
+            else bind_model(self.config, self.symbols.names, data, runtime)
+        )
 
     @property
     def tables(self) -> list[Table]:

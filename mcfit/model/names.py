@@ -190,7 +190,9 @@ def names_of(config: Config) -> Names:
 
 def likely_columns(config: Config, dataset: DatasetSettings) -> set[str]:
     """Return the names that a dataset's table must supply, as a hint for finding it in its file."""
-    return set(names_of(config).datasets[dataset.name].all.columns)
+    names = names_of(config).datasets
+    sharing = (each.name for each in config.datasets if each.table_name == dataset.table_name)
+    return {column for name in sharing for column in names[name].all.columns}
 
 
 def _dataset_names(names: Names, settings: DatasetSettings) -> DatasetNames:

@@ -9,17 +9,16 @@ from mcfit.arrays import FloatArray, IntArray, diagonal
 from mcfit.formula.derivative import is_opaque
 from mcfit.formula.rearrange import summed
 from mcfit.formula.structure import linear_parameters
-from mcfit.formula.tree import ONE, ZERO, Node, parameters_in, substitute, walk
+from mcfit.formula.tree import ONE, ZERO, Node, add_all, parameters_in, substitute, walk
 from mcfit.model.dataset import Dataset
-from mcfit.model.frame import Frame, indices_of
+from mcfit.model.frame import indices_of
 from mcfit.model.noise.likelihood import REFERENCE
+from mcfit.posterior.parts import Part
 from mcfit.posterior.slopes import Nudge, Slopes
 from mcfit.posterior.squares import Slope, Squares, factors_of
 from mcfit.posterior.term import arithmetic, chunks
 from mcfit.target import LinearSystem, LogDensity
 from mcfit.workers.threads import Threads
-
-Part = tuple[Dataset, Frame]  # a dataset, and a block of its rows
 
 
 def sole_scale(datasets: Sequence[Dataset]) -> Node | None:
@@ -102,10 +101,10 @@ class Linear:
         self._count = count
         self.indices = indices_of(*leaves)
         self.scale = scale.label if scale else None
-        self.rows = sum(frame.rows for _, frame in parts)
+        self.rows = sum(part.observations for part in parts)
         self._column = np.zeros(self.indices.max(initial=0) + 1, dtype=np.intp)
         self._column[self.indices] = np.arange(len(self.indices))
-        likelihoods = [dataset.likelihood for dataset, _ in parts]
+        likelihoods = [dataset.likelihood for part in parts for dataset in part.datasets]
         self._opaque = is_opaque(*(part.guide for part in likelihoods if part.guide))
         self.exact = not self._opaque and all(part.normaliser for part in likelihoods)
         trees = [tree for part in likelihoods for tree in (part.guide, part.normaliser) if tree]
@@ -114,20 +113,26 @@ class Linear:
         self._only: LinearSystem | None = None
 
     def _compile(self, near: FloatArray | None) -> list[tuple[Slopes, int]]:
-        unit = {self._scale: ONE} if self._scale else {}
-        compiled = []
-        for dataset, frame in self._parts:
-            if guide := dataset.likelihood.guide:
-                if REFERENCE in walk(guide):
-                    frame = frame.with_extra({REFERENCE: dataset.reference(near, frame)})
-                weight, residual = _weight_and_residual(substitute(guide, unit))
-                at_zero = (
-                    residual if self._opaque else substitute(residual, dict.fromkeys(self._leaves, ZERO))
-                )
-                normaliser = dataset.likelihood.normaliser if self.exact else None
-                others = [weight, at_zero, summed(substitute(normaliser or ZERO, unit))]
-                compiled.append((Slopes(frame, [-residual], others, self._nudge, self._leaves), frame.rows))
-        return compiled
+        guided = (part for part in self._parts if part.datasets[0].likelihood.guide)
+        return [(self._compile_part(part, near), part.frame.rows) for part in guided]
+
+    def _compile_part(self, part: Part, near: FloatArray | None) -> Slopes:
+        """Its other trees are the log normaliser, and then each response's weight and target."""
+        frame, unit = part.frame, {self._scale: ONE} if self._scale else {}
+        zeros = {} if self._opaque else dict.fromkeys(self._leaves, ZERO)
+        curves, normalisers, others = [], [], []
+        for dataset in part.datasets:
+            guide, reference = dataset.likelihood.guide, Node("column", ("reference fit", dataset.name))
+            assert guide
+            if REFERENCE in walk(guide):
+                frame = frame.with_extra({reference: dataset.reference(near, frame)})
+            weight, residual = _weight_and_residual(substitute(guide, unit | {REFERENCE: reference}))
+            weight, residual = part.only_for(dataset, weight), part.only_for(dataset, residual)
+            normaliser = dataset.likelihood.normaliser if self.exact else None
+            normalisers.append(part.only_for(dataset, substitute(normaliser or ZERO, unit)))
+            curves.append(-residual)
+            others += [weight, substitute(residual, zeros)]
+        return Slopes(frame, curves, [summed(add_all(normalisers)), *others], self._nudge, self._leaves)
 
     def around(self, point: FloatArray) -> "Linear":
         if self.exact:
@@ -162,13 +167,14 @@ class Linear:
         """Add every row's basis and target, and return the log normaliser."""
         log_normaliser: FloatArray | float = 0.0
         for compiled, rows in self._slopes:
-            (slopes,), (weight, target, normaliser) = compiled(points)
+            bases, (normaliser, *others) = compiled(points)
             log_normaliser = log_normaliser + normaliser
-            if self._opaque:  # it was evaluated at the point's own linear parameters, not at zero
-                target = target + sum(values * points[:, np.atleast_1d(at)] for at, values in slopes)
-            columns = [
-                Slope(int(self._column[at]) if isinstance(at, int) else self._column[at], values)
-                for at, values in slopes
-            ]
-            squares.add([*columns, Slope(len(self.indices), target)], weight, rows)
+            for slopes, weight, target in zip(bases, others[::2], others[1::2], strict=True):
+                if self._opaque:  # it was evaluated at the point's own linear parameters, not at zero
+                    target = target + sum(values * points[:, np.atleast_1d(at)] for at, values in slopes)
+                columns = [
+                    Slope(int(self._column[at]) if isinstance(at, int) else self._column[at], values)
+                    for at, values in slopes
+                ]
+                squares.add([*columns, Slope(len(self.indices), target)], weight, rows)
         return log_normaliser

@@ -15,9 +15,10 @@ from mcfit.model.frame import Frame, single_row
 from mcfit.model.model import Model
 from mcfit.model.priors import Prior, require
 from mcfit.posterior.hierarchy import PriorLevel, location_and_scale
-from mcfit.posterior.linear import Linear, Part, find_linear, sole_scale
+from mcfit.posterior.linear import Linear, find_linear, sole_scale
+from mcfit.posterior.parts import Part, parts_of, subsample_of
 from mcfit.posterior.squares import Squares, factors_of, finite_or_zero
-from mcfit.posterior.term import BLOCK_ROWS, MemberSums, Term, arithmetic, chunks
+from mcfit.posterior.term import MemberSums, Term, arithmetic, chunks
 from mcfit.target import Allowed, Space, defined
 from mcfit.workers.threads import THREADED_COST, Threads
 
@@ -31,16 +32,15 @@ class Posterior:
         self.model, self.prior_draws = model, PriorDraws(model)
         self.evaluations = 0
         self._threads = Threads(1 if model.python_calls else jobs)
-        self._parts = parts if parts is not None else _parts_of(model)
+        self._parts = parts if parts is not None else parts_of(model.datasets)
         self._likelihoods = [
-            Term(frame, dataset.likelihood.log_density, dataset.likelihood.information, self._nudge)
-            for dataset, frame in self._parts
+            Term(part.frame, part.log_density, part.information, self._nudge) for part in self._parts
         ]
         # The curvature of a prior that ties no parameters together is left to the search.
         self._use_priors(model.priors, [prior for prior in model.priors if prior.conditional])
         self.space = _space_of(model)
         self._lower, self._upper = np.nan_to_num([self.space.lower, self.space.upper])  # so inf is outside
-        self.rows = sum(frame.rows for dataset, frame in self._parts if dataset.has_data)
+        self.rows = sum(part.observations for part in self._parts)
         self.cost = sum(term.cost for term in self._likelihoods)
         self.is_unbatched = not all(call.broadcasts for call in model.python_calls)
         if model.python_calls:
@@ -258,25 +258,10 @@ class Posterior:
             or any(dataset.couples_rows for dataset in self.model.datasets)
         ):
             return self
-        parts = []
-        for dataset in self.model.datasets:
-            count = min(dataset.frame.rows, max(rows // 8, rows * dataset.frame.rows // self.rows))
-            # At random, because a stride would alias a periodic signal.
-            parts.append(
-                (dataset, dataset.frame.take(np.sort(rng.choice(dataset.frame.rows, count, replace=False))))
-            )
-        smaller = Posterior(self.model, parts=parts)
+        smaller = Posterior(self.model, parts=subsample_of(self.model.datasets, rng, rows))
         smaller._use_priors(self._weighed, self._informing)
         smaller._subsample_of = self
         return smaller
-
-
-def _parts_of(model: Model) -> list[Part]:
-    return [
-        (dataset, block)
-        for dataset in model.datasets
-        for _, block in dataset.frame.blocks([dataset.likelihood.log_density], BLOCK_ROWS)
-    ]
 
 
 def _rows_where(mask: np.ndarray) -> slice | np.ndarray:

@@ -12,11 +12,11 @@ from mcfit.formula.program import Program
 from mcfit.formula.rearrange import summed
 from mcfit.formula.tree import ZERO, Node
 from mcfit.model.frame import Frame
+from mcfit.posterior.parts import BLOCK_ROWS
 from mcfit.posterior.slopes import Nudge, Slopes
 from mcfit.posterior.squares import Squares, finite_or_zero, sum_by_position
 
-# Rows per term, and values among a chunk's temporaries, so that both stay in the processor's cache.
-BLOCK_ROWS = 8192
+# Values among a chunk's temporaries, so that they stay in the processor's cache.
 CHUNK_VALUES = 262_144
 _FEWEST_CHUNK_VALUES = 40_000  # per array; below this, calling NumPy costs as much as the arithmetic
 

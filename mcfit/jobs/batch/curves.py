@@ -49,9 +49,9 @@ class Curve(NamedTuple):
             raise self.error
         tables = dict(self.files.tables)
         for settings in self.config.datasets:
-            if settings.data and settings.name not in tables:
+            if settings.data and settings.table_name not in tables:
                 needed = {*likely_columns(self.config, settings), *also}
-                tables[settings.name] = read_table(settings.data, needed, self.content)
+                tables[settings.table_name] = read_table(settings.data, needed, self.content)
         return self.files._replace(tables=tables)
 
     def bound(self, keep: Sequence[str]) -> Loaded:
@@ -92,9 +92,10 @@ class Curves:
                 yield curve._replace(error=error)
 
     def _for(self, file: str) -> Config:
-        (settings,) = self._config.datasets
-        assert settings.data
-        return replace(self._config, datasets=(settings._replace(data=replace(settings.data, file=file)),))
+        responses = self._config.datasets
+        assert responses[0].data
+        data = replace(responses[0].data, file=file)
+        return replace(self._config, datasets=tuple(each._replace(data=data) for each in responses))
 
     def _content(self, file: str) -> bytes:
         if file != "-" and Path(file).is_file():
@@ -138,8 +139,12 @@ def _check(config: Config, selection: Selection) -> None:
         )
     if not any(settings.data for settings in config.datasets):
         raise InputError(f'{config.source} has no "data". Add it, if only as "data: {{}}", to fit tables.')
-    if len(config.datasets) > 1 and (selection.files or selection.each):
+    if len({each.table_name for each in config.datasets}) > 1 and (selection.files or selection.each):
         raise InputError(f'{config.source} has several "datasets", which only {by} can split.')
+    if len(config.datasets) > 1 and selection.each:
+        raise InputError(
+            f"{config.source} has several responses, so no one of them can stand for each column."
+        )
     for file, count in Counter(selection.files).items():
         if count > 1:
             raise InputError(f"{display_name(file)} is named {count} times. Name each file once.")
@@ -168,9 +173,10 @@ def _split_rows(whole: Curve, by: str) -> tuple[list[str], Part]:
     files = whole.files
     column_named(list(files.tables.values()), by, "by")
     groups = {
-        settings.name: _groups(whole.config, settings, table, column)
+        settings.table_name: _groups(whole.config, settings, table, column)
         for settings in whole.config.datasets
-        if (table := files.tables.get(settings.name)) is not None and (column := table.find(by.strip("`")))
+        if (table := files.tables.get(settings.table_name)) is not None
+        and (column := table.find(by.strip("`")))
     }
     labels = list(dict.fromkeys(label for rows in groups.values() for label in rows))
     if not labels:
@@ -185,8 +191,9 @@ def _split_rows(whole: Curve, by: str) -> tuple[list[str], Part]:
         for name, by_label in groups.items():
             rows = by_label.get(label, np.empty(0, dtype=np.intp))
             # A matrix of another size is for one curve, and serves them all.
-            if name in covariances and len(covariances[name]) == len(tables[name]):
-                covariances[name] = covariances[name][np.ix_(rows, rows)]
+            for own in (each.name for each in whole.config.datasets if each.table_name == name):
+                if own in covariances and len(covariances[own]) == len(tables[name]):
+                    covariances[own] = covariances[own][np.ix_(rows, rows)]
             tables[name] = tables[name].take(rows)
         return files._replace(tables=tables, covariances=covariances)
 
