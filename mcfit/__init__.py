@@ -1,18 +1,31 @@
 """Bayesian curve fitting from the command line, and from Python.
 
 >>> chain = mcfit.run("fit.yaml")
->>> chain["tau"].mean(), chain.summary()["converged"]
+>>> print(chain)
+>>> chain["tau"].mean(), chain.predict(t=[0, 10, 20]), chain.plot()
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mcfit.api import Chain, load, run
+    from mcfit.api import Chain, batch, check, compare, init, load, optimize, run, simulate
     from mcfit.errors import InputError, McfitError
 
 __version__ = "0.1.0"
-__all__ = ["Chain", "InputError", "McfitError", "load", "run"]
+__all__ = [
+    "Chain",
+    "InputError",
+    "McfitError",
+    "batch",
+    "check",
+    "compare",
+    "init",
+    "load",
+    "optimize",
+    "run",
+    "simulate",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,20 +1,40 @@
-"""What `import mcfit` offers. Each call hands Python values to the job that the command of its name runs."""
+"""What `import mcfit` offers. Each call hands Python values to the job that the command of its name runs.
+
+A call imports its job only when it is made, so that a small fit does not wait for the others.
+"""
 
 import json
 import os
-from collections.abc import Mapping
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from mcfit.chain.format import meta_text, read_chain, write_chain
 from mcfit.chain.stored import StoredChain
+from mcfit.config.read import read_config
+from mcfit.config.settings import Config
 from mcfit.errors import InputError
 from mcfit.files.writing import PathLike, Writer
-from mcfit.records import Summary
+from mcfit.records import Comparison, Optimum, Summary, plain
+from mcfit.workers import available_cores
+
+ConfigLike = PathLike | Mapping[str, Any]
+# A path, a DataFrame, a dict of columns, a record array or a two-dimensional array.
+DataLike = Any
+Arrays = dict[str, np.ndarray]
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Chain(StoredChain):
     """Posterior draws (chain, draw, parameter). `chain["tau"]` gives one name's (chain, draw)."""
+
+    # The user's own, which alone may say what code to run. It is never saved.
+    _config: Config | None = None
 
     @property
     def meta(self) -> dict[str, Any]:
@@ -27,6 +47,28 @@ class Chain(StoredChain):
 
         return summarize(self, interval, hdi)
 
+    def __str__(self) -> str:
+        from mcfit.output.text.summary import render_summary
+
+        return render_summary(self.summary()).rstrip()
+
+    def _repr_html_(self) -> str:
+        from mcfit.output.report.notebook import summary_html
+
+        return summary_html(self.summary())
+
+    def to_pandas(self) -> Any:
+        """Return a DataFrame with a row for each draw, as `mcfit export` writes."""
+        from mcfit.output.exports import draw_columns, optional_module
+
+        return optional_module("pandas", "to_pandas", "pip install pandas").DataFrame(draw_columns(self))
+
+    def to_arviz(self) -> Any:
+        """Return ArviZ's tree, with the data, each row's log likelihood and a posterior predictive."""
+        from mcfit.jobs.export import arviz_tree
+
+        return arviz_tree(self, self._config)
+
     def save(self, path: PathLike, overwrite: bool = False) -> Path | None:
         """Write the chain ("-" is standard output). Return where an existing file went, if it was kept."""
         backups: list[Path] = []
@@ -36,36 +78,188 @@ class Chain(StoredChain):
         return backups[0] if backups else None
 
 
+Chains = Iterable[Chain | PathLike] | Mapping[str, Chain | PathLike]
+
+
+class Simulated(Arrays):
+    """The columns of synthetic data, with how they were made."""
+
+    seed: int
+    drawn: dict[str, float]  # the parameters that came from the priors
+
+
 def run(
-    config: str | os.PathLike[str] | Mapping[str, Any],
-    data: Any = None,
+    config: ConfigLike,
+    data: DataLike = None,
     *,
     seed: int | None = None,
     prior_only: bool = False,
+    resume: Chain | None = None,
     jobs: int | None = None,
+    progress: bool = True,
 ) -> Chain:
     """Sample the posterior that a config file, or a dict with the same keys, describes.
 
-    `data` replaces the config's data: a path, a dict of columns, or a DataFrame. Bad input raises
-    `InputError`. A run that did not converge still returns its chain, so check `summary()["converged"]`.
+    `data` replaces the config's data, and `resume` is a chain to go on from. A run that did not converge
+    still returns its chain, so check `summary()["converged"]`.
     """
-    from mcfit.config.read import read_config
     from mcfit.jobs.run import fit
-    from mcfit.model.load import load_model, read_files
-    from mcfit.tables.table import ArrayTable
-    from mcfit.workers import available_cores
+    from mcfit.model.load import load_model
+    from mcfit.output.progress import ProgressBar
 
-    is_path = isinstance(data, str | os.PathLike)
-    settings = read_config(
-        config, [] if seed is None else [("seed", seed)], data=os.fspath(data) if is_path else None
-    )
-    tables = {} if data is None or is_path else {"": ArrayTable("the data", data)}
-    if tables and settings.datasets[0].table_name:
-        raise InputError(f'{settings.source}: with "datasets", each names its own data file.')
-    loaded = load_model(settings, read_files(settings, tables))
-    return Chain(**vars(fit(loaded, jobs=jobs or available_cores(), prior_only=prior_only).chain))
+    if not isinstance(resume, Chain | None):
+        raise InputError("`resume` must be the Chain to go on from.")
+    settings = _read(config, data, seed)
+    with ProgressBar(quiet=not progress) as bar:
+        finished = fit(
+            load_model(settings),
+            jobs=_jobs(jobs),
+            prior_only=prior_only,
+            resume=resume,
+            progress=lambda at: bar.update(*at),
+        )
+    return _chain(finished.chain, settings)
 
 
-def load(path: PathLike) -> Chain:
-    """Read a chain file ("-" is standard input). Nothing in the file is ever run."""
-    return Chain(**vars(read_chain(path)))
+def load(path: PathLike, config: ConfigLike | None = None) -> Chain:
+    """Read a chain file ("-" is standard input). Nothing in it is ever run: a Python model needs `config`."""
+    return _chain(read_chain(path), None if config is None else _read(config))
+
+
+def init(
+    data: DataLike, model: str | Callable[..., ArrayLike], *, jobs: int | None = None, **keys: Any
+) -> dict[str, Any]:
+    """Return a config that runs as it is, with wide priors to review. Other `keys` of a config are kept."""
+    from mcfit.jobs.init.init import draft_config
+    from mcfit.jobs.init.writing import draft_mapping
+
+    given = {"data": data, "model": model, **keys}
+    return draft_mapping(draft_config(read_config(given, name="mcfit.init"), jobs=_jobs(jobs)))
+
+
+def check(config: ConfigLike, data: DataLike = None) -> Mapping[str, Any]:
+    """Return what was read and understood, or raise the InputError that would keep a run from starting."""
+    from mcfit.jobs.check import check_fit, describe
+    from mcfit.model.load import load_model
+
+    check_fit(loaded := load_model(_read(config, data)))
+    return plain(describe(loaded))
+
+
+def optimize(
+    config: ConfigLike,
+    data: DataLike = None,
+    *,
+    method: str | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+) -> Optimum:
+    """Return the best values and their standard errors, without sampling."""
+    from mcfit.jobs.optimize import optimize
+    from mcfit.model.load import load_model
+
+    return plain(optimize(load_model(_read(config, data, seed)), method, _jobs(jobs)))
+
+
+def simulate(
+    config: ConfigLike,
+    data: DataLike = None,
+    *,
+    at: Mapping[str, ArrayLike] | None = None,
+    values: Mapping[str, float] | None = None,
+    dataset: str | None = None,
+    seed: int | None = None,
+    **columns: ArrayLike,
+) -> Simulated:
+    """Draw data at every combination of `columns` and `at`, or at the rows of the data.
+
+    `values` are true parameters, and the rest are drawn from their priors.
+    """
+    from mcfit.jobs.simulate.simulate import simulate
+
+    if (rows := {**(at or {}), **columns}) and data is not None:
+        raise InputError(f"`data` and {', '.join(rows)} both give the rows. Give one of them.")
+    simulation = simulate(_read(config, data, seed), rows, values or {}, dataset)
+    _warn(simulation.remarks)
+    made = Simulated(simulation.columns)
+    made.seed, made.drawn = simulation.seed, simulation.drawn
+    return made
+
+
+def batch(
+    config: ConfigLike,
+    data: DataLike = None,
+    *,
+    by: str | None = None,
+    each: str | None = None,
+    keep: str | Sequence[str] = (),
+    output: PathLike | None = None,
+    overwrite: bool = False,
+    plots: bool = True,
+    seed: int | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+) -> list[dict[str, Any]]:
+    """Fit many curves, and return a row for each. `data` is one table to split, or a list of files."""
+    from mcfit.jobs.batch.batch import Batch
+    from mcfit.jobs.batch.curves import Selection
+    from mcfit.output.progress import ProgressBar
+
+    is_files = isinstance(data, list | tuple) and all(isinstance(file, str | os.PathLike) for file in data)
+    selection = Selection(list(map(os.fspath, data)) if is_files else [], by, each, _listed(keep))
+    settings = _read(config, None if is_files else data, seed)
+    fits = Batch(settings, selection, None if output is None else Path(output), overwrite, plots)
+    with ProgressBar(quiet=not progress) as bar:
+        rows = [fits.table.row(result) for result in fits.results(_jobs(jobs), scheduler, bar.update)]
+    fits.draw_overview()
+    keys = [column.key for column in fits.table.columns("json")]
+    return [{key: row.get(key) for key in keys} for row in rows]
+
+
+def compare(chains: Chains, prior: Sequence[float] | None = None) -> Comparison:
+    """Weigh models fitted to the same data. A dict gives them their names."""
+    from mcfit.analysis.compare import compare
+
+    return compare(_named(chains), prior)
+
+
+def _read(config: ConfigLike, data: DataLike = None, seed: int | None = None) -> Config:
+    if not isinstance(config, str | os.PathLike | Mapping):
+        raise InputError(f"The config must be a path or a dict, not a {type(config).__name__}.")
+    return read_config(config, [] if seed is None else [("seed", seed)], data=data)
+
+
+def _chain(stored: StoredChain, config: Config | None) -> Chain:
+    return Chain(**{each.name: getattr(stored, each.name) for each in fields(StoredChain)}, _config=config)
+
+
+def _named(chains: Chains) -> list[tuple[str, StoredChain]]:
+    if isinstance(chains, str | os.PathLike | Chain):
+        raise InputError("Give a list of chains, or a dict of them by name.")
+    pairs = chains.items() if isinstance(chains, Mapping) else ((None, chain) for chain in chains)
+    named: list[tuple[str, StoredChain]] = []
+    for number, (name, chain) in enumerate(pairs, 1):
+        if not isinstance(chain, str | os.PathLike | Chain):
+            raise InputError(f"Chain {number} must be a Chain or a path, not a {type(chain).__name__}.")
+        usual = f"model {number}" if isinstance(chain, Chain) else os.fspath(chain)
+        named.append(
+            (usual if name is None else str(name), chain if isinstance(chain, Chain) else load(chain))
+        )
+    return named
+
+
+def _jobs(jobs: int | None) -> int:
+    if jobs is not None and not (isinstance(jobs, int | np.integer) and jobs >= 0):
+        raise InputError(f"`jobs` must be a number of cores, or None for all of them, not {jobs!r}.")
+    return int(jobs or available_cores())
+
+
+def _listed(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _warn(remarks: Iterable[str]) -> None:
+    """What a command says on standard error is a warning here."""
+    for remark in remarks:
+        warnings.warn(remark, stacklevel=3)

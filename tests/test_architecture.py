@@ -15,7 +15,7 @@ PACKAGE = ROOT / "mcfit"
 OPEN_TO_ALL = {"arrays", "errors", "files", "limits", "records", "rounding", "workers"}
 MAY_IMPORT = {
     **{part: set() for part in sorted(OPEN_TO_ALL)},
-    "config": set(),
+    "config": {"formula"},
     "formula": set(),
     "diagnostics": set(),
     "target": set(),
@@ -26,7 +26,7 @@ MAY_IMPORT = {
     "inference": {"target", "diagnostics"},
     "chain": {"config", "tables", "formula", "model", "posterior", "diagnostics"},
     "analysis": {"config", "tables", "formula", "model", "posterior", "inference", "diagnostics", "chain"},
-    "output": {"chain", "analysis", "diagnostics"},
+    "output": {"chain", "analysis", "diagnostics", "formula"},
 }
 MAY_IMPORT["jobs"] = set(MAY_IMPORT)
 MAY_IMPORT["cli"] = set(MAY_IMPORT)

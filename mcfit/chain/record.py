@@ -46,9 +46,21 @@ class PriorRecord(NamedTuple):
     family: str | None = None
 
 
+class ReadingRecord(NamedTuple):
+    """What became of one table."""
+
+    dataset: str = ""
+    source: str = ""
+    reading: str = ""  # how the file was understood
+    used: int = 0
+    filtered: int = 0  # rows that `where` left out
+    skipped: int = 0  # rows with a missing value
+
+
 class DataRecord(NamedTuple):
     datasets: Sequence[Mapping[str, Any]] = ()
     fingerprint: Mapping[str, int] = {}
+    readings: Sequence[ReadingRecord] = ()
 
 
 class Record(NamedTuple):

@@ -18,8 +18,7 @@ from mcfit.formula.parser import PYTHON_FUNCTION
 from mcfit.limits import MAX_PREDICTION_DRAWS, MAX_PREDICTION_VALUES
 from mcfit.model.load import restore_model, stored_form
 from mcfit.model.model import Model
-from mcfit.model.python_source import read_source
-from mcfit.model.scope import SourceReader
+from mcfit.model.scope import SourceReader, source_reader
 from mcfit.tables.read import files_of
 
 Plain = TypeVar("Plain")
@@ -75,8 +74,8 @@ def runnable_model(chain: StoredChain, config: Config | None) -> Model:
             f"{config.source} does not name {listing(unnamed)}, which the chain uses. "
             "Give the config that the chain was fitted with."
         )
-    paths = {stored: config.folder / file for (stored, _), file in files.items()}
-    model = model_of(chain, lambda file, place: read_source(paths[file], place))
+    typed, read_source = {stored: file for (stored, _), file in files.items()}, source_reader(config)
+    model = model_of(chain, lambda file, place: read_source(typed[file], place))
     if not (is_prior_only(chain) or last_densities(chain).are_those_of(model)):
         raise InputError(
             f"{listing(functions)} has changed since the fit, so the chain's draws do not belong to it. "

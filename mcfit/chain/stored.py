@@ -1,6 +1,6 @@
 """A run's draws, with all that is known about them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import NamedTuple, Self
@@ -42,7 +42,7 @@ class BurnIn(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StoredChain:
-    """What a chain file holds. `chain["tau"]` gives one name's draws, as (chain, draw)."""
+    """What a chain file holds. `chain["tau"]` gives (chain, draw), or for a family (chain, draw, group)."""
 
     draws: FloatArray  # (chain, draw, parameter)
     names: tuple[str, ...]
@@ -62,16 +62,30 @@ class StoredChain:
         return f"<Chain: {chains} × {length:,} draws of {listing(self.names)}{derived}>"
 
     def __contains__(self, name: object) -> bool:
-        return name in self.names or name in self.derived_names
+        return name in self.names or name in self.derived_names or bool(self._members(str(name)))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names + self.derived_names)
 
     def __getitem__(self, name: str) -> FloatArray:
         if name in self.names:
             return self.draws[:, :, self.names.index(name)]
         if name in self.derived_names and self.derived is not None:
             return self.derived[:, :, self.derived_names.index(name)]
-        known = self.names + self.derived_names
-        hint = suggestion(str(name), known) or f" It has {listing(known)}."
-        raise UnknownNameError(f'The chain has no parameter or derived value "{name}".{hint}')
+        return np.stack([self[f"{name}[{group}]"] for group in self.groups(name)], axis=-1)
+
+    def groups(self, family: str) -> list[str]:
+        """Return the labels along the last axis of `chain[family]`."""
+        if members := self._members(str(family)):
+            return [member[len(family) + 1 : -1] for member in members]
+        if family in self:
+            raise InputError(f'"{family}" has no groups.')
+        known = dict.fromkeys([*self, *(name.partition("[")[0] for name in self)])
+        hint = suggestion(str(family), known) or f" It has {listing(self)}."
+        raise UnknownNameError(f'The chain has no parameter or derived value "{family}".{hint}')
+
+    def _members(self, family: str) -> list[str]:
+        return [name for name in self if name.startswith(f"{family}[") and name.endswith("]")]
 
     @property
     def run(self) -> RunRecord:

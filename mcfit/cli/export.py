@@ -7,7 +7,7 @@ import click
 from mcfit.cli import options
 from mcfit.errors import listing
 from mcfit.files.writing import Writer, is_standard_output
-from mcfit.output.exports import data_tree, draw_columns, undefined_names, write_getdist
+from mcfit.output.exports import draw_columns, undefined_names, write_getdist, write_netcdf
 from mcfit.output.text.tables import write_columns
 
 
@@ -31,7 +31,7 @@ from mcfit.output.text.tables import write_columns
     "config_path",
     metavar="FILE",
     type=options.FILE,
-    help="The config of a Python model, which netcdf's pointwise log likelihood needs.",
+    help="The config of a Python model, which netcdf's log likelihood and predictions need.",
 )
 @options.overwrite_option
 @options.burn_option
@@ -71,11 +71,11 @@ def command(
         with writer.open(path) as handle:
             write_columns(draw_columns(chain), handle)
     else:
-        from mcfit.jobs.export import observed_and_log_likelihood
+        from mcfit.jobs.export import arviz_tree
 
-        tree = data_tree(chain, *observed_and_log_likelihood(chain, config))
+        tree = arviz_tree(chain, config)
         with writer.open(path, "named" if output else "unnamed", binary=True) as handle:
-            tree.to_netcdf(handle, engine="h5netcdf")
+            write_netcdf(tree, handle)
     if not is_standard_output(path):
         click.echo(path)
 

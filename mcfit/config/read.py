@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from mcfit.config.settings import Config, DatasetSettings, Fields
+from mcfit.config.functions import take_function
+from mcfit.config.settings import Config, DatasetSettings, Fields, Functions
 from mcfit.config.values import RawValue, Section, build, keys_of
 from mcfit.errors import InputError, argument
 from mcfit.files.reading import decode, display_name, read_bytes
@@ -15,14 +16,14 @@ from mcfit.limits import MAX_CONFIG_BYTES
 # Each is a dotted key and its new value. Text is read as YAML, and an empty value removes the key.
 Overrides = Sequence[tuple[str, object]]
 
-_DATASET_KEYS = keys_of(DatasetSettings)
+_DATASET_KEYS = (*keys_of(DatasetSettings), "response")
 KEYS = (*_DATASET_KEYS, "datasets", *keys_of(Config))
 # With "datasets", these may stand at the top level too, as the default for each.
 _SHARED_KEYS = ("data", "noise")
 _HINTS = {
     **{
         key: f'It belongs under "{name}".'
-        for name, reader in (keys_of(Config) | _DATASET_KEYS).items()
+        for name, reader in (keys_of(Config) | keys_of(DatasetSettings)).items()
         if isinstance(reader, Section)
         for key in keys_of(reader.kind)
     },
@@ -60,9 +61,12 @@ def read_config(
             )
         root = root.overridden(("data", "file"), RawValue(data, argument("data"), "data"))
     fields = root.fields(KEYS, _HINTS)
-    datasets = _read_datasets(root, fields)
+    functions: Functions = {}
+    datasets = _read_datasets(root, fields, functions)
     _check_standard_input(datasets, source == "-")
-    return build(Config, root, fields, source=root.place, folder=root.folder, datasets=datasets)
+    return build(
+        Config, root, fields, source=root.place, folder=root.folder, datasets=datasets, functions=functions
+    )
 
 
 def _read_file(file: str, name: str, folder: Path) -> RawValue:
@@ -95,9 +99,9 @@ def _read_override(dotted: str, value: object, folder: Path) -> tuple[tuple[str,
     return keys, line.mapping()[label]._replace(key=keys[-1])
 
 
-def _read_datasets(root: RawValue, fields: Fields) -> tuple[DatasetSettings, ...]:
+def _read_datasets(root: RawValue, fields: Fields, functions: Functions) -> tuple[DatasetSettings, ...]:
     if "datasets" not in fields:
-        return _read_responses("", root, fields)
+        return _read_responses("", root, take_function(fields, functions))
     for key in (key for key in _DATASET_KEYS if key in fields and key not in _SHARED_KEYS):
         raise fields[key].error(f'with "datasets", "{key}" belongs in each data set. Move it there.')
     parts = fields["datasets"].mapping()
@@ -112,7 +116,7 @@ def _read_datasets(root: RawValue, fields: Fields) -> tuple[DatasetSettings, ...
         shared = {key: fields[key] for key in _SHARED_KEYS if key in fields}
         if "log_likelihood" in own:
             shared.pop("noise", None)
-        datasets += _read_responses(name, part, shared | own)
+        datasets += _read_responses(name, part, take_function(shared | own, functions))
     return tuple(datasets)
 
 

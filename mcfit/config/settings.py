@@ -41,6 +41,7 @@ from mcfit.limits import MAX_ANNEALING_STEPS, MAX_CHAINS, MAX_FIGURE_INCHES, MAX
 __all__ = ["Entry", "Value"]
 
 Fields = dict[str, RawValue]
+Functions = dict[str, Callable[..., Any]]
 
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";"}
 _DELIMITERS |= dict.fromkeys(("space", "spaces", "whitespace"), " ")
@@ -287,6 +288,7 @@ class Config:
     source: str  # what messages call it, such as "fit.yaml"
     folder: Path
     datasets: tuple[DatasetSettings, ...]
+    functions: Functions = field(default_factory=dict)  # those that a dict gave as its models
     priors: Annotated[dict[str, Entry], _priors] = field(default_factory=dict)  # keyed as typed: "A[sample]"
     define: Annotated[dict[str, Entry], named(formula())] = field(default_factory=dict)
     derived: Annotated[dict[str, Entry], named(formula())] = field(default_factory=dict)
@@ -339,8 +341,13 @@ class Config:
         return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else file
 
 
-def as_mapping(config: Config, name_file: Callable[[str], str] = str) -> dict[str, Any]:
-    """Return a config as JSON's values, with no defaults. Configs that mean the same give the same."""
+def as_mapping(
+    config: Config, name_file: Callable[[str], str] = str, keeps_data: bool = False
+) -> dict[str, Any]:
+    """Return a config as JSON's values, with no defaults. Configs that mean the same give the same.
+
+    Data that are in memory become a name, unless it `keeps_data`.
+    """
 
     def plain(value: Any, name_text: Callable[[str], str] = str) -> Any:
         if isinstance(value, Entry | Value):
@@ -351,8 +358,10 @@ def as_mapping(config: Config, name_file: Callable[[str], str] = str) -> dict[st
             return {name: plain(item) for name, item in value.items()}
         if isinstance(value, tuple):
             return [plain(item, name_text) for item in value]
+        if isinstance(value, InMemory):
+            return value.value if keeps_data else str(value)
         if isinstance(value, str):
-            return str(value) if value == "-" or isinstance(value, InMemory) else name_text(value)
+            return value if value == "-" else name_text(value)
         return "inf" if value == math.inf else value
 
     def section(settings: Any) -> dict[str, Any]:

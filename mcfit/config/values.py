@@ -68,6 +68,11 @@ class RawValue(NamedTuple):
 
     def text(self, expected: str = "text") -> str:
         value = self.python()
+        if callable(value):
+            raise self.error(
+                f'"{self.key}" must be {expected}, as a chain cannot store a function. Only a single '
+                '"model" may be one. Elsewhere, put it in a file, and call it as file.py:function(...).'
+            )
         if isinstance(value, Mapping | list | tuple):
             raise self.must_be(expected, " If it is text, put it in quotes.")
         if not isinstance(value, str | int | float | os.PathLike) or not str(value).strip():

@@ -1,46 +1,57 @@
 """A chain's draws for other tools, with the data and the log likelihood of each row where they take them."""
 
+from typing import Any
+
 import numpy as np
 
 from mcfit.arrays import FloatArray
-from mcfit.chain.restore import holds_model, is_prior_only, runnable_model
+from mcfit.chain.restore import generator_for, holds_model, is_prior_only, runnable_model
 from mcfit.chain.stored import StoredChain
 from mcfit.config.settings import Config
 from mcfit.errors import InputError, argument
 from mcfit.limits import MAX_LOG_LIKELIHOOD_VALUES
+from mcfit.model.dataset import Dataset
 from mcfit.model.noise.pointwise import log_likelihood_blocks
+from mcfit.model.noise.simulation import simulate_response
+from mcfit.output.exports import data_tree
 
 
-def observed_and_log_likelihood(
-    chain: StoredChain, config: Config | None = None
-) -> tuple[dict[str, FloatArray], dict[str, FloatArray]]:
-    """Return each dataset's (row,) observations, and its (chain, draw, row) log likelihood.
+def arviz_tree(chain: StoredChain, config: Config | None = None) -> Any:
+    """Add each dataset's observations and, at every draw, its log likelihood and a new set of data.
 
     Under correlated noise, a row's likelihood is conditional on all the others, as LOO needs.
     """
     observed: dict[str, FloatArray] = {}
     log_likelihood: dict[str, FloatArray] = {}
-    if not holds_model(chain):
-        return observed, log_likelihood
-    datasets = [dataset for dataset in runnable_model(chain, config).datasets if dataset.has_data]
-    points = chain.draws.reshape(-1, len(chain.names))
-    is_wanted = bool(len(points)) and not is_prior_only(chain)
-    if is_wanted:
-        _check_size(len(points), sum(dataset.frame.rows for dataset in datasets))
+    predictive: dict[str, FloatArray] = {}
+    datasets = runnable_model(chain, config).datasets if holds_model(chain) else []
+    datasets = [dataset for dataset in datasets if dataset.has_data]
+    points, rng = chain.draws.reshape(-1, len(chain.names)), generator_for(chain)
+    _check_size(len(points), sum(dataset.frame.rows for dataset in datasets))
     for dataset in datasets:
         frame, inputs = dataset.frame, dataset.inputs
         name = dataset.name or dataset.response_text or (inputs[0] if len(inputs) == 1 else "rows")
+        shape = (*chain.log_posterior.shape, frame.rows)
         if dataset.response:
             observed[name] = frame.constant(dataset.response)
+            predictive[name] = _new_data(dataset, points, rng).reshape(shape)
         else:
             prefix = f"{dataset.name}_" if dataset.name else ""
             observed |= {prefix + column: frame.table.numbers(column) for column in inputs}
-        if is_wanted:
-            values = np.empty((len(points), frame.rows))
-            for rows, block in log_likelihood_blocks(dataset, points):
-                values[:, rows] = block
-            log_likelihood[name] = values.reshape(*chain.log_posterior.shape, frame.rows)
-    return observed, log_likelihood
+        if len(points) and not is_prior_only(chain):
+            log_likelihood[name] = _log_likelihood(dataset, points).reshape(shape)
+    return data_tree(chain, observed, log_likelihood, predictive)
+
+
+def _new_data(dataset: Dataset, points: FloatArray, rng: np.random.Generator) -> FloatArray:
+    return np.array([simulate_response(dataset, point, rng)[0] for point in points])
+
+
+def _log_likelihood(dataset: Dataset, points: FloatArray) -> FloatArray:
+    values = np.empty((len(points), dataset.frame.rows))
+    for rows, block in log_likelihood_blocks(dataset, points):
+        values[:, rows] = block
+    return values
 
 
 def _check_size(draws: int, rows: int) -> None:

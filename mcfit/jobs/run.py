@@ -15,21 +15,21 @@ from mcfit.analysis.notes.data import data_notes
 from mcfit.analysis.notes.fit import Fitted, fit_notes
 from mcfit.analysis.summary import summarize
 from mcfit.arrays import FloatArray
-from mcfit.chain.record import DataRecord, PriorRecord, Record, RunRecord
+from mcfit.chain.record import DataRecord, PriorRecord, ReadingRecord, Record, RunRecord
 from mcfit.chain.restore import check_resumable, fingerprint, without_folders
 from mcfit.chain.stored import BurnIn, StoredChain, Weighted
 from mcfit.diagnostics import Diagnostics
 from mcfit.formula.tree import parameters_in
 from mcfit.inference.sampling import Draws, Progress, Result, sample
 from mcfit.model.accuracy import accurate_for_derived, check_accuracy
-from mcfit.model.load import Loaded, stored_form
+from mcfit.model.load import Loaded, Reading, stored_form
 from mcfit.model.model import Model
 from mcfit.posterior.hierarchy import location_and_scale
 from mcfit.posterior.plan import plan_for, seed_of, zero_density
 from mcfit.posterior.posterior import Posterior
 from mcfit.records import Summary
 from mcfit.target import Plan, ZeroDensityError
-from mcfit.workers import open_workers
+from mcfit.workers import can_travel, open_workers
 
 # Draws that took longer than this are saved before anything is worked out from them, in case of a kill.
 _WORTH_SAVING_SECONDS = 2.0
@@ -62,7 +62,8 @@ def fit(
     """
     model = loaded.model
     with ExitStack() as stack:
-        if model.python_calls and (jobs > 1 or scheduler):
+        functions = model.config.functions
+        if model.python_calls and (jobs > 1 or scheduler) and (not functions or can_travel(functions)):
             model = model.with_runtime(workers=stack.enter_context(open_workers(jobs, scheduler)))
         earlier = resume.run if resume else RunRecord()
         model = model.with_runtime(refinement=earlier.refinement)
@@ -153,7 +154,11 @@ class _Recorder(NamedTuple):
                 seconds=self.earlier.seconds + run.seconds,
             ),
             parameters=_prior_records(self.posterior, result.best),
-            data=DataRecord(without_folders(descriptions, model.config), fingerprint(model)),
+            data=DataRecord(
+                without_folders(descriptions, model.config),
+                fingerprint(model),
+                [_reading_record(reading, model) for reading in self.loaded.readings],
+            ),
             notes=without_folders(data_notes(self.loaded.readings), model.config),
         )
         weighted = None
@@ -198,6 +203,13 @@ class _Recorder(NamedTuple):
             least_squares=best.least_squares_table(),
             notes=[*without_folders(notes, self.loaded.model.config), *record.notes],
         )
+
+
+def _reading_record(reading: Reading, model: Model) -> ReadingRecord:
+    table, skipped = reading.table, len(reading.skipped)
+    texts = without_folders({"source": table.source, "reading": table.reading}, model.config)
+    used = len(table) - reading.filtered - skipped
+    return ReadingRecord(reading.dataset, texts["source"], texts["reading"], used, reading.filtered, skipped)
 
 
 def _with_derived(chain: StoredChain, model: Model) -> StoredChain:

@@ -9,7 +9,7 @@ import numpy as np
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.config.read import read_config
 from mcfit.config.settings import Config, DatasetSettings, Entry
-from mcfit.errors import InputError, listing
+from mcfit.errors import InputError, argument, listing
 from mcfit.formula.parser import parse_equation
 from mcfit.formula.tree import substitute
 from mcfit.model.dataset import Data, Dataset
@@ -58,7 +58,9 @@ def read_files(config: Config, tables: Mapping[str, Table] = {}) -> Files:
     for settings in config.datasets:
         if settings.data and settings.table_name not in found:
             if not settings.data.file:
-                raise InputError(f'{config.source}: there is no data. Add "data: FILE", or give --data FILE.')
+                raise InputError(
+                    f'{config.source}: there is no data. Add "data: FILE", or give {argument("data")}.'
+                )
             found[settings.table_name] = read_table(settings.data, likely_columns(config, settings))
         if settings.noise and settings.noise.covariance:
             covariances[settings.name] = read_matrix(*settings.noise.covariance)
@@ -146,7 +148,7 @@ def bind(config: Config, data: Sequence[Data], read_source: SourceReader, refine
 def load_model(config: Config, files: Files | None = None, *, observed: bool = True) -> Loaded:
     """Build and check the model. With `observed` off, the response is a stand-in and goes unchecked."""
     files = files or read_files(config)
-    names, read_source = names_of(config), source_reader(config.folder, files.sources)
+    names, read_source = names_of(config), source_reader(config, files.sources)
     data = [_gather(names, settings, files, read_source) for settings in config.datasets]
     model = bind(config, data, read_source)
     complete = [_complete_rows(dataset) for dataset in model.datasets]

@@ -33,6 +33,7 @@ class Source(NamedTuple):
     path: str
     text: bytes
     neighbours: tuple[Neighbour, ...] = ()
+    functions: tuple[tuple[str, Any], ...] = ()  # in place of a text, those that the caller holds in memory
 
     @property
     def files(self) -> dict[str, bytes]:
@@ -42,7 +43,7 @@ class Source(NamedTuple):
         return zlib.crc32(b"".join(self.files.values()), start)
 
     def function(self, name: str) -> Callable[..., Any]:
-        members = vars(module_of(self))
+        members = dict(self.functions) or vars(module_of(self))
         if not callable(members.get(name)):
             functions = [key for key, member in members.items() if isinstance(member, FunctionType)]
             raise InputError(f'{self.path} has no function "{name}".{suggestion(name, functions)}')
@@ -51,10 +52,17 @@ class Source(NamedTuple):
     def arguments(self, name: str, known: Collection[str], place: str) -> tuple[list[str], list[str]]:
         """Return the names to call a function with, by position and by keyword. Defaults yield to `known`."""
         try:
-            parameters = inspect.signature(self.function(name)).parameters.values()
+            parameters = list(inspect.signature(self.function(name)).parameters.values())
         except ValueError:
-            raise InputError(f"{place}: give {name} its arguments, as in {name}(x, a, b).") from None
+            parameters = []
         named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+        if self.functions and (not named or any(each.kind == each.VAR_POSITIONAL for each in parameters)):
+            raise InputError(
+                f"{place}: the function's arguments must name its columns and parameters. Wrap it, as in "
+                f"lambda x, a, b: {name}(x, a, b)."
+            )
+        if not named:
+            raise InputError(f"{place}: give {name} its arguments, as in {name}(x, a, b).")
         needed = [each for each in named if each.default is each.empty or each.name in known]
         positional = [
             each.name for each in needed if each.default is each.empty and each.kind != each.KEYWORD_ONLY
@@ -73,7 +81,7 @@ class Source(NamedTuple):
             lines = self.files.get(path, b"").decode(errors="replace").splitlines()
             if line and line <= len(lines):
                 return f"{path}, line {line}: {problem}\n  {lines[line - 1].strip()}"
-        return f"{self.path}: {problem}"
+        return f"the model's function: {problem}" if self.functions else f"{self.path}: {problem}"
 
 
 def read_source(path: Path, place: str) -> Source:

@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import cache, reduce
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from mcfit.config.settings import Entry
+from mcfit.config.functions import MEMORY_FILE
+from mcfit.config.settings import Config, Entry
 from mcfit.errors import InputError, listing, suggestion
 from mcfit.formula.functions import FUNCTIONS
 from mcfit.formula.operator import OPERATORS, Operator
@@ -58,13 +58,15 @@ class Symbols(NamedTuple):
     fixed: Mapping[str, Node] = {}  # bound once, so that mean(x) is the same number in every dataset
 
 
-def source_reader(folder: Path, known: Mapping[str, Source] = {}) -> SourceReader:
+def source_reader(config: Config, known: Mapping[str, Source] = {}) -> Callable[[str, str], Source]:
     """Read each file once, from the config's folder unless it is among those `known`."""
 
     @cache
     def read(file: str, place: str) -> Source:
+        if file == MEMORY_FILE and config.functions:
+            return Source(file, b"", functions=tuple(config.functions.items()))
         try:
-            return known.get(file) or read_source(folder / file, place)
+            return known.get(file) or read_source(config.folder / file, place)
         except InputError as error:
             if not (parts := re.fullmatch(r"(\w[\w.]*)([-/])(.+)", file)):
                 raise

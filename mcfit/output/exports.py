@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from mcfit.output.text.escaping import labelled, visible
 from mcfit.output.text.tables import row_blocks
 
 Arrays = Mapping[str, np.ndarray]
+
+_NETCDF_REMEDY = 'pip install xarray "h5netcdf[h5py]" (or, in a clone of mcfit: pip install ".[netcdf]")'
 
 
 def draw_columns(chain: StoredChain) -> dict[str, np.ndarray]:
@@ -63,12 +65,12 @@ def write_getdist(chain: StoredChain, root: PathLike, writer: Writer) -> list[Pa
     return paths
 
 
-def data_tree(chain: StoredChain, observed: Arrays, log_likelihood: Arrays) -> Any:
-    """Return ArviZ's groups. `observed` maps names to (row,), and `log_likelihood` to (chain, draw, row).
+def data_tree(chain: StoredChain, observed: Arrays, log_likelihood: Arrays, predictive: Arrays) -> Any:
+    """Return ArviZ's groups. `observed` maps names to (row,), and the others to (chain, draw, row).
 
     The members of a family become one variable, with their labels as its coordinate.
     """
-    xarray = _import_xarray()
+    xarray = optional_module("xarray", "ArviZ's format", _NETCDF_REMEDY)
     chains, length, _ = chain.draws.shape
     steps = {"chain": np.arange(chains), "draw": np.arange(length)}
     variables, members = _posterior(chain)
@@ -78,20 +80,23 @@ def data_tree(chain: StoredChain, observed: Arrays, log_likelihood: Arrays) -> A
     }
     if observed:
         groups["observed_data"] = xarray.Dataset(_by_row(observed, ()))
-    if log_likelihood:
-        groups["log_likelihood"] = xarray.Dataset(_by_row(log_likelihood, tuple(steps)), steps)
+    for group, arrays in {"log_likelihood": log_likelihood, "posterior_predictive": predictive}.items():
+        if arrays:
+            groups[group] = xarray.Dataset(_by_row(arrays, tuple(steps)), steps)
     return xarray.DataTree.from_dict(groups)
 
 
-def _import_xarray() -> Any:
+def optional_module(name: str, purpose: str, remedy: str) -> Any:
     try:
-        xarray, *_ = map(importlib.import_module, ("xarray", "h5netcdf", "h5py"))
+        return importlib.import_module(name)
     except ImportError as error:
-        raise InputError(
-            f"The netCDF export needs {error.name}, which is not installed. Run: "
-            'pip install xarray "h5netcdf[h5py]" (or, in a clone of mcfit: pip install ".[netcdf]")'
-        ) from None
-    return xarray
+        raise InputError(f"{purpose} needs {error.name}, which is not installed. Run: {remedy}") from None
+
+
+def write_netcdf(tree: Any, handle: BinaryIO) -> None:
+    for name in ("h5netcdf", "h5py"):
+        optional_module(name, "The netCDF export", _NETCDF_REMEDY)
+    tree.to_netcdf(handle, engine="h5netcdf")
 
 
 def _posterior(chain: StoredChain) -> tuple[dict[str, Any], dict[str, Any]]:

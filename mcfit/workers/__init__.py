@@ -22,6 +22,17 @@ def one_blas_thread() -> dict[str, str]:
     return {} if any(map(os.environ.get, _BLAS_VARIABLES)) else dict.fromkeys(_BLAS_VARIABLES, "1")
 
 
+def can_travel(value: object) -> bool:
+    """Tell whether other processes can be sent this. A function may hold a lock or an open file."""
+    import cloudpickle
+
+    try:
+        cloudpickle.dumps(value)
+    except Exception:
+        return False
+    return True
+
+
 def open_workers(jobs: int, scheduler: str | None = None) -> "Workers":
     if scheduler:
         from mcfit.workers.cluster import Cluster

@@ -40,7 +40,7 @@ def test_arviz_opens_the_netcdf(chain, tmp_path):
 
     pointwise = np.random.default_rng(1).normal(-1, 0.1, (3, 200, 5))
     observed = {"y/s": np.arange(5.0), "well": np.array(["a", "é"])}
-    data_tree(chain, observed, {"y/s": pointwise}).to_netcdf(tmp_path / "fit.nc", engine="h5netcdf")
+    data_tree(chain, observed, {"y/s": pointwise}, {}).to_netcdf(tmp_path / "fit.nc", engine="h5netcdf")
     data = arviz.from_netcdf(tmp_path / "fit.nc")
     means = data.posterior.mean(["chain", "draw"])
     found = [means["tau"], *means["A"].sel(A_group=["mg/L", "mg L"]), means["chain_2"], means["half_life"]]
@@ -53,7 +53,7 @@ def test_arviz_opens_the_netcdf(chain, tmp_path):
 def test_a_missing_extra_gets_the_command(chain, monkeypatch):
     monkeypatch.setitem(sys.modules, "xarray", None)
     with pytest.raises(InputError, match=r'needs xarray.*pip install xarray "h5netcdf\[h5py\]"'):
-        data_tree(chain, {}, {})
+        data_tree(chain, {}, {}, {})
 
 
 def test_getdist_opens_its_files(chain, tmp_path):

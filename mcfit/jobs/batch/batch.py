@@ -14,7 +14,7 @@ from mcfit.chain.format import read_chain
 from mcfit.chain.restore import Densities, last_densities
 from mcfit.chain.stored import StoredChain
 from mcfit.config.settings import Config
-from mcfit.errors import SPELLING, InputError, McfitError, Spelling, spelled
+from mcfit.errors import SPELLING, InputError, McfitError, Spelling, argument, spelled
 from mcfit.jobs.batch.curves import Curve, Curves, Selection, column_named
 from mcfit.jobs.batch.folder import Folder
 from mcfit.jobs.batch.table import STATISTICS, BatchTable, CurveResult
@@ -24,7 +24,7 @@ from mcfit.model.load import Loaded, load_model
 from mcfit.output.text.escaping import counted
 from mcfit.records import Note, Summary
 from mcfit.tables.table import Table
-from mcfit.workers import open_workers
+from mcfit.workers import can_travel, open_workers
 from mcfit.workers.tasks import Task, WorkerDiedError
 
 
@@ -52,7 +52,7 @@ class Batch:
         plots: bool = True,
     ) -> None:
         self._keep = list(dict.fromkeys(selection.keep))
-        self._curves = Curves(config, selection)
+        self._curves, self._functions = Curves(config, selection), config.functions
         names, loaded = _names_in(self._curves, self._keep)
         self._sources = {call.file: call.callee.source for call in loaded.model.python_calls}
         self._folder = Folder(output, selection.files, overwrite) if output else None
@@ -78,8 +78,7 @@ class Batch:
 
         with ExitStack() as stack:
             tasks = map(self._task, self._curves)
-            # A Python model may crash, so even on one core it gets a process of its own.
-            if jobs > 1 or scheduler or self._sources:
+            if self._needs_workers(jobs, scheduler):
                 outcomes = stack.enter_context(open_workers(jobs, scheduler)).in_order(tasks, tick)
             else:
                 outcomes = (task.finish(task.work() if task.work else None) for task in tasks)
@@ -95,6 +94,17 @@ class Batch:
                     )
                 yield result
                 tick()
+
+    def _needs_workers(self, jobs: int, scheduler: str | None) -> bool:
+        if not self._functions:
+            # A Python model may crash, so even on one core it gets a process of its own.
+            return bool(jobs > 1 or scheduler or self._sources)
+        if (jobs > 1 or scheduler) and not can_travel(self._functions):
+            raise InputError(
+                "The model's function holds something that cannot be sent to other processes, such as an "
+                f"open file. Fit the curves here, with {argument('jobs')} as 1."
+            )
+        return bool(jobs > 1 or scheduler)
 
     def draw_overview(self) -> Path | None:
         return self._overview.save(self._folder.path) if self._folder and self._overview else None

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,10 +18,11 @@ from mcfit.files.reading import display_name, read_bytes
 from mcfit.formula.parser import parse_equation
 from mcfit.formula.tree import walk
 from mcfit.model.load import Files, Loaded, load_model, rows_passing, stored_form
-from mcfit.model.names import likely_columns
+from mcfit.model.names import likely_columns, names_of
+from mcfit.model.scope import source_reader
 from mcfit.model.shapes import SHAPES
 from mcfit.tables.read import read_matrix, read_table
-from mcfit.tables.table import Table, find_column, folded
+from mcfit.tables.table import Cells, Table, find_column, folded
 
 # Gives the files of the curve with a label, holding only the named columns, or all for None.
 Part = Callable[[str, Collection[str] | None], Files]
@@ -216,9 +218,7 @@ def _split_columns(whole: Curve, pattern: str, keep: Sequence[str]) -> tuple[lis
     needed = likely_columns(config, settings)
     response = _response(settings, table, needed)
     reserved = {folded(name) for name in (*needed, *keep, "row") if name != response}
-    if settings.model and settings.model.text.strip().lower() in SHAPES:
-        # A shape named alone reads x, or else the first column.
-        reserved.add(folded(table.find("x") or table.names[0]))
+    reserved |= set(map(folded, _implied_columns(config, settings, table)))
     matches = [name for name in table.names if fnmatchcase(name, pattern) and folded(name) not in reserved]
     if not matches:
         raise InputError(
@@ -226,13 +226,41 @@ def _split_columns(whole: Curve, pattern: str, keep: Sequence[str]) -> tuple[lis
             f"{listing(name for name in table.names if name != 'row')}. Put the pattern in quotes, or the "
             "shell expands it."
         )
-    excluded = {*matches, response}
+    excluded, names = {*matches, response}, names_of(config)
+    worded = {*names.in_model().labels, *keep}
+    worded |= set(names.uses_of(settings.data.where).labels if settings.data and settings.data.where else ())
 
     def part(label: str, columns: Collection[str] | None) -> Files:
         shared = {name: name for name in columns or table.names if name not in excluded}
-        return whole.files._replace(tables={settings.name: table.select(shared | {response: label})})
+        chosen = table.select(shared | {response: label})
+        return whole.files._replace(
+            tables={settings.name: _without_text(chosen, worded) if columns else chosen}
+        )
 
     return matches, part
+
+
+def _implied_columns(config: Config, settings: DatasetSettings, table: Table) -> list[str]:
+    """Return the names that a shape or a function reads when it is named alone."""
+    if not settings.model:
+        return []
+    right = parse_equation(*settings.model)[1]
+    if right.kind == "function":
+        (file, _, name), place = right.label.rpartition(":"), settings.model.place
+        return list(chain(*source_reader(config)(file, place).arguments(name, table.names, place)))
+    return [table.find("x") or table.names[0]] if settings.model.text.strip().lower() in SHAPES else []
+
+
+def _without_text(table: Table, worded: Collection[str]) -> Table:
+    """Keep only the values of numeric columns. To get at any one's text, a whole wide file must be split."""
+    kept = {folded(name.strip("`")) for name in worded}
+
+    def plain(name: str, cells: Cells) -> Cells:
+        if folded(name) in kept or cells.numbers.faulty_rows().size:
+            return cells
+        return Cells(lambda: cells.numbers, None, lambda: cells.origin)
+
+    return table.with_cells([(name, plain(name, cells)) for name, cells in table.columns])
 
 
 def _response(settings: DatasetSettings, table: Table, needed: set[str]) -> str:

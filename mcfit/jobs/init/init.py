@@ -95,7 +95,7 @@ def _with_equation(config: Config, table: Table) -> Config:
     # Error bars are neither x nor y.
     errors = error_headers(table) if shape or "=" not in text else []
     table = table.select({name: name for name in table.names if name not in errors or name in text})
-    equation = complete_equation(Entry(text, _PLACE), table, names_of(config), source_reader(config.folder))
+    equation = complete_equation(Entry(text, _PLACE), table, names_of(config), source_reader(config))
     return replace(config, datasets=(dataset._replace(model=equation),))
 
 

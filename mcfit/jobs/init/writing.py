@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from mcfit.config.settings import as_mapping
-from mcfit.formula.parser import parse_equation
+from mcfit.formula.parser import left_side, parse_equation, unquoted
 from mcfit.formula.tree import walk
 from mcfit.jobs.init.init import Draft
 from mcfit.output.text.escaping import visible
@@ -30,13 +30,15 @@ def draft_mapping(draft: Draft, folder: Path | None = Path()) -> dict[str, Any]:
             return os.path.normpath(path)
         return Path(os.path.relpath(path.parent.resolve(), base.resolve()), path.name).as_posix()
 
-    mapping = as_mapping(draft.config, name_file)
+    mapping = as_mapping(draft.config, name_file, keeps_data=True)
     calls = [node.label for node in walk(parse_equation(mapping["model"], "")[1]) if node.kind == "apply"]
     for file in {call.rpartition(":")[0] for call in calls} - {""}:
         if name_file(file) != file:
             typed = f'"{file}":' if f'"{file}":' in mapping["model"] else f"{file}:"
             mapping["model"] = mapping["model"].replace(typed, f'"{name_file(file)}":')
-    return {key: value for key, value in mapping.items() if value != {}}
+    for function in draft.config.functions.values():
+        mapping |= {"model": function, "response": unquoted(left_side(mapping["model"]))}
+    return {key: value for key, value in mapping.items() if not isinstance(value, dict) or value}
 
 
 def draft_text(draft: Draft, folder: Path | None) -> str:

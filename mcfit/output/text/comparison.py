@@ -1,6 +1,7 @@
 """A comparison of models, in any of the five formats."""
 
 import math
+from collections.abc import Sequence
 
 from mcfit.output.text.summary import render_prose
 from mcfit.output.text.tables import Column, Row, json_text, number_column, render_table, text_column
@@ -49,6 +50,12 @@ _CRITERIA = (
 )
 
 
+def comparison_tables(comparison: Comparison) -> list[tuple[Sequence[Column], list[Row]]]:
+    rows: list[Row] = list(comparison["models"])
+    tables = (_EVIDENCE, _LOO, _CRITERIA)
+    return [(columns, rows) for columns in tables if any(row[columns[1].key] is not None for row in rows)]
+
+
 def render_comparison(comparison: Comparison, format: str, colour: bool = False) -> str:
     """CSV and LaTeX have no place for the notes."""
     rows: list[Row] = list(comparison["models"])
@@ -56,11 +63,7 @@ def render_comparison(comparison: Comparison, format: str, colour: bool = False)
         return json_text(comparison)
     if format == "csv":
         return render_table([number_column(key) for key in Scores.__annotations__], rows, format)
-    parts = [
-        render_table(columns, rows, format, colour)
-        for columns in (_EVIDENCE, _LOO, _CRITERIA)
-        if any(row[columns[1].key] is not None for row in rows)
-    ]
+    parts = [render_table(*table, format, colour) for table in comparison_tables(comparison)]
     if format != "latex":
         parts.append(render_prose([], comparison["notes"], format, colour))
     return "\n".join(filter(None, parts))

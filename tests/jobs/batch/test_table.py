@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from mcfit.rounding import plus_minus
+from mcfit.tables.table import Cells
 from tests.support.plates import (
     CONFIG,
     LIFETIMES,
@@ -161,3 +162,14 @@ def test_the_table_for_reading_gives_each_name_one_column():
     header, first, *_ = batch("--by", "well", "--format", "table").stdout.splitlines()
     assert header.split() == ["label", "status", "A", "tau", "sigma", "rate", "notes"]
     assert plus_minus(float(exact["tau_mean"]), float(exact["tau_sd"])) in first
+
+
+@pytest.mark.parametrize("options", [(), ("-o", "fits", "--no-plots")])
+def test_each_splits_no_text_from_a_wide_file(options, monkeypatch):
+    """That took twice the memory of a run."""
+    columns = {f"c{number}": decay(10 + number % 20).round(3) for number in range(300)}
+    write_rows("long.csv", ["t", *columns], zip(TIMES, *columns.values(), strict=True))
+    read, labels = [], Cells.labels.func
+    monkeypatch.setattr(Cells, "labels", property(lambda cells: read.append(cells.has_text) or labels(cells)))
+    assert list(rows_of(batch("--each", "c[12]", *options))) == ["c1", "c2"]
+    assert not any(read)
