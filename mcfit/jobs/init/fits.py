@@ -55,7 +55,12 @@ def plainest_fits(surface: Surface, symmetries: Symmetries, found: FloatArray) -
     is_alias = is_twin & ~np.isclose(np.abs(found), np.abs(found[0]), rtol=0.01, atol=0)[:, rippled].all(
         axis=1
     )
-    twins = sorted(found[is_twin & ~is_alias], key=lambda point: _negatives(symmetries, point))
+    # A peak that falls between rows can have any height. The least is on the data's scale.
+    linear = symmetries.mask(*(one for one in symmetries.signed if one.is_linear))
+    twins = sorted(
+        found[is_twin & ~is_alias],
+        key=lambda point: (_negatives(symmetries, point), np.abs(point[linear]).sum()),
+    )
     best = symmetries.most_positive(symmetries.in_central_cycle(twins[0]))
     best, branches = _across_limits(surface, symmetries, best, top)
     orderings = symmetries.orderings(best)

@@ -20,6 +20,7 @@ from mcfit.rounding import plus_minus
 _MOST_WIDTHS = 250
 _MOST_RIPPLES = 6  # of room for a frequency, so that its aliases stay outside
 _RIVAL_FACTOR = 2  # a uniform prior would favour the larger of two rival values by as much
+_DETECTED = 5  # standard deviations: the highest of many peaks in pure noise can pass 4
 _NOISE_ROOM = 10  # times the noise levels that the data allow
 _UNDETERMINED_ROOM = 10  # times a value that the data do not determine at all
 _MOST_HALVED_DECADES = 6  # a longer range ends at whole decades
@@ -30,6 +31,7 @@ class Range(NamedTuple):
     roomy: Span
     limits: Span  # which rounding must not pass
     is_logarithmic: bool = False
+    remark: str = ""
 
     def within(self, limits: Span) -> "Range":
         return self._replace(
@@ -85,21 +87,23 @@ def _range(
 ) -> Range:
     values = fits.best[parameter.indices]
     ends = [side.possible for one in allowed if one.is_determined for side in (one.low, one.high)]
-    limits = Span(surface.lower[parameter.indices].min(), surface.upper[parameter.indices].max())
+    limits = bounds = Span(surface.lower[parameter.indices].min(), surface.upper[parameter.indices].max())
     possible = hull([*ends, *values]).within(limits)
     column = parameter.column if parameter.column and parameter.column.within(possible).width >= 0 else None
     if column and parameter.is_break:
         limits = limits.within(_limits_of_a_break(column, allowed))
-    has_origin = bool(column or parameter.is_offset)
-    if not has_origin:
+    if not (column or parameter.is_offset or possible.low < 0 < possible.high):
         # A sign that the data settle is kept, which also leaves out every mirror image.
-        limits = limits.within(
-            Span(-math.inf if possible.low < 0 else 0, math.inf if possible.high > 0 else 0)
-        )
+        limits = limits.within(Span(-math.inf, 0) if possible.low < 0 else Span(0, math.inf))
     is_scale = not (parameter.column or parameter.is_offset) and 0 in limits and math.isinf(limits.width)
     if is_scale and all(one.profile.start for one in allowed) and _spans_factors(allowed):
         needed = hull([end for one in allowed for end in _with_margins(one, is_logarithmic=True)])
-        return Range(needed, needed, limits, is_logarithmic=True)
+        if not (parameter.is_linear and _may_be_absent(surface, symmetries, fits.best, parameter)):
+            return Range(needed, needed, limits, is_logarithmic=True)
+        either_sign = hull([*needed, -needed.low, -needed.high])
+        return Range(either_sign, either_sign, bounds, remark="the data cannot tell this from zero").within(
+            bounds
+        )
     needed = hull([end for one in allowed for end in _with_margins(one, is_logarithmic=False)])
     room = column or hull([end for one in allowed if one.is_determined for end in _room(one)] or needed)
     if ripple := symmetries.ripples.get(parameter.name):
@@ -107,6 +111,13 @@ def _range(
         reach = min([_MOST_RIPPLES * ripple, *halfway])
         room = room.within(Span(values.min() - reach, values.max() + reach))
     return Range(needed, hull([*needed, *room]), limits).within(limits)
+
+
+def _may_be_absent(surface: Surface, symmetries: Symmetries, best: FloatArray, amplitude: Parameter) -> bool:
+    """Tell whether its term could be noise, so that a log prior, which leaves out zero, would invent it."""
+    without = np.where(symmetries.mask(amplitude), 0, best)
+    _, heights = symmetries.with_linear_solved(np.array([best, without]), amplitude)
+    return bool(heights[0] - heights[1] < _DETECTED**2 / 2)
 
 
 def _spans_factors(allowed: list[Allowed]) -> bool:
@@ -233,6 +244,8 @@ def _comment(values: FloatArray, errors: FloatArray, allowed: list[Allowed], spa
     if len(values) > 1:
         return f"best fits {_brief(values.min())} to {_brief(values.max())}"
     _, low, high = allowed[0]
+    if span.remark:
+        return span.remark
     if low.is_open != high.is_open:
         return f"the data give only {'an upper' if low.is_open else 'a lower'} limit"
     if span.is_logarithmic:

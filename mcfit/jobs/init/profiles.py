@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray
+from mcfit.arrays import FloatArray, IntArray
 from mcfit.jobs.init.surface import MOST_FOLDS, Surface
 
 # A value whose best fit is this many standard deviations worse than the best of all is ruled out.
@@ -119,12 +119,21 @@ def _joined(down: _Walker, up: _Walker) -> Profile:
     return Profile(up.axis, points, drops, float(up.start), (up.errors or down.errors)[0])
 
 
+def _scanned_error(surface: Surface, point: FloatArray, along: IntArray) -> float:
+    """Find the shortest step that matters, where the curvature cannot tell: at s = 0 in sqrt(dy² + s²)."""
+    steps = np.append(0, np.geomspace(1e-100, 1e100, 201))
+    heights = surface.density(point + along * steps[:, None])
+    return float(steps[(heights < heights[0] - _LEVEL).argmax()] or 1)
+
+
 def _advance(surface: Surface, walkers: list[_Walker], top: float) -> None:
     axes = np.array([walker.axis for walker in walkers])
     points = np.array([walker.steps[-1].point for walker in walkers])
     own = np.arange(points.shape[1]) == axes[:, None]
     free = (surface.in_curve == surface.in_curve[axes, None]) & ~own
     directions, errors = surface.ridge(points, axes, free)
+    for row in np.flatnonzero((points[own] == 0) & ~((errors > 1e-100) & (errors < 1e100))):
+        errors[row] = _scanned_error(surface, points[row], own[row] * walkers[row].direction)
     values, aims = points[own], np.array([*map(_Walker.next_value, walkers, errors.tolist())])
     # The others may follow the change itself, or its logarithm, or stay as they are.
     changes = [aims - values, np.nan_to_num(values * np.log(aims / values), posinf=0, neginf=0), 0 * aims]

@@ -257,3 +257,25 @@ def test_a_header_is_only_ever_a_name():
     write_table("decay.csv", {"t": TIMES, "y`+other.py:f(1)+`y": decay()})
     assert_recovers(initial("decay.csv", "exponential_decay")[0], tau=20)
     assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_peak_is_made_of_noise(seed):
+    write_table("noise.csv", {"x": TIMES, "y": np.random.default_rng(seed).normal(size=80)})
+    low, high = bounds(initial("noise.csv", "gaussian")[1]["priors"]["height"])
+    assert -1000 < low <= 0 <= high < 1000
+
+
+def test_extra_scatter_whose_best_fit_is_zero_gets_an_upper_limit():
+    write_table("decay.csv", {"t": TIMES, "y": decay(), "dy": [0.08] * 80})
+    text, config = initial("decay.csv", DECAY, "--noise", "normal(sqrt(dy^2 + (f * model)^2 + s^2))")
+    low, high = bounds(config["priors"]["s"])
+    assert low == 0
+    assert 3 * summary_of(text)["parameters"]["s"]["upper"] < high < 10
+
+
+def test_no_counts_at_all_leave_room_for_an_upper_limit():
+    write_table("none.csv", {"x": TIMES, "y": [0] * 80})
+    low, high = bounds(initial("none.csv", "y = rate", "--noise", "poisson")[1]["priors"]["rate"])
+    assert low == 0
+    assert np.exp(-80 * high) < 1e-4
