@@ -26,7 +26,7 @@ MAY_IMPORT = {
     "inference": {"target", "diagnostics"},
     "chain": {"config", "tables", "formula", "model", "posterior", "diagnostics"},
     "analysis": {"config", "tables", "formula", "model", "posterior", "inference", "diagnostics", "chain"},
-    "output": {"chain", "analysis", "diagnostics", "formula"},
+    "output": {"config", "formula", "chain", "analysis", "diagnostics"},
 }
 MAY_IMPORT["jobs"] = set(MAY_IMPORT)
 MAY_IMPORT["cli"] = set(MAY_IMPORT)

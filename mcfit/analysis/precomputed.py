@@ -1,5 +1,6 @@
 """Results that need the model. For a Python model they are stored, since a chain never runs code."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -31,21 +32,25 @@ def stored_arrays(chain: StoredChain, model: Model) -> dict[str, np.ndarray]:
 
 
 def _read(chain: StoredChain, number: int, name: str, kind: Any) -> Any:
+    """A field that the chain lacks is empty."""
     fields = [chain.precomputed.get(f"{number}/{name}/{key}") for key in kind._fields]
-    if any(field is None for field in fields):
+    if (first := fields[0]) is None:
         return None
-    return kind(*(map(str, fields) if kind is Words else fields))
+    if kind is Words:
+        return Words(*("" if field is None else str(field) for field in fields))
+    return kind(*(np.full(first.shape, np.nan) if field is None else field for field in fields))
 
 
-def views(chain: StoredChain, model: Model) -> list[View]:
-    """Return the fit figure of each dataset that has one."""
+def views(chain: StoredChain, model: Model, numbers: Sequence[int] | None = None) -> list[View]:
+    """Return what the fit figures show: a view of each dataset, or of those numbered, that has one."""
     found = []
-    for number, dataset in enumerate(model.datasets):
+    for number in range(len(model.datasets)) if numbers is None else numbers:
+        dataset = model.datasets[number]
         if needs_code(model):
             parts = [_read(chain, number, name, kind) for name, kind in _VIEW_PARTS.items()]
             found.append(View(*parts) if all(parts) else None)
         else:
-            found.append(view_of(chain, model, dataset))
+            found.append(view_of(chain, model, dataset, MAX_PYTHON_DRAWS if model.python_calls else None))
     return [view for view in found if view]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from mcfit.analysis.statistics import moments_of_sorted, quantiles_of_sorted
 from mcfit.arrays import FloatArray
-from mcfit.formula.tree import Node, call
+from mcfit.formula.tree import ZERO, Node, call
 from mcfit.model.dataset import Dataset
 from mcfit.model.frame import Frame
 from mcfit.model.noise.simulation import Replicator, marginal_noise
@@ -39,15 +39,23 @@ def curve_of(dataset: Dataset) -> Node:
 
 
 def bands(
-    curve: Node, frame: Frame, points: FloatArray, interval: float, replicator: Replicator | None = None
+    curve: Node,
+    frame: Frame,
+    points: FloatArray,
+    interval: float,
+    replicator: Replicator | None = None,
+    less: Node = ZERO,
 ) -> Bands:
-    """Summarise a curve over the draws `points`. Draws at which a row is undefined are left out there."""
+    """Summarise a curve over the draws `points`. Draws at which a row is undefined are left out there.
+
+    `less` is taken from the curve and from each new measurement.
+    """
     levels = np.array([0.5, (1 - interval) / 2, (1 + interval) / 2])
-    trees = [curve, *(replicator.trees if replicator else ())]
+    trees = [curve - less, less, *(replicator.trees if replicator else ())]
     points = replicator.points if replicator else points
     results = np.full((len(Bands._fields), frame.rows), np.nan)
     with np.errstate(all="ignore"):
-        for rows, (values, *arguments) in frame.in_blocks(trees, points):
+        for rows, (values, taken, *arguments) in frame.in_blocks(trees, points):
             ordered = _ordered(values)
             results[:2, rows], results[2:5, rows] = (
                 moments_of_sorted(ordered),
@@ -55,7 +63,7 @@ def bands(
             )
             results[7, rows] = np.isnan(ordered).mean(axis=1) if np.isnan(ordered[:, -1]).any() else 0
             if replicator:
-                replicates = _ordered(replicator(arguments, len(rows)))
+                replicates = _ordered(replicator(arguments, len(rows)) - taken)
                 results[5:7, rows] = quantiles_of_sorted(
                     replicates, levels[1:], stratified=True, whole=replicator.whole
                 )

@@ -31,6 +31,11 @@ from mcfit.output.text.tables import Row, write_table
     help="Copy into the table these columns, separated by commas, which have one value per curve.",
 )
 @click.option(
+    "--group",
+    metavar="COLUMN",
+    help="Arrange the overview by this column. With -o, write each group's mean and spread in groups.csv.",
+)
+@click.option(
     "-o",
     "--output",
     "folder",
@@ -53,6 +58,7 @@ def command(
     by: str | None,
     each: str | None,
     keep: list[str],
+    group: str | None,
     folder: Path | None,
     data: str | None,
     overrides: options.Overrides,
@@ -79,7 +85,7 @@ def command(
     if folder == Path("-"):
         raise InputError("-o names a folder for the chains. The table goes to standard output without it.")
     config = options.load_config(config_path, overrides, data, seed)
-    batch = Batch(config, Selection(files, by, each, keep), folder, overwrite, not no_plots)
+    batch = Batch(config, Selection(files, by, each, keep, group), folder, overwrite, not no_plots)
     for assumption in batch.assumptions:
         say(f"In each curve, {assumption}.", quiet)
     try:
@@ -98,7 +104,9 @@ def command(
     say(f"Finished {batch.tally()}, with seed {batch.seed}.", quiet)
     if folder:
         say(f"Saved the chains in {folder}/.", quiet)
-    if figure := batch.draw_overview():
+    if groups := batch.save_groups():
+        say(f"Saved the groups' means in {groups}.", quiet)
+    if figure := batch.draw_overview(lambda remark: say(remark, quiet)):
         say(f"Saved the overview as {figure}.", quiet)
     if batch.statuses["ok"] < batch.statuses.total():
         sys.exit(NOT_CONVERGED)

@@ -29,6 +29,17 @@ _FORMATS = ("png", "svg", "pdf")
 @click.option("--format", type=click.Choice(_FORMATS, case_sensitive=False), default="png")
 @click.option("--logx", is_flag=True, help="Give the fit figure a logarithmic x axis.")
 @click.option("--logy", is_flag=True, help="Give the fit figure a logarithmic y axis.")
+@click.option(
+    "--set",
+    "overrides",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=lambda _context, _option, texts: list(map(options.split_override, texts)),
+    help="Change plot.KEY or labels.NAME, such as plot.width=85mm. Repeatable.",
+)
+@click.option(
+    "--config", "config_path", metavar="FILE", type=options.FILE, help="The config, to run a Python model."
+)
 @options.burn_option
 @options.thin_option
 def command(
@@ -39,6 +50,8 @@ def command(
     format: str,
     logx: bool,
     logy: bool,
+    overrides: options.Overrides,
+    config_path: str | None,
     burn: int | None,
     thin: int | None,
 ) -> None:
@@ -47,13 +60,18 @@ def command(
     \b
     Examples:
       mcfit plot chain.npz --kind fit --logy --format pdf
+      mcfit plot chain.npz --kind fit --set plot.width=85mm --set 'labels.t=Time (s)'
       mcfit plot chain.npz --kind corner --parameters A,tau -o figures
     """
     if output:
         _check_is_folder(output)
     chain = options.load_chain(chain_path, burn, thin)
     folder = output or figure_folder(chain_path)
-    paths = plot_chain(chain, folder, kinds or KINDS, parameters, format, logx, logy)
+    config = options.load_config(config_path) if config_path else None
+    overrides = [*overrides, *[("plot.logx", "true")] * logx, *[("plot.logy", "true")] * logy]
+    paths = plot_chain(
+        chain, folder, kinds or KINDS, parameters, format, overrides=overrides, config=config, say=options.say
+    )
     if not paths:
         raise InputError(
             "This chain has no fit figure. One needs a model with data, or a log_likelihood of one column; "

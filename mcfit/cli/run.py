@@ -92,7 +92,7 @@ def command(
         if folder:
             from mcfit.jobs.plot import plot_chain
 
-            plot_chain(finished.chain, folder)
+            plot_chain(finished.chain, folder, say=lambda remark: say(remark, quiet))
             say(f"Saved the plots in {folder}/.", quiet)
     if not summary["converged"]:
         sys.exit(NOT_CONVERGED)

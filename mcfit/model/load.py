@@ -185,11 +185,10 @@ def _examined(model: Model) -> Model:
     """Learn whether each Python function broadcasts, and whether it couples rows."""
     if not model.python_calls:
         return model
-    drawn = [*model.components.values(), *filter(None, [model.plot_x])]
     uses = []
     for dataset in model.datasets:
         trees = [substitute(tree, {MODEL: dataset.formula}) for tree in dataset.trees]
-        uses.append((dataset.frame, [*trees, *filter(dataset.frame.can_evaluate, drawn)]))
+        uses.append((dataset.frame, [*trees, *filter(dataset.frame.can_evaluate, model.plotted)]))
     return model.with_runtime(traits=examine(uses, PriorDraws(model).samples(32)))
 
 
@@ -213,8 +212,15 @@ def stored_form(model: Model) -> tuple[list[dict[str, Any]], dict[str, np.ndarra
         if dataset.covariance is not None:
             arrays[f"data/{number}/covariance"] = dataset.covariance
         equation = dataset.settings.model.text if dataset.settings.model else None
+        dates = [name for name in numeric if table.is_date(name)]
         descriptions.append(
-            {"source": table.source, "equation": equation, "numbers": numeric, "labels": labelled}
+            {
+                "source": table.source,
+                "equation": equation,
+                "numbers": numeric,
+                "labels": labelled,
+                "dates": dates,
+            }
         )
     return descriptions, arrays
 

@@ -63,6 +63,7 @@ class Model:
     plot_x: Node | None
     plot_group: str | None
     components: Mapping[str, Node]
+    subtracted: Mapping[str, Node]
 
     def with_runtime(self, **changes: Any) -> "Model":
         """Bind the same model again, with some fields of its `Runtime` changed."""
@@ -86,9 +87,13 @@ class Model:
         return {name: each.formula for name, each in self.symbols.names.of("fixed value").items()}
 
     @property
+    def plotted(self) -> list[Node]:
+        return [*self.components.values(), *self.subtracted.values(), *filter(None, [self.plot_x])]
+
+    @property
     def trees(self) -> list[Node]:
         parts: list[Prior | Dataset] = [*self.priors, *self.datasets]
-        others = [*self.constraints, *self.components.values(), *filter(None, [self.plot_x])]
+        others = [*self.constraints, *self.plotted]
         return [
             *(tree for part in parts for tree in part.trees),
             *(each.tree for each in self.derived),
@@ -233,6 +238,7 @@ def bind_model(config: Config, names: Names, data: Sequence[Data], runtime: Runt
         plot_x=scope.formula(plot.x) if plot.x else None,
         plot_group=scope.label_column(unquoted(plot.group.text), plot.group.place) if plot.group else None,
         components={entry.text: scope.formula(entry) for entry in plot.components},
+        subtracted={entry.text: scope.formula(entry) for entry in plot.subtract},
     )
     for declaration in names.derived.values():
         model = model.with_derived(declaration)

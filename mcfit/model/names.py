@@ -157,7 +157,9 @@ class Names:
         """List the names in all that is fitted, derived or plotted."""
         config, priors = self.config, self.of("parameter").values()
         found = self.uses(*(part for prior in priors for part in parse(*prior.formula).arguments))
-        found |= self.uses_of(*config.constraints, config.plot.x, *config.plot.components)
+        found |= self.uses_of(
+            *config.constraints, config.plot.x, *config.plot.components, *config.plot.subtract
+        )
         for dataset in self.datasets.values():
             found |= dataset.all
         earlier: list[str] = []

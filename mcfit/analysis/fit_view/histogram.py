@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mcfit.analysis.fit_view.view import Curves, Points, select
+from mcfit.analysis.fit_view.view import Curves, Points, joined, select
 from mcfit.arrays import FloatArray, IntArray
 
 # A normalised density holds about this much probability within the range of its own data.
@@ -36,8 +36,8 @@ def histograms(
         upper=curves.upper * scales,
         components=curves.components * scales[:, None],
     )
-    remark = "" if (scales == 1).all() else "density scaled to the histogram"
-    return remark, Points(*map(np.concatenate, zip(*parts, strict=True))), scaled
+    remark = "" if (scales == 1).all() else "The density is not normalised, so it is scaled to the histogram."
+    return remark, joined(parts), scaled
 
 
 def _are_whole(values: FloatArray) -> bool:
@@ -66,4 +66,5 @@ def _bins(group: int, counts: IntArray, edges: FloatArray, shares: FloatArray) -
         np.sqrt(counts) * per_count,
         np.zeros(len(counts)),
         (counts - expected) / np.sqrt(expected),
+        (counts - expected) * per_count,
     )

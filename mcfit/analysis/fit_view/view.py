@@ -1,5 +1,6 @@
 """What the fit figure shows of one dataset, as plain arrays that a chain can store."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +13,16 @@ Texts = NDArray[np.str_]
 
 class Words(NamedTuple):
     # curve: against x. rows: the same, but known only row by row. groups: x counts the groups.
-    # parity: x is the fitted value. density: the data are a histogram's bins.
+    # parity: x is the fitted value. density: the data are a histogram's bins. plane: x and y are the
+    # parts of a complex value.
     kind: str
     dataset: str
     x: str
     y: str
     group: str
-    remark: str
+    remark: str  # for the user, on what the figure leaves out
+    x_unit: str = ""  # "date" if x is in Unix seconds
+    part: str = ""  # of a complex response: "imaginary", "magnitude" or "phase"
 
 
 class Points(NamedTuple):
@@ -31,6 +35,7 @@ class Points(NamedTuple):
     y_error: FloatArray
     limit: FloatArray  # as in `limit_directions`
     residual: FloatArray  # standardised
+    miss: FloatArray  # the residual in the units of y
 
 
 class Curves(NamedTuple):
@@ -57,7 +62,26 @@ class View(NamedTuple):
     points: Points
     curves: Curves
 
+    def has_one_curve(self) -> bool:
+        """Tell whether the groups differ only in their data and their noise."""
+        count, curves = len(self.names.groups), self.curves
+        if self.words.kind != "curve" or len(curves.x) % count:
+            return False
+        x, median = curves.x.reshape(count, -1), curves.median.reshape(count, -1)
+        return bool((x == x[0]).all()) and are_alike(median)
+
+
+def are_alike(curves: FloatArray) -> bool:
+    """Tell whether curves, along the first axis, are the same but for rounding."""
+    curves = np.nan_to_num(curves, posinf=0, neginf=0)
+    return bool(np.abs(curves - curves[0]).max() <= 1e-6 * np.ptp(curves))
+
 
 def select(part: Any, rows: NDArray[Any]) -> Any:
     """Return some rows of `Points` or `Curves`."""
     return type(part)(*(column[rows] for column in part))
+
+
+def joined(parts: Sequence[Any]) -> Any:
+    """Return the rows of several `Points` or `Curves` together."""
+    return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,10 +1,12 @@
 """Decides how a dataset's fit is best shown, and works out the numbers of its figure."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
 
-from mcfit.analysis.fit_view.grid import Grid, groups_by
+from mcfit.analysis.fit_view.grid import TOLERANCE, Grid, groups_by
 from mcfit.analysis.fit_view.histogram import histograms
 from mcfit.analysis.fit_view.view import Curves, Names, Points, View, Words, select
 from mcfit.analysis.predict import bands, curve_of, limit_directions, residuals
@@ -12,7 +14,9 @@ from mcfit.analysis.summary import DEFAULT_INTERVAL, interval_of
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.chain.restore import best_draw, generator_for, is_prior_only, some_draws
 from mcfit.chain.stored import StoredChain
-from mcfit.formula.tree import Node, walk
+from mcfit.errors import InputError
+from mcfit.formula.parser import unquoted
+from mcfit.formula.tree import ZERO, Node, add_all, walk
 from mcfit.limits import MAX_FIGURE_ROWS
 from mcfit.model.dataset import Dataset
 from mcfit.model.frame import Frame, columns_of, couples_rows, distinct
@@ -24,34 +28,50 @@ _MOST_DRAWS = 2000
 # Draws times places: a few hundredths of a second.
 _CURVE_VALUES, _RESIDUAL_VALUES = 600_000, 200_000
 _PILOTS = 3
+# A curve of more columns than this is seldom a function of one.
+_MOST_COLUMNS = 12
 # A second input splits the rows into curves if it has so few levels, each with so many values of x.
 _MOST_SERIES, _FEWEST_IN_SERIES = 12, 4
 # A curve stands for the fitted values if it misses none by more than this share of their range.
 _AGREEMENT = 0.02
 
 
-def view_of(chain: StoredChain, model: Model, dataset: Dataset, most_draws: int = _MOST_DRAWS) -> View | None:
+def view_of(chain: StoredChain, model: Model, dataset: Dataset, most_draws: int | None = None) -> View | None:
     """Return the figure's contents, or None where no figure makes sense."""
     if not dataset.has_data:
         return None
     with np.errstate(all="ignore"):
-        viewer = _Viewer(chain, model, dataset, most_draws)
+        viewer = _Viewer(chain, model, dataset, most_draws or _MOST_DRAWS)
         return viewer.regression() if dataset.model else viewer.density()
 
 
 class _Viewer:
     def __init__(self, chain: StoredChain, model: Model, dataset: Dataset, most_draws: int) -> None:
         self.chain, self.dataset, self.most_draws = chain, dataset, most_draws
-        self.labels = model.config.labels
+        self.labels, self.plot = model.config.labels, model.config.plot
+        described = chain.record.data.datasets[model.datasets.index(dataset)]
+        self.dates = described.get("dates", ())
         self.rng, self.best = generator_for(chain), best_draw(chain)[None]
-        self.frame, self.curve = fitted_rows(dataset), curve_of(dataset)
+        self.frame, self.fitted = fitted_rows(dataset), curve_of(dataset)
+        self.subtracted = self._usable(model.subtracted) if dataset.model else {}
+        if self.subtracted and self._is_proportion:
+            raise InputError(
+                "plot.subtract: successes are drawn as proportions, from which nothing can be taken."
+            )
+        self.less = add_all(self.subtracted.values())
+        self.curve = self.fitted - self.less  # as it is drawn
         self.groups = groups_by(self.frame, self._group_columns(model))
-        self.components = {name: tree for name, tree in model.components.items() if self._can_show(tree)}
-        self.x, self.x_name = self._choose_x(model)
-        self.is_coupled = couples_rows([*dataset.trees, *self.components.values(), self.x or self.curve])
+        self.components = self._usable(model.components)
+        given_x = model.plot_x if model.plot_x and self.frame.can_evaluate(model.plot_x) else None
+        self.shown = [self.curve, *self.components.values(), *filter(None, [given_x])]
+        self.is_coupled = couples_rows([*dataset.trees, *self.shown])
+        self.swept = self._swept_column(given_x)
+        self.x, self.x_name = (
+            (given_x, unquoted(self.plot.x.text)) if given_x and self.plot.x else self._own_x()
+        )
 
-    def _can_show(self, tree: Node) -> bool:
-        return set.union(*columns_of(tree)) <= set(self.frame.table.names)
+    def _usable(self, trees: Mapping[str, Node]) -> dict[str, Node]:
+        return {name: tree for name, tree in trees.items() if self.frame.can_evaluate(tree)}
 
     def _group_columns(self, model: Model) -> list[str]:
         if model.plot_group in self.frame.table.names:
@@ -81,10 +101,23 @@ class _Viewer:
         columns = {name: table.numbers(name) for name in numeric} | {n: table.labels(n) for n in labelled}
         return [name for name, values in columns.items() if not self.groups.is_constant(values)]
 
-    def _choose_x(self, model: Model) -> tuple[Node | None, str]:
-        if model.plot_x and model.config.plot.x and self._can_show(model.plot_x):
-            return model.plot_x, model.config.plot.x.text.strip("`")
-        names = self._varying(self.curve) or ([] if self.groups.columns else ["row"])
+    def _swept_column(self, x: Node | None) -> str | None:
+        """Return the column of which all that is shown is a function within each group, if there is one."""
+        varying = self._varying(*self.shown)
+        if self.is_coupled or set(varying) & columns_of(*self.shown)[1] or len(varying) > _MOST_COLUMNS:
+            return None
+        if len(varying) < 2:
+            return next(iter(varying), None if self.groups.columns else "row")
+        candidates = [name for name in self.frame.table.names if name in (self._varying(x) if x else varying)]
+        with suppress(UserCodeError):  # the function accepts only the data's own values
+            rows = self.groups.rows()
+            misses = {name: Grid(self.frame, name, rows).miss(self.shown, self.best) for name in candidates}
+            # Of columns that serve equally, the first in the table is the likeliest x.
+            return next((name for name, miss in misses.items() if miss <= TOLERANCE), None)
+        return None
+
+    def _own_x(self) -> tuple[Node | None, str]:
+        names = [self.swept] if self.swept else self._varying(self.curve)
         if len(names) == 1 and names[0] not in columns_of(self.curve)[1]:
             return Node("column", names[0]), names[0]
         return None, ""
@@ -103,7 +136,11 @@ class _Viewer:
 
     def _view(self, kind: str, x_name: str, y_name: str, remark: str, points: Points, curves: Curves) -> View:
         titles = map(self._title, (x_name, y_name, ", ".join(self.groups.columns)))
-        words = Words._make([kind, self.dataset.name, *titles, remark])
+        x, y, group = titles
+        # A label is the user's own account of what is drawn.
+        y += "".join(f" − {_as_term(name)}" for name in self.subtracted if y_name not in self.labels)
+        is_date = kind in ("curve", "rows", "density") and self.x and self.x.label in self.dates
+        words = Words(kind, self.dataset.settings.table_name, x, y, group, remark, "date" if is_date else "")
         names = Names(np.array(self.groups.labels, np.str_), np.array(list(self.components), np.str_))
         return View(words, names, points, curves)
 
@@ -117,15 +154,15 @@ class _Viewer:
         if curves is None:
             at_rows = self._curves(frame, group)
             kind, x_name, x = self._without_curve(at_rows)
-            points = self._points(frame, group, x, at_rows.median)
+            points = self._points(frame, group, x)
             curves = at_rows._replace(x=x)
             if self.is_coupled:
                 points, curves = select(points, rows), select(curves, rows)
             curves = select(curves, np.lexsort((curves.x, curves.group)))
         else:
             assert self.x
-            points = self._points(frame, group, self._at_best(self.x, frame), None)
-        remark = f"{len(rows):,} of {self.frame.rows:,} rows drawn" if len(rows) < self.frame.rows else ""
+            points = self._points(frame, group, self._at_best(self.x, frame))
+        remark = f"{len(rows):,} of the {self.frame.rows:,} rows are drawn." * (len(rows) < self.frame.rows)
         return self._view(kind, x_name, self._response_name, remark, points, curves)
 
     @cached_property
@@ -140,7 +177,7 @@ class _Viewer:
         """Return what divides the response, so that successes are drawn as a proportion."""
         if not (self._is_proportion and self.dataset.noise):
             return 1.0
-        return np.rint(self._at_best(self.dataset.noise.tree("n", self.curve), frame))
+        return np.rint(self._at_best(self.dataset.noise.tree("n", self.fitted), frame))
 
     def _without_curve(self, at_rows: Curves) -> tuple[str, str, FloatArray]:
         if self.x:
@@ -152,7 +189,8 @@ class _Viewer:
 
     def _rows_to_draw(self, curves: Curves | None) -> IntArray:
         """Thin at random, since a stride would alias, but keep the rows where the curve has detail."""
-        if self.frame.rows <= MAX_FIGURE_ROWS:
+        is_averaged = curves is not None and (self.plot.bins or self.plot.points == "mean")
+        if self.frame.rows <= MAX_FIGURE_ROWS or is_averaged:
             return np.arange(self.frame.rows)
         rows = self.rng.choice(self.frame.rows, MAX_FIGURE_ROWS, replace=False)
         if curves is not None and self.x:
@@ -161,12 +199,12 @@ class _Viewer:
             rows = np.append(rows, order[np.minimum(np.searchsorted(x[order], curves.x), len(x) - 1)])
         return np.unique(rows)
 
-    def _points(self, frame: Frame, group: IntArray, x: FloatArray, fitted: FloatArray | None) -> Points:
+    def _points(self, frame: Frame, group: IntArray, x: FloatArray) -> Points:
         assert self.dataset.response
         noise, draws = marginal_noise(self.dataset), self._draws(frame.rows, _RESIDUAL_VALUES)
-        if fitted is None:
-            fitted = bands(self.curve, frame, draws, DEFAULT_INTERVAL).median
-        misses = residuals(self.dataset, frame, fitted, draws)
+        few = draws[:: frame.rows // (2 * MAX_FIGURE_ROWS) + 1]
+        misses = residuals(self.dataset, frame, _median(self.fitted, frame, few), draws)
+        trials = self._trials(frame)
         nothing = np.full(frame.rows, np.nan)
         scale = noise.arguments.get(noise.kind.scale)
         # Fitted scatter is what the predictive band shows; bars are for errors that came with the data.
@@ -175,20 +213,22 @@ class _Viewer:
         return Points(
             group,
             x,
-            frame.constant(self.dataset.response) / self._trials(frame),
+            frame.constant(self.dataset.response) / trials - _median(self.less, frame, few),
             self._at_best(x_sds[0], frame) if x_sds else nothing,
             misses.spread if has_bars else nothing,
             limit_directions(self.dataset, frame),
             misses.standardised,
+            misses.raw / trials,
         )
 
     def _curves(self, frame: Frame, group: IntArray) -> Curves:
         draws = self._draws(frame.rows, _CURVE_VALUES)
         interval = interval_of(self.chain)
         replicator = Replicator(self.dataset, draws, self.rng, whole=False) if self.dataset.noise else None
-        band, trials = bands(self.curve, frame, draws, interval, replicator), self._trials(frame)
+        band = bands(self.fitted, frame, draws, interval, replicator, self.less)
+        trials = self._trials(frame)
         few = self._draws(frame.rows, _RESIDUAL_VALUES)
-        parts = [bands(tree, frame, few, interval).median for tree in self.components.values()]
+        parts = [_median(tree, frame, few) for tree in self.components.values()]
         return Curves(
             group,
             self._at_best(self.x, frame) if self.x else np.zeros(frame.rows),
@@ -202,17 +242,18 @@ class _Viewer:
 
     def _smooth_curves(self) -> Curves | None:
         """Evaluate between the data's rows, if the model is a function of x within each group."""
-        if self.x is None or self.is_coupled:
+        if self.x is None or self.swept is None or self.is_coupled:
             return None
-        shown = [self.curve, self.x, *self.components.values()]
-        varying = self._varying(*shown)
-        if len(varying) != 1 or varying[0] in columns_of(*shown)[1]:
-            return None
-        grid = Grid(self.frame, varying[0], self.groups.rows())
+        grid = Grid(self.frame, self.swept, self.groups.rows())
         pilots = np.vstack([self.best, some_draws(self.chain, 1, _PILOTS - 1)])
         try:
-            places = grid.places(self.curve, self._spans(grid), pilots)
-            frame = grid.frame_at(places, [*shown, *self.dataset.trees])
+            if self.groups.columns and self.dataset.model and grid.is_one_curve(self.curve, self.best):
+                first = Grid(self.frame, self.swept, grid.groups[:1])
+                whole = self._cycles(first, [(grid.values.min(), grid.values.max())])
+                places = first.places(self.curve, whole, pilots, len(grid.groups)) * len(grid.groups)
+            else:
+                places = grid.places(self.curve, self._cycles(grid, grid.spans()), pilots, len(grid.groups))
+            frame = grid.frame_at(places, [*self.shown, self.x, *self.dataset.trees])
             group = np.repeat(np.arange(len(places)), [len(each) for each in places])
             if not self._follows_x(frame, group):
                 return None
@@ -221,11 +262,9 @@ class _Viewer:
             return None
         return select(curves, np.lexsort((curves.x, curves.group)))
 
-    def _spans(self, grid: Grid) -> list[tuple[float, float]]:
-        """Return each group's range of the column: its data's, or one cycle if x folds the column."""
+    def _cycles(self, grid: Grid, spans: list[tuple[float, float]]) -> list[tuple[float, float]]:
+        """Narrow each group's span to one cycle, if x folds the column."""
         assert self.x
-        spans = [(grid.values[rows].min(), grid.values[rows].max()) for rows in grid.groups]
-        spans = [span if span[0] < span[1] else (grid.values.min(), grid.values.max()) for span in spans]
         folds = [node for node in walk(self.x) if node.operation == "mod" and node.by_row]
         if not folds:
             return spans
@@ -255,13 +294,21 @@ class _Viewer:
         varying = self._varying(self.curve)
         if len(varying) != 1 or varying[0] not in self.dataset.inputs:
             return None
-        self.x = Node("column", varying[0])
+        self.x, self.swept = Node("column", varying[0]), varying[0]
         values = self.frame.table.numbers(varying[0])
         curves = self._smooth_curves() if len(np.unique(values)) > 2 else None
         if curves is None:
             return None
         found = histograms(values, self.groups.rows(), curves, rescale=not is_prior_only(self.chain))
         return found and self._view("density", varying[0], "Probability density", *found)
+
+
+def _median(tree: Node, frame: Frame, draws: FloatArray) -> FloatArray:
+    return np.zeros(frame.rows) if tree is ZERO else bands(tree, frame, draws, DEFAULT_INTERVAL).median
+
+
+def _as_term(formula: str) -> str:
+    return f"({formula})" if "+" in formula or "-" in formula else formula
 
 
 def _middle_cycle(span: tuple[float, float], cycles: FloatArray) -> tuple[float, float]:

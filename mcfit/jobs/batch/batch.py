@@ -17,11 +17,13 @@ from mcfit.config.settings import Config
 from mcfit.errors import SPELLING, InputError, McfitError, Spelling, argument, spelled
 from mcfit.jobs.batch.curves import Curve, Curves, Selection, column_named
 from mcfit.jobs.batch.folder import Folder
+from mcfit.jobs.batch.groups import GroupTable
 from mcfit.jobs.batch.table import STATISTICS, BatchTable, CurveResult
 from mcfit.jobs.check import assumptions
 from mcfit.jobs.run import fit
 from mcfit.model.load import Loaded, load_model
 from mcfit.output.text.escaping import counted
+from mcfit.output.text.tables import write_columns
 from mcfit.records import Note, Summary
 from mcfit.tables.table import Table
 from mcfit.workers import can_travel, open_workers
@@ -51,7 +53,8 @@ class Batch:
         overwrite: bool = False,
         plots: bool = True,
     ) -> None:
-        self._keep = list(dict.fromkeys(selection.keep))
+        self._keep = list(dict.fromkeys(filter(None, [*selection.keep, selection.group])))
+        selection = selection._replace(keep=self._keep)
         self._curves, self._functions = Curves(config, selection), config.functions
         names, loaded = _names_in(self._curves, self._keep)
         self._sources = {call.file: call.callee.source for call in loaded.model.python_calls}
@@ -60,7 +63,8 @@ class Batch:
         if output and plots:
             from mcfit.output.figures.overview import Overview
 
-            self._overview = Overview(names, config.labels, config.interval, selection.by)
+            self._overview = Overview(names, config.labels, config.interval, selection.by, selection.group)
+        self.groups = GroupTable(selection.group, names) if selection.group else None
         seeds = (config.seed, self._folder.earlier_seed() if self._folder else None, secrets.randbelow(2**32))
         self.seed = next(seed for seed in seeds if seed is not None)
         self.assumptions = assumptions(loaded)
@@ -88,9 +92,12 @@ class Batch:
             for result, _, error, path in _unless_all_fail(outcomes):
                 if self._folder and path and error:
                     self._folder.withdraw(path)
+                if self.groups:
+                    self.groups.add(result)
                 if self._overview:
+                    group = result.kept.get(self.groups.column, "") if self.groups else ""
                     self._overview.add(
-                        result.label, result.status, result.statistics, None if error else path
+                        result.label, result.status, result.statistics, None if error else path, group
                     )
                 yield result
                 tick()
@@ -106,8 +113,23 @@ class Batch:
             )
         return bool(jobs > 1 or scheduler)
 
-    def draw_overview(self) -> Path | None:
-        return self._overview.save(self._folder.path) if self._folder and self._overview else None
+    def draw_overview(self, say: Callable[[str], object] = lambda remark: None) -> Path | None:
+        if not (self._folder and self._overview):
+            return None
+        from mcfit.output.figures.saving import save_figure
+
+        page = self._overview.page()
+        for remark in page.remarks:
+            say(remark)
+        return save_figure(page.figure, self._folder.path, page.name)
+
+    def save_groups(self) -> Path | None:
+        if not (self._folder and self.groups):
+            return None
+        path = self._folder.path / "groups.csv"
+        with self._folder.writer.open(path, "unnamed") as handle:
+            write_columns(self.groups.columns(), handle)
+        return path
 
     def tally(self) -> str:
         counts = {

@@ -33,6 +33,7 @@ class Selection(NamedTuple):
     by: str | None = None
     each: str | None = None
     keep: Sequence[str] = ()
+    group: str | None = None
 
 
 class Curve(NamedTuple):
@@ -112,7 +113,7 @@ class Curves:
 
     def _split(self, whole: Curve) -> Iterator[Curve]:
         """Split a table. The first curve that binds shows which of its columns the rest need to carry."""
-        files, by, each, keep = self._selection
+        files, by, each, keep, _ = self._selection
         labels, part = _split_rows(whole, by) if by else _split_columns(whole, each or "", keep)
         prefix, share, needed = f"{whole.label}:" * (len(files) > 1), whole.share / len(labels), None
         for label in labels:

@@ -80,9 +80,9 @@ class Folder:
             handle.write(f"{seed}\n".encode())
 
     def end(self) -> None:
-        """An earlier overview goes the way of the chains that it shows."""
-        if self._has_changed:
-            self.writer.withdraw(self.path / "overview.png", "unnamed", keep=bool(self.backups))
+        """An earlier overview and table of groups go the way of the chains that they show."""
+        for name in ("overview.png", "groups.csv") if self._has_changed else ():
+            self.writer.withdraw(self.path / name, "unnamed", keep=bool(self.backups))
 
     def _record_path(self, chain_path: Path) -> Path:
         return self._records / f"{chain_path.stem}.json"

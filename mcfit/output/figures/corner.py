@@ -5,8 +5,8 @@ in panels, and each kind of mark is one collection.
 """
 
 import itertools
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from contourpy import FillType, contour_generator
@@ -21,27 +21,11 @@ from numpy.typing import NDArray
 from mcfit.analysis.summary import interval_of
 from mcfit.arrays import FloatArray
 from mcfit.chain.stored import StoredChain
-from mcfit.files.writing import PathLike
 from mcfit.limits import MAX_CORNER_PARAMETERS
-from mcfit.output.figures.quantities import (
-    Quantity,
-    draw_histogram,
-    pages,
-    quantity,
-    save_pages,
-    selected_names,
-)
-from mcfit.output.figures.style import (
-    COLOURS,
-    DARK,
-    PALE,
-    add_panel,
-    room_for,
-    round_ticks,
-    style,
-    thinned,
-    tick_labels,
-)
+from mcfit.output.figures.layout import add_panel, room_for
+from mcfit.output.figures.quantities import Quantity, draw_histogram, pages, quantity, selected_names
+from mcfit.output.figures.scales import set_span, ticks_of
+from mcfit.output.figures.style import COLOURS, DARK, PALE, Page, find_fonts, page_name, style, thinned
 
 _MOST_PER_PAGE = 16
 # The probability inside each contour, outermost first, and its colour.
@@ -52,21 +36,27 @@ _MOST_DOTS = 3000
 
 # Inches.
 _LEFT, _BOTTOM, _TOP, _RIGHT = 1.1, 1.0, 0.45, 0.3
-# Fractions of a panel's side.
+# The distance from panel to panel, in their sides.
 _PITCH = 1.07
-_TICK_MARGIN = 0.04
 
 
-def plot_corner(
-    chain: StoredChain, folder: PathLike, parameters: Sequence[str] | None = None, format: str = "png"
-) -> list[Path]:
-    """Save the corner figure, over several pages if many parameters are asked for, and return the paths."""
+class _Scale(NamedTuple):
+    label: str
+    ticks: dict[float, str]  # by their places within a panel
+
+
+def corner_pages(chain: StoredChain, parameters: Sequence[str] = ()) -> Iterator[Page]:
     paged = pages(selected_names(chain, parameters, MAX_CORNER_PARAMETERS), _MOST_PER_PAGE)
-    return save_pages((corner_figure(chain, names) for names in paged), len(paged), folder, "corner", format)
+    for index, names in enumerate(paged):
+        with style():
+            figure = _figure(chain, names)
+            remarks = find_fonts(figure)
+        if not parameters and len(names) < len(chain.names):
+            remarks.append(f"The corner figure shows {len(names)} of the {len(chain.names):,} parameters.")
+        yield Page(page_name("corner", index, len(paged)), figure, remarks)
 
 
-@style()
-def corner_figure(chain: StoredChain, names: Sequence[str]) -> Figure:
+def _figure(chain: StoredChain, names: Sequence[str]) -> Figure:
     quantities = [quantity(chain, name) for name in names]
     count = len(quantities)
     side = float(np.clip(5.4 / count, 1.25, 2.8))
@@ -76,12 +66,14 @@ def corner_figure(chain: StoredChain, names: Sequence[str]) -> Figure:
     grid.set(xlim=(0, extent), ylim=(0, extent))
     grid.spines[:].set_visible(False)
     _draw_pairs(grid, quantities)
-    _draw_scales(grid, quantities, side)
+    scales = []
     for index, one in enumerate(quantities):
         shift = side * _PITCH * index
         diagonal = add_panel(figure, _LEFT + shift, _TOP + shift, side, side)
         draw_histogram(diagonal, one)
+        scales.append(_scale_of(diagonal, one))
         diagonal.set_xticks([])
+        diagonal.xaxis.get_offset_text().set_visible(False)
         diagonal.patch.set_visible(False)
         # A long title starts at its panel's edge, as there is room only to the right.
         is_long = len(one.estimate) > 13 * side
@@ -91,8 +83,9 @@ def corner_figure(chain: StoredChain, names: Sequence[str]) -> Figure:
             pad=3,
             loc="left" if max(len(one.name), len(one.estimate)) > 18 * side else "center",
         )
+    _draw_scales(grid, scales, side)
     if count > 1:
-        _draw_legend(figure, chain, count)
+        _draw_legend(figure, chain)
     return figure
 
 
@@ -100,14 +93,9 @@ def _corner_of(row: int, column: int, count: int) -> FloatArray:
     return np.array([column, count - 1 - row]) * _PITCH
 
 
-def _within_panel(one: Quantity, values: FloatArray) -> FloatArray:
-    low, high = one.limits
-    return (values - low) / (high - low)
-
-
 def _draw_pairs(grid: Axes, quantities: list[Quantity]) -> None:
     kept = thinned(quantities[0].draws.size, _MOST_DRAWS)
-    columns = [_within_panel(one, one.draws.ravel()[kept]) for one in quantities]
+    columns = [one.span.shares(one.draws.ravel()[kept]) for one in quantities]
     regions: list[list[Outline]] = [[] for _ in _REGIONS]
     dots = [np.empty((0, 2))]
     for column, row in itertools.combinations(range(len(quantities)), 2):
@@ -165,10 +153,9 @@ def _smoother(cells: NDArray[np.intp]) -> FloatArray:
     return kernel / kernel.sum(axis=1, keepdims=True)
 
 
-def _draw_scales(grid: Axes, quantities: list[Quantity], side: float) -> None:
+def _draw_scales(grid: Axes, scales: list[_Scale], side: float) -> None:
     """Frame the panels, with ticks and labels along the bottom and the left."""
-    count = len(quantities)
-    ticks = [_ticks(one) for one in quantities]
+    count, ticks = len(scales), [scale.ticks for scale in scales]
     square = np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]])
     length = 0.035 / side
     lines = []
@@ -184,10 +171,9 @@ def _draw_scales(grid: Axes, quantities: list[Quantity], side: float) -> None:
     room_below = 0.1 + 0.72 * room_for(text for one in ticks for text in one.values())
     across: dict[float, str] = {}
     up: dict[float, str] = {}
-    for index, one in enumerate(quantities):
+    for index, (label, _) in enumerate(scales):
         left, bottom = _corner_of(index, index, count)
-        label = one.scale.label(one.label, "\n")
-        size = 9 if len(one.name) < 14 * side else 6.5
+        size = 9 if len(label.partition("\n")[0]) < 14 * side else 6.5
         across |= {left + place: text for place, text in ticks[index].items()}
         grid.text(left + 0.5, -room_below / side, label, ha="center", va="top", fontsize=size)
         if index:
@@ -207,15 +193,19 @@ def _draw_scales(grid: Axes, quantities: list[Quantity], side: float) -> None:
     grid.tick_params(length=2.5, pad=2)
 
 
-def _ticks(one: Quantity) -> dict[float, str]:
-    """Map places within a panel to their tick labels."""
-    low, high = one.limits
-    margin = _TICK_MARGIN * (high - low)
-    values = round_ticks(low + margin, high - margin, 4)
-    return dict(zip(_within_panel(one, np.array(values)).tolist(), tick_labels(values), strict=True))
+def _scale_of(diagonal: Axes, one: Quantity) -> _Scale:
+    """Take the ticks that Matplotlib gives the histogram, for the whole row and column."""
+    set_span(diagonal.xaxis, one.span, most=4)
+    ticks = ticks_of(diagonal.xaxis)
+    places = one.span.shares(np.array(list(ticks))).tolist()
+    inside = {
+        place: text for place, text in zip(places, ticks.values(), strict=True) if abs(place - 0.5) < 0.48
+    }
+    offset = diagonal.xaxis.get_major_formatter().get_offset()
+    return _Scale(f"{one.label}\n({offset})" if offset else one.label, inside)
 
 
-def _draw_legend(figure: Figure, chain: StoredChain, count: int) -> None:
+def _draw_legend(figure: Figure, chain: StoredChain) -> None:
     handles = [
         *(
             Patch(facecolor=colour, edgecolor=COLOURS[0], linewidth=0.6, label=f"{probability:.0%} region")
@@ -230,5 +220,4 @@ def _draw_legend(figure: Figure, chain: StoredChain, count: int) -> None:
             label=f"Median, in {100 * interval_of(chain):g}% interval",
         ),
     ]
-    title = f"{count} of {len(chain.names)} parameters" if count < len(chain.names) else None
-    figure.legend(handles=handles, loc="upper right", borderaxespad=2.5, title=title)
+    figure.legend(handles=handles, loc="upper right", borderaxespad=2.5)

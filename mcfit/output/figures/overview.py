@@ -1,10 +1,12 @@
-"""A batch at a glance: each parameter across the curves, and small fits in a grid."""
+"""A batch at a glance: each parameter across the curves, and small fits in a grid or as their plate."""
 
 import math
+import re
 from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -17,14 +19,16 @@ from mcfit.arrays import FloatArray
 from mcfit.chain.format import read_chain
 from mcfit.chain.restore import model_of
 from mcfit.limits import MAX_OVERVIEW_FITS
-from mcfit.output.figures.ruler import Ruler, ruler_for
+from mcfit.output.figures.layout import add_panel
+from mcfit.output.figures.scales import Span, set_span, span_of, suits_log
 from mcfit.output.figures.style import (
     COLOURS,
     DARK,
-    add_panel,
+    Page,
+    find_fonts,
     label_for,
     literal,
-    save_figure,
+    size_of,
     style,
     thinned,
 )
@@ -37,12 +41,14 @@ _MOST_GROUPS = 12
 # An axis is logarithmic if its values span more than this factor.
 _LOG_BEYOND = 200
 _ALARM = COLOURS[5]
+# The rows A to P and columns 1 to 24 of the largest common plate.
+_WELL = r"(?i)([A-P])0?([1-9]|1\d|2[0-4])"
 
 # Inches.
-_LEFT, _RIGHT, _TOP, _BOTTOM = 0.3, 0.3, 0.5, 0.2
+_LEFT, _RIGHT, _TOP, _BOTTOM = 0.3, 0.3, 0.55, 0.2
 _LEAST_WIDTH, _LEAST_PANEL_WIDTH = 7.0, 3.2
 _CELL_WIDTH, _CELL_HEIGHT, _CELL_GAP, _CELL_TITLE = 1.05, 0.72, 0.1, 0.22
-_PANEL_HEIGHT, _PANEL_INDENT, _PANEL_FOOT = 1.4, 0.75, 0.55
+_PANEL_HEIGHT, _PANEL_INDENT, _PANEL_FOOT = 1.4, 0.75, 0.65
 _HEADING = 0.3
 
 
@@ -50,12 +56,19 @@ class Overview:
     """Gathers a few numbers for each curve, and draws the fits from their saved chains."""
 
     def __init__(
-        self, names: Sequence[str], labels: Mapping[str, str], interval: float, by: str | None = None
+        self,
+        names: Sequence[str],
+        labels: Mapping[str, str],
+        interval: float,
+        by: str | None = None,
+        group: str | None = None,
     ) -> None:
+        """`by` is the column that labels the curves, and `group` the one that arranges them."""
         # Members of a family come last, so that they do not crowd out the rest.
         self._names = sorted(names, key=lambda name: "[" in name)[:_MOST_PARAMETERS]
-        self._labels, self._interval, self._by = labels, interval, by
+        self._labels, self._interval, self._by, self._group = labels, interval, by, group
         self._curves: list[str] = []
+        self._groups: list[str] = []
         self._statuses: list[str] = []
         self._chains: list[Path | None] = []
         self._estimates = array("d")  # (curve, name, 3)
@@ -66,8 +79,10 @@ class Overview:
         status: str,
         statistics: Mapping[str, Mapping[str, float | None]],
         chain: Path | None,
+        group: str = "",
     ) -> None:
         self._curves.append(label)
+        self._groups.append(group)
         self._statuses.append(status)
         if len(self._chains) < MAX_OVERVIEW_FITS:
             self._chains.append(chain)
@@ -77,82 +92,112 @@ class Overview:
         self._estimates.extend(math.nan if value is None else value for value in values)
 
     @style()
-    def save(self, folder: Path) -> Path:
-        across = min(_MOST_ACROSS, max(6, math.ceil(math.sqrt(1.5 * len(self._chains)))))
+    def page(self) -> Page:
+        cells = self._cells()
+        down, across = (cells.max(axis=0) + 1).tolist()
         width = max(_LEAST_WIDTH, across * (_CELL_WIDTH + _CELL_GAP) - _CELL_GAP)
         panels_down = math.ceil(len(self._names) / (width // _LEAST_PANEL_WIDTH))
         panels_across = math.ceil(len(self._names) / panels_down)
-        foot = _PANEL_FOOT + 0.4 * self._has_named_ticks()
-        upper = panels_down * (_PANEL_HEIGHT + foot)
-        lower = math.ceil(len(self._chains) / across) * (_CELL_HEIGHT + _CELL_TITLE)
+        places, x, names = self._x_axis()
+        foot = _PANEL_FOOT + 0.35 * _are_long(names)
+        upper, lower = panels_down * (_PANEL_HEIGHT + foot), down * (_CELL_HEIGHT + _CELL_TITLE)
         figure = Figure(figsize=(_LEFT + width + _RIGHT, _TOP + upper + _HEADING + lower + _BOTTOM))
         estimates = np.reshape(self._estimates, (len(self._curves), len(self._names), 3))
         pitch = width / panels_across
         for index, name in enumerate(self._names):
-            down, right = divmod(index, panels_across)
-            corner = (_LEFT + right * pitch + _PANEL_INDENT, _TOP + down * (_PANEL_HEIGHT + foot))
+            row, column = divmod(index, panels_across)
+            corner = (_LEFT + column * pitch + _PANEL_INDENT, _TOP + row * (_PANEL_HEIGHT + foot))
             axes = add_panel(figure, *corner, pitch - _PANEL_INDENT - 0.1, _PANEL_HEIGHT)
-            self._draw_parameter(axes, name, estimates[:, index])
-        self._draw_fits(add_panel(figure, _LEFT, _TOP + upper + _HEADING, width, lower), across)
+            self._mark_x(axes, x, names)
+            self._draw_parameter(axes, name, places, estimates[:, index])
+        self._draw_fits(add_panel(figure, _LEFT, _TOP + upper + _HEADING, width, lower), cells)
         self._draw_key(figure)
-        return save_figure(figure, folder, "overview")
+        shown, count = len(self._chains), len(self._curves)
+        remarks = [f"The overview draws the first {shown} of {count:,} fits."] * (shown < count)
+        return Page("overview", figure, remarks + find_fonts(figure))
 
-    def _label_values(self) -> FloatArray | None:
-        """Labels that are all numbers, such as temperatures, make an axis."""
-        try:
-            values = np.array([float(label) for label in self._curves])
-        except ValueError:
-            return None
-        is_axis = np.isfinite(values).all() and len(np.unique(values)) == len(values) > 1
-        return values if is_axis else None
+    def _cells(self) -> np.ndarray:
+        """Return each small fit's (row, column): its well's, or else group by group."""
+        count = len(self._chains)
+        if (wells := _wells(self._curves[:count])) is not None:
+            return wells
+        across = min(_MOST_ACROSS, max(6, math.ceil(math.sqrt(1.5 * count))))
+        groups = np.array(self._groups[:count])
+        order = [group for group in _in_order(self._groups) if group in groups]
+        cells, place = np.zeros((count, 2), dtype=int), 0
+        for group in order:
+            members = np.flatnonzero(groups == group)
+            cells[members] = np.column_stack(np.divmod(place + np.arange(len(members)), across))
+            place += len(members)
+            # Many small groups would leave the rows nearly empty.
+            place += -place % across if len(order) <= _MOST_GROUPS else 0
+        return cells
 
-    def _has_named_ticks(self) -> bool:
-        return len(self._curves) <= _MOST_NAMED_TICKS and self._label_values() is None
+    def _x_axis(self) -> tuple[FloatArray, Span, dict[int, str]]:
+        """Return each curve's place along the parameters' panels, the axis, and its named ticks if any."""
+        if self._group:
+            order = {group: place for place, group in enumerate(_in_order(self._groups))}
+            places = np.array([order[group] for group in self._groups], dtype=float)
+            for place in order.values():
+                members = places == place
+                places[members] += np.linspace(-0.3, 0.3, members.sum() + 2)[1:-1]
+            names = dict(enumerate(order))
+        elif (values := _numbers(self._curves)) is not None:
+            return values, span_of(values, _spans_decades(values)), {}
+        else:
+            places, names = np.arange(1.0, len(self._curves) + 1), dict(enumerate(self._curves, 1))
+        span = Span(min(names) - 0.6, max(names) + 0.6)
+        if len(names) <= _MOST_NAMED_TICKS:
+            return places, span, names
+        is_named = self._group or _wells(self._curves) is not None
+        return places, span, dict(list(names.items())[thinned(len(names), 8)]) if is_named else {}
 
-    def _draw_parameter(self, axes: Axes, name: str, estimates: FloatArray) -> None:
-        count, values = len(self._curves), self._label_values()
-        places = np.arange(1.0, count + 1) if values is None else values
-        x = ruler_for(places, values is not None and _spans_decades(values))
+    def _mark_x(self, axes: Axes, span: Span, names: dict[int, str]) -> None:
+        set_span(axes.xaxis, span)
+        if names:
+            slant: dict[str, Any] = (
+                {"rotation": 50, "ha": "right", "rotation_mode": "anchor"} if _are_long(names) else {}
+            )
+            axes.set_xticks(list(names), [_shortened(name, 12) for name in names.values()], size=7, **slant)
+        if not names and _numbers(self._curves) is None:
+            axes.set_xlabel("curve, in input order")
+        elif (column := self._group or self._by) and not _are_long(names):
+            axes.set_xlabel(label_for(column, self._labels))
+
+    def _draw_parameter(self, axes: Axes, name: str, places: FloatArray, estimates: FloatArray) -> None:
         is_ok = np.array(self._statuses) == "ok"
         # Curves that did not converge may be far off, and must not squash the rest.
         trusted = estimates[is_ok] if np.isfinite(estimates[is_ok]).any() else estimates
-        y = ruler_for(trusted[:, 1], _spans_decades(trusted[:, 1]), trusted.ravel(), 2)
-        size = 4 if count <= 100 else 1.5
+        y = span_of(trusted[:, 1], _spans_decades(trusted[:, 1]), trusted.ravel(), 2)
+        set_span(axes.yaxis, y)
+        axes.set_ylabel(label_for(name, self._labels))
+        size = 4 if len(places) <= 30 else 2.5 if len(places) <= 100 else 1.5
         for chosen, colour, marker in [(is_ok, COLOURS[0], "o"), (~is_ok, _ALARM, "x")]:
-            lower, median, upper = (np.clip(y(column), y.low, y.high) for column in estimates[chosen].T)
-            axes.vlines(x(places[chosen]), lower, upper, colour, linewidth=size / 4, alpha=0.6)
-            axes.plot(x(places[chosen]), median, marker, color=colour, markersize=size, clip_on=False)
-        axes.set(xlim=(x.low, x.high), ylim=(y.low, y.high))
-        y.mark(axes.yaxis, 5)
-        axes.set_ylabel(y.label(label_for(name, self._labels)))
-        if self._has_named_ticks():
-            names = [_shortened(label, 12) for label in self._curves]
-            axes.set_xticks(x(places), names, rotation=60, ha="right", rotation_mode="anchor", fontsize=7)
-            axes.set_xlim(0.4, count + 0.6)
-        else:
-            x.mark(axes.xaxis, 6)
-            meaning = (
-                "curve, in input order" if values is None else label_for(self._by or "label", self._labels)
-            )
-            axes.set_xlabel(x.label(meaning))
+            lower, median, upper = np.clip(estimates[chosen].T, y.low, y.high)
+            axes.vlines(places[chosen], lower, upper, colour, linewidth=size / 4, alpha=0.6)
+            axes.plot(places[chosen], median, marker, color=colour, markersize=size, clip_on=False)
+        if self._group:
+            usable = is_ok & np.isfinite(estimates[:, 1])
+            centres = np.unique(np.rint(places[usable]))
+            means = [estimates[usable & (np.rint(places) == centre), 1].mean() for centre in centres]
+            axes.hlines(means, centres - 0.38, centres + 0.38, DARK, linewidth=1.2, zorder=3)
 
-    def _draw_fits(self, axes: Axes, across: int) -> None:
+    def _draw_fits(self, axes: Axes, cells: np.ndarray) -> None:
         """Draw every cell in one set of axes measured in inches, as each further set costs 10 ms."""
-        width, height = np.array(axes.bbox.size) / axes.figure.dpi
+        width, height = size_of(axes)
         axes.set(xlim=(0, width), ylim=(-height, 0))
         axes.set_axis_off()
-        shown, count = len(self._chains), len(self._curves)
-        heading = "Fits" if shown == count else f"The first {shown} of {count:,} fits"
-        axes.set_title(f"{heading}, each on its own scale", loc="left")
-        pitch = (width + _CELL_GAP) / across
-        for index, path in enumerate(self._chains):
-            down, right = divmod(index, across)
-            left, bottom = right * pitch, -(down + 1) * (_CELL_HEIGHT + _CELL_TITLE)
+        axes.set_title("Fits, each on its own scale", loc="left")
+        pitch = (width + _CELL_GAP) / max(cells[:, 1].max() + 1, 6)
+        for index, (path, (row, column)) in enumerate(zip(self._chains, cells, strict=True)):
+            left, bottom = column * pitch, -(row + 1) * (_CELL_HEIGHT + _CELL_TITLE)
             box = np.array([[left, left + pitch - _CELL_GAP], [bottom, bottom + _CELL_HEIGHT]])
             status = self._statuses[index]
             edge, ink = ("#BBBBBB", DARK) if status == "ok" else (_ALARM, _ALARM)
             axes.plot(box[0, [0, 1, 1, 0, 0]], box[1, [0, 0, 1, 1, 0]], color=edge, lw=0.6, clip_on=False)
-            axes.text(left, box[1, 1] + 0.04, _shortened(self._curves[index], 17), fontsize=7, color=ink)
+            label, group = self._curves[index], self._groups[index]
+            title = f"{_shortened(label, 8)}: {_shortened(group, 10)}" if group else _shortened(label, 17)
+            axes.text(left, box[1, 1] + 0.04, title, fontsize=7, color=ink)
             if path:
                 _draw_fit(axes, box, path)
             if status != "ok":
@@ -162,6 +207,8 @@ class Overview:
     def _draw_key(self, figure: Figure) -> None:
         estimate = f"median and {100 * self._interval:.4g}% interval"
         handles = [Line2D([], [], color=COLOURS[0], marker="o", markersize=4, label=estimate)]
+        if self._group:
+            handles.append(Line2D([], [], color=DARK, linewidth=1.2, label="group's mean"))
         for status, marker in [("not_converged", "x"), ("failed", "")]:
             if count := self._statuses.count(status):
                 label = f"{count:,} {status.replace('_', ' ')}"
@@ -178,8 +225,10 @@ def _draw_fit(axes: Axes, box: FloatArray, path: Path) -> None:
     if not view:
         return
     points = select(view.points, np.arange(len(view.points.x))[thinned(len(view.points.x), _MOST_POINTS)])
-    x = ruler_for(points.x, model.config.plot.logx)
-    y = ruler_for(points.y, model.config.plot.logy, view.curves.median, 0.2)
+    plot = model.config.plot
+    logx = suits_log(points.x) and view.words.kind == "curve" if plot.logx is None else plot.logx
+    x = span_of(points.x, logx)._replace(has_zero=logx)
+    y = span_of(points.y, bool(plot.logy), view.curves.median, 0.2)
     places = _placed(points.x, x, box[0]), _placed(points.y, y, box[1])
     axes.plot(*places, ".", color=DARK, markersize=1.8, markeredgewidth=0, alpha=0.7)
     for group in np.unique(view.curves.group)[:_MOST_GROUPS]:
@@ -192,8 +241,37 @@ def _draw_fit(axes: Axes, box: FloatArray, path: Path) -> None:
         axes.plot(along, median, color=colour, linewidth=0.8)
 
 
-def _placed(values: FloatArray, ruler: Ruler, ends: FloatArray) -> FloatArray:
-    return np.interp(ruler(values), (ruler.low, ruler.high), ends)
+def _placed(values: FloatArray, span: Span, ends: FloatArray) -> FloatArray:
+    return np.interp(span.shares(values), (0, 1), ends)
+
+
+def _wells(labels: Sequence[str]) -> np.ndarray | None:
+    """Return each label's (row, column) from the first in use, if all are wells that fill much of a plate."""
+    found = [re.fullmatch(_WELL, label) for label in labels]
+    cells = np.array([(ord(well[1].upper()), int(well[2])) for well in found if well])
+    if len(np.unique(cells, axis=0)) < len(labels):
+        return None
+    cells -= cells.min(axis=0)
+    return cells if (cells.max(axis=0) + 1).prod() <= max(96, 2 * len(labels)) else None
+
+
+def _numbers(labels: Sequence[str]) -> FloatArray | None:
+    """Labels that are distinct numbers, such as temperatures, make an axis."""
+    try:
+        values = np.array([float(label) for label in labels])
+    except ValueError:
+        return None
+    return values if np.isfinite(values).all() and len(np.unique(values)) == len(values) > 1 else None
+
+
+def _in_order(groups: Sequence[str]) -> list[str]:
+    """List each group once: rising if they are numbers, and otherwise as they first come."""
+    names = list(dict.fromkeys(groups))
+    return names if _numbers(names) is None else sorted(names, key=float)
+
+
+def _are_long(names: Mapping[int, str]) -> bool:
+    return len(names) * max(map(len, names.values()), default=0) > 36
 
 
 def _spans_decades(values: FloatArray) -> bool:

@@ -1,22 +1,20 @@
 """Choosing which of a chain's parameters to draw, and the axis and histogram of each."""
 
 import itertools
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from mcfit.analysis.modes import valleys
 from mcfit.analysis.statistics import marginal
-from mcfit.analysis.summary import interval_of
+from mcfit.analysis.summary import chosen_names, interval_of
 from mcfit.arrays import FloatArray
 from mcfit.chain.stored import StoredChain
-from mcfit.errors import InputError
-from mcfit.files.writing import PathLike
-from mcfit.output.figures.style import COLOURS, DARK, PALE, Scale, label_for, save_figure, scale_for
+from mcfit.errors import InputError, argument
+from mcfit.output.figures.scales import Span, placed, set_span
+from mcfit.output.figures.style import COLOURS, DARK, PALE, label_for
 from mcfit.rounding import plus_minus
 
 # A parameter with a log-scale prior is drawn in log if its interval spans more than this factor.
@@ -27,14 +25,13 @@ _PADDING = 0.06
 
 
 class Quantity(NamedTuple):
-    """A parameter or derived value, ready to draw: every number is already on `scale`."""
+    """A parameter or derived value, ready to draw."""
 
     name: str
     label: str
-    estimate: str  # "mean ± sd", in the user's units
-    scale: Scale
+    estimate: str  # "mean ± sd"
     draws: FloatArray  # (chain, draw)
-    limits: tuple[float, float]
+    span: Span
     marks: FloatArray  # the interval's lower end, the median and the upper end
 
 
@@ -44,9 +41,9 @@ def selected_names(chain: StoredChain, parameters: Sequence[str] | None, most: i
     With none asked for, choose up to `most`: the ungrouped parameters, then members of each family in turn.
     """
     if not chain.draws.size:
-        raise InputError("The chain has no draws to plot yet. Continue the run with --resume.")
+        raise InputError(f"The chain has no draws to plot yet. Continue the run with {argument('resume')}.")
     if parameters:
-        return list(dict.fromkeys(name for asked in parameters for name in _members(chain, asked)))
+        return chosen_names(parameters, chain.names + chain.derived_names)
     families: dict[str | None, list[str]] = {}
     for name in chain.names:
         families.setdefault(chain.about(name).family, []).append(name)
@@ -56,31 +53,10 @@ def selected_names(chain: StoredChain, parameters: Sequence[str] | None, most: i
     return [name for name in chain.names if name in chosen]
 
 
-def _members(chain: StoredChain, asked: str) -> list[str]:
-    members = [name for name in chain.names + chain.derived_names if name.startswith(f"{asked}[")]
-    if asked in chain or not members:
-        chain[asked]  # An unknown name raises here, with a suggestion.
-        return [asked]
-    return members
-
-
 def pages(names: list[str], most: int) -> list[list[str]]:
     """Split names into the fewest pages of nearly equal length."""
     count = -(-len(names) // most)
     return [names[len(names) * page // count : len(names) * (page + 1) // count] for page in range(count)]
-
-
-def page_name(kind: str, index: int, count: int) -> str:
-    """Name pages kind, kind_2, kind_3, ..., so that the first has the same name however many there are."""
-    return f"{kind}_{index + 1:0{len(str(count))}}" if index else kind
-
-
-def save_pages(figures: Iterable[Figure], count: int, folder: PathLike, kind: str, format: str) -> list[Path]:
-    """Save `count` pages, each as it arrives, and return the paths."""
-    return [
-        save_figure(figure, folder, page_name(kind, index, count), format)
-        for index, figure in enumerate(figures)
-    ]
 
 
 def quantity(chain: StoredChain, name: str) -> Quantity:
@@ -88,36 +64,35 @@ def quantity(chain: StoredChain, name: str) -> Quantity:
     tail = (1 - interval_of(chain)) / 2
     points = np.nan_to_num(ordered.quantiles([0, _CLIPPED, tail, 0.5, 1 - tail, 1 - _CLIPPED, 1]))
     is_log = bool(chain.about(name).log_scale and points[0] > 0 and points[4] > _LOG_BEYOND * points[2])
-    shown = Scale(is_log=is_log)(points)
+    shown = placed(points, is_log)
     # Heavy tails are cut at a few interval widths, but never at the cost of a distant mode.
     is_multimodal = bool(valleys(ordered.values, ordered.values.size))
     reach = np.inf if is_multimodal else 2 * (shown[4] - shown[2]) or np.inf
     low, high = max(shown[1], shown[2] - reach), min(shown[5], shown[4] + reach)
     padding = _PADDING * (high - low) or 0.1 * abs(low) or 1.0
-    limits = np.array([low - padding, high + padding])
-    scale = scale_for(*limits)
-    low, high = scale(limits)
-    scale = scale._replace(is_log=is_log)
-    label = label_for(name, chain.labels)
+    ends = np.array([low - padding, high + padding])
+    low, high = 10 ** ends.clip(-300, 300) if is_log else ends
     estimate = plus_minus(*ordered.moments()).replace("-", "−")
-    return Quantity(name, label, estimate, scale, scale(chain[name]), (low, high), scale(points[2:5]))
+    return Quantity(
+        name, label_for(name, chain.labels), estimate, chain[name], Span(low, high, is_log), points[2:5]
+    )
 
 
 def draw_histogram(axes: Axes, one: Quantity) -> None:
     """Draw the histogram with its interval shaded and its median marked."""
-    values = one.draws[np.isfinite(one.draws)]
+    shares = one.span.shares(one.draws)
+    shares = shares[np.isfinite(shares)]
     # Bins end where the draws do, so that a bound shows as a cliff and not as a half-filled bin.
-    low = max(one.limits[0], values.min(initial=one.limits[1]))
-    high = min(one.limits[1], values.max(initial=one.limits[0]))
-    if not low < high:
-        low, high = one.limits
-    bins = int(np.clip(2 * values.size ** (1 / 3), 15, 80))
-    counts, edges = np.histogram(values - low, bins, (0, high - low))
-    heights, edges = counts / max(counts.max(), 1), edges + low
-    outline = np.repeat(edges, 2), np.pad(np.repeat(heights, 2), 1)
+    ends = max(0, shares.min(initial=1)), min(1, shares.max(initial=0))
+    bins = int(np.clip(2 * shares.size ** (1 / 3), 15, 80))
+    counts, edges = np.histogram(shares, bins, ends if ends[0] < ends[1] else (0, 1))
+    edges = np.interp(edges, (0, 1), placed(np.array(one.span[:2]), one.span.is_log))
+    x = np.repeat(10**edges if one.span.is_log else edges, 2)
+    heights = np.pad(np.repeat(counts / max(counts.max(), 1), 2), 1)
     lower, median, upper = one.marks
-    axes.set(xlim=one.limits, ylim=(0, 1.08), yticks=[])
-    axes.fill(np.clip(outline[0], lower, upper), outline[1], color=PALE, linewidth=0)
-    axes.plot(*outline, color=COLOURS[0])
+    set_span(axes.xaxis, one.span)
+    axes.set(ylim=(0, 1.08), yticks=[])
+    axes.fill(np.clip(x, lower, upper), heights, color=PALE, linewidth=0)
+    axes.plot(x, heights, color=COLOURS[0])
     axes.plot([median, median], [0, 1.08], color=DARK, linewidth=0.8, linestyle="--")
     axes.spines["left"].set_visible(False)

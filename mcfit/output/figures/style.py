@@ -1,101 +1,95 @@
-"""What every figure shares: its style, layout, labels and ticks, and how it is saved.
-
-Figures are laid out in inches by hand, since matplotlib's layout engines cost more than the drawing.
-"""
+"""What every figure shares: its style, its labels and their fonts."""
 
 import math
-import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import matplotlib
-import numpy as np
+import matplotlib.style
+from matplotlib import font_manager
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis, XAxis
 from matplotlib.figure import Figure
+from matplotlib.ft2font import FT2Font
 from matplotlib.mathtext import MathTextParser
 from matplotlib.rcsetup import cycler
-from matplotlib.ticker import MaxNLocator
+from matplotlib.text import Text
 
-from mcfit.arrays import FloatArray
-from mcfit.errors import InputError, listing
-from mcfit.files.writing import PathLike, Writer, safe_file_name
+from mcfit.errors import InputError, listing, suggestion
 from mcfit.output.text.escaping import visible
-
-FIGURE_FORMATS = ("png", "svg", "pdf")
 
 # Okabe and Ito's palette, which stays distinct with any colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#999999")
 DARK = "#222222"
 PALE = "#9CC7E4"
 
-_STYLE: dict[Any, Any] = {
-    "font.size": 9,
-    "axes.titlesize": 9,
+_FONT_SIZE = 9
+# A style that the user names may change these.
+_LOOK: dict[Any, Any] = {
     "axes.linewidth": 0.7,
     "axes.prop_cycle": cycler("color", COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "legend.frameon": False,
+    "lines.linewidth": 1.0,
+}
+# It may not change these.
+_FIXED: dict[Any, Any] = {
     # A fixed position saves measuring each panel's ticks to place its title.
     "axes.titley": 1.0,
-    "xtick.labelsize": 8,
-    "ytick.labelsize": 8,
-    "legend.frameon": False,
-    "legend.fontsize": 8,
-    "lines.linewidth": 1.0,
     "text.usetex": False,
     "text.parse_math": True,
+    "axes.formatter.use_mathtext": False,
     "figure.autolayout": False,
     "figure.constrained_layout.use": False,
     "savefig.bbox": "standard",
+    "savefig.facecolor": "auto",
     # Journals refuse the default Type 3 fonts.
     "pdf.fonttype": 42,
     "svg.hashsalt": "mcfit",
 }
-_DPI = 200
-# Large figures are saved more coarsely, as time and memory go with the pixels.
-_MOST_PIXELS = 5e6
-# Without dates, the same chain gives the same file.
-_METADATA: dict[str, dict[str, None]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 _LONGEST_NAME = 40
-# Ticks stay short while the values are within this many ranges of zero, and these powers of ten.
-_OFFSET_BEYOND = 1000
-_PLAIN_EXPONENTS = range(-2, 5)
-_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+class Page(NamedTuple):
+    """A figure that is ready to show or to save."""
+
+    name: str  # of its file, without the ending
+    figure: Figure
+    remarks: list[str]  # for the user, on what the figure leaves out
 
 
 @contextmanager
-def style() -> Iterator[None]:
-    """Apply the style. Both build and save a figure inside this, as ticks are made when it is drawn."""
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        # A name in a script that the font lacks shows as boxes; nothing else is wrong.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+def style(name: str | None = None, font_size: float | None = None) -> Iterator[None]:
+    """Apply our look, and over it the Matplotlib style of this name."""
+    size = font_size or _FONT_SIZE
+    sizes: dict[Any, Any] = dict.fromkeys(["font.size", "axes.titlesize", "axes.labelsize"], size)
+    sizes |= dict.fromkeys(["xtick.labelsize", "ytick.labelsize", "legend.fontsize"], size * 8 / 9)
+    with matplotlib.rc_context(_LOOK):
+        if name:
+            matplotlib.style.use(_known_style(name))
+        matplotlib.rcParams.update(sizes | _FIXED)
         yield
 
 
-def add_panel(figure: Figure, left: float, top: float, width: float, height: float) -> Axes:
-    """Add axes at a place given in inches from the figure's top left corner."""
-    across, down = figure.get_size_inches()
-    return figure.add_axes((left / across, 1 - (top + height) / down, width / across, height / down))
+def _known_style(name: str) -> str:
+    """Matplotlib would also open a path or a URL, which a chain from elsewhere must not make it do."""
+    known = ["default", *matplotlib.style.available]
+    if name not in known:
+        hint = suggestion(name, known) or f" The styles are {listing(known, len(known))}."
+        raise InputError(f'plot.style: Matplotlib has no style "{name}".{hint}')
+    return name
 
 
-def save_figure(figure: Figure, folder: PathLike, name: str, format: str = "png") -> Path:
-    """Write folder/name.format whole or not at all, making the folder if need be."""
-    if format not in FIGURE_FORMATS:
-        raise InputError(f'There is no figure format "{format}". The formats are {listing(FIGURE_FORMATS)}.')
-    try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{folder}: cannot make that folder ({error.strerror}). Choose another.") from None
-    path = Path(folder) / f"{safe_file_name(name)}.{format}"
-    dpi = min(_DPI, int(math.sqrt(_MOST_PIXELS / figure.get_size_inches().prod())))
-    options: dict[str, Any] = {"pil_kwargs": {"compress_level": 2}} if format == "png" else {}
-    with style(), Writer().open(path, "unnamed", binary=True) as handle:
-        figure.savefig(handle, format=format, dpi=dpi, metadata=_METADATA[format], **options)
-    return path
+def em() -> float:
+    """Return the font's size in inches."""
+    return matplotlib.rcParams["font.size"] / 72
+
+
+def size_of(axes: Axes) -> tuple[float, float]:
+    """Return a panel's width and height in inches."""
+    return axes.bbox.width / axes.figure.dpi, axes.bbox.height / axes.figure.dpi
 
 
 def literal(text: str) -> str:
@@ -114,14 +108,14 @@ def label_for(name: str, labels: Mapping[str, str] | None) -> str:
     labels = labels or {}
     family, bracket, member = name.partition("[")
     if labels.get(name) is not None:
-        return _checked(labels[name])
+        return mathtext(labels[name])
     if bracket and labels.get(family) is not None:
-        return _checked(labels[family]) + literal(bracket + member)
+        return mathtext(labels[family]) + literal(bracket + member)
     return literal(name)
 
 
 @cache
-def _checked(label: str) -> str:
+def mathtext(label: str) -> str:
     """Return `label` if it is valid mathtext, and otherwise as literal text."""
     label = visible(label)
     if "$" not in label:
@@ -133,82 +127,53 @@ def _checked(label: str) -> str:
     return label
 
 
-class Scale(NamedTuple):
-    """A change of origin and unit that keeps tick labels short; the axis label states it."""
-
-    offset: float = 0.0
-    exponent: int = 0
-    is_log: bool = False
-
-    def __call__(self, values: FloatArray | float) -> FloatArray:
-        if self.is_log:
-            with np.errstate(divide="ignore", invalid="ignore"):
-                values = np.log10(values)
-        return (np.asarray(values) - self.offset) / 10.0**self.exponent
-
-    def label(self, label: str, separator: str = " ") -> str:
-        """Return, for example, 't − 1700000000 (×10⁻³)'."""
-        parts = [f"log₁₀ {label}" if self.is_log else label]
-        if self.offset:
-            size = repr(abs(self.offset)).removesuffix(".0")
-            mantissa, _, power = size.partition("e")
-            size = f"{mantissa}×{power_of_ten(int(power))}" if power else size
-            parts.append(f"{'−' if self.offset > 0 else '+'} {size}")
-        if self.exponent:
-            parts.append(f"(×{power_of_ten(self.exponent)})")
-        return separator.join(filter(None, [parts[0], " ".join(parts[1:])]))
+def find_fonts(figure: Figure) -> list[str]:
+    """Give each text a font that has its characters. Return a remark on those that no font has."""
+    lacking: dict[str, None] = {}
+    for text in figure.findobj(Text):
+        if (words := text.get_text()).isascii():
+            continue
+        own = font_manager.get_font(font_manager.findfont(text.get_fontproperties()))
+        if not (missing := "".join(sorted(_missing_from(own, words)))):
+            continue
+        if family := _family_with(missing):
+            # Mathtext uses only the first font of a list.
+            families = [*text.get_fontfamily(), family]
+            text.set_fontfamily(families[::-1] if "$" in words else families)
+        else:
+            lacking[words] = None
+    if not lacking:
+        return []
+    names = listing((f'"{words}"' for words in lacking), 3)
+    return [
+        f"No font that Matplotlib knows can draw {names}. Give other text under labels; or install a font "
+        f"for it, such as Noto Sans, and delete fontlist-*.json in {matplotlib.get_cachedir()}."
+    ]
 
 
-def scale_for(low: float, high: float) -> Scale:
-    """Choose the scale for an axis that runs from `low` to `high`."""
-    span, offset = high - low, 0.0
-    if span > 0 and abs(low) > _OFFSET_BEYOND * span:
-        offset = round(float(low + span / 2), -math.ceil(math.log10(span)))
-    largest = max(abs(low - offset), abs(high - offset))
-    exponent = math.floor(math.log10(largest)) if largest > 1e-300 else 0
-    return Scale(offset, 0 if exponent in _PLAIN_EXPONENTS else exponent)
+def _missing_from(font: FT2Font, text: str) -> set[str]:
+    return {letter for letter in text if not (letter.isspace() or font.get_char_index(ord(letter)))}
 
 
-def set_ticks(axis: Axis, low: float, high: float, most: int = 4, margin: float = 0.0) -> None:
-    """Fix a few round ticks, at least `margin` of the range from either end, labelled in full."""
-    inches = axis.axes.bbox.width / axis.figure.dpi if isinstance(axis, XAxis) else math.inf
-    for count in range(most, 1, -1):
-        ticks = round_ticks(low + margin * (high - low), high - margin * (high - low), count)
-        labels = tick_labels(ticks)
-        # Labels side by side must not touch.
-        if len(ticks) < 2 or room_for(labels) < inches * (ticks[1] - ticks[0]) / (high - low):
-            break
-    axis.set_ticks(ticks, labels)
+@cache
+def _family_with(characters: str) -> str | None:
+    # The Last Resort font has a box for every character.
+    fonts = [font for font in font_manager.fontManager.ttflist if "Last Resort" not in font.name]
+    for font in sorted(fonts, key=lambda font: ("Sans" not in font.name, font.name)):
+        if (
+            font.style == "normal"
+            and font.weight == 400
+            and not _missing_from(FT2Font(font.fname), characters)
+        ):
+            return font.name
+    return None
 
 
-def round_ticks(low: float, high: float, most: int) -> list[float]:
-    """Return as many round values from `low` to `high` as will go, up to `most`."""
-    for intervals in range(most + 1, 0, -1):
-        candidates = MaxNLocator(intervals, steps=[1, 2, 4, 5, 10]).tick_values(low, high)
-        ticks = [float(tick) for tick in candidates if low <= tick <= high]
-        if len(ticks) <= most:
-            break
-    return ticks
-
-
-def tick_labels(ticks: Sequence[float]) -> list[str]:
-    """Write ticks with the same number of decimals: just enough to tell them apart."""
-    step = ticks[1] - ticks[0] if len(ticks) > 1 else 0.01
-    decimals = max(0, -math.floor(math.log10(step) + 1e-6))
-    # Four digits are often a year.
-    commas = "," if any(abs(tick) >= 10_000 for tick in ticks) else ""
-    return [f"{tick:z{commas}.{decimals}f}".replace("-", "−") for tick in ticks]
-
-
-def room_for(labels: Iterable[str]) -> float:
-    """Estimate the inches from an axis to the far side of its longest tick label."""
-    return 0.14 + 0.07 * max(map(len, labels), default=0)
+def page_name(kind: str, index: int, count: int) -> str:
+    """Name pages kind, kind_2, kind_3, ..., so that the first has the same name however many there are."""
+    return f"{kind}_{index + 1:0{len(str(count))}}" if index else kind
 
 
 def thinned(count: int, most: int) -> slice:
     """Pick at most `most` evenly spaced items of `count`, for drawing."""
     return slice(None, None, max(1, math.ceil(count / most)))
-
-
-def power_of_ten(exponent: int) -> str:
-    return f"10{str(exponent).translate(_SUPERSCRIPTS)}"

@@ -1,7 +1,6 @@
 """The trace figure: each parameter's path, autocorrelation and histogram."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,17 +10,11 @@ from numpy.typing import NDArray
 from mcfit.analysis.summary import interval_of
 from mcfit.chain.stored import StoredChain
 from mcfit.diagnostics import autocorrelation
-from mcfit.files.writing import PathLike
 from mcfit.limits import MAX_TRACE_PARAMETERS
-from mcfit.output.figures.quantities import (
-    Quantity,
-    draw_histogram,
-    pages,
-    quantity,
-    save_pages,
-    selected_names,
-)
-from mcfit.output.figures.style import COLOURS, DARK, add_panel, room_for, set_ticks, style, thinned
+from mcfit.output.figures.layout import add_panel, room_for
+from mcfit.output.figures.quantities import Quantity, draw_histogram, pages, quantity, selected_names
+from mcfit.output.figures.scales import Span, set_span, span_of, ticks_of
+from mcfit.output.figures.style import COLOURS, DARK, Page, find_fonts, page_name, style, thinned
 
 _ROWS_PER_PAGE = 8
 # More chains or points than these only hide one another.
@@ -36,19 +29,19 @@ _MOST_STRETCH = 1.5
 
 # Inches: each column's left edge and width, and the rows.
 _COLUMNS = ((1.1, 3.4), (5.0, 1.4), (6.65, 1.9))
-_WIDTH, _TOP, _ROW_HEIGHT, _ROW_GAP, _BOTTOM = 8.8, 0.35, 1.05, 0.5, 0.1
+_WIDTH, _TOP, _ROW_HEIGHT, _ROW_GAP, _BOTTOM = 8.8, 0.4, 1.05, 0.62, 0.0
 
 
-def plot_trace(
-    chain: StoredChain, folder: PathLike, parameters: Sequence[str] | None = None, format: str = "png"
-) -> list[Path]:
-    """Save the trace figure, over several pages if need be, and return the paths."""
+def trace_pages(chain: StoredChain, parameters: Sequence[str] = ()) -> Iterator[Page]:
     paged = pages(selected_names(chain, parameters, MAX_TRACE_PARAMETERS), _ROWS_PER_PAGE)
-    return save_pages((trace_figure(chain, names) for names in paged), len(paged), folder, "trace", format)
+    for index, names in enumerate(paged):
+        with style():
+            figure = _figure(chain, names)
+            remarks = find_fonts(figure)
+        yield Page(page_name("trace", index, len(paged)), figure, remarks)
 
 
-@style()
-def trace_figure(chain: StoredChain, names: Sequence[str]) -> Figure:
+def _figure(chain: StoredChain, names: Sequence[str]) -> Figure:
     figure = Figure(figsize=(_WIDTH, _TOP + len(names) * (_ROW_HEIGHT + _ROW_GAP) + _BOTTOM))
     quantities = [quantity(chain, name) for name in names]
     correlations = [
@@ -63,8 +56,7 @@ def trace_figure(chain: StoredChain, names: Sequence[str]) -> Figure:
         _draw_path(path, chain, one)
         _draw_autocorrelation(decay, correlation[: lags + 1], chain.run.thin)
         draw_histogram(histogram, one)
-        set_ticks(histogram.xaxis, *one.limits, margin=0.04)
-        histogram.set_xlabel(one.scale.label(one.label), fontsize=8, labelpad=2)
+        histogram.set_xlabel(one.label, fontsize=8, loc="left" if _has_offset(histogram) else "center")
         if row == 0:
             path.set_title(_trace_title(chain))
             decay.set_title("Autocorrelation")
@@ -73,10 +65,16 @@ def trace_figure(chain: StoredChain, names: Sequence[str]) -> Figure:
             path.set_xlabel("Iteration")
             decay.set_xlabel("Lag (iterations)")
     paths = figure.axes[:: len(_COLUMNS)]
-    room = room_for(label.get_text() for path in paths for label in path.get_yticklabels())
+    room = room_for(label for path in paths for label in ticks_of(path.yaxis).values())
     for path in paths:
         path.yaxis.set_label_coords(-room / _COLUMNS[0][1], 0.5)
     return figure
+
+
+def _has_offset(axes: Axes) -> bool:
+    """Tell whether the x axis prints a factor or an offset at its right end."""
+    ticks_of(axes.xaxis)
+    return bool(axes.xaxis.get_major_formatter().get_offset())
 
 
 def _trace_title(chain: StoredChain) -> str:
@@ -89,7 +87,7 @@ def _trace_title(chain: StoredChain) -> str:
 def _draw_path(axes: Axes, chain: StoredChain, one: Quantity) -> None:
     early_iterations, early = chain.burn_in
     if one.name in chain.names:
-        early = one.scale(early[:, :, chain.names.index(one.name)])
+        early = early[:, :, chain.names.index(one.name)]
     else:
         early_iterations, early = early_iterations[:0], one.draws[:, :0]
     # The chains that stray furthest are the ones worth seeing.
@@ -101,18 +99,14 @@ def _draw_path(axes: Axes, chain: StoredChain, one: Quantity) -> None:
     iterations = np.concatenate([early_iterations[before], chain.iterations[after]])
     paths = np.concatenate([early[chains, before], one.draws[chains, after]], axis=1)
 
-    low, high = one.limits
-    room = _MOST_STRETCH * (high - low)
-    finite = paths[np.isfinite(paths)]
-    low, high = max(finite.min(initial=low), low - room), min(finite.max(initial=high), high + room)
-    axes.set(xlim=(0, end), ylim=(low, high))
+    span = span_of(np.array(one.span[:2]), one.span.is_log, paths.ravel(), _MOST_STRETCH)
+    set_span(axes.xaxis, Span(0, end))
+    set_span(axes.yaxis, span)
     axes.plot(iterations, paths.T, linewidth=0.45, alpha=0.75)
     if chain.run.burn:
         axes.axvspan(0, chain.run.burn, color="0.88", linewidth=0, zorder=0)
         axes.axvline(chain.run.burn, color=DARK, linewidth=0.7, linestyle=":")
-    set_ticks(axes.xaxis, 0, end, 6)
-    set_ticks(axes.yaxis, low, high, 5)
-    axes.set_ylabel(one.scale.label(one.label, "\n"), fontsize=9 if len(one.name) < 20 else 7)
+    axes.set_ylabel(one.label, fontsize=9 if len(one.name) < 20 else 7)
 
 
 def _lags_to_show(correlation: NDArray[np.float64]) -> int:
@@ -123,10 +117,10 @@ def _lags_to_show(correlation: NDArray[np.float64]) -> int:
 def _draw_autocorrelation(axes: Axes, correlation: NDArray[np.float64], thin: int) -> None:
     lags = thin * np.arange(correlation.size)
     end = max(int(lags[-1]), 1)
-    axes.set(xlim=(0, end), ylim=(min(-0.15, np.nan_to_num(correlation).min() - 0.05), 1.05))
+    axes.set(ylim=(min(-0.15, np.nan_to_num(correlation).min() - 0.05), 1.05))
     axes.plot([0, end], [0, 0], color="0.6", linewidth=0.6)
     axes.plot(lags, correlation, color=COLOURS[0], linewidth=1.2)
     if np.isnan(correlation).all():
         axes.text(end / 2, 0.5, "undefined", ha="center", color="0.4")
-    set_ticks(axes.xaxis, 0, end, 4)
+    set_span(axes.xaxis, Span(0, end))
     axes.set_yticks([0, 0.5, 1], ["0", "0.5", "1"])

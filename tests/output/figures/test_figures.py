@@ -5,14 +5,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.text import Text
 
 from mcfit.errors import InputError
 from mcfit.files.writing import safe_file_name
-from mcfit.output.figures.corner import corner_figure, credible_regions, plot_corner
-from mcfit.output.figures.quantities import page_name, pages, quantity, selected_names
-from mcfit.output.figures.style import label_for, scale_for, style
-from mcfit.output.figures.trace import plot_trace, trace_figure
+from mcfit.jobs.plot import figures, plot_chain
+from mcfit.output.figures.corner import credible_regions
+from mcfit.output.figures.quantities import pages, quantity, selected_names
+from mcfit.output.figures.style import label_for, page_name, style
+from tests.support.figures import shown_texts
 from tests.support.made_chains import chain_from
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
@@ -36,16 +36,14 @@ def test_each_format_is_written(tmp_path, format, signature):
     chain = chain_of(
         {"a$_\\b$": NOISE[0], "試料": NOISE[1]}, config={"labels": {"試料": r"$\nonsense{$ 試料"}}
     )
-    paths = [
-        path for plot in (plot_trace, plot_corner) for path in plot(chain, tmp_path / "new", None, format)
-    ]
+    paths = plot_chain(chain, tmp_path / "new", format=format)
     assert [path.name for path in paths] == [f"trace.{format}", f"corner.{format}"]
     assert set((tmp_path / "new").glob("[!.]*")) == set(paths)
     assert all(path.read_bytes().startswith(signature) for path in paths)
 
 
-@pytest.mark.parametrize("make", [trace_figure, corner_figure])
-def test_no_text_overlaps_or_leaves_the_figure(make):
+@pytest.mark.parametrize("kind", ["trace", "corner"])
+def test_no_text_overlaps_or_leaves_the_figure(kind):
     columns = {
         "k": 1.38e-23 + 2e-27 * NOISE[0],
         "t0": 1.7e9 + 0.003 * NOISE[1],
@@ -54,10 +52,10 @@ def test_no_text_overlaps_or_leaves_the_figure(make):
         "energy": -12345.6 + 30 * NOISE[0],
         "fixed": 0 * NOISE[0],
     }
-    figure = make(chain_of(columns), list(columns))
+    ((_, figure, _),) = figures(chain_of(columns), kind)
     with style():
         FigureCanvasAgg(figure).draw()
-        texts = [text for text in figure.findobj(Text) if text.get_visible() and text.get_text()]
+        texts = shown_texts(figure)
         boxes = [(text, text.get_window_extent()) for text in texts]
     assert all(figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max) for _, box in boxes)
     # The boxes of slanted tick labels overlap where their text does not.
@@ -72,12 +70,12 @@ def test_no_text_overlaps_or_leaves_the_figure(make):
 )
 def test_degenerate_draws_are_drawn(tmp_path, draws):
     chain = chain_of({"a": draws, "b": draws})
-    assert all(path.stat().st_size for plot in (plot_trace, plot_corner) for path in plot(chain, tmp_path))
+    assert all(path.stat().st_size for path in plot_chain(chain, tmp_path))
 
 
 def test_burn_in_is_drawn_and_long_chains_are_thinned():
     chain = chain_of({"a": np.random.default_rng(1).normal(size=(16, 20_000))}).trimmed(burn=5000)
-    axes = trace_figure(chain, ["a"]).axes[0]
+    axes = next(figures(chain, "trace")).figure.axes[0]
     *paths, marker = axes.lines
     assert list(marker.get_xdata()) == [5000, 5000]
     assert sum(len(path.get_xdata()) for path in paths) < 5000
@@ -87,7 +85,7 @@ def test_burn_in_is_drawn_and_long_chains_are_thinned():
 
 def test_a_light_distant_mode_stays_in_view():
     draws = np.where(NOISE[0] > 2.1, 500, 0) + NOISE[1]
-    assert quantity(chain_of({"a": draws}), "a").limits[1] > 500
+    assert quantity(chain_of({"a": draws}), "a").span.high > 500
 
 
 @pytest.mark.parametrize("width", [0.05, 1e-4])
@@ -123,11 +121,21 @@ def test_only_labels_may_use_mathtext():
     ]
 
 
-def test_axis_labels_state_the_scale():
-    assert scale_for(19, 21).label("tau") == "tau"
-    scale = scale_for(1.7e9 - 0.002, 1.7e9 + 0.003)
-    assert scale.label("t") == "t − 1700000000 (×10⁻³)"
-    assert scale(1.7e9 + 0.002) == pytest.approx(2, abs=1e-3)
+def test_a_parameter_that_spans_decades_has_a_log_axis_in_its_own_units():
+    chain = chain_of({"k": 1e-3 * np.exp(2 * NOISE[0])}, parameters={"k": {"log_scale": True}})
+    path, _, histogram = next(figures(chain, "trace")).figure.axes
+    assert (path.get_yscale(), histogram.get_xscale()) == ("log", "log")
+    assert histogram.lines[-1].get_xdata()[0] == pytest.approx(np.median(chain["k"]), rel=0.01)
+
+
+def test_a_label_gets_a_font_that_has_its_characters_or_a_remark():
+    """Matplotlib's own STIX has the script g that its default font lacks. No font has an unassigned code."""
+    chain = chain_of({"a": NOISE[0], "b": NOISE[1]})
+    ((_, figure, remarks),) = figures(chain, "trace", keys={"labels": {"a": "ℊ (m/s)"}})
+    FigureCanvasAgg(figure).draw()  # a missing glyph would warn
+    assert not remarks and len(figure.axes[0].yaxis.label.get_fontfamily()) == 2
+    ((_, _, (remark,)),) = figures(chain, "trace", keys={"labels": {"a": "時間\U0003fff0"}})
+    assert "No font" in remark and "時間" in remark
 
 
 @settings(derandomize=True, deadline=None)

@@ -1,49 +1,14 @@
 import numpy as np
 import pytest
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
-from matplotlib.text import Text
 from scipy import stats
 
 import mcfit
-from mcfit.analysis.precomputed import views
-from mcfit.chain.restore import model_of
-from mcfit.config.read import read_config
-from mcfit.jobs.plot import plot_chain
-from mcfit.model.load import Files, load_model, stored_form
-from mcfit.output.figures.fit import fit_figures
-from mcfit.output.figures.ruler import ruler_for
-from mcfit.output.figures.style import style
-from mcfit.tables.table import ArrayTable
-from tests.support.made_chains import chain_from
+from mcfit.jobs.plot import figures, plot_chain
+from tests.support.figures import drawn_texts, fit_figure, near, view
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 
 X = np.linspace(0, 1000, 50)
-
-
-def near(config, data, **values):
-    """A chain whose draws lie within a millionth of these values; a family's members share one."""
-    priors = {name.replace("_by_", "[") + "]" * ("_by_" in name): "flat" for name in values}
-    settings = read_config({"priors": priors} | config)
-    model = load_model(settings, Files({"": ArrayTable("data", data)}, {}, {})).model
-    centres = {name.partition("_by_")[0]: value for name, value in values.items()}
-    centre = np.array([centres[name.partition("[")[0]] for name in model.names])
-    draws = centre * np.random.default_rng(0).normal(1, 1e-6, (2, 100, len(centre)))
-    descriptions, arrays = stored_form(model)
-    meta = {"config": settings.plain, "data": {"datasets": descriptions}}
-    return chain_from(draws, model.names, np.zeros((2, 100)), meta, arrays)
-
-
-def view(chain):
-    (found,) = views(chain, model_of(chain))
-    return found
-
-
-def drawn_texts(figure):
-    with style():
-        FigureCanvasAgg(figure).draw()
-    return [text.get_text() for text in figure.findobj(Text) if text.get_visible()]
 
 
 @pytest.mark.parametrize(
@@ -80,13 +45,13 @@ def test_folding_draws_one_cycle_only_of_a_periodic_model(trend, kind):
 )
 @pytest.mark.parametrize("is_log", [False, True])
 def test_each_kind_is_chosen_and_drawn(formula, values, kind, is_log):
-    data = {"x": X, "y": X, "z": X % 7, "g": ["p", "q"] * 25, "dose": [1, 2] * 25}
+    data = {"x": X, "y": X, "z": 20 * (X % 7), "g": ["p", "q"] * 25, "dose": [1, 2] * 25}
     chain = near({"model": f"y = {formula}", "noise": "normal(1)"}, data, **values)
     assert view(chain).words.kind == kind
-    (figure,) = fit_figures(chain, view(chain), is_log, is_log)
+    figure = fit_figure(chain, logx=is_log, logy=is_log)
     texts = drawn_texts(figure)
-    assert "95% predictive" in texts
-    assert any("1 not above zero" in text for text in texts) == is_log
+    assert "95% credible" in texts and ("≤ 0" in texts) == is_log
+    assert figure.axes[0].get_yscale() == ("log" if is_log else "linear")
 
 
 def test_error_bars_limits_and_components():
@@ -102,7 +67,7 @@ def test_error_bars_limits_and_components():
     assert points.limit.tolist() == [0] * 49 + [1]
     np.testing.assert_allclose(points.residual, [1] * 49 + [np.nan], atol=1e-3)
     np.testing.assert_allclose(curves.components[:, 0], curves.x, rtol=1e-5)
-    assert {"Lower limit", "slope"} <= set(drawn_texts(fit_figures(chain, view(chain))[0]))
+    assert {"Lower limit", "slope"} <= set(drawn_texts(fit_figure(chain)))
 
 
 def test_many_groups_get_a_panel_each_and_many_rows_are_thinned():
@@ -110,8 +75,8 @@ def test_many_groups_get_a_panel_each_and_many_rows_are_thinned():
     chain = near({"model": "y = a[g] * x", "noise": "normal(1)"}, data, a_by_g=1)
     found = view(chain)
     assert len(found.points.x) < 5000
-    titles = [axes.get_title() for figure in fit_figures(chain, found) for axes in figure.axes[:-1]]
-    assert titles == [str(group) for group in range(40)]
+    titles = [axes.get_title() for page in figures(chain, "fit") for axes in page.figure.axes[:-1]]
+    assert titles == [f"g = {group}" for group in range(40)]
 
 
 def test_an_unbinned_fit_shows_its_histogram(tmp_path):
@@ -130,7 +95,7 @@ def test_labels_stay_text(tmp_path):
     data = {"$x_1$": np.tile(X, 3), "y": np.ones(150), "g": np.repeat(groups, 50)}
     config = {"model": "y = a[g] * `$x_1$`", "noise": "normal(1)", "labels": {"y": r"$\Delta y$"}}
     chain = near(config, data, a_by_g=1)
-    texts = drawn_texts(fit_figures(chain, view(chain))[0])
+    texts = drawn_texts(fit_figure(chain))
     assert {"_first", r"\$\bad{\$", "a\\b", r"\$x_1\$", r"$\Delta y$"} <= set(texts)
     assert [path.name for path in plot_chain(chain, tmp_path, ["fit"], format="pdf")] == ["fit.pdf"]
 
@@ -141,25 +106,16 @@ def test_prior_only_shows_the_prior_predictive_band():
     found = view(chain)
     error = np.sqrt(0.975 * 0.025 / 2000)
     assert found.curves.predictive_upper[-1] / 1000 == pytest.approx(0.975, abs=4 * error)
-    (figure,) = fit_figures(chain, found)
+    figure = fit_figure(chain)
     assert len(figure.axes) == 1
     assert "95% prior predictive" in drawn_texts(figure)
-
-
-@pytest.mark.parametrize("ends", [(1e-23, 3e-19), (0.9, 1.1), (2, 70), (1.7e9, 1.7e9 + 60), (5, 5)])
-@pytest.mark.parametrize("is_log", [False, True])
-def test_ticks_are_distinct_at_any_scale(ends, is_log):
-    axis = Figure().add_subplot().yaxis
-    ruler_for(np.array(ends), is_log).mark(axis, 6)
-    labels = [label.get_text() for label in axis.get_ticklabels()]
-    assert 2 <= len(set(labels)) == len(labels) <= 6
 
 
 @pytest.mark.parametrize(("offset", "titles"), [(500, set()), (50_000, {"p", "q"})])
 def test_groups_far_apart_get_a_panel_each(offset, titles):
     data = {"x": X, "y": X + offset * (np.arange(50) % 2), "g": ["p", "q"] * 25}
     chain = near({"model": "y = a[g] + x", "noise": "normal(1)"}, data, a_by_g=1)
-    (figure,) = fit_figures(chain, view(chain))
+    figure = fit_figure(chain)
     assert {axes.get_title(side) for axes in figure.axes for side in ("left", "center")} - {""} == titles
 
 
@@ -177,10 +133,10 @@ def test_a_renamed_column_is_labelled_with_its_header():
     source = {"file": "data.csv", "columns": {"x": "Time (µs)", "y": "Signal (V)"}}
     config = {"data": source, "model": "y = a * x", "noise": "normal(1)", "labels": {"y": "Voltage"}}
     chain = near(config, {"x": X, "y": X}, a=1)
-    assert {"Time (µs)", "Voltage"} <= set(drawn_texts(fit_figures(chain, view(chain))[0]))
+    assert {"Time (µs)", "Voltage"} <= set(drawn_texts(fit_figure(chain)))
 
 
 def test_the_band_of_counts_is_smooth_with_few_draws():
     config = {"model": "y = a + (x + z) / 1e9", "noise": "negative_binomial(10)"}
-    curves = view(near(config, {"x": X, "z": X, "y": np.full(50, 1000)}, a=1000)).curves
+    curves = view(near(config, {"x": X, "z": X % 7, "y": np.full(50, 1000)}, a=1000)).curves
     np.testing.assert_allclose(curves.predictive_upper, stats.nbinom(10, 10 / 1010).ppf(0.975), rtol=0.035)
