@@ -32,9 +32,9 @@ def try_once(law: Law, rng: np.random.Generator, tally: Tally) -> None:
     tally.runs += 1
     try:
         began = time.process_time()
-        config = mcfit.init(columns, law.model, noise=law.noise)
+        config = mcfit.init(columns, law.model, noise=law.noise, jobs=1)
         tally.init_seconds += time.process_time() - began
-        summary = mcfit.run(config | {"max_seconds": 20}, columns, seed=tally.runs, jobs=1).summary()
+        summary = mcfit.run(config | {"max_seconds": 20}, seed=tally.runs, jobs=1).summary()
     except mcfit.McfitError:
         tally.events["refused"] += 1
         return

@@ -7,8 +7,7 @@ import numpy as np
 from numpy import geomspace, linspace, repeat
 
 from mcfit.config.read import read_config
-from mcfit.model.load import load_model, read_files
-from mcfit.tables.table import ArrayTable
+from mcfit.model.load import load_model
 
 
 class Law(NamedTuple):
@@ -44,9 +43,9 @@ class Law(NamedTuple):
 
     def _curve(self, columns: Mapping[str, np.ndarray]) -> np.ndarray:
         priors = {f"{name}[g]" if np.ndim(value) else name: "flat" for name, value in self.truth.items()}
-        config = read_config({"model": self.model, "noise": "normal(1)", "priors": priors})
-        table = ArrayTable("the law", {**columns, "y": columns["x"]})
-        model = load_model(config, read_files(config, {"": table})).model
+        data = {**columns, "y": columns["x"]}
+        keys = {"data": data, "model": self.model, "noise": "normal(1)", "priors": priors}
+        model = load_model(read_config(keys)).model
         point = np.array([[self.true_values[name] for name in model.names]])
         return model.datasets[0].frame.evaluate([model.datasets[0].model], point)[0][0]
 

@@ -17,7 +17,7 @@ from mcfit.jobs.init.writing import draft_text
 
 @click.command("init")
 @click.argument("data", type=options.FILE)
-@click.argument("model")
+@click.argument("models", metavar="MODEL...", nargs=-1, required=True)
 @click.option(
     "--noise",
     metavar="NOISE",
@@ -27,12 +27,18 @@ from mcfit.jobs.init.writing import draft_text
 @options.jobs_option
 @options.quiet_option
 def command(
-    data: str, model: str, noise: str | None, overrides: options.Overrides, jobs: int, quiet: bool
+    data: str,
+    models: tuple[str, ...],
+    noise: str | None,
+    overrides: options.Overrides,
+    jobs: int,
+    quiet: bool,
 ) -> None:
     """Print a config that runs as it is, with priors that hold all that the data allow.
 
     MODEL is a formula, a built-in shape or file.py:function. Every name in it that is not a column of
-    DATA becomes a parameter. A prior given with --set is kept.
+    DATA becomes a parameter. A prior given with --set is kept. Give several equations to
+    fit several responses together.
 
     \b
     Examples:
@@ -40,7 +46,7 @@ def command(
       mcfit init peak.txt gaussian --noise poisson | mcfit run -
       mcfit init log.xlsx 'y = a + b * x' --set data.columns.x=2 --set data.columns.y=5
     """
-    keys = {"data": data, "model": model, "noise": noise}
+    keys = {"data": data, "model": list(models) if len(models) > 1 else models[0], "noise": noise}
     draft = draft_config(read_config(keys, overrides, name="mcfit init"), jobs=jobs)
     if draft.noise_remark:
         options.say(draft.noise_remark, quiet)

@@ -81,11 +81,13 @@ def plainest_fits(surface: Surface, symmetries: Symmetries, found: FloatArray) -
 
 def _least_noise(surface: Surface, best: FloatArray) -> float:
     """Return a floor for the noise if the data are computed values, whose scatter is only rounding."""
-    (dataset,) = surface.model.datasets
-    assert dataset.response and dataset.model
-    observed, fitted = dataset.frame.evaluate([dataset.response, dataset.model], best[None])
-    floor = _ROUNDING * (np.abs(observed).max() or 1)
-    return floor if np.abs(observed - fitted).max() < floor else -np.inf
+    floors = [-np.inf]
+    for dataset in surface.model.datasets:
+        assert dataset.response and dataset.model
+        observed, fitted = dataset.frame.evaluate([dataset.response, dataset.model], best[None])
+        floor = _ROUNDING * (np.abs(observed).max() or 1)
+        floors += [floor] if np.abs(observed - fitted).max() < floor else []
+    return max(floors)
 
 
 def _negatives(symmetries: Symmetries, point: FloatArray) -> int:

@@ -5,17 +5,19 @@ The steps are in this order: `fits` finds the best fits, `symmetries` removes th
 """
 
 import math
+import operator
 import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from mcfit.arrays import FloatArray
 from mcfit.config.read import read_config
-from mcfit.config.settings import Config, Entry
+from mcfit.config.settings import Config, DatasetSettings, Entry
 from mcfit.errors import InputError, argument, listing
 from mcfit.formula.parser import match_arguments, parse, parse_equation, quoted
 from mcfit.formula.tree import Node, walk
@@ -28,7 +30,7 @@ from mcfit.jobs.init.surface import Surface
 from mcfit.model.equation import complete_equation
 from mcfit.model.error_columns import error_headers, find_error_bars
 from mcfit.model.load import Files, Loaded, load_model, read_files, rows_passing
-from mcfit.model.names import Uses, names_of
+from mcfit.model.names import DatasetNames, Uses, names_of
 from mcfit.model.noise.kinds import NOISE_KINDS, leaves_out_noise
 from mcfit.model.scope import source_reader
 from mcfit.model.shapes import SHAPES
@@ -38,6 +40,7 @@ from mcfit.tables.table import Table
 _USUAL_PRIORS = {"nu": "gamma(2, 0.1)", "phi": "loguniform(0.01, 10000)", "ar1": "uniform(-1, 1)"}
 # Past this many decades from 1, the square of a value, or of its effect on the curve, overflows.
 _MOST_DECADES = 150
+_SCALES = ("sigma", "scatter", "noise_sd", "noise_scale")  # the first that is free names the noise level
 _PLACE = "the model"
 
 
@@ -61,14 +64,17 @@ class _Search(NamedTuple):
     found: FloatArray
 
 
-def draft_config(config: Config, tables: Mapping[str, Table] = {}, jobs: int = 1) -> Draft:
-    """Complete a config that has data and a model. Whatever else it gives is kept."""
-    if len(config.datasets) > 1 or not config.datasets[0].model:
-        raise InputError("init takes one data file and one model. Add anything else to its output.")
-    files = read_files(config, tables)
-    config = _with_equation(config, files.tables[""])
-    config, noise_remark = _with_noise(config, files.tables[""])
-    config, unknowns = _unknowns(config, files.tables[""])
+def draft_config(config: Config, jobs: int = 1) -> Draft:
+    """Complete a config that has data and a model, or a list of models. Whatever else it gives is kept."""
+    if not all(dataset.model and not dataset.table_name for dataset in config.datasets):
+        raise InputError('init takes one data file and its "model". Add other data sets to its output.')
+    files = read_files(config)
+    table, remarks = files.tables[""], []
+    config = replace(config, datasets=tuple(_with_equation(config, each, table) for each in config.datasets))
+    for dataset in filter(leaves_out_noise, config.datasets):
+        config, remark = _with_noise(config, dataset, table)
+        remarks.append(remark)
+    config, unknowns = _unknowns(config, table)
     with np.errstate(all="ignore"):
         loaded, surface, found = _search(config, files, unknowns, jobs)
         noise = {name: np.array(loaded.model.indices_of(name, _PLACE)) for name in unknowns.noise}
@@ -79,50 +85,55 @@ def draft_config(config: Config, tables: Mapping[str, Table] = {}, jobs: int = 1
     config = _with_priors(config, {key: prior for key, (prior, _) in priors.items()})
     config = replace(config, constraints=(*config.constraints, *orders))
     comments = {key: comment for key, (_, comment) in priors.items()}
-    return Draft(config, comments, noise_remark, what_was_read(loaded))
+    return Draft(config, comments, " ".join(dict.fromkeys(remarks)), what_was_read(loaded))
 
 
 def _with_priors(config: Config, priors: Mapping[str, str]) -> Config:
     return replace(config, priors={key: Entry(text, _PLACE) for key, text in priors.items()} | config.priors)
 
 
-def _with_equation(config: Config, table: Table) -> Config:
+def _with_equation(config: Config, dataset: DatasetSettings, table: Table) -> DatasetSettings:
     """Write the model out as `response = formula`."""
-    (dataset,) = config.datasets
     assert dataset.model
     text = dataset.model.text.strip()
-    shape = SHAPES.get(text.lower())
     # Error bars are neither x nor y.
-    errors = error_headers(table) if shape or "=" not in text else []
+    errors = [] if parse_equation(text, _PLACE)[0] else error_headers(table)
     table = table.select({name: name for name in table.names if name not in errors or name in text})
     equation = complete_equation(Entry(text, _PLACE), table, names_of(config), source_reader(config))
-    return replace(config, datasets=(dataset._replace(model=equation),))
+    return dataset._replace(model=equation)
 
 
-def _with_noise(config: Config, table: Table) -> tuple[Config, str]:
-    """Use the table's error bars unless the config has its own noise. Return the reason too."""
-    (dataset,) = config.datasets
+def _with_noise(config: Config, dataset: DatasetSettings, table: Table) -> tuple[Config, str]:
+    """Give a response the noise that the table's error bars call for. Return the reason too."""
     assert dataset.model and dataset.data
-    if not leaves_out_noise(dataset):
-        return config, ""
-    names = names_of(config)
-    uses, left = names.datasets[""], parse_equation(*dataset.model)[0]
+    uses, left = _uses(config), parse_equation(*dataset.model)[0]
     response = table.find(left.label) if left and left.kind == "name" else None
     taken = {name.casefold() for name in (*uses.all.values, *uses.all.declared, *table.names, *config.define)}
-    scale = next(name for name in ("sigma", "scatter", "noise_sd", "noise_scale") if name not in taken)
+    suffix = f"_{dataset.name}" if len(config.datasets) > 1 else ""
+    scale = next(quoted(name + suffix) for name in _SCALES if (name + suffix).casefold() not in taken)
     used = _columns(uses.all, table)
-    # Errors in x go with no other key of the noise.
-    inputs = [] if dataset.noise else [used[name] for name in uses.curve.unknown if name in used]
+    # Errors in x go with no other key of the noise, and no other response.
+    inputs = [] if dataset.noise or suffix else [used[name] for name in uses.curve.unknown if name in used]
     rows = table.take(rows_passing(config, dataset, table))
     bars = find_error_bars(rows, response, inputs, used.values(), scale)
     noise = read_config({"model": "y = x", "noise": bars.noise}, name=_PLACE).datasets[0].noise
     assert noise
     noise = dataset.noise._replace(distribution=noise.distribution) if dataset.noise else noise
-    data = dataset.data
+    data = config.datasets[0].data or dataset.data
     if bars.where:
         where = f"({data.where.text}) and {bars.where}" if data.where else bars.where
         data = replace(data, where=Entry(where, _PLACE))
-    return replace(config, datasets=(dataset._replace(noise=noise, data=data),)), bars.explanation
+    datasets = (
+        each._replace(data=data, noise=noise if each.name == dataset.name else each.noise)
+        for each in config.datasets
+    )
+    return replace(config, datasets=tuple(datasets)), bars.explanation
+
+
+def _uses(config: Config) -> DatasetNames:
+    """Gather the names of all the responses."""
+    each = [names[:4] for names in names_of(config).datasets.values()]
+    return DatasetNames(*(reduce(operator.or_, part) for part in zip(*each, strict=True)))
 
 
 def _columns(uses: Uses, table: Table) -> dict[str, str]:
@@ -135,7 +146,7 @@ def _columns(uses: Uses, table: Table) -> dict[str, str]:
 
 def _unknowns(config: Config, table: Table) -> tuple[Config, _Unknowns]:
     """Find the parameters that need a prior, and give the usual one to those that have one."""
-    uses = names_of(config).datasets[""]
+    uses = _uses(config)
     columns = _columns(uses.all, table)
     # In e^x it is no parameter, and the model's own message then gives the spelling.
     powers = [node.arguments for node in _nodes(config) if node.label == "^" and node.kind == "apply"]
@@ -159,21 +170,19 @@ def _unknowns(config: Config, table: Table) -> tuple[Config, _Unknowns]:
 
 
 def _nodes(config: Config) -> list[Node]:
-    """List the nodes of the model's formula and of the definitions, as typed."""
-    assert config.datasets[0].model
-    right = parse_equation(*config.datasets[0].model)[1]
-    return list(walk(right, *(parse(*entry) for entry in config.define.values())))
+    """List the nodes of the models' formulas and of the definitions, as typed."""
+    curves = [parse_equation(*dataset.model)[1] for dataset in config.datasets if dataset.model]
+    return list(walk(*curves, *(parse(*entry) for entry in config.define.values())))
 
 
 def _usual_priors(config: Config) -> dict[str, str]:
-    noise = config.datasets[0].noise
-    assert noise
-    arguments = {"ar1": parse(*noise.ar1)} if noise.ar1 else {}
-    if noise.distribution and (tree := parse(*noise.distribution)).label.lower() in NOISE_KINDS:
-        arguments |= match_arguments(
-            tree, NOISE_KINDS[tree.label.lower()].arguments, noise.distribution.place
-        )
-    return {node.label: _USUAL_PRIORS[role] for role, node in arguments.items() if role in _USUAL_PRIORS}
+    arguments = []
+    for noise in filter(None, (dataset.noise for dataset in config.datasets)):
+        arguments += [("ar1", parse(*noise.ar1))] if noise.ar1 else []
+        if noise.distribution and (tree := parse(*noise.distribution)).label.lower() in NOISE_KINDS:
+            roles = NOISE_KINDS[tree.label.lower()].arguments
+            arguments += match_arguments(tree, roles, noise.distribution.place).items()
+    return {node.label: _USUAL_PRIORS[role] for role, node in arguments if role in _USUAL_PRIORS}
 
 
 def _likely_renaming(names: Sequence[str], table: Table) -> str:
@@ -232,7 +241,7 @@ def _search(config: Config, files: Files, unknowns: _Unknowns, jobs: int) -> _Se
 
 def _check_sizes(loaded: Loaded, needed: Mapping[str, Span]) -> None:
     """Refuse a prefactor so far from the data that it overflows, as in a * exp(b * date)."""
-    (dataset,) = loaded.model.datasets
+    dataset = loaded.model.datasets[0]
     extreme = [
         name
         for name, span in needed.items()

@@ -9,6 +9,7 @@ import numpy as np
 from mcfit.arrays import IntArray
 from mcfit.formula.structure import interchangeable, linear_parameters, oscillating_parameters
 from mcfit.formula.tree import Node, parameters_in, walk
+from mcfit.model.frame import Frame
 from mcfit.model.model import Model
 
 
@@ -53,9 +54,11 @@ def curve_parameters(model: Model, names: Collection[str]) -> list[Parameter]:
     offsets = walk(*curves, enter=lambda node: node.operation in ("+", "-"))
     used_otherwise = parameters_in(*(node for node in offsets if node.operation not in ("", "+", "-")))
     oscillating = oscillating_parameters(*curves)
-    columns = dict(_places(model, curves))
-    switches = [node for node in walk(*curves) if _is_switch(node)]
-    breaks = dict(_places(model, switches))
+    columns: dict[Node, Span] = {}
+    breaks: dict[Node, Span] = {}
+    for dataset, curve in zip(model.datasets, curves, strict=True):
+        columns.update(_places(dataset.frame, [curve]))
+        breaks.update(_places(dataset.frame, [node for node in walk(curve) if _is_switch(node)]))
     return [
         Parameter(
             prior.name,
@@ -74,14 +77,14 @@ def _is_switch(node: Node) -> bool:
     return node.function.jumps or node.function.kinks
 
 
-def _places(model: Model, trees: list[Node]) -> Iterator[tuple[Node, Span]]:
+def _places(frame: Frame, trees: list[Node]) -> Iterator[tuple[Node, Span]]:
     """Yield each parameter that is subtracted from, or compared with, a column or a formula of columns."""
     for node in walk(*trees):
         if len(node.arguments) != 2 or not (node.operation == "-" or _is_switch(node)):
             continue
         for column, leaf in (node.arguments, node.arguments[::-1]):
             if column.by_row and not column.by_point and leaf.kind in ("parameter", "grouped"):
-                values = model.datasets[0].frame.constant(column)
+                values = frame.constant(column)
                 values = values[np.isfinite(values)]
                 if values.size and values.min() < values.max():
                     yield leaf, Span(float(values.min()), float(values.max()))

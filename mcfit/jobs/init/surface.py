@@ -1,10 +1,14 @@
 """The likelihood near a best fit: local climbs, standard errors, and how much worse another fit is."""
 
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from mcfit.arrays import BoolArray, FloatArray, IntArray, solve_lower, solve_upper, with_diagonal
 from mcfit.formula.tree import parameters_in
 from mcfit.jobs.init.parameters import Parameter, curves_of
+from mcfit.model.dataset import Dataset
 from mcfit.model.frame import indices_of
 from mcfit.model.model import Model
 from mcfit.posterior.posterior import Posterior
@@ -15,6 +19,26 @@ _MOST_ROWS_COMPARED = 2000
 MOST_FOLDS = 30.0  # of e, by which one step may multiply a value
 
 
+class _Sample(NamedTuple):
+    """One response, at no more rows than it takes to compare curves."""
+
+    curve: Callable[[FloatArray], Sequence[FloatArray]]
+    residuals: Callable[[FloatArray], Sequence[FloatArray]]
+    units: FloatArray  # the response's range, once for each of those rows
+    rows: int  # in all
+
+
+def _sample(dataset: Dataset) -> _Sample:
+    assert dataset.response and dataset.model and dataset.likelihood.residual
+    frame = dataset.frame
+    if frame.rows > _MOST_ROWS_COMPARED and not dataset.couples_rows:
+        # At random, because a stride would alias a periodic curve.
+        frame = frame.take(np.sort(np.random.default_rng(0).choice(frame.rows, _MOST_ROWS_COMPARED, False)))
+    units = np.full(frame.rows, np.ptp(frame.constant(dataset.response)) or 1)
+    curve, residuals = frame.compile([dataset.model]), frame.compile([dataset.likelihood.residual])
+    return _Sample(curve, residuals, units, dataset.frame.rows)
+
+
 class Surface:
     def __init__(self, model: Model, jobs: int) -> None:
         self.model = model
@@ -23,29 +47,25 @@ class Surface:
         self.in_curve = np.isin(np.arange(len(self.lower)), indices_of(*parameters_in(*curves_of(model))))
         self.rows = self.density.rows
         self.dof = self.rows - int(self.in_curve.sum())
-        (dataset,) = model.datasets
-        frame = dataset.likelihood and dataset.frame
-        if frame.rows > _MOST_ROWS_COMPARED and not dataset.couples_rows:
-            # At random, because a stride would alias a periodic curve.
-            frame = frame.take(
-                np.sort(np.random.default_rng(0).choice(frame.rows, _MOST_ROWS_COMPARED, False))
-            )
-        self._curves, self._curve_rows = frame.compile(curves_of(model)), frame.rows
-        assert dataset.likelihood.residual
-        self._residuals = frame.compile([dataset.likelihood.residual])
+        self._samples = [_sample(dataset) for dataset in model.datasets]
 
     def is_positive(self, parameter: Parameter) -> bool:
         return bool((self.lower[parameter.indices] >= 0).all())
 
     def distances(self, points: FloatArray, others: FloatArray) -> FloatArray:
         """Return how far each point's curve is from the other's, in standard deviations of the noise."""
-        changes = np.nan_to_num(self._residuals(points)[0] - self._residuals(others)[0])
-        return np.sqrt((changes**2).mean(axis=1) * self.rows)
+        squares = [
+            (np.nan_to_num(each.residuals(points)[0] - each.residuals(others)[0]) ** 2).mean(axis=1)
+            * each.rows
+            for each in self._samples
+        ]
+        return np.sqrt(sum(squares))
 
     def curves(self, points: FloatArray) -> FloatArray:
-        """Return the (point, row) curve, at enough of the rows to tell whether two curves are the same."""
-        shape = len(points), self._curve_rows
-        return np.hstack([np.broadcast_to(curve, shape) for curve in self._curves(points)])
+        """Return the (point, row) curves, at enough of the rows to tell whether two are the same."""
+        return np.hstack(
+            [np.ones((len(points), 1)) * each.curve(points)[0] / each.units for each in self._samples]
+        )
 
     def sigmas(self, drop: FloatArray) -> FloatArray:
         """Turn a fall in log likelihood, with the noise held, into standard deviations of a Gaussian.

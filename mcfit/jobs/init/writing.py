@@ -31,11 +31,19 @@ def draft_mapping(draft: Draft, folder: Path | None = Path()) -> dict[str, Any]:
         return Path(os.path.relpath(path.parent.resolve(), base.resolve()), path.name).as_posix()
 
     mapping = as_mapping(draft.config, name_file, keeps_data=True)
-    calls = [node.label for node in walk(parse_equation(mapping["model"], "")[1]) if node.kind == "apply"]
-    for file in {call.rpartition(":")[0] for call in calls} - {""}:
-        if name_file(file) != file:
-            typed = f'"{file}":' if f'"{file}":' in mapping["model"] else f"{file}:"
-            mapping["model"] = mapping["model"].replace(typed, f'"{name_file(file)}":')
+
+    def with_files_named(model: str) -> str:
+        calls = [node.label for node in walk(parse_equation(model, "")[1]) if node.kind == "apply"]
+        for file in {call.rpartition(":")[0] for call in calls} - {""}:
+            if name_file(file) != file:
+                typed = f'"{file}":' if f'"{file}":' in model else f"{file}:"
+                model = model.replace(typed, f'"{name_file(file)}":')
+        return model
+
+    models = mapping["model"]
+    mapping["model"] = (
+        [*map(with_files_named, models)] if isinstance(models, list) else with_files_named(models)
+    )
     for function in draft.config.functions.values():
         mapping |= {"model": function, "response": unquoted(left_side(mapping["model"]))}
     return {key: value for key, value in mapping.items() if not isinstance(value, dict) or value}
