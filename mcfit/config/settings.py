@@ -201,6 +201,24 @@ class DatasetSettings(NamedTuple):
         return self._replace(data=DataSource()) if self.model and not self.data else self
 
 
+class EventSettings(NamedTuple):
+    place: str
+    at: Annotated[tuple[Entry, ...], listed(formula("a time, or a list of times"))] = ()
+    when: Annotated[Entry | None, formula("a condition on the rows, such as amt > 0")] = None
+    by: Annotated[tuple[Entry, ...], listed(formula("a column"))] = ()
+    add: Annotated[dict[str, Entry], named(formula())] = {}
+    set: Annotated[dict[str, Entry], named(formula())] = {}
+
+    def checked(self, fields: Fields) -> "EventSettings":
+        if not (self.at or self.when):
+            raise InputError(f'{self.place}: an event needs its time. Add "at: TIME", or "when: CONDITION".')
+        if not (self.add or self.set):
+            raise InputError(f'{self.place}: an event needs "add" or "set", as in "add: {{gut: 100}}".')
+        for state in (state for state in self.set if state in self.add):
+            raise fields["set"].error(f'"{state}" is under both "add" and "set". Keep one.')
+        return self
+
+
 def _schedule(raw: RawValue) -> str | tuple[float, ...]:
     if not raw.is_list:
         return choice("geometric", "linear")(raw)
@@ -291,6 +309,9 @@ class Config:
     functions: Functions = field(default_factory=dict)  # those that a dict gave as its models
     priors: Annotated[dict[str, Entry], _priors] = field(default_factory=dict)  # keyed as typed: "A[sample]"
     define: Annotated[dict[str, Entry], named(formula())] = field(default_factory=dict)
+    odes: Annotated[dict[str, Entry], named(formula("a rate"))] = field(default_factory=dict)
+    initial: Annotated[dict[str, Entry], named(formula())] = field(default_factory=dict)
+    events: Annotated[tuple[EventSettings, ...], listed(Section(EventSettings))] = ()
     derived: Annotated[dict[str, Entry], named(formula())] = field(default_factory=dict)
     constraints: Annotated[tuple[Entry, ...], listed(formula("a list of conditions"))] = ()
     start: Annotated[dict[str, Value], named(with_place(number))] = field(default_factory=dict)
@@ -311,6 +332,10 @@ class Config:
     plot: Annotated[PlotSettings, Section(PlotSettings)] = PlotSettings()
 
     def checked(self, fields: Fields) -> "Config":
+        for key in ("initial", "events"):
+            if key in fields and not self.odes:
+                advice = ' To say where the search begins, use "start".' if key == "initial" else ""
+                raise fields[key].error(f'"{key}" goes with differential equations, under "odes".{advice}')
         sampler = "metropolis" if self.proposal_widths and "sampler" not in fields else self.sampler
         for key, samplers in _SAMPLERS_THAT_USE.items():
             if key in fields and getattr(self, key) and sampler not in samplers:

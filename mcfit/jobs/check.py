@@ -70,8 +70,9 @@ def _rows_in_words(reading: Reading) -> str:
     count, skipped = len(reading.table), len(reading.skipped)
     text = counted(count, "row")
     reasons = {"left out by where": reading.filtered, "skipped for a missing value": skipped}
+    reasons["only for events"] = reading.only_events
     if dropped := [f"{number:,} {reason}" for reason, number in reasons.items() if number]:
-        return f"{count - reading.filtered - skipped:,} of {text} ({', '.join(dropped)})"
+        return f"{count - sum(reasons.values()):,} of {text} ({', '.join(dropped)})"
     return text
 
 

@@ -208,7 +208,7 @@ class _Recorder(NamedTuple):
 def _reading_record(reading: Reading, model: Model) -> ReadingRecord:
     table, skipped = reading.table, len(reading.skipped)
     texts = without_folders({"source": table.source, "reading": table.reading}, model.config)
-    used = len(table) - reading.filtered - skipped
+    used = len(table) - reading.filtered - skipped - reading.only_events
     return ReadingRecord(reading.dataset, texts["source"], texts["reading"], used, reading.filtered, skipped)
 
 

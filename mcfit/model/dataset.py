@@ -26,7 +26,8 @@ class Data(NamedTuple):
     settings: DatasetSettings
     table: Table | None
     covariance: FloatArray | None = None
-    # The rows that pass `where`, complete or not, and which of them `table` has. A chain keeps neither.
+    # The rows that pass `where`, complete or not, and which of them `table` has. A chain keeps the first
+    # for differential equations, whose doses may be on rows with no response.
     whole: Table | None = None
     rows: IntArray | None = None
 

@@ -5,7 +5,7 @@ A frame gives each leaf of a tree its numbers, or its place in a point.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import itemgetter, methodcaller
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,31 @@ from mcfit.tables.table import ArrayTable, Table
 
 # Points times rows in a block. A formula's block stays in the cache; a Python function is called less often.
 _BLOCK_VALUES, _PYTHON_BLOCK_VALUES = 200_000, 2_000_000
+
+
+class Lookup(NamedTuple):
+    """The label of a `column` leaf whose value goes by a row's labels and numbers in some columns."""
+
+    labels: tuple[str, ...]
+    numbers: tuple[str, ...]
+    entries: tuple[tuple[tuple[str | float, ...], int], ...]
+    what: str  # for the message about a row that has no entry
+
+    def values(self, table: Table) -> FloatArray:
+        columns = [*map(table.labels, self.labels), *map(table.numbers, self.numbers)]
+        entries, values = dict(self.entries), np.full(len(table), np.nan)
+        for row, key in enumerate(zip(*(column.tolist() for column in columns), strict=True)):
+            if key in entries:
+                values[row] = entries[key]
+            elif all(part == part and part != "" for part in key):  # an incomplete row is skipped elsewhere
+                named = listing(
+                    f"{name} = {part}" for name, part in zip(self.labels + self.numbers, key, strict=True)
+                )
+                raise InputError(
+                    f"{table.source}: the fitted data list no {self.what} for {named}. Use values that they "
+                    "have, or give rows for them too."
+                )
+        return values
 
 
 def block_rows(trees: Sequence[Node], points: int) -> int:
@@ -32,7 +57,10 @@ def columns_of(*trees: Node) -> tuple[set[str], set[str]]:
     """Return the columns that bound trees read as numbers, and as labels."""
     leaves = [node.label for node in walk(*trees) if node.kind in ("column", "grouped")]
     labels = {leaf.column for leaf in leaves if isinstance(leaf, HasLabel | Family)}
-    return {leaf for leaf in leaves if isinstance(leaf, str)}, labels
+    numbers = {leaf for leaf in leaves if isinstance(leaf, str)}
+    for lookup in (leaf for leaf in leaves if isinstance(leaf, Lookup)):
+        numbers, labels = numbers.union(lookup.numbers), labels.union(lookup.labels)
+    return numbers, labels
 
 
 def present_values(table: Table, trees: Sequence[Node]) -> dict[str, BoolArray]:
@@ -73,6 +101,8 @@ class Frame:
             return np.ones(self.rows)
         if leaf in self.extra:
             return self.extra[leaf]
+        if isinstance(leaf.label, Lookup):
+            return leaf.label.values(self.table)
         if isinstance(leaf.label, HasLabel):
             return (self.table.labels(leaf.label.column) == leaf.label.text).astype(np.float64)
         return np.ascontiguousarray(self.table.numbers(leaf.label))

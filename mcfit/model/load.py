@@ -37,6 +37,7 @@ class Reading(NamedTuple):
     filtered: int  # rows that `where` left out
     skipped: IntArray  # the lines of rows with a missing value
     unused_errors: ErrorBars | None  # the noise that the columns call for, where noise was left out
+    only_events: int = 0  # rows that give an event, such as a dose, and nothing to fit
 
 
 class Loaded(NamedTuple):
@@ -164,6 +165,8 @@ def load_model(config: Config, files: Files | None = None, *, observed: bool = T
             [part.take(np.flatnonzero(rows)) for part, rows in zip(data, complete, strict=True)],
             read_source,
         )
+    for dataset in model.datasets:
+        model.check_times(dataset.trees, dataset.frame)
     if observed:
         check_model(model)
         model = _examined(model)
@@ -176,9 +179,13 @@ def _reading(model: Model, data: Data, dataset: Dataset, table: Table, complete:
     unused = None
     if leaves_out_noise(data.settings) and "sigma" not in {name.casefold() for name in used}:
         unused = find_error_bars(dataset.frame.table, dataset.response_text, dataset.inputs, used, "sigma")
-    return Reading(
-        dataset.name, table, len(table) - len(complete), dataset.frame.table.lines[~complete], unused
-    )
+    is_event = np.zeros_like(complete)
+    if model.config.events:
+        from mcfit.model.odes.binding import event_rows
+
+        is_event = event_rows(model.scope, dataset.frame.table) & ~complete
+    skipped = dataset.frame.table.lines[~complete & ~is_event]
+    return Reading(dataset.name, table, len(table) - len(complete), skipped, unused, int(is_event.sum()))
 
 
 def _examined(model: Model) -> Model:
@@ -194,35 +201,46 @@ def _examined(model: Model) -> Model:
 
 def stored_form(model: Model) -> tuple[list[dict[str, Any]], dict[str, np.ndarray]]:
     """Return the description and the arrays that `restore_model` needs: only the columns in use."""
-    numeric_columns, label_columns = model.columns
+    columns = model.columns
     descriptions = []
     arrays: dict[str, np.ndarray] = {}
     for number, dataset in enumerate(model.datasets):
-        table = dataset.frame.table
-        names = table.names if dataset.has_data else ()
-        numeric = [name for name in names if name in numeric_columns or name == "row"]
-        numeric = [name for name in numeric if not table.cells(name).numbers.faulty_rows().size]
-        labelled = [name for name in names if name in label_columns]
+        table, whole = dataset.frame.table, dataset.data.whole
+        described: dict[str, Any] = {"numbers": [], "labels": []}
         if dataset.has_data:
-            arrays[f"data/{number}/lines"] = table.lines
-        arrays |= {
-            f"data/{number}/numbers/{place}": table.numbers(name) for place, name in enumerate(numeric)
-        }
-        arrays |= {f"data/{number}/labels/{place}": table.labels(name) for place, name in enumerate(labelled)}
+            described = _store_table(table, columns, f"data/{number}", arrays)
+        if model.config.odes and whole and len(whole) > len(table):
+            described["whole"] = _store_table(whole, columns, f"data/{number}/whole", arrays)
         if dataset.covariance is not None:
             arrays[f"data/{number}/covariance"] = dataset.covariance
         equation = dataset.settings.model.text if dataset.settings.model else None
-        dates = [name for name in numeric if table.is_date(name)]
-        descriptions.append(
-            {
-                "source": table.source,
-                "equation": equation,
-                "numbers": numeric,
-                "labels": labelled,
-                "dates": dates,
-            }
-        )
+        descriptions.append({"source": table.source, "equation": equation, **described})
     return descriptions, arrays
+
+
+def _store_table(
+    table: Table, columns: tuple[set[str], set[str]], prefix: str, arrays: dict[str, np.ndarray]
+) -> dict[str, Any]:
+    """Add those of the columns in use that a table has to `arrays`, and return their names."""
+    numeric = [name for name in table.names if name in columns[0] or name == "row"]
+    numeric = [name for name in numeric if not table.cells(name).numbers.faulty_rows().size]
+    labelled = [name for name in table.names if name in columns[1]]
+    arrays[f"{prefix}/lines"] = table.lines
+    arrays |= {f"{prefix}/numbers/{place}": table.numbers(name) for place, name in enumerate(numeric)}
+    arrays |= {f"{prefix}/labels/{place}": table.labels(name) for place, name in enumerate(labelled)}
+    return {"numbers": numeric, "labels": labelled}
+
+
+def _restore_table(
+    source: str, described: Mapping[str, Any], prefix: str, arrays: Mapping[str, np.ndarray]
+) -> Table | None:
+    if (lines := arrays.get(f"{prefix}/lines")) is None:
+        return None
+    numbers, labels = (
+        {name: arrays[f"{prefix}/{kind}/{place}"] for place, name in enumerate(described[kind])}
+        for kind in ("numbers", "labels")
+    )
+    return ArrayTable(source, numbers, labels, lines)
 
 
 def restore_model(
@@ -235,14 +253,11 @@ def restore_model(
     """Rebuild a model from a chain's own data. No code runs unless `read_source` is given."""
     config, data = read_config(dict(plain_config), name="the chain's config"), []
     for number, (settings, described) in enumerate(zip(config.datasets, descriptions, strict=True)):
-        table = None
-        if (lines := arrays.get(f"data/{number}/lines")) is not None:
-            numbers, labels = (
-                {name: arrays[f"data/{number}/{kind}/{place}"] for place, name in enumerate(described[kind])}
-                for kind in ("numbers", "labels")
-            )
-            table = ArrayTable(described["source"], numbers, labels, lines)
+        table = _restore_table(described["source"], described, f"data/{number}", arrays)
+        whole = _restore_table(
+            described["source"], described.get("whole", {}), f"data/{number}/whole", arrays
+        )
         if settings.model:
             settings = settings._replace(model=Entry(described["equation"], settings.model.place))
-        data.append(Data(settings, table, arrays.get(f"data/{number}/covariance")))
+        data.append(Data(settings, table, arrays.get(f"data/{number}/covariance"), whole))
     return _examined(bind(config, data, read_source, refinement))

@@ -126,6 +126,13 @@ class Model:
         header = find_column(self.tables, name) or ""
         return header if header == name or name not in (*CONSTANTS, "model") else ""
 
+    def check_times(self, trees: Sequence[Node], frame: Frame) -> None:
+        """Refuse rows at which the trees need a state before its differential equations start."""
+        if states := self.symbols.names.of("state"):
+            from mcfit.model.odes.binding import check_times
+
+            check_times(trees, frame, time=states.popitem()[1].arguments[0])
+
     def scope_of_results(self, tables: Sequence[Table] | None = None, curve: Node | None = None) -> Scope:
         """Return the scope that also has the derived values and `model`: by default, the only one."""
         tables = self.tables if tables is None else tables
@@ -219,7 +226,8 @@ def bind_model(config: Config, names: Names, data: Sequence[Data], runtime: Runt
     tables = [part.table for part in data if part.table is not None]
     _check_distinct(names, tables)
     parameters, reported = _lay_out(Scope(Symbols(names), tables))
-    symbols = Symbols(names, runtime, parameters)
+    whole = {part.table: part.whole or part.table for part in data if part.table is not None}
+    symbols = Symbols(names, runtime, parameters, whole_tables=whole)
     scope = Scope(symbols, tables)
     fixed = {name: _fixed_value(each, scope) for name, each in names.of("fixed value").items()}
     symbols = symbols._replace(fixed=fixed)
@@ -313,6 +321,12 @@ def _check_used(model: Model) -> None:
     filters = [settings.data.where for settings in model.config.datasets if settings.data]
     fixed = [each.formula for each in names.of("fixed value").values()]
     used = (names.in_model() | names.uses_of(*filters, *fixed)).declared
+    if (states := names.of("state")) and states.keys().isdisjoint(used):
+        name, declaration = next(iter(states.items()))
+        raise InputError(
+            f"{declaration.formula.place}: no formula uses a state of odes. Write one in the model, "
+            f'as in "y = {name}".'
+        )
     for name, declaration in declarations(model.config.priors).items():
         if name not in used:
             raise InputError(

@@ -21,7 +21,7 @@ from mcfit.tables.table import folded
 
 CONSTANTS = {"pi": math.pi, "π": math.pi, "inf": math.inf}  # unless the user has a use for the name
 
-Role = Literal["parameter", "fixed value", "definition", "derived value"]
+Role = Literal["parameter", "fixed value", "definition", "state", "derived value"]
 
 
 class Declaration(NamedTuple):
@@ -114,7 +114,14 @@ class Names:
             if is_python(node):
                 functions[node.label] = None
             if declaration := self._declaration_in(node):
+                is_new = node.label not in declared
                 declared[node.label] = None
+                if declaration.role == "state":
+                    pending += _visits_of_state(visit, declaration, is_new)
+                    labels |= dict.fromkeys(
+                        unquoted(by.text) for each in self.config.events for by in each.by
+                    )
+                    continue
                 pending += [
                     _Visit(parse(*formula), variables, frozenset(declaration.arguments))
                     for formula in reversed((declaration.formula, *declaration.needs))
@@ -177,6 +184,32 @@ class Names:
         return replace(self, declared={**self.declared, **new, **self.declared})
 
 
+def _visits_of_state(visit: _Visit, state: Declaration, is_new: bool) -> list[_Visit]:
+    """A state reaches all the equations, in which the time need be no column. Alone, it is at the row's."""
+    time = Node("name", state.arguments[0])
+    visits = [visit._replace(node=part) for part in visit.node.arguments]
+    visits = visits if visit.node.kind == "apply" else [visit._replace(node=time, arguments=frozenset())]
+    within = visit.variables | {time.label}
+    return visits + [_Visit(parse(*each), within, frozenset()) for each in reversed(state.needs) if is_new]
+
+
+def _states(config: Config, declared: Mapping[str, Declaration]) -> dict[str, Declaration]:
+    from mcfit.model.odes.equations import equations_of
+
+    equations = equations_of(config)
+    for name in (name for name in (*equations.rates, equations.time) if name in declared):
+        role = "the time of the differential equations" if name == equations.time else "a state"
+        raise InputError(
+            f'{declared[name].formula.place}: "{name}" is both a {declared[name].role} and {role}. '
+            "Rename one."
+        )
+    needs = equations.formulas
+    return {
+        name: Declaration(name, None, rate, "state", (equations.time,), needs)
+        for name, rate in equations.rates.items()
+    }
+
+
 def names_of(config: Config) -> Names:
     declared = declarations(config.priors, "parameter")
     for name, each in declared.items():
@@ -186,6 +219,7 @@ def names_of(config: Config) -> Names:
             raise InputError(
                 f'{each.formula.place}: "{name}" is both a definition and a parameter. Rename one.'
             )
+    declared |= _states(config, declared) if config.odes else {}
     names = Names(config, declared, declarations(config.derived), {})
     return replace(names, datasets={each.name: _dataset_names(names, each) for each in config.datasets})
 

@@ -26,6 +26,7 @@ from mcfit.model.shapes import SHAPES
 from mcfit.tables.table import Table, find_column
 
 if TYPE_CHECKING:
+    from mcfit.model.odes.binding import BoundEquations
     from mcfit.workers.tasks import Workers
 
 # Gives the code of a Python file that a config names, from the file as typed and its place.
@@ -56,6 +57,9 @@ class Symbols(NamedTuple):
     runtime: Runtime = Runtime()
     parameters: Mapping[str, Node] = {}
     fixed: Mapping[str, Node] = {}  # bound once, so that mean(x) is the same number in every dataset
+    whole_tables: Mapping[
+        Table, Table
+    ] = {}  # each dataset's, with the rows that are not fitted, such as doses
 
 
 def source_reader(config: Config, known: Mapping[str, Source] = {}) -> Callable[[str, str], Source]:
@@ -108,12 +112,17 @@ class Scope:
         self._definitions: dict[tuple[object, ...], Node] = {}  # bound so far, by name and arguments
         self._open: tuple[str, ...] = ()  # the definitions being bound
         self._arguments: Mapping[str, Node] = {}  # of the innermost
+        self._equations: list[BoundEquations] = []  # once they are bound; every copy shares this
 
     def knowing(self, known: Mapping[str, Node], groups: Mapping[str, str | None] = {}) -> "Scope":
         scope = copy(self)
         scope._known, scope._groups = {**self._known, **known}, {**self._groups, **groups}
         scope._definitions = {}  # any of them may use the new names
         return scope
+
+    def on(self, tables: Sequence[Table]) -> "Scope":
+        """Return the scope of other tables, which knows only the config's own names."""
+        return Scope(self.symbols, tables, wraps_angles=self._wraps_angles)
 
     def formula(self, entry: Entry) -> Node:
         return self.bind(parse(*entry), entry.place)
@@ -207,6 +216,8 @@ class Scope:
     def _declared(self, declaration: Declaration, arguments: Mapping[str, Node], place: str) -> Node:
         """Bind a name of the config's own that is no parameter. `arguments` are empty if it stands alone."""
         name = declaration.name
+        if declaration.role == "state":
+            return self._state(declaration, arguments, place)
         if declaration.arguments and not arguments:
             raise InputError(
                 f"{place}: give {name} its arguments: {name}({', '.join(declaration.arguments)})."
@@ -215,6 +226,22 @@ class Scope:
         if key not in self._definitions:
             self._definitions[key] = self._inside(name, arguments, place).formula(declaration.formula)
         return self._definitions[key]
+
+    def _state(self, declaration: Declaration, arguments: Mapping[str, Node], place: str) -> Node:
+        from mcfit.model.odes.binding import BoundEquations
+
+        name, (time,) = declaration.name, declaration.arguments
+        if name in self._known:
+            raise InputError(
+                f"{place}: {name}(...) is a state at another time, which the equations cannot use. "
+                "For a delay, pass it through a chain of further states."
+            )
+        if not self._equations:
+            self._equations.append(BoundEquations(self))
+        equations = self._equations[0]
+        return equations.state(
+            name, arguments.get(time) or self._known.get(time) or equations.time_column(name)
+        )
 
     def _inside(self, name: str, arguments: Mapping[str, Node], place: str) -> "Scope":
         """Return the scope of a definition's own formula."""

@@ -34,6 +34,9 @@ class Event(NamedTuple):
     states: tuple[Node, ...]  # every state's value just after it
     cells: FloatArray | None = None  # (cell, occurrence, schedule); the first is NaN past a schedule's end
 
+    def mapped(self, change: Callable[[Node], Node]) -> "Event":
+        return Event(tuple(map(change, self.times)), tuple(map(change, self.states)), self.cells)
+
 
 @dataclass(frozen=True, eq=False)
 class System:
@@ -62,11 +65,10 @@ class System:
         return [*self.rates, *self.initial, self.start, *of_events]
 
     def mapped(self, change: Callable[[Node], Node]) -> "System":
-        def each(trees: Sequence[Node]) -> tuple[Node, ...]:
-            return tuple(map(change, trees))
-
-        events = tuple(Event(each(event.times), each(event.states), event.cells) for event in self.events)
-        return System(each(self.rates), each(self.initial), change(self.start), events)
+        rates, initial = tuple(map(change, self.rates)), tuple(map(change, self.initial))
+        return System(
+            rates, initial, change(self.start), tuple(event.mapped(change) for event in self.events)
+        )
 
     @cached_property
     def states(self) -> list[Node]:

@@ -1,0 +1,1 @@
+"""A config's `odes`, `initial` and `events`, bound to its tables. The package `odes` solves them."""
