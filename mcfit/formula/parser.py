@@ -8,6 +8,12 @@ from typing import NamedTuple, NoReturn
 
 from mcfit.errors import InputError
 from mcfit.formula.functions import FUNCTIONS
+from mcfit.formula.spellings import (
+    SYMBOL_HINTS,
+    SYMBOLS,
+    missing_operator,
+    operand_hint,
+)
 from mcfit.formula.tree import Node, call, number, walk
 from mcfit.limits import MAX_FORMULA_LENGTH, MAX_FORMULA_NESTING
 
@@ -22,29 +28,13 @@ _TOKEN = re.compile(
     | (?P<name>{_NAME})
     | `(?P<header>(?:[^`]|``)+)`
     | (?P<text>"[^"]*"|'[^']*')
-    | (?P<symbol>\*\*|[<>=!]=|\S)
+    | (?P<symbol>\.?\*\*|\.[*/^]|[<>=!~]=|<>|\S)
     )""",
     re.VERBOSE,
 )
-# Symbols that arrive when a formula is pasted from a paper or a word processor.
-_SPELLINGS = {"**": "^", "−": "-", "–": "-", "×": "*", "·": "*", "÷": "/", "≤": "<=", "≥": ">=", "≠": "!="}
 _COMPARISON, _SIGN = 4, 7
 _PRECEDENCE = {"or": 1, "and": 2, "+": 5, "-": 5, "*": 6, "/": 6, "^": 8}
 _PRECEDENCE |= dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), _COMPARISON)
-_HINTS = {
-    "&": 'Write "and".',
-    "|": 'Write "or", or abs(x) for an absolute value.',
-    "%": "Write mod(a, b).",
-    "!": 'Write "not", or gamma(n + 1) for a factorial.',
-    "=": 'Write "==" to compare.',
-    ",": "Write decimals with a point.",
-    ".": "Write functions without a prefix, as exp(x), and put a header with a dot in backticks.",
-    "`": "Close the backtick.",
-    '"': "Close the quote.",
-    "'": "Close the quote.",
-    "[": "Group with round brackets.",
-    "{": "Group with round brackets.",
-}
 
 
 class _Token(NamedTuple):
@@ -62,7 +52,7 @@ def _tokens(text: str) -> Iterator[_Token]:
         kind = match.lastgroup or ""
         word, start, position = match[kind], match.start(kind), match.end()
         if kind == "symbol" or (kind == "name" and word in _WORDS):
-            kind, word = "symbol", _SPELLINGS.get(word, word)
+            kind, word = "symbol", SYMBOLS.get(word, word)
         elif kind == "header":
             word = word.replace("``", "`")
         # After an operand, a slash divides.
@@ -104,11 +94,9 @@ class _Parser:
         if token.kind == "end":
             self.fail(f'the formula lacks a closing "{closing}".')
         if token.kind != "symbol" or token.text == "(":
-            self.fail(
-                f'an operator is missing before "{token.text}". '
-                "Write * for a product, and put a header with spaces in backticks."
-            )
-        self.fail(f'"{token.text}" does not belong here. {_HINTS.get(token.text, "")}'.rstrip())
+            before = self.tokens[self.position - 1].text
+            self.fail(f'an operator is missing before "{token.text}". {missing_operator(before, token.text)}')
+        self.fail(f'"{token.text}" does not belong here. {SYMBOL_HINTS.get(token.text, "")}'.rstrip())
 
     def expression(self, weakest: int = 1) -> Node:
         self.nesting += 1
@@ -142,12 +130,15 @@ class _Parser:
         kind, text, _ = self.next
         if kind in ("symbol", "end"):
             found = f'"{text}"' if text else "the end"
-            self.fail(f"a number or a name is missing before {found}. {_HINTS.get(text, '')}".rstrip())
+            self.fail(f"a number or a name is missing before {found}. {SYMBOL_HINTS.get(text, '')}".rstrip())
         self.position += 1
         if kind == "number":
             return number(float(text))
         if kind == "text":
             return Node("text", text[1:-1])
+        if kind == "name" and (hint := operand_hint(text, self.text[self.next.start :])):
+            self.position -= 1
+            self.fail(hint)
         if kind != "header" and self.accept("("):
             return Node("apply", text.replace('"', ""), self.arguments())
         if kind == "python":
@@ -182,6 +173,33 @@ class _Parser:
 def quoted(name: str) -> str:
     """Write any text so that a formula reads it as one name."""
     return name if re.fullmatch(_NAME, name) and name not in _WORDS else f"`{name.replace('`', '``')}`"
+
+
+def written(tree: Node) -> str:
+    """Return the text of a parsed formula, spelled one way however it was typed."""
+    texts: dict[Node, str] = {}
+    for node in walk(tree):
+        parts = [texts[part] for part in node.arguments]
+        if _is_operation(node):
+            parts = [f"({texts[part]})" if _is_operation(part) else texts[part] for part in node.arguments]
+            sign = {"unary -": "-", "not": "not "}.get(node.label)
+            texts[node] = sign + parts[0] if sign else f" {node.label} ".join(parts)
+        elif node.kind == "number":
+            texts[node] = repr(node.label).removesuffix(".0")
+        else:
+            forms = {
+                "name": "{name}",
+                "text": '"{label}"',
+                "member": "{name}[{parts}]",
+                "keyword": "{name}={parts}",
+            }
+            form = forms.get(node.kind, "{label}({parts})")
+            texts[node] = form.format(name=quoted(node.label), label=node.label, parts=", ".join(parts))
+    return texts[tree]
+
+
+def _is_operation(node: Node) -> bool:
+    return node.kind == "apply" and node.label in (*_PRECEDENCE, "unary -", "not")
 
 
 def unquoted(text: str) -> str:

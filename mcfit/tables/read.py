@@ -209,8 +209,10 @@ def _read_workbook(content: bytes, source: TableSource, needed: Collection[str],
 
 
 def _named(table: Table, source: TableSource, needed: Collection[str], is_in_memory: bool = False) -> Table:
-    """Apply `columns`, and name the columns that have no header."""
+    """Apply `columns`, and name the columns that have no header: two are x and y, if a formula asks."""
     headers = [name for name, _ in table.columns]
+    is_pair = headers == ["", ""] and not source.columns and {"x", "y"} & set(map(folded, needed))
+    headers = ["x", "y"] if is_pair and not {"column1", "column2"} & set(needed) else headers
     given = {
         name: _position(column, headers, source, table.source)
         for name, column in source.columns.items()
@@ -218,7 +220,7 @@ def _named(table: Table, source: TableSource, needed: Collection[str], is_in_mem
         if not (is_in_memory and name in headers and column not in headers)
     }
     named: Columns = []
-    for position, (header, cells) in enumerate(table.columns):
+    for position, (header, (_, cells)) in enumerate(zip(headers, table.columns, strict=True)):
         numbered = f"column{position + 1}"
         names = [name for name, found in given.items() if found == position]
         is_unnamed = not header or header in given or (numbered in needed and numbered not in headers)
