@@ -5,9 +5,11 @@ private-use characters, and afterwards swapped back. That keeps every line numbe
 inside comments and quotes, so a config that a program wrote means what the standard says.
 """
 
+import json
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import yaml
@@ -19,6 +21,7 @@ from mcfit.limits import MAX_CONFIG_CHARACTERS, MAX_CONFIG_NESTING, MAX_CONFIG_V
 _HIDE = {ord(character): 0xF0000 + ord(character) for character in "`:#,[]{}()|>%@*&!?-\t"}
 _HIDDEN_BACKSLASH = "\U000f005c"
 _SHOW = {hidden: character for character, hidden in _HIDE.items()} | {ord(_HIDDEN_BACKSLASH): ord("\\")}
+_ESCAPES = r'\\[\\"/]|\\u[0-9a-fA-F]{4}|\\U00[0-9A-F]{6}|\\x[0-9A-F]{2}'
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 # Group 1 of each pattern is text that YAML would take for its own syntax.
@@ -52,9 +55,13 @@ def parse_yaml(text: str, place_of: Callable[[int], str], folder: Path) -> RawVa
 
 
 def _protect(text: str) -> str:
+    with suppress(ValueError, RecursionError):
+        if text.lstrip().startswith("{") and json.loads(text):
+            return text.expandtabs()  # JSON needs no repair
     text = re.sub(r"(?m)^```\w*$", "", text)  # a Markdown fence that was copied along
     # YAML indents with spaces only; web pages and word processors supply no-break ones.
-    text = re.sub(r"(?m)^[ \xa0-]+|:\xa0+", lambda found: found[0].replace("\xa0", " "), text)
+    spacing = r"(?m)^[ \xa0]*(?:-\xa0+|[\w\[\]]+:\xa0+)?"
+    text = re.sub(spacing, lambda found: found[0].replace("\xa0", " "), text) if "\xa0" in text else text
     if "\\" in text:
         text = re.sub(r'(\b(?:data|file|covariance): +)?"(?:[^"\\\n]|\\.){0,1000}"', _hide_backslashes, text)
     for pattern in _LITERAL:
@@ -70,8 +77,9 @@ def _hide_backslashes(quoted: re.Match[str]) -> str:
     """No program writes a control character into mathtext or a file's name, so there \\t is as typed."""
 
     def hide(part: re.Match[str]) -> str:
-        escapes = r'(\\[\\"/]|\\u[0-9a-fA-F]{4}|\\U00[0-9A-F]{6}|\\x[0-9A-F]{2})|\\'
-        return re.sub(escapes, lambda found: found[1] or _HIDDEN_BACKSLASH, part[0])
+        if "\\" not in re.sub(rf"{_ESCAPES}|\\_", "", part[0]):  # \_ is a no-break space
+            return part[0]
+        return re.sub(rf"({_ESCAPES})|\\", lambda found: found[1] or _HIDDEN_BACKSLASH, part[0])
 
     return re.sub(r".+" if quoted[1] else r"\$[^$]*\$", hide, quoted[0])
 

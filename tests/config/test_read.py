@@ -250,7 +250,19 @@ WORDS = [
         "\\",
         "-",
     ),
-    *(", 'n", "$\\tau$", "\n", "\t", "𝛕", "\xa0", "a.csv", "1e-3", "null", "y = a + b * x + long_name " * 3),
+    *(
+        ", 'n",
+        "$\\tau$",
+        "\n",
+        "\t",
+        "𝛕",
+        "\xa0",
+        "T:\xa0K",
+        "$5\xa0m$",
+        "1e-3",
+        "null",
+        "y = a + b * x + long_name " * 3,
+    ),
 ]
 DUMPS = [
     json.dumps,
@@ -281,3 +293,9 @@ def test_a_config_that_a_program_wrote_means_what_the_standard_says(read, dump):
         }
         mapping = {"data": data, "model": text(), "constraints": [text(), text()], "labels": {"A[s]": text()}}
         assert read(dump(mapping)).plain == read_config(mapping).plain, dump(mapping)
+
+
+@pytest.mark.parametrize("dump", DUMPS)
+def test_a_file_name_that_a_program_wrote(read, dump):
+    name = "µ run\xa01.csv"
+    assert read(dump({"data": name, "model": "line"})).datasets[0].data.file == name
