@@ -24,6 +24,7 @@ from mcfit.inference.sampling import Draws, Progress, Result, sample
 from mcfit.model.accuracy import accurate_for_derived, check_accuracy
 from mcfit.model.load import Loaded, Reading, stored_form
 from mcfit.model.model import Model
+from mcfit.posterior.blow_ups import blow_up_alarm
 from mcfit.posterior.hierarchy import location_and_scale
 from mcfit.posterior.plan import plan_for, seed_of, zero_density
 from mcfit.posterior.posterior import Posterior
@@ -78,10 +79,13 @@ def fit(
         while True:
             with _keeping_draws(result, recorder, save):
                 is_checked = not prior_only and result.record["stopped"] != "interrupted"
-                needed, alarm = check_accuracy(model, result.kept.draws if is_checked else np.empty(0))
+                draws = result.kept.draws if is_checked else np.empty(0)
+                needed, alarm = check_accuracy(model, draws)
                 plan = plan._replace(max_seconds=plan.max_seconds - result.record["seconds"])
                 if needed == model.symbols.runtime.refinement or plan.max_seconds <= 0:
-                    chain = _with_alarm(recorder.whole(result), alarm)
+                    chain = _with_alarm(
+                        recorder.whole(result), alarm or blow_up_alarm(recorder.posterior, draws)
+                    )
                     if save:
                         save(chain)
                     break

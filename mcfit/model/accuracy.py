@@ -11,6 +11,7 @@ from mcfit.errors import listing
 from mcfit.formula.operator import Operator
 from mcfit.formula.tree import Node, walk
 from mcfit.model.model import Model
+from mcfit.posterior.parts import parts_of
 
 MOST_REFINEMENT = 3
 # An error that changes by less than this from draw to draw leaves the posterior as it is.
@@ -21,7 +22,8 @@ _OFFSET_TOLERANCE = 0.25
 _DERIVED_TOLERANCE = 0.02
 # Each step of refinement cuts an error tenfold or more, so a model two steps on counts as exact.
 _STEPS_TO_EXACT = 2
-_CHECKED_DRAWS, _DRAWS_AT_ONCE = 32, 8
+_CHECKED_DRAWS = 32
+_DRAWS_AT_ONCE, _VALUES_AT_ONCE = 8, 4000  # whichever is more
 
 
 class Accuracy(NamedTuple):
@@ -104,10 +106,11 @@ def _spread_over(draws: FloatArray) -> FloatArray:
 
 def _log_likelihood(model: Model, points: FloatArray) -> FloatArray:
     total = np.zeros(len(points))
-    for dataset in model.datasets:
-        for first in range(0, len(points), _DRAWS_AT_ONCE):
-            some = slice(first, first + _DRAWS_AT_ONCE)
-            for _, (values,) in dataset.frame.in_blocks([dataset.likelihood.log_density], points[some]):
+    for part in parts_of(model.datasets):
+        count = max(_DRAWS_AT_ONCE, _VALUES_AT_ONCE // part.frame.rows)
+        for first in range(0, len(points), count):
+            some = slice(first, first + count)
+            for _, (values,) in part.frame.in_blocks([part.log_density], points[some]):
                 total[some] += values.sum(axis=1)
     return total
 

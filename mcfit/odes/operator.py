@@ -20,7 +20,11 @@ from mcfit.odes.system import System
 
 _COMPLEX_STEP = 1e-25  # relative to the input; its square is lost in rounding
 _TYPICAL_RATES = 250  # evaluations of them in a solve
-_CALL_COST = 1500  # of calling NumPy, in additions
+_CALL_COST = 3000  # of calling NumPy, in additions
+_MOST_REMEMBERED = 200_000  # values
+
+_Solved = dict[int | None, FloatArray]
+_LATEST: dict[str, tuple[object, _Solved]] = {}
 
 
 class Reading(NamedTuple):
@@ -121,14 +125,23 @@ class Solution(Operator):
         layout = _Layout(arguments[:count], arguments[count:])
         found = np.empty((len(self.readings), *layout.times.shape[1:]))
         for settings, times, rows, ranks, members in layout.batches():
-            values = self._solved(settings.reshape(count, -1), times.reshape(-1, settings[0].size))
+            values = self._remembered(settings.reshape(count, -1), times.reshape(-1, settings[0].size))
             for result, (state, time, by_input) in zip(found, self.readings, strict=True):
                 result[rows] = values[by_input][state - self._wanted.start].reshape(times.shape)[
                     time, ranks, members
                 ]
         return [layout.restored(result) for result in found]
 
-    def _solved(self, settings: FloatArray, times: FloatArray) -> dict[int | None, FloatArray]:
+    def _remembered(self, settings: FloatArray, times: FloatArray) -> _Solved:
+        """A search asks for the gradient and then for the curvature, which need the very same solve."""
+        if settings.size + times.size > _MOST_REMEMBERED:
+            return self._solved(settings, times)
+        key = (self._shared, self._wanted, self._varied, settings.tobytes(), times.tobytes())
+        if (found := _LATEST.get("solve")) is None or found[0] != key:
+            found = _LATEST["solve"] = key, self._solved(settings, times)
+        return found[1]
+
+    def _solved(self, settings: FloatArray, times: FloatArray) -> _Solved:
         """Return (state, time, lane) values: the states under None, and the slopes under each input."""
         inputs, schedules = settings[:-1], np.nan_to_num(settings[-1]).astype(np.intp)
         if not self._varied:
@@ -147,7 +160,7 @@ class Solution(Operator):
             self._wanted,
             self.refinement,
         ).reshape(-1, len(times), copies, len(schedules))
-        found: dict[int | None, FloatArray] = {None: values.real[:, :, 0]}
+        found: _Solved = {None: values.real[:, :, 0]}
         for at, position in enumerate(self._varied):
             found[position] = values.imag[:, :, at] / steps[at]
         return found

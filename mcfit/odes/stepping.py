@@ -27,6 +27,9 @@ _NIL, _HUGE = 1e-30, 1e100
 
 # A lane is stiff once stability holds its steps back at two reviews running, with many still to go.
 _STIFF_ABOVE, _FEWEST_STIFF_STEPS = 2.0, 80
+# A lane at a steady pace is given up early if it would need this many times the steps that it has left.
+_HOPELESS = 8
+_FIRST_PACE_SHARE = 1 / 32  # of those steps; the pace is checked after this, and after each doubling
 
 
 @dataclass
@@ -76,6 +79,11 @@ class _Crossing:
         self.progress = np.zeros(len(segment.start))
         self.step: FloatArray = np.full(len(segment.start), np.nan)  # until the first is chosen
         self.seemed_stiff = np.zeros(len(segment.start), dtype=bool)
+        self.allowed = trajectories.steps_left.copy()
+        self.next_check, self.checked_progress = (
+            _FIRST_PACE_SHARE * self.allowed,
+            np.zeros(len(segment.start)),
+        )
         peaks = np.fmax(trajectories.peaks, np.abs(trajectories.states.real), out=trajectories.peaks)
         self.least_scale = _NIL + (peaks == 0) * (_SHARE_OF_LARGEST * np.maximum.reduce(peaks))
 
@@ -169,15 +177,27 @@ class _Round:
         remaining = self.goal - self.progress
         self.steps_left -= _REVIEW_EVERY * (remaining > 0)
         is_slow = remaining > _FEWEST_STIFF_STEPS * self.step
-        if np.count_nonzero(is_slow) and isinstance(self.method, Explicit):
-            seems_stiff = is_slow & (self.method.stiffness(self.scale) > _STIFF_ABOVE)
-            is_stiff, self.seemed_stiff = seems_stiff & self.seemed_stiff, seems_stiff
-            self.crossing.step[self.lanes[is_stiff]] = self.step[is_stiff]
-            self._halt(is_stiff, handed_over)
-        else:
-            self.seemed_stiff = is_slow
-        is_stuck = is_slow & (self.step < 1e-13 * self.progress + _NIL) & ~handed_over
-        self._halt(is_stuck | (self.steps_left < 0) | (np.maximum.reduce(self.peaks) > _HUGE), self.failed)
+        fails = (self.steps_left < 0) | (np.maximum.reduce(self.peaks) > _HUGE)
+        seemed_stiff, self.seemed_stiff = self.seemed_stiff, is_slow
+        if np.count_nonzero(is_slow):
+            fails |= is_slow & (self.step < 1e-13 * self.progress + _NIL) | self._is_hopeless(is_slow)
+            if isinstance(self.method, Explicit):
+                self.seemed_stiff = is_slow & (self.method.stiffness(self.scale) > _STIFF_ABOVE)
+                is_stiff = seemed_stiff & self.seemed_stiff & ~fails
+                self.crossing.step[self.lanes[is_stiff]] = self.step[is_stiff]
+                self._halt(is_stiff, handed_over)
+        self._halt(fails, self.failed)
+
+    def _is_hopeless(self, is_slow: BoolArray) -> BoolArray:
+        """The pace is steady if twice the steps have come twice as far, unlike in a transient or a decay."""
+        crossing, lanes = self.crossing, self.lanes
+        taken = crossing.allowed[lanes] - self.steps_left
+        if not np.count_nonzero(is_due := is_slow & (taken >= crossing.next_check[lanes])):
+            return is_due
+        is_steady = np.abs(self.progress / crossing.checked_progress[lanes] - 2.2) < 0.7
+        crossing.next_check[lanes[is_due]] = 2 * taken[is_due]
+        crossing.checked_progress[lanes[is_due]] = self.progress[is_due]
+        return is_due & is_steady & (taken > _HOPELESS * self.steps_left * self.progress)
 
     def run(self) -> None:
         method, lanes, step, progress = self.method, len(self.lanes), self.step, self.progress

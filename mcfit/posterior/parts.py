@@ -74,7 +74,8 @@ def subsample_of(datasets: Sequence[Dataset], rng: np.random.Generator, rows: in
 
 def _share_work(datasets: Sequence[Dataset]) -> bool:
     calls = [node for each in datasets for node in walk(each.formula) if node.arguments and node.by_point]
-    return len(set(calls)) < len(calls)
+    # Different states of one system are different nodes, until they are compiled into one solve.
+    return len(set(calls)) < len(calls) or sum(node.function.call_cost > 0 for node in calls) > 1
 
 
 def _joined(datasets: Sequence[Dataset]) -> Part | None:

@@ -196,7 +196,7 @@ def test_a_stiff_solution_does_not_step_over_a_pole():
 
 
 def test_the_steps_are_capped():
-    found = Equations({"x": "w * v", "v": "-w * sin(x)"}, [1, 0], "w")([[1], [1e6]], [1e-4, 10])[0]
+    found = Equations({"x": "w * v", "v": "-w * sin(x)"}, [1, 0], "w")([[1], [1e6]], [1e-5, 10])[0]
     assert np.isfinite(found).tolist() == [[True, True], [True, False]]
 
 
