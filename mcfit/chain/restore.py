@@ -86,7 +86,8 @@ def runnable_model(chain: StoredChain, config: Config | None) -> Model:
 
 def without_folders(value: Plain, config: Config) -> Plain:
     """Cut the paths in plain values down to file names, where they would tell of folders outside the fit."""
-    files = [file for each in config.datasets if each.data for file in files_of(each.data)]
+    sources = [*(each.data for each in config.datasets), *config.tables.values()]
+    files = [file for source in sources if source for file in files_of(source)]
     as_mapping(config, lambda file: files.append(file) or file)  # type: ignore[func-returns-value]
     hidden = {file for file in files if config.folder.parts or _leads_out(file)}
     code = {file for file, _ in _python_functions(config) if _leads_out(file)}
@@ -203,7 +204,7 @@ def _has_same_data(chain: StoredChain, model: Model) -> bool:
     """Compare the columns that both hold, as `plot` and `derived` may have brought in others."""
 
     def by_name(descriptions: Any, arrays: Mapping[str, np.ndarray]) -> dict[Any, np.ndarray | None]:
-        found: dict[Any, np.ndarray | None] = {}
+        found: dict[Any, np.ndarray | None] = {key: arrays[key] for key in arrays if "/tables/" in key}
         for number, described in enumerate(descriptions):
             found[number] = arrays.get(f"data/{number}/covariance")
             for kind in ("numbers", "labels"):

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from mcfit.config.values import (
     Entry,
@@ -148,6 +148,22 @@ class DataSource(TableSource):
     where: Annotated[Entry | None, formula("a condition")] = None
 
 
+def _outside(raw: RawValue) -> float | str:
+    return "nearest" if str(raw.python()).lower() == "nearest" else raw.number("a number, or nearest")
+
+
+@dataclass(frozen=True)
+class FunctionSource(DataSource):
+    """One of `tables`."""
+
+    outside: Annotated[float | str | None, _outside] = None
+
+    def checked(self, fields: Fields) -> Self:
+        if not self.file:
+            raise InputError(f'{self.place}: a table needs its "file", as in {{file: irf.csv, outside: 0}}.')
+        return super().checked(fields)
+
+
 def _matrix(raw: RawValue) -> Entry:
     return Entry(file_name(raw), raw.place)
 
@@ -187,7 +203,8 @@ class DatasetSettings(NamedTuple):
     model: Annotated[Entry | None, formula()] = None  # exactly one of model and log_likelihood is given
     log_likelihood: Annotated[Entry | None, formula()] = None
     noise: Annotated[NoiseSettings | None, Section(NoiseSettings, short_for="distribution")] = None
-    listed_in: str | None = None  # the name of the entry, if its `model` is a list
+    listed_in: str | None = None  # the name of the entry, if its `model` is a list or is complex
+    part: Literal["real", "imag"] | None = None  # complex data are two responses, once the model is loaded
 
     @property
     def table_name(self) -> str:
@@ -312,6 +329,9 @@ class Config:
     odes: Annotated[dict[str, Entry], named(formula("a rate"))] = field(default_factory=dict)
     initial: Annotated[dict[str, Entry], named(formula())] = field(default_factory=dict)
     events: Annotated[tuple[EventSettings, ...], listed(Section(EventSettings))] = ()
+    tables: Annotated[dict[str, FunctionSource], named(Section(FunctionSource, short_for="file"))] = field(
+        default_factory=dict
+    )
     derived: Annotated[dict[str, Entry], named(formula())] = field(default_factory=dict)
     constraints: Annotated[tuple[Entry, ...], listed(formula("a list of conditions"))] = ()
     start: Annotated[dict[str, Value], named(with_place(number))] = field(default_factory=dict)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from mcfit.formula.operator import Operator
+from mcfit.formula.operators.table import Segments
 from mcfit.formula.parser import expand
 from mcfit.formula.tree import ONE, ZERO, Node, add_all, call, parameters_in, walk
 
@@ -30,6 +31,8 @@ def mixed_families(*roots: Node) -> set[Node]:
 
 
 def _partial(node: Node, position: int) -> Node:
+    if isinstance(node.label, Segments):
+        return call(node.label.derivative, *node.arguments)
     arguments = dict(zip(node.label.arguments, node.arguments, strict=True))
     return expand(node.label.partials[position], result=node, **arguments)
 

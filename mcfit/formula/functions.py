@@ -17,6 +17,8 @@ class Function:
     argument, over those names and `result`. Without them or a `transpose`, finite differences take over.
     """
 
+    failure = ""  # for one that may have no value: the likely cause, and its remedy
+
     def __init__(
         self,
         signature: str,
@@ -227,8 +229,17 @@ _SPECIAL = (
     ),
 )
 
+# It only holds a complex value's two parts while a formula is bound, and is never evaluated.
+COMPLEX = Function("complex value(real, imag)", np.positive)
+# What these do to a real number. complex.py has the rest.
+_OF_COMPLEX = (
+    Function("real(z)", np.positive, "1", linear_in=["z"], inverses=["result"]),
+    Function("conj(z)", np.positive, "1", linear_in=["z"], inverses=["result"]),
+    Function("imag(z)", lambda z: 0 * z, "0", linear_in=["z"]),
+    Function("arg(z)", lambda z: np.arctan2(0, z), "0", jumps=True),
+)
 
-FUNCTIONS = {function.name: function for function in (*_SYMBOLS, *_ELEMENTARY, *_SPECIAL)}
+FUNCTIONS = {each.name: each for each in (*_SYMBOLS, *_ELEMENTARY, *_SPECIAL, COMPLEX, *_OF_COMPLEX)}
 _OTHER_SPELLINGS = {"ln": "log", "pow": "^", "power": "^", "minimum": "min", "maximum": "max"}
 _OTHER_SPELLINGS |= {"gammaln": "lgamma", "sigmoid": "expit"}
 _OTHER_SPELLINGS |= {"a" + name[3:]: name for name in FUNCTIONS if name.startswith("arc")}

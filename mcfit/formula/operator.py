@@ -5,14 +5,14 @@ When it runs, each `inner` node has become a `Closure`. Rows stay independent, a
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import IntArray
+from mcfit.arrays import FloatArray, IntArray
 from mcfit.formula.functions import Function
-from mcfit.formula.tree import Node, call, inner_formula, output
+from mcfit.formula.tree import Node
 
 # The derivative of one of an operator's arguments, or of a tree in one of its inner formulas, by a leaf.
 SlopeOf = Callable[[Node, Node], Node]
@@ -34,6 +34,14 @@ class Closure(NamedTuple):
         shape = np.broadcast_shapes(self.shape, *map(np.shape, variables))
         return self.program([*self.captured, *(np.broadcast_to(value, shape) for value in variables)])
 
+    def stacked(self, variable: FloatArray) -> FloatArray:
+        """Return a new (tree, ...) array of the values, for a variable that already has their shape."""
+        trees = self.program([*self.captured, variable])
+        values = np.empty((len(trees), *variable.shape))
+        for position, tree in enumerate(trees):
+            values[position] = tree
+        return values
+
     def flattened(self, shape: tuple[int, ...]) -> "Closure":
         """Lay out all points and rows along one axis, so that `take` can follow those that need more work."""
         return self._mapped(lambda value: np.broadcast_to(value, shape).ravel())
@@ -51,10 +59,6 @@ class Operator(Function, ABC):
     signature: str  # of a call in a tree
     is_exact = False  # whether it has no numerical error for the accuracy check to look for
     linear_arguments: Sequence[str] = ()  # as Function's `linear_in`
-    # For one that users can call: the arguments that they write, and which is the variable of which formulas.
-    written: tuple[str, ...]
-    variable: str
-    formulas: tuple[str, ...]
 
     def __init__(self, refinement: int = 0) -> None:
         super().__init__(self.signature, self.outputs, linear_in=self.linear_arguments)
@@ -62,19 +66,22 @@ class Operator(Function, ABC):
 
     def __eq__(self, other: object) -> bool:
         """Equal calls are then one node, wherever they were written."""
-        return type(other) is type(self) and other.refinement == self.refinement
+        return type(other) is type(self) and (other.refinement, other.settings) == (
+            self.refinement,
+            self.settings,
+        )
 
     def __hash__(self) -> int:
         return hash((type(self), self.refinement))
 
     @property
+    def settings(self) -> Hashable:
+        """Whatever else tells two operators of one class apart."""
+        return ()
+
+    @property
     def has_derivatives(self) -> bool:
         return True
-
-    def build(self, given: Mapping[str, Node]) -> Node:
-        """Return the tree of a user's call. The variable is given as the leaf that the formulas hold."""
-        inner = {name: inner_formula([given[self.variable]], given[name]) for name in self.formulas}
-        return output(call(self, *(inner.get(name) or given[name] for name in self.arguments)))
 
     @abstractmethod
     def outputs(self, *arguments: Any) -> Sequence[Any]:
@@ -96,7 +103,3 @@ class Operator(Function, ABC):
     def merged(cls, calls: Sequence[Node]) -> Mapping[Node, Node]:
         """Map outputs of these calls, which one program holds, to equal ones of fewer calls."""
         return {}
-
-
-# Those that users can call, by name.
-OPERATORS: dict[str, type[Operator]] = {}

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple, NoReturn
 
 from mcfit.errors import InputError
-from mcfit.formula.functions import FUNCTIONS
+from mcfit.formula.functions import COMPLEX, FUNCTIONS
 from mcfit.formula.spellings import (
     SYMBOL_HINTS,
     SYMBOLS,
@@ -24,7 +24,7 @@ _NAME = r"[^\W\d][\w\u0300-\u036f]*"
 _WORDS = ("and", "or", "not")
 _TOKEN = re.compile(
     rf"""\s*(?:
-      (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
+      (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?:[jJ]\b)?)
     | (?P<name>{_NAME})
     | `(?P<header>(?:[^`]|``)+)`
     | (?P<text>"[^"]*"|'[^']*')
@@ -132,6 +132,8 @@ class _Parser:
             found = f'"{text}"' if text else "the end"
             self.fail(f"a number or a name is missing before {found}. {SYMBOL_HINTS.get(text, '')}".rstrip())
         self.position += 1
+        if kind == "number" and text[-1] in "jJ":
+            return Node("apply", COMPLEX.name, (number(0), number(float(text[:-1]))))
         if kind == "number":
             return number(float(text))
         if kind == "text":

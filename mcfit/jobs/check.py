@@ -79,8 +79,10 @@ def _rows_in_words(reading: Reading) -> str:
 def assumptions(loaded: Loaded) -> list[str]:
     model = loaded.model
     found = [f'"{name}" is the column "{column}"' for name, column in model.other_case.items()]
-    for settings, dataset in zip(model.config.datasets, model.datasets, strict=True):
-        column = dataset.frame.table.find("sigma") if leaves_out_noise(settings) else None
+    plain = {settings.name for settings in model.config.datasets if leaves_out_noise(settings)}
+    for dataset in model.datasets:
+        is_plain = (dataset.settings.table_name if dataset.settings.part else dataset.name) in plain
+        column = dataset.frame.table.find("sigma") if is_plain else None
         if column:
             found.append(f'the column "{column}" gives the error bars')
     return list(dict.fromkeys(found))

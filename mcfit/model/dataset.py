@@ -9,10 +9,13 @@ import numpy as np
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.config.settings import DatasetSettings
 from mcfit.errors import InputError
-from mcfit.formula.parser import left_side, parse_equation, unquoted
+from mcfit.formula.complex import is_complex, parts
+from mcfit.formula.functions import COMPLEX
+from mcfit.formula.parser import left_side, parse, parse_equation, unquoted
 from mcfit.formula.structure import is_proportional
-from mcfit.formula.tree import Node, parameters_in
+from mcfit.formula.tree import Node, parameters_in, walk
 from mcfit.model.frame import Frame, columns_of, single_row
+from mcfit.model.names import Names
 from mcfit.model.noise import likelihood
 from mcfit.model.noise.kinds import Noise, bind_noise
 from mcfit.model.noise.likelihood import Likelihood
@@ -72,7 +75,10 @@ class Dataset:
     @property
     def response_text(self) -> str:
         """The left of the model's "=", as typed."""
-        return unquoted(left_side(self.settings.model.text)) if self.settings.model else ""
+        text = unquoted(left_side(self.settings.model.text)) if self.settings.model else ""
+        if self.settings.part and self.response:
+            return self.response.label if self.response.kind == "column" else f"{self.settings.part}({text})"
+        return text
 
     @property
     def trees(self) -> list[Node]:
@@ -122,7 +128,50 @@ def bind_dataset(data: Data, symbols: Symbols) -> Dataset:
     assert settings.model
     (left, right), place = parse_equation(*settings.model), settings.model.place
     assert left
-    model, response = scope.bind(right, place), scope.bind(left, place)
+    model, response = scope.bind_complex(right, place), scope.bind_complex(left, place)
+    if is_complex(model) and not is_complex(response):
+        raise InputError(
+            f"{place}: the model is complex, but the data are real. Take abs(...) or real(...) of the model, "
+            "or give both parts of the data, as in Zre + 1j * Zim = ..."
+        )
     if response.by_point or not response.by_row:
         raise InputError(f'{place}: the left of "=" must be a column, or a formula of columns.')
-    return Dataset(data, frame, model, response, bind_noise(settings, scope))
+    if not settings.part:
+        return Dataset(data, frame, model, response, bind_noise(settings, scope))
+    noise = bind_noise(settings, scope.knowing({"model": model}))
+    _check_complex(model, response, noise, settings)
+    model, response = (getattr(parts(tree), settings.part) for tree in (model, response))
+    return Dataset(data, frame, model, response, noise)
+
+
+def responses_in(data: Data, names: Names) -> list[Data]:
+    """Part complex data into the real and the imaginary response. Other data are one response."""
+    settings = data.settings
+    if not settings.model or data.table is None or not (left := parse_equation(*settings.model)[0]):
+        return [data]
+    formulas = [left, *(parse(*names.declared[name].formula) for name in names.uses(left).declared)]
+    if not any(node.label == COMPLEX.name for node in walk(*formulas)):
+        return [data]
+    if not is_complex(Scope(Symbols(names), [data.table]).bind_complex(left, settings.model.place)):
+        return [data]
+    real, imag = ("_".join(filter(None, [settings.name, part])) for part in ("real", "imag"))
+    shared = settings._replace(listed_in=settings.table_name)
+    return [
+        data._replace(settings=shared._replace(name=real, part="real")),
+        data._replace(settings=shared._replace(name=imag, part="imag")),
+    ]
+
+
+def _check_complex(model: Node, response: Node, noise: Noise, settings: DatasetSettings) -> None:
+    assert settings.model and settings.noise
+    if not is_complex(model) or not all(part.by_row for part in parts(response)):
+        raise InputError(
+            f'{settings.model.place}: complex data need a real and an imaginary part on each side of "=". '
+            "To fit one part, put its column alone on the left."
+        )
+    given = settings.noise
+    if noise.kind.name not in ("normal", "student_t", "cauchy") or given.x_error or given.x_jitter:
+        raise InputError(
+            f"{noise.place}: complex data take normal, student_t or cauchy noise, with no errors in x. "
+            "For other noise, list the size and the phase as two equations under model."
+        )

@@ -12,11 +12,12 @@ from mcfit.config.settings import Config, DatasetSettings, Entry
 from mcfit.errors import InputError, argument, listing
 from mcfit.formula.parser import parse_equation
 from mcfit.formula.tree import substitute
-from mcfit.model.dataset import Data, Dataset
+from mcfit.model.dataset import Data, Dataset, responses_in
 from mcfit.model.draws import PriorDraws
 from mcfit.model.equation import complete_equation
 from mcfit.model.error_columns import ErrorBars, find_error_bars
 from mcfit.model.frame import Frame, columns_of, present_values
+from mcfit.model.lookups import points_of
 from mcfit.model.model import Model, bind_model
 from mcfit.model.names import Names, likely_columns, names_of, shape_named
 from mcfit.model.noise.checks import check_model
@@ -25,6 +26,7 @@ from mcfit.model.python_model import examine
 from mcfit.model.python_source import Source
 from mcfit.model.scope import Runtime, Scope, SourceReader, Symbols, source_reader
 from mcfit.model.shapes import SHAPES
+from mcfit.model.undefined import check_defined
 from mcfit.tables.read import read_matrix, read_table
 from mcfit.tables.table import ArrayTable, Table
 
@@ -51,6 +53,7 @@ class Files(NamedTuple):
     tables: Mapping[str, Table]  # by `table_name`; "" where there is only one
     covariances: Mapping[str, FloatArray]
     sources: Mapping[str, Source]  # by file, as typed
+    lookups: Mapping[str, FloatArray] = {}  # the x and y of each of the config's `tables`
 
 
 def read_files(config: Config, tables: Mapping[str, Table] = {}) -> Files:
@@ -65,7 +68,16 @@ def read_files(config: Config, tables: Mapping[str, Table] = {}) -> Files:
             found[settings.table_name] = read_table(settings.data, likely_columns(config, settings))
         if settings.noise and settings.noise.covariance:
             covariances[settings.name] = read_matrix(*settings.noise.covariance)
-    return Files(found, covariances, {})
+    return Files(found, covariances, {}, read_lookups(config))
+
+
+def read_lookups(config: Config) -> dict[str, FloatArray]:
+    lookups = {}
+    for name, source in config.tables.items():
+        table = read_table(source, names_of(config).uses_of(source.where).columns)
+        rows = rows_passing(config, DatasetSettings(name, source), table)
+        lookups[name] = points_of(name, table.take(rows), source)
+    return lookups
 
 
 def _no_python(file: str, place: str) -> Source:
@@ -134,16 +146,14 @@ def _gather(names: Names, settings: DatasetSettings, files: Files, read_source: 
     return data._replace(whole=data.table, rows=np.arange(len(passing)))
 
 
-def bind(config: Config, data: Sequence[Data], read_source: SourceReader, refinement: int = 0) -> Model:
+def bind(config: Config, data: Sequence[Data], runtime: Runtime) -> Model:
     """Fill in the defaults and give every name its meaning, without looking at the rows."""
     complete = [part._replace(settings=with_default_noise(part.settings)) for part in data]
     names = names_of(replace(config, datasets=tuple(part.settings for part in complete)))
     priors: dict[str, Entry] = {}
     for settings, table, *_ in data:
         priors |= default_priors(names, settings, table) if table is not None else {}
-    return bind_model(
-        config, names.with_priors(priors), complete, Runtime(read_source, refinement=refinement)
-    )
+    return bind_model(config, names.with_priors(priors), complete, runtime)
 
 
 def load_model(config: Config, files: Files | None = None, *, observed: bool = True) -> Loaded:
@@ -151,7 +161,9 @@ def load_model(config: Config, files: Files | None = None, *, observed: bool = T
     files = files or read_files(config)
     names, read_source = names_of(config), source_reader(config, files.sources)
     data = [_gather(names, settings, files, read_source) for settings in config.datasets]
-    model = bind(config, data, read_source)
+    data = [response for part in data for response in responses_in(part, names)]
+    runtime = Runtime(read_source, lookups=files.lookups)
+    model = bind(config, data, runtime)
     complete = [_complete_rows(dataset) for dataset in model.datasets]
     readings = [
         _reading(model, part, dataset, files.tables[dataset.settings.table_name], rows)
@@ -163,13 +175,14 @@ def load_model(config: Config, files: Files | None = None, *, observed: bool = T
         model = bind(
             config,
             [part.take(np.flatnonzero(rows)) for part, rows in zip(data, complete, strict=True)],
-            read_source,
+            runtime,
         )
     for dataset in model.datasets:
         model.check_times(dataset.trees, dataset.frame)
     if observed:
         check_model(model)
         model = _examined(model)
+        check_defined(model)
     return Loaded(model, readings)
 
 
@@ -215,7 +228,10 @@ def stored_form(model: Model) -> tuple[list[dict[str, Any]], dict[str, np.ndarra
             arrays[f"data/{number}/covariance"] = dataset.covariance
         equation = dataset.settings.model.text if dataset.settings.model else None
         descriptions.append({"source": table.source, "equation": equation, **described})
-    return descriptions, arrays
+    lookups = model.symbols.runtime.lookups
+    return descriptions, arrays | {
+        f"data/tables/{place}": lookups[name] for place, name in enumerate(sorted(lookups))
+    }
 
 
 def _store_table(
@@ -251,13 +267,16 @@ def restore_model(
     refinement: int = 0,
 ) -> Model:
     """Rebuild a model from a chain's own data. No code runs unless `read_source` is given."""
-    config, data = read_config(dict(plain_config), name="the chain's config"), []
-    for number, (settings, described) in enumerate(zip(config.datasets, descriptions, strict=True)):
+    config = read_config(dict(plain_config), name="the chain's config")
+    names, data = names_of(config), list[Data]()
+    for settings in config.datasets:
+        number, described = len(data), descriptions[len(data)]
         table = _restore_table(described["source"], described, f"data/{number}", arrays)
         whole = _restore_table(
             described["source"], described.get("whole", {}), f"data/{number}/whole", arrays
         )
         if settings.model:
             settings = settings._replace(model=Entry(described["equation"], settings.model.place))
-        data.append(Data(settings, table, arrays.get(f"data/{number}/covariance"), whole))
-    return _examined(bind(config, data, read_source, refinement))
+        data += responses_in(Data(settings, table, arrays.get(f"data/{number}/covariance"), whole), names)
+    lookups = {name: arrays[f"data/tables/{place}"] for place, name in enumerate(sorted(config.tables))}
+    return _examined(bind(config, data, Runtime(read_source, refinement=refinement, lookups=lookups)))

@@ -12,6 +12,7 @@ import numpy as np
 from mcfit.arrays import FloatArray
 from mcfit.config.settings import Config, Entry, Value
 from mcfit.errors import InputError, listing, suggestion
+from mcfit.formula.complex import Pair
 from mcfit.formula.parser import parse, unquoted
 from mcfit.formula.tree import ZERO, Family, Node, number, parameters_in
 from mcfit.limits import MAX_PARAMETERS
@@ -136,7 +137,7 @@ class Model:
     def scope_of_results(self, tables: Sequence[Table] | None = None, curve: Node | None = None) -> Scope:
         """Return the scope that also has the derived values and `model`: by default, the only one."""
         tables = self.tables if tables is None else tables
-        curve = curve or (self.datasets[0].model if len(self.datasets) == 1 else None)
+        curve = curve or self._only_curve
         is_free = "model" not in self.symbols.names.declared and all(
             "model" not in t.names for t in self.tables
         )
@@ -145,6 +146,13 @@ class Model:
         return Scope(
             self.symbols, tables, known, {quantity.name: quantity.column for quantity in self.derived}
         )
+
+    @property
+    def _only_curve(self) -> Node | None:
+        if len(self.config.datasets) > 1:
+            return None
+        first, last = self.datasets[0], self.datasets[-1]
+        return Pair(first.formula, last.formula).tree if first.settings.part else first.model
 
     def with_derived(self, declaration: Declaration) -> "Model":
         """Add a derived value, which may use those before it."""
@@ -340,4 +348,6 @@ def _check_used(model: Model) -> None:
     for name, declaration in names.of("definition").items():
         if name not in used:
             anything = {key: Node("stand_in", key) for key in declaration.arguments}
-            model.scope.knowing({"model": ZERO, **anything}).formula(declaration.formula)
+            model.scope.knowing({"model": ZERO, **anything}).bind_complex(
+                parse(*declaration.formula), declaration.formula.place
+            )

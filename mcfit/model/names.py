@@ -12,8 +12,8 @@ from typing import Literal, NamedTuple
 
 from mcfit.config.settings import Config, DatasetSettings, Entry, NoiseSettings
 from mcfit.errors import InputError
-from mcfit.formula.operator import OPERATORS
-from mcfit.formula.parser import match_arguments, parse, parse_equation, unquoted
+from mcfit.formula.operators import OPERATORS
+from mcfit.formula.parser import parse, parse_equation, unquoted
 from mcfit.formula.tree import Node
 from mcfit.model.distributions import PRIORS
 from mcfit.model.shapes import SHAPES
@@ -21,7 +21,7 @@ from mcfit.tables.table import folded
 
 CONSTANTS = {"pi": math.pi, "π": math.pi, "inf": math.inf}  # unless the user has a use for the name
 
-Role = Literal["parameter", "fixed value", "definition", "state", "derived value"]
+Role = Literal["parameter", "fixed value", "definition", "state", "table", "derived value"]
 
 
 class Declaration(NamedTuple):
@@ -150,7 +150,7 @@ class Names:
         is_built_in = node.kind == "apply" and not self.callable(node.label)
         if is_built_in and (operator := OPERATORS.get(node.label.lower())):
             with suppress(InputError):  # reported, with its place, when the formula is bound
-                given = match_arguments(node, operator.written, "")
+                given = operator.match(node, "")
                 within = visit._replace(variables=variables | {given.pop(operator.variable).label})
                 for name, part in given.items():
                     yield (within if name in operator.formulas else visit)._replace(node=part)
@@ -220,6 +220,10 @@ def names_of(config: Config) -> Names:
                 f'{each.formula.place}: "{name}" is both a definition and a parameter. Rename one.'
             )
     declared |= _states(config, declared) if config.odes else {}
+    for name, source in config.tables.items():
+        each = declare(name, Entry("x", source.place), "table")._replace(arguments=("x",))
+        if each.name != name or declared.setdefault(name, each) is not each:
+            raise InputError(f'{source.place}: "{name}" is taken, or is not a plain name. Rename the table.')
     names = Names(config, declared, declarations(config.derived), {})
     return replace(names, datasets={each.name: _dataset_names(names, each) for each in config.datasets})
 

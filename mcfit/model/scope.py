@@ -9,16 +9,19 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from mcfit.arrays import FloatArray
 from mcfit.config.functions import MEMORY_FILE
 from mcfit.config.settings import Config, Entry
 from mcfit.errors import InputError, listing, suggestion
-from mcfit.formula.functions import FUNCTIONS
-from mcfit.formula.operator import OPERATORS, Operator
+from mcfit.formula.complex import is_complex, lowered, needs_real, parts
+from mcfit.formula.functions import FUNCTIONS, Function
+from mcfit.formula.operators import OPERATORS, Usage
 from mcfit.formula.parser import expand, match_arguments, parse, quoted
-from mcfit.formula.tree import HasLabel, Node, call, number, substitute, walk
+from mcfit.formula.tree import ONES, HasLabel, Node, call, number, substitute, walk
 from mcfit.limits import MAX_DEFINITION_CALLS, MAX_DEFINITION_DEPTH
-from mcfit.model.distributions import PRIORS, density
+from mcfit.model.distributions import PRIORS, cumulative, density
 from mcfit.model.frame import Frame, columns_of, finest_column, group_labels, in_group
+from mcfit.model.lookups import function_of
 from mcfit.model.names import CONSTANTS, Declaration, Names, compared_text, is_python
 from mcfit.model.python_model import PythonCall, Traits, refused_call
 from mcfit.model.python_source import Source, read_source
@@ -38,7 +41,12 @@ _AGGREGATES: dict[str, Callable[[np.ndarray], float]] = {
     "mean": np.mean,
     "sum": np.sum,
 }
-_DENSITIES = {f"{name}_pdf": prior for name, prior in PRIORS.items() if prior.arguments}
+_DISTRIBUTIONS = {
+    f"{name}_{suffix}": (prior, build)
+    for suffix, build in (("pdf", density), ("cdf", cumulative))
+    for name, prior in PRIORS.items()
+    if prior.arguments
+}
 
 
 class Runtime(NamedTuple):
@@ -48,6 +56,7 @@ class Runtime(NamedTuple):
     traits: Mapping[Node, Traits] = {}  # of each Python call that has been examined, by its parsed tree
     workers: "Workers | None" = None  # to spread a slow Python function over
     refinement: int = 0  # of every numerical operator
+    lookups: Mapping[str, FloatArray] = {}  # the x and y of each of the config's `tables`
 
 
 class Symbols(NamedTuple):
@@ -87,8 +96,8 @@ def built_in_arguments() -> dict[str, tuple[str, ...]]:
     return {
         **dict.fromkeys(_AGGREGATES, ("column",)),
         **{name: each.arguments for name, each in FUNCTIONS.items() if quoted(name) == name},
-        **{name: operator.written for name, operator in OPERATORS.items()},
-        **{name: ("x", *prior.arguments) for name, prior in _DENSITIES.items()},
+        **{name: usage.arguments for name, usage in OPERATORS.items()},
+        **{name: ("x", *prior.arguments) for name, (prior, _) in _DISTRIBUTIONS.items()},
         **{name: ("x", *shape.parameters) for name, shape in SHAPES.items()},
     }
 
@@ -128,9 +137,17 @@ class Scope:
         return self.bind(parse(*entry), entry.place)
 
     def bind(self, root: Node, place: str) -> Node:
+        if is_complex(tree := self.bind_complex(root, place)):
+            raise needs_real(place, "this formula")
+        return tree
+
+    def bind_complex(self, root: Node, place: str) -> Node:
+        """Bind a formula whose value may be complex."""
         bound: dict[Node, Node] = {}
         for node in walk(root, enter=self._binds_arguments_first):
             bound[node] = self._bind_node(node, bound, place)
+            if any(is_complex(bound[part]) for part in node.arguments if part in bound):
+                bound[node] = lowered(bound[node], place)
         return bound[root]
 
     def _binds_arguments_first(self, node: Node) -> bool:
@@ -222,9 +239,13 @@ class Scope:
             raise InputError(
                 f"{place}: give {name} its arguments: {name}({', '.join(declaration.arguments)})."
             )
+        if declaration.role == "table":
+            return call(self._lookup(name, place), arguments["x"])
         key = (name, *arguments.values())
         if key not in self._definitions:
-            self._definitions[key] = self._inside(name, arguments, place).formula(declaration.formula)
+            self._definitions[key] = self._inside(name, arguments, place).bind_complex(
+                parse(*declaration.formula), declaration.formula.place
+            )
         return self._definitions[key]
 
     def _state(self, declaration: Declaration, arguments: Mapping[str, Node], place: str) -> Node:
@@ -242,6 +263,11 @@ class Scope:
         return equations.state(
             name, arguments.get(time) or self._known.get(time) or equations.time_column(name)
         )
+
+    def _lookup(self, name: str, place: str) -> Function:
+        if (points := self.symbols.runtime.lookups.get(name)) is None:
+            raise InputError(f'{place}: "where" cannot use the table {name}. Use columns and fixed numbers.')
+        return function_of(name, points, self.symbols.names.config.tables[name])
 
     def _inside(self, name: str, arguments: Mapping[str, Node], place: str) -> "Scope":
         """Return the scope of a definition's own formula."""
@@ -305,13 +331,14 @@ class Scope:
         if own := self.symbols.names.callable(node.label):
             return self._declared(own, dict(zip(own.arguments, given(*own.arguments), strict=True)), place)
         if name in OPERATORS:
-            return self._operator(OPERATORS[name](self.symbols.runtime.refinement), node, place)
+            return self._operator(OPERATORS[name], node, place)
         if name in SHAPES:
             names = ("x", *SHAPES[name].parameters)
             return expand(SHAPES[name].formula, **dict(zip(names, given(*names), strict=True)))
-        if name in _DENSITIES:
-            x, *arguments = given("x", *_DENSITIES[name].arguments)
-            return density(_DENSITIES[name], x, tuple(arguments))
+        if name in _DISTRIBUTIONS:
+            prior, build = _DISTRIBUTIONS[name]
+            x, *arguments = given("x", *prior.arguments)
+            return build(prior, x, tuple(arguments))
         if name in _AGGREGATES and name in FUNCTIONS and len(node.arguments) > 1:
             return reduce(lambda a, b: call(name, a, b), (bound[part] for part in node.arguments))
         if name in _AGGREGATES:
@@ -324,7 +351,7 @@ class Scope:
         raise InputError(f'{place}: there is no function "{node.label}".{hint}')
 
     def _python(self, node: Node, arguments: Sequence[Node], place: str) -> Node:
-        read_source, traits, workers, _ = self.symbols.runtime
+        read_source, traits, workers, *_ = self.symbols.runtime
         if not read_source:
             return call(refused_call(node), *arguments)
         source, by_row = (
@@ -333,31 +360,53 @@ class Scope:
         )
         return call(PythonCall(node, source, by_row, traits.get(node, Traits()), workers), *arguments)
 
-    def _operator(self, operator: Operator, node: Node, place: str) -> Node:
-        given = match_arguments(node, operator.written, place)
-        variable = given.pop(operator.variable)
-        name, declared = variable.label, self.symbols.names.declared
-        if variable.kind != "name" or (name in declared and declared[name].role != "parameter"):
+    def _operator(self, usage: Usage, node: Node, place: str) -> Node:
+        given = usage.match(node, place)
+        variable = given.pop(usage.variable)
+        name = variable.label
+        # A definition, such as a column in other units, may be varied if the formulas use nothing behind it.
+        is_defined = variable.kind == "name" and name in self.symbols.names.declared
+        is_defined &= name not in self._arguments and name not in self.symbols.parameters
+        behind = self._name(name, place) if is_defined else ONES
+        if variable.kind != "name" or behind.by_point or not behind.by_row:
             raise InputError(
-                f"{place}: in {node.label}({', '.join(operator.written)}), {operator.variable} must be a new "
+                f"{place}: in {node.label}({', '.join(usage.arguments)}), {usage.variable} must be a new "
                 "name, a column or a parameter."
             )
-        leaf = self._variable(name, [given[key] for key in operator.formulas])
+        leaf = self._variable(name, [given[key] for key in usage.formulas])
         # What a caller passed to a definition keeps its own value, even if it holds the same leaf.
-        held = {tree: Node("stand_in", tree) for tree in self._arguments.values() if leaf in walk(tree)}
-        within = self.knowing({name: leaf})
-        within._arguments = {key: held.get(tree, tree) for key, tree in self._arguments.items()} | {
-            name: leaf
+        held = {
+            part: Node("stand_in", part)
+            for tree in self._arguments.values()
+            for part in parts(tree)
+            if leaf in walk(part)
         }
-        trees = {key: (within if key in operator.formulas else self).bind(given[key], place) for key in given}
-        for part in walk(*(trees[key] for key in operator.formulas)):
+        within = self.knowing({name: leaf})
+        within._arguments = {
+            key: substitute(tree, held) if held.keys() & parts(tree) else tree
+            for key, tree in self._arguments.items()
+        }
+        within._arguments |= {name: leaf}
+        trees = {
+            key: (within if key in usage.formulas else self).bind_complex(given[key], place) for key in given
+        }
+        formulas = [trees[key] for key in usage.formulas]
+        if both := columns_of(behind)[0] & columns_of(*formulas)[0]:
+            raise InputError(
+                f"{place}: {node.label} cannot vary the definition {name} while its column {min(both)} stays "
+                f"fixed. Use {min(both)} as the variable, or write the formula in {name} alone."
+            )
+        for part in walk(*formulas):
             if part.function.couples_rows and leaf in walk(part):
                 raise InputError(
                     f"{place}: {part.function.name} depends on other rows, so {node.label} cannot vary "
                     f"{name} in it. Move it outside."
                 )
-        built = operator.build(trees | {operator.variable: leaf})
-        return substitute(built, {stand_in: tree for tree, stand_in in held.items()})
+        built = usage.build(self.symbols.runtime.refinement, trees | {usage.variable: leaf}, place)
+        outside = {stand_in: tree for tree, stand_in in held.items()}
+        if usage.is_at_variable and name not in self.symbols.parameters.keys() - self._arguments.keys():
+            outside[leaf] = self.bind(variable, place)
+        return substitute(built, outside)
 
     def _variable(self, name: str, formulas: Sequence[Node]) -> Node:
         """Return the leaf that an operator takes over: a parameter, a column, or one for a new name."""
@@ -374,6 +423,8 @@ class Scope:
     def _aggregate(self, name: str, argument: Node, place: str) -> Node:
         needed = set.union(*columns_of(argument))
         tables = [table for table in self.tables if needed <= set(table.names)]
+        if is_complex(argument):
+            raise needs_real(place, f"the argument of {name}")
         if argument.by_point or not argument.by_row or not tables:
             raise InputError(
                 f"{place}: {name}(...) of one argument takes a column, or a formula of columns. "

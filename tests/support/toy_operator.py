@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from mcfit.formula.operator import OPERATORS, Operator
-from mcfit.formula.tree import Node, call, output, value_at
+from mcfit.formula.operator import Operator
+from mcfit.formula.operators import OPERATORS, Usage
+from mcfit.formula.tree import Node, call, inner_formula, output, value_at
 
 
 class Average(Operator):
@@ -11,7 +12,6 @@ class Average(Operator):
 
     signature = "average(f, low, high)"
     linear_arguments = ("f",)
-    written, variable, formulas = ("f", "u", "low", "high"), "u", ("f",)
 
     def evaluations(self, rows):
         return rows * 6 * 2**self.refinement
@@ -35,5 +35,9 @@ class Average(Operator):
         return [[slope(leaf)] for leaf in leaves]
 
 
+def average(refinement, f, u, low, high):
+    return output(call(Average(refinement), inner_formula([u], f), low, high))
+
+
 def with_average(monkeypatch):
-    monkeypatch.setitem(OPERATORS, "average", Average)
+    monkeypatch.setitem(OPERATORS, "average", Usage(f"{__name__}:average", ("f",), "u"))

@@ -17,7 +17,7 @@ from mcfit.errors import InputError, McfitError, argument, listing
 from mcfit.files.reading import display_name, read_bytes
 from mcfit.formula.parser import parse_equation
 from mcfit.formula.tree import walk
-from mcfit.model.load import Files, Loaded, load_model, rows_passing, stored_form
+from mcfit.model.load import Files, Loaded, load_model, read_lookups, rows_passing, stored_form
 from mcfit.model.names import likely_columns, names_of
 from mcfit.model.scope import source_reader
 from mcfit.model.shapes import SHAPES
@@ -76,7 +76,7 @@ class Curves:
             for settings in config.datasets
             if settings.noise and settings.noise.covariance
         }
-        self._shared = Files({}, covariances, {})
+        self._shared = Files({}, covariances, {}, read_lookups(config))
         self._pipes: dict[str, bytes] = {}
         self._own = None
         if not selection.files:

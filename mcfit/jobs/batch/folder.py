@@ -44,7 +44,9 @@ class Folder:
         config = json.dumps(curve.config.plain)
         parts = [json.dumps([__version__, curve.label, config, list(keep)]).encode(), curve.content or b""]
         parts += [text for source in curve.files.sources.values() for text in source.files.values()]
-        parts += [matrix.tobytes() for matrix in curve.files.covariances.values()]
+        parts += [
+            matrix.tobytes() for matrix in (*curve.files.covariances.values(), *curve.files.lookups.values())
+        ]
         for table in curve.files.tables.values():
             for name in table.names:
                 if name != "row" or re.search(r"(?i)\brow\b", config):

@@ -213,7 +213,7 @@ def _uncertain(name: str, sd: Entry, dataset: DatasetSettings | None, scope: Sco
 def bind_noise(dataset: DatasetSettings, scope: Scope) -> Noise:
     settings = dataset.noise
     assert settings
-    fitted = scope.knowing({"model": MODEL})
+    fitted = scope if dataset.part else scope.knowing({"model": MODEL})
     kind, arguments = NOISE_KINDS["normal"], {"sd": ZERO}
     if settings.distribution:
         kind, arguments = _distribution(settings.distribution, fitted)

@@ -1,0 +1,385 @@
+"""convolve(f, g, t, low, high): the integral of f(u) g(t - u).
+
+Rows that share their parameters share a lattice, whose step the response sets. A response far narrower than
+the rows' spacing gets a short rule at each row instead. Whatever neither settles is an ordinary integral.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.polynomial.chebyshev import chebvander
+
+from mcfit.arrays import FloatArray, IntArray
+from mcfit.errors import InputError
+from mcfit.formula.operator import Closure, Operator, SlopeOf
+from mcfit.formula.operators.breaks import (
+    along_one_axis,
+    break_values,
+    breaks_of,
+    has_hidden_steps,
+    moving_steps,
+    slope_by,
+)
+from mcfit.formula.operators.integral import (
+    constant_factor,
+    edge_slopes,
+    integral,
+    slopes_under,
+    value_within,
+)
+from mcfit.formula.operators.lattice import Response, Signal, between_nodes, on_lattice
+from mcfit.formula.operators.quadrature import integrate
+from mcfit.formula.operators.responses import formula_responses, is_on_lattice, table_response
+from mcfit.formula.operators.table import Segments
+from mcfit.formula.tree import ZERO, Node, call, inner_formula, number, output, substitute, walk
+
+_INFINITY, _MINUS_INFINITY = number(np.inf), number(-np.inf)
+_BLOCK_VALUES = 60_000
+_NODES_PER_ROW = 24  # with more, the short rule is quicker than the lattice
+_SHORT_RULE = 9  # nodes
+
+
+def convolve(refinement: int, f: Node, g: Node, variable: Node, low: Node, high: Node) -> Node:
+    (first, f), (second, g) = constant_factor(f, variable), constant_factor(g, variable)
+    for table in (tree.label for tree in (f, g) if isinstance(tree.label, Segments)):
+        if table.is_undefined_outside and (low is _MINUS_INFINITY or high is _INFINITY):
+            raise InputError(f'convolve needs {table.name} beyond its ends. Give that table "outside: 0".')
+    return first * second * _convolved(refinement, f, g, variable, low, high)
+
+
+def _convolved(refinement: int, f: Node, g: Node, t: Node, low: Node, high: Node) -> Node:
+    if low is _MINUS_INFINITY and high is _INFINITY and _merit(f, t) > _merit(g, t):
+        f, g = g, f
+    if high is t and low.kind == "number":
+        for signal, response, start, response_start in ((f, g, low, ZERO), (g, f, ZERO, low)):
+            if causal := _with_causal_table(refinement, signal, response, t, start, response_start):
+                return causal
+    if t in walk(low, high) or has_hidden_steps(f, t) or has_hidden_steps(g, t):
+        u = Node("stand_in", "variable of a convolution")
+        return integral(refinement, substitute(f, {t: u}) * substitute(g, {t: t - u}), u, low, high)
+    if (found := _shifted_table(g, t)) and g.label.outside == 0:
+        return _with_table(refinement, f, *found, t, low, high)
+    signal_breaks, response_breaks = breaks_of(t, f), breaks_of(t, g)
+    operator = FormulaConvolution(refinement, signal_breaks.counts, response_breaks.counts)
+    arguments = inner_formula([t], f), t, low, high, signal_breaks.formula
+    return output(call(operator, *arguments, inner_formula([t], g), response_breaks.formula))
+
+
+def _merit(tree: Node, t: Node) -> int:
+    """Rank a formula as a response: a table first, then a smooth one with the tails of a Gaussian."""
+    if _shifted_table(tree, t):
+        return 2
+    nodes = walk(tree)
+    exponents = [node.arguments[0] for node in nodes if node.operation == "exp"]
+    is_smooth = not any(node.function.jumps or node.function.kinks for node in nodes if t in walk(node))
+    return is_smooth and any(node.operation == "square" and t in walk(node) for node in walk(*exponents))
+
+
+def _shifted_table(tree: Node, t: Node) -> tuple[Segments, Node] | None:
+    """Return a table over t and its shift, if the tree is one that is zero beyond its ends, or may be."""
+    table = tree.label
+    if not isinstance(table, Segments) or not (table.outside == 0 or table.is_undefined_outside):
+        return None
+    scale = slope_by(tree.arguments[0], t)
+    if scale.kind != "number" or scale.label <= 0:
+        return None
+    shift = -substitute(tree.arguments[0], {t: ZERO}) / scale
+    return Segments(table.name, table.knots / scale.label, table.starts, table.ends, 0.0), shift
+
+
+def _with_table(
+    refinement: int, f: Node, table: Segments, shift: Node, t: Node, low: Node, high: Node
+) -> Node:
+    breaks = breaks_of(t, f)
+    operator = TableConvolution(refinement, breaks.counts, table)
+    return output(call(operator, inner_formula([t], f), t, low, high, breaks.formula, shift))
+
+
+def _with_causal_table(refinement: int, f: Node, g: Node, t: Node, low: Node, start: Node) -> Node | None:
+    """Convolve f from `low` with g from `start`, if g is a table that begins no sooner."""
+    if not (found := _shifted_table(g, t)) or found[1].kind != "number" or has_hidden_steps(f, t):
+        return None
+    (table, shift), is_undefined = found, g.label.is_undefined_outside
+    first = table.knots[0] + shift.label
+    if first < start.label or (is_undefined and first > start.label):
+        return None
+    value = _with_table(refinement, f, table, shift, t, low, _INFINITY)
+    # The table itself then says at which rows it falls short.
+    return (
+        call("where", substitute(call("==", g, g), {t: t - low}), value, number(np.nan))
+        if is_undefined
+        else value
+    )
+
+
+class _Convolution(Operator):
+    failure = (
+        "the integral of f(u) g(t - u) diverges, or has no value somewhere. To start a decay at 0, write "
+        "convolve(f, g, t, 0, inf)."
+    )
+
+    def __init__(self, refinement: int, counts: tuple[int, ...]) -> None:
+        super().__init__(refinement)
+        self.counts = counts
+
+    def evaluations(self, rows: int) -> int:
+        return 4 * (rows + 500)
+
+    def _by_problem(
+        self,
+        solve: Callable[..., FloatArray],
+        f: Closure,
+        t: Any,
+        low: Any,
+        high: Any,
+        breaks: Closure,
+        *g: Any,
+    ) -> list[FloatArray]:
+        """Call `solve(signal, t, *g)` with one entry for each set of parameters, and (problem, row) times."""
+
+        def solved(
+            t: FloatArray, f: Closure, low: FloatArray, high: FloatArray, breaks: Closure, *g: Any
+        ) -> FloatArray:
+            cuts = break_values(breaks, self.counts, len(low))
+            signal = Signal(f, np.minimum(low, high), np.maximum(low, high), cuts, self.refinement)
+            values = solve(signal, t, *g)
+            return values if (high > low).all() else values * np.sign(high - low)[:, None]
+
+        return list(_sharing_parameters(solved, np.asarray(t), [f, low, high, breaks, *g]))
+
+
+class TableConvolution(_Convolution):
+    signature = "convolve(f, t, low, high, breaks, shift)"
+    linear_arguments = ("f",)
+
+    def __init__(self, refinement: int, counts: tuple[int, ...], table: Segments) -> None:
+        super().__init__(refinement, counts)
+        self.table = table
+
+    @property
+    def settings(self) -> tuple[Any, ...]:
+        return self.counts, self.table
+
+    def outputs(self, *arguments: Any) -> Sequence[Any]:
+        return self._by_problem(self._solve, *arguments)
+
+    def _solve(self, signal: Signal, t: FloatArray, shift: FloatArray) -> FloatArray:
+        response = table_response(self.table, shift, t, self.refinement)
+
+        def g(v: FloatArray, problems: IntArray) -> FloatArray:
+            return self.table.evaluate(v - shift[problems])
+
+        def cuts(problems: IntArray) -> FloatArray:
+            return self.table.knots[:, None] + shift[problems]
+
+        return _evaluated(signal, t, [(np.arange(len(shift)), response)], g, cuts, is_bounded=True)
+
+    def slopes(self, node: Node, leaves: Sequence[Node], slope_of: SlopeOf) -> Sequence[Sequence[Node]]:
+        f, t, low, high, _, shift = node.arguments
+        table, (u,) = self.table, f.label
+        of_slope = call(TableConvolution(self.refinement, self.counts, table.derivative), *node.arguments)
+        slopes = slopes_under(node, 0, leaves, slope_of)
+        for position, body in enumerate(f.arguments):
+            by_time = output(of_slope, position) if table.slopes.any() else ZERO
+            for knot, before, after in table.steps:
+                by_time += number(after - before) * value_within(body, u, t - shift - number(knot), low, high)
+            response = call(table, t - shift - u)
+            edges = edge_slopes(body, u, low, high, leaves, response)
+            for each, leaf, edge in zip(slopes, leaves, edges, strict=True):
+                each[position] += edge + by_time * (slope_of(t, leaf) - slope_of(shift, leaf))
+        return slopes
+
+
+class FormulaConvolution(_Convolution):
+    signature = "convolve(f, t, low, high, breaks, g, response_breaks)"
+    linear_arguments = ("f", "g")
+
+    def __init__(self, refinement: int, counts: tuple[int, ...], response_counts: tuple[int, ...]) -> None:
+        super().__init__(refinement, counts)
+        self.response_counts = response_counts
+
+    @property
+    def settings(self) -> tuple[Any, ...]:
+        return self.counts, self.response_counts
+
+    def evaluations(self, rows: int) -> int:
+        return 16 * (rows + 200)
+
+    def outputs(self, *arguments: Any) -> Sequence[Any]:
+        return self._by_problem(self._solve, *arguments)
+
+    def _solve(self, signal: Signal, t: FloatArray, g: Closure, breaks: Closure) -> FloatArray:
+        cuts = break_values(breaks, self.response_counts, len(signal.low))
+        is_plain = max(self.response_counts) == 1  # a table's corners are too rough
+        responses = formula_responses(g, cuts, self.refinement) if is_plain else ()
+        return _evaluated(
+            signal, t, responses, lambda v, which: g.take(which).stacked(v)[0], lambda which: cuts[:, which]
+        )
+
+    def slopes(self, node: Node, leaves: Sequence[Node], slope_of: SlopeOf) -> Sequence[Sequence[Node]]:
+        f, t, low, high, breaks, g, response_breaks = node.arguments
+        (u,), (v,), (response,) = f.label, g.label, g.arguments
+        slopes = slopes_under(node, 0, leaves, slope_of)
+        steps = moving_steps(response, v)
+
+        def with_response(tree: Node) -> Node:
+            return call(self, f, t, low, high, breaks, Node("inner", g.label, (tree,)), response_breaks)
+
+        by_time = with_response(slope_by(response, v))
+        for position, body in enumerate(f.arguments):
+            edges = edge_slopes(body, u, low, high, leaves, substitute(response, {v: t - u}))
+            for each, leaf, edge in zip(slopes, leaves, edges, strict=True):
+                speed = slope_of(t, leaf)
+                total = output(with_response(slope_of(response, leaf)), position)
+                total += edge + output(by_time, position) * speed
+                for at, fall in steps:
+                    size = substitute(fall, {v: at})
+                    total += size * value_within(body, u, t - at, low, high) * (slope_by(at, leaf) - speed)
+                each[position] += total
+        return slopes
+
+
+def _sharing_parameters(
+    solve: Callable[..., FloatArray], t: FloatArray, arguments: Sequence[Any]
+) -> FloatArray:
+    """Gather the elements that differ only in t. Return (output, ...) values of the shape of all together."""
+    shape = np.broadcast_shapes(t.shape, *map(np.shape, arguments))
+    own = np.broadcast_shapes((1,) * len(shape), *map(np.shape, arguments))
+    if own[-1:] > (1,) and len(groups := _groups(arguments, own[-1])) <= own[-1] // 8:
+        parts = [
+            _sharing_parameters(solve, _columns(t, rows), [_columns(each, rows[:1]) for each in arguments])
+            for rows in groups
+        ]
+        parts = [
+            np.broadcast_to(part, (*part.shape[:-1], len(rows)))
+            for part, rows in zip(parts, groups, strict=True)
+        ]
+        return np.concatenate(parts, axis=-1)[..., np.argsort(np.concatenate(groups))]
+    order = sorted(range(len(shape)), key=lambda axis: own[axis] == 1)
+    times = np.broadcast_to(t, shape).transpose(order)
+    rows = times.reshape(int(np.prod(own)), -1)
+    is_shared = all(size == 1 for size, axis in zip(t.shape[::-1], own[::-1], strict=False) if axis > 1)
+    flat = along_one_axis(np.empty(own), *arguments)[1][1:]
+    values = solve(rows[:1] if is_shared else rows, *flat).reshape(-1, *times.shape)
+    return values.transpose(0, *(1 + np.argsort(order)))
+
+
+def _columns(argument: Any, rows: IntArray) -> Any:
+    if isinstance(argument, Closure):
+        return Closure(argument.program, [_columns(value, rows) for value in argument.captured])
+    return argument[..., rows] if np.shape(argument)[-1:] > (1,) else argument
+
+
+def _groups(arguments: Sequence[Any], rows: int) -> list[IntArray]:
+    """Group the positions along the last axis at which every argument is the same."""
+    values = [
+        value for each in arguments for value in (each.captured if isinstance(each, Closure) else [each])
+    ]
+    keys = np.vstack([np.reshape(value, (-1, rows)) for value in values if np.shape(value)[-1:] == (rows,)])
+    # Equal bits give equal sums, and different ones all but never do.
+    multipliers = np.random.default_rng(0).integers(2**63, size=(len(keys), 1), dtype=np.uint64) * 2 + 1
+    bits = keys.view(np.uint64)
+    digests = ((bits ^ (bits >> 32)) * multipliers).sum(axis=0)
+    order = np.argsort(digests, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(digests[order])) + 1)
+
+
+def _evaluated(
+    signal: Signal,
+    t: FloatArray,
+    responses: Iterable[tuple[IntArray, Response]],
+    g: Callable[[FloatArray, IntArray], FloatArray],
+    cuts: Callable[[IntArray], FloatArray],
+    is_bounded: bool = False,
+) -> FloatArray:
+    """Return (output, problem, row) values. With `is_bounded`, g is zero beyond its first and last cuts."""
+    outputs = len(signal.f.take(slice(1)).stacked(np.zeros(1)))
+    values = np.full((outputs, len(signal.low), t.shape[1]), np.nan)
+    for problems, response in responses:
+        for block, count in _blocks(signal.take(problems), response, t if len(t) == 1 else t[problems]):
+            which = problems[block]
+            arguments = signal.take(which), response.take(block), t if len(t) == 1 else t[which]
+            values[:, which] = _by_lattice(*arguments, count) if count else _by_short_rule(*arguments)
+    if np.isnan(values.sum()):
+        problems, rows = np.nonzero(np.isnan(values).any(axis=0))
+        times = np.broadcast_to(t, values.shape[1:])[problems, rows]
+        size = max(1, 4 * _BLOCK_VALUES // len(cuts(problems[:1]).reshape(-1)) if problems.size else 1)
+        for first in range(0, len(problems), size):
+            some = slice(first, first + size)
+            found = _by_quadrature(signal, problems[some], times[some], g, cuts, is_bounded)
+            values[:, problems[some], rows[some]] = found
+    return values
+
+
+def _blocks(signal: Signal, response: Response, t: FloatArray) -> Iterator[tuple[IntArray, int]]:
+    """Yield problems of a like size, and how many nodes span their rows: 0 if too many."""
+    counts = np.ptp(t, axis=1) / response.step + 4
+    is_usable = ~(np.isnan(signal.low) | np.isnan(signal.high)) & np.isfinite(response.first + counts)
+    is_narrow = counts > _NODES_PER_ROW * t.shape[1] + 2 * response.nodes
+    narrow, size = np.flatnonzero(is_usable & is_narrow), max(1, _BLOCK_VALUES // (_SHORT_RULE * t.shape[1]))
+    yield from ((narrow[first : first + size], 0) for first in range(0, len(narrow), size))
+    left = np.flatnonzero(is_usable & ~is_narrow)
+    left = left[np.argsort(-counts[left], kind="stable")]
+    while left.size:
+        count = int(counts[left[0]]) + 1
+        size = max(1, _BLOCK_VALUES // (count + response.nodes))
+        yield left[:size], count
+        left = left[size:]
+
+
+def _by_lattice(signal: Signal, response: Response, t: FloatArray, count: int) -> FloatArray:
+    origin = t.min(axis=1) - response.step
+    values = on_lattice(signal, response, origin, count)
+    step = response.step[0]
+    if (response.step == step).all() and is_on_lattice(t, step):
+        return values.take(np.rint((t[0] - origin[0]) / step).astype(np.intp), axis=-1)
+    return between_nodes(values, (t - origin[:, None]) / response.step[:, None])
+
+
+@cache
+def _short_rule(nodes: int) -> tuple[Any, ...]:
+    """Return Chebyshev points on [0, 1], their Lagrange polynomials at even nodes, and error weights."""
+    points = np.cos(np.linspace(np.pi, 0, _SHORT_RULE))
+    coefficients = np.linalg.inv(chebvander(points, _SHORT_RULE - 1))
+    lagrange = chebvander(np.linspace(-1, 1, nodes), _SHORT_RULE - 1) @ coefficients
+    return (1 + points) / 2, lagrange, coefficients[-2:]
+
+
+def _by_short_rule(signal: Signal, response: Response, t: FloatArray) -> FloatArray:
+    """Take f for a polynomial across the response. The result is NaN at the rows where it is not."""
+    points, lagrange, checks = _short_rule(response.nodes)
+    step = response.step[:, None]
+    weights = response.coefficients[0] @ lagrange * step
+    latest, width = t - response.first[:, None], (response.nodes - 1) * step
+    f = signal.f.take(np.arange(len(step))[:, None, None]).stacked(
+        latest[:, None] - width[:, None] * points[:, None]
+    )
+    values = (weights[:, None] @ f)[:, :, 0]
+    errors = np.abs(checks @ f).sum(axis=2)
+    is_rough = ~(errors <= 1e-6 / 30**signal.refinement * np.abs(f[:, :, _SHORT_RULE // 2]))
+    is_outside = (latest <= signal.low[:, None]) | (latest - width >= signal.high[:, None])
+    for cut in (signal.low, signal.high, *signal.breaks):
+        is_rough |= (latest - width <= cut[:, None]) & (cut[:, None] <= latest)
+    return np.where(is_outside, 0, np.where(is_rough, np.nan, values))
+
+
+def _by_quadrature(
+    signal: Signal,
+    problems: IntArray,
+    t: FloatArray,
+    g: Callable[[FloatArray, IntArray], FloatArray],
+    cuts: Callable[[IntArray], FloatArray],
+    is_bounded: bool,
+) -> FloatArray:
+    f, low, high, breaks, refinement = signal.take(problems)
+    corners = t - cuts(problems)
+    if is_bounded:
+        low, high = np.clip([corners[-1], corners[0]], low, high)
+
+    def integrand(u: FloatArray, which: IntArray) -> FloatArray:
+        response = g(t[which] - u, problems[which])
+        return np.where(response == 0, 0, f.take(which).stacked(u) * response)
+
+    return integrate(integrand, low, high, np.vstack([breaks, corners]), refinement)

@@ -1,0 +1,138 @@
+"""integral(f, u, low, high)"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mcfit.arrays import FloatArray
+from mcfit.formula.derivative import derivatives
+from mcfit.formula.operator import Closure, Operator, SlopeOf
+from mcfit.formula.operators.breaks import (
+    along_one_axis,
+    break_values,
+    breaks_of,
+    has_hidden_steps,
+    holding,
+    moving_steps,
+)
+from mcfit.formula.operators.quadrature import FEW_NODES, NODES, integrate
+from mcfit.formula.parser import expand
+from mcfit.formula.tree import ONE, ZERO, Node, add_all, call, inner_formula, output, substitute, walk
+
+_BLOCK_BREAKS = 200_000
+
+
+class Integral(Operator):
+    signature = "integral(f, low, high, breaks)"
+    linear_arguments = ("f",)
+    failure = "it diverges, or f has no value somewhere between the limits. Check f and the limits."
+
+    def __init__(self, refinement: int = 0, counts: tuple[int, ...] = (), is_opaque: bool = False) -> None:
+        super().__init__(refinement)
+        self.counts, self._is_opaque = counts, is_opaque
+
+    @property
+    def settings(self) -> tuple[Any, ...]:
+        return self.counts, self._is_opaque
+
+    @property
+    def has_derivatives(self) -> bool:
+        return not self._is_opaque
+
+    def evaluations(self, rows: int) -> int:
+        return rows * (4 * NODES + FEW_NODES * sum(self.counts))
+
+    def outputs(self, *arguments: Any) -> Sequence[Any]:
+        shape, (f, low, high, breaks) = along_one_axis(*arguments)
+        size = max(1, _BLOCK_BREAKS // (max(self.counts) * len(self.counts)))
+        blocks = [slice(first, first + size) for first in range(0, len(low), size)]
+        values = [self._block(f.take(block), low[block], high[block], breaks.take(block)) for block in blocks]
+        return list(np.concatenate(values, axis=1).reshape(-1, *shape))
+
+    def _block(self, f: Closure, low: FloatArray, high: FloatArray, breaks: Closure) -> FloatArray:
+        cuts = break_values(breaks, self.counts, len(low))
+        return integrate(lambda u, owners: f.take(owners).stacked(u), low, high, cuts, self.refinement)
+
+    def slopes(self, node: Node, leaves: Sequence[Node], slope_of: SlopeOf) -> Sequence[Sequence[Node]]:
+        f, low, high, _ = node.arguments
+        under = slopes_under(node, 0, leaves, slope_of)
+        edges = [edge_slopes(body, f.label[0], low, high, leaves) for body in f.arguments]
+        return [
+            [inside + edge[position] for inside, edge in zip(under[position], edges, strict=True)]
+            for position in range(len(leaves))
+        ]
+
+
+def integral(refinement: int, f: Node, variable: Node, low: Node, high: Node) -> Node:
+    factor, f = constant_factor(f, variable)
+    if f is ONE:
+        return factor * (high - low)
+    breaks = breaks_of(variable, f)
+    is_opaque = has_hidden_steps(f, variable) or any(
+        _may_be_singular(f, variable, end) for end in (low, high)
+    )
+    operator = Integral(refinement, breaks.counts, is_opaque)
+    return factor * output(call(operator, inner_formula([variable], f), low, high, breaks.formula))
+
+
+def _may_be_singular(f: Node, variable: Node, limit: Node) -> bool:
+    """Whether f may be infinite at a limit that moves. Leibniz's rule would then give inf - inf."""
+    if not limit.by_point:
+        return False
+    at_limit = substitute(f, {variable: limit})
+    return any(node.operation in ("-", "/") and len(set(node.arguments)) == 1 for node in walk(at_limit))
+
+
+def constant_factor(tree: Node, variable: Node) -> tuple[Node, Node]:
+    """Part a product into the factors that do not depend on the variable, and those that do."""
+    varying = holding(variable, tree)
+
+    def parts(node: Node) -> tuple[Node, Node]:
+        if node not in varying:
+            return node, ONE
+        if node.operation not in ("*", "/", "unary -"):
+            return ONE, node
+        constants, rests = zip(*map(parts, node.arguments), strict=True)
+        return call(node.label, *constants), rests[0] if len(rests) == 1 else call(node.label, *rests)
+
+    return parts(tree)
+
+
+def slopes_under(node: Node, position: int, leaves: Sequence[Node], slope_of: SlopeOf) -> list[list[Node]]:
+    """Differentiate under an operator that is linear in the formulas at `position`, with one more call."""
+    inner = node.arguments[position]
+    slopes = [[slope_of(body, leaf) for body in inner.arguments] for leaf in leaves]
+    bodies = list(dict.fromkeys(slope for each in slopes for slope in each if slope is not ZERO))
+    arguments = list(node.arguments)
+    arguments[position] = Node("inner", inner.label, tuple(bodies or [ZERO]))
+    again = call(node.label, *arguments)
+    return [
+        [ZERO if slope is ZERO else output(again, bodies.index(slope)) for slope in each] for each in slopes
+    ]
+
+
+def edge_slopes(
+    f: Node, variable: Node, low: Node, high: Node, leaves: Sequence[Node], weight: Node = ONE
+) -> list[Node]:
+    """Return, for each leaf, what moving limits and moving steps of f add to the integral of f * weight."""
+    edges = [
+        (high, substitute(f * weight, {variable: high})),
+        (low, -substitute(f * weight, {variable: low})),
+    ]
+    edges += [
+        (at, value_within(fall * weight, variable, at, low, high)) for at, fall in moving_steps(f, variable)
+    ]
+    motions = [(derivatives(at, leaves), size) for at, size in edges]
+    return [add_all(_product(size, motion.get(leaf, ZERO)) for motion, size in motions) for leaf in leaves]
+
+
+def _product(size: Node, speed: Node) -> Node:
+    """A step that lies outside the limits may have no position, and so no speed."""
+    return ZERO if speed is ZERO else expand("where(size == 0, 0, size * speed)", size=size, speed=speed)
+
+
+def value_within(f: Node, variable: Node, at: Node, low: Node, high: Node) -> Node:
+    """Return the integral of f times a unit spike at `at`."""
+    formula = "where(low < at < high, f, 0) - where(high < at < low, f, 0)"
+    return expand(formula, f=substitute(f, {variable: at}), at=at, low=low, high=high)

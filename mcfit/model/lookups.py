@@ -1,0 +1,53 @@
+"""The config's `tables`: from a file to the points that a function is drawn through."""
+
+import numpy as np
+
+from mcfit.arrays import FloatArray
+from mcfit.config.settings import FunctionSource
+from mcfit.errors import InputError, listing
+from mcfit.formula.operators.table import Segments
+from mcfit.tables.table import Table
+
+
+def points_of(name: str, table: Table, source: FunctionSource) -> FloatArray:
+    """Return the table's (2, point) x and y, with x rising. A row with an empty cell is left out."""
+    points = np.array([table.numbers(column) for column in _x_and_y(name, table, source)])
+    rows = np.flatnonzero(~np.isnan(points).any(axis=0))
+    if len(rows) < 2:
+        raise InputError(
+            f"{table.source}: the table {name} needs two points or more, and has {len(rows)}. Add rows."
+        )
+    points = points[:, rows]
+    for row in rows[np.isinf(points).any(axis=0)]:
+        raise InputError(f"{table.place(row)}: the table {name} has an infinite value. Remove that row.")
+    steps = np.diff(points[0])
+    if (steps < 0).all():
+        return np.ascontiguousarray(points[:, ::-1])
+    for step in np.flatnonzero(steps * np.sign(np.median(steps) or 1) <= 0):
+        before, x = points[0, step : step + 2]
+        problem = (
+            f"repeats x = {x:.10g}. Keep one row for each x"
+            if x == before
+            else f"is not in order: x = {x:.10g} follows {before:.10g}. Sort its rows by x"
+        )
+        raise InputError(f"{table.place(rows[step + 1])}: the table {name} {problem}.")
+    return points
+
+
+def _x_and_y(name: str, table: Table, source: FunctionSource) -> list[str]:
+    columns = [column for column in table.names if column not in ("row", "file")]
+    x, y = table.find("x"), table.find("y")
+    if x and y:
+        return [x, y]
+    if len(columns) != 2:
+        raise InputError(
+            f"{source.place}: {table.source} has the columns {listing(columns)}, so say which two make "
+            f"{name}(x): {name}: {{file: ..., columns: {{x: 1, y: 2}}}}"
+        )
+    return columns[::-1] if x == columns[1] or y == columns[0] else columns
+
+
+def function_of(name: str, points: FloatArray, source: FunctionSource) -> Segments:
+    x, y = points
+    outside = np.nan if source.outside is None else source.outside
+    return Segments(name, x, y[:-1], y[1:], None if isinstance(outside, str) else outside)
