@@ -56,21 +56,21 @@ def bands(
     results = np.full((len(Bands._fields), frame.rows), np.nan)
     with np.errstate(all="ignore"):
         for rows, (values, taken, *arguments) in frame.in_blocks(trees, points):
-            ordered = _ordered(values)
+            ordered = ordered_by_row(values)
             results[:2, rows], results[2:5, rows] = (
                 moments_of_sorted(ordered),
                 quantiles_of_sorted(ordered, levels),
             )
             results[7, rows] = np.isnan(ordered).mean(axis=1) if np.isnan(ordered[:, -1]).any() else 0
             if replicator:
-                replicates = _ordered(replicator(arguments, len(rows)) - taken)
+                replicates = ordered_by_row(replicator(arguments, len(rows)) - taken)
                 results[5:7, rows] = quantiles_of_sorted(
                     replicates, levels[1:], stratified=True, whole=replicator.whole
                 )
     return Bands(*results)
 
 
-def _ordered(values: FloatArray) -> FloatArray:
+def ordered_by_row(values: FloatArray) -> FloatArray:
     """Map (point, row) to (row, point), rising, with NaN last."""
     ordered = np.array(values.T, order="C")
     ordered.sort(axis=1)

@@ -1,29 +1,32 @@
 """A chain's curve and bands, at its own rows or at new ones."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from mcfit.analysis.fit_view.grid import groups_by
+from mcfit.analysis.population import is_population, parts, populations, unmeasured_in
 from mcfit.analysis.predict import bands, curve_of, residuals
-from mcfit.analysis.summary import interval_of
-from mcfit.arrays import IntArray
+from mcfit.analysis.summary import interval_of, summarize
+from mcfit.arrays import FloatArray
 from mcfit.chain.restore import generator_for, runnable_model, some_draws
 from mcfit.chain.stored import StoredChain
-from mcfit.config.settings import Config, DataSource
-from mcfit.errors import InputError, listing, suggestion
-from mcfit.files.reading import read_bytes
+from mcfit.config.settings import Config
+from mcfit.errors import InputError, argument, listing
 from mcfit.formula.tree import Node
-from mcfit.jobs.rows import combinations, dataset_number
+from mcfit.jobs.rows import dataset_number, in_fitted_names, read_rows, table_at
 from mcfit.jobs.summarize import declaration_of
 from mcfit.model.dataset import Dataset
-from mcfit.model.frame import Frame, columns_of, couples_rows
+from mcfit.model.frame import Frame, columns_of
 from mcfit.model.model import Model
 from mcfit.model.noise.simulation import Replicator, fitted_rows, replicate_trees
-from mcfit.tables.read import read_table
-from mcfit.tables.table import ArrayTable, Table
+from mcfit.model.priors import Prior
+from mcfit.rounding import percent
+from mcfit.tables.table import Table
+
+# These notes are on the parameters or on the run, and leave the curve and its bands as good as they were.
+_NOT_ON_THE_CURVE = ("rows_skipped", "interchangeable", "heavy_tails", "proposal_widths")
 
 
 class Prediction(NamedTuple):
@@ -33,44 +36,78 @@ class Prediction(NamedTuple):
 
 def predict(
     chain: StoredChain,
-    at: Mapping[str, np.ndarray] = {},
-    data: str | None = None,
+    at: Mapping[str, ArrayLike] = {},
+    data: Any = None,
+    *,
     expression: str | None = None,
-    dataset_name: str | None = None,
+    dataset: str | None = None,
     interval: float | None = None,
     config: Config | None = None,
 ) -> Prediction:
     """Evaluate the model, or `expression`, at the rows of `at` or `data`; by default, at those fitted."""
-    if at and data:
-        raise InputError("--at and --data both say where to predict. Give one of them.")
-    interval = interval_of(chain, interval)
-    model = runnable_model(chain, config)
-    dataset = model.datasets[dataset_number([each.name for each in model.datasets], dataset_name)]
-    if not (dataset.has_data or expression):
-        raise InputError("The chain was fitted to no data, so it has no curve. Give a formula with --expr.")
-    axes, table = at, _read(data, dataset, expression) if data else None
-    curve = _curve(model, dataset, expression, table.names if table else axes)
-    noise = replicate_trees(dataset, len(model.names)) if dataset.noise and not expression else ()
-    wanted = [curve] if expression else [curve, *dataset.trees]
-    is_fitted = table is None and not axes
-    if is_fitted:
-        frame = fitted_rows(dataset)
+    if at and data is not None:
+        raise InputError(
+            f"{argument('at')} and {argument('data')} both say where to predict. Give one of them."
+        )
+    interval, model = interval_of(chain, interval), runnable_model(chain, config)
+    fitted = model.datasets[dataset_number([each.name for each in model.datasets], dataset)]
+    if not (fitted.has_data or expression):
+        raise InputError(
+            f"The chain has no data, and so no curve. Give a formula with {argument('expression')}."
+        )
+    given = None if data is None else read_rows(data, fitted, () if expression else fitted.inputs)
+    curve = _curve(model, fitted, expression, at if given is None else given.names)
+    trees = [curve] if expression else [curve, *fitted.trees]
+    if given is None and not at:
+        frame = fitted_rows(fitted)
     else:
-        frame = Frame(_renamed(table, wanted) if table else _table_at(axes, dataset, wanted))
-        _check_new_rows(curve, frame, bool(axes))
+        frame = Frame(table_at(at, model, fitted, trees) if given is None else _table_of(given, model, trees))
 
-    remark = _why_no_band(dataset, noise, frame, is_fitted, bool(axes))
-    points = some_draws(chain, frame.rows)
-    replicator = Replicator(dataset, points, generator_for(chain)) if noise and not remark else None
-    results = bands(curve, frame, points, interval, replicator)._asdict()
-    if not noise:
+    has_noise = bool(fitted.noise and not expression)
+    noise = replicate_trees(fitted, len(model.names)) if has_noise else ()
+    rows = _Rows(model, frame, is_new=bool(at) or given is not None, is_typed=bool(at))
+    rows.check(curve)
+    remark = rows.why_no_band(fitted, noise)
+    noise = () if remark else noise
+    priors = rows.populations([curve, *noise])
+    results = _evaluated(chain, model, fitted if noise else None, curve, frame, priors, interval)
+    if not has_noise:
         del results["predictive_lower"], results["predictive_upper"]
-    elif dataset.response and not remark and not _missing(dataset.trees, frame):
-        misses = residuals(dataset, frame, results["median"], points)
-        results |= {"residual": misses.raw, "standardised_residual": misses.standardised}
-    columns = _columns_in_use(frame.table, wanted)
+
+    columns = _columns_in_use(frame.table, [*trees, *_trees_of(priors)])
     columns |= {f"{name}_fit" if name in columns else name: values for name, values in results.items()}
-    return Prediction(columns, [remark] if remark else [])
+    remarks = [*repeated_notes(chain), remark, _on_populations(priors), _on_undefined(results["undefined"])]
+    return Prediction(columns, list(filter(None, remarks)))
+
+
+def repeated_notes(chain: StoredChain) -> list[str]:
+    """Return the summary's notes that put a prediction in doubt."""
+    notes = [note for note in summarize(chain)["notes"] if note["kind"] not in _NOT_ON_THE_CURVE]
+    return [f"Note ({note['kind']}): {note['message']}" for note in notes]
+
+
+def _evaluated(
+    chain: StoredChain,
+    model: Model,
+    measured: Dataset | None,
+    curve: Node,
+    frame: Frame,
+    priors: Sequence[Prior],
+    interval: float,
+) -> dict[str, FloatArray]:
+    """Return the columns of results. `measured` is the dataset whose noise a new measurement has, if any."""
+    results: dict[str, FloatArray] = {}
+    rng = generator_for(chain)
+    for rows, own, points in parts(model, frame, some_draws(chain, frame.rows), priors, rng):
+        replicator = Replicator(measured, points, rng) if measured else None
+        found = bands(curve, own, points, interval, replicator)._asdict()
+        if measured and all(map(own.can_evaluate, measured.trees)):
+            misses = residuals(measured, own, found["median"], points)
+            found |= {"residual": misses.raw, "standardised_residual": misses.standardised}
+        for name, values in found.items():
+            results.setdefault(name, np.full(frame.rows, np.nan))[rows] = values
+    # It comes last, so that the other columns keep their places whether or not there are residuals.
+    return {name: results[name] for name in sorted(results, key="undefined".__eq__)}
 
 
 def _curve(model: Model, dataset: Dataset, expression: str | None, new: Collection[str]) -> Node:
@@ -78,113 +115,77 @@ def _curve(model: Model, dataset: Dataset, expression: str | None, new: Collecti
         return curve_of(dataset)
     # Columns that the fit never read are added empty, so that mean(x) and the like stay the fitted data's.
     table = dataset.frame.table
-    taken = {name.casefold() for name in table.names}
-    empty = {name: np.full(len(table), np.nan) for name in new if name.casefold() not in taken}
+    empty = {name: np.full(len(table), np.nan) for name in new if not table.find(name)}
     scope = model.scope_of_results([table.with_columns(empty)], dataset.model)
     return scope.formula(declaration_of(expression).formula)
 
 
-def _read(file: str, dataset: Dataset, expression: str | None) -> Table:
-    """Read a table laid out as the config says the fitted data were, or failing that, a plain one."""
-    needed = () if expression else dataset.inputs
-    plain = DataSource(file, "--data")
-    mapped = replace(dataset.settings.data or plain, file=file, place=plain.place, where=None)
-    content = read_bytes(file, plain.place)
-    try:
-        return read_table(mapped, needed, content)
-    except InputError:
-        return read_table(plain, needed, content)
+def _table_of(given: Table, model: Model, trees: Sequence[Node]) -> Table:
+    return in_fitted_names(given, [*trees, *_trees_of(model.priors)])
 
 
-def _in_fitted_case(names: Collection[str], trees: Sequence[Node]) -> dict[str, str]:
-    """Map the columns that the trees read to those of `names`, which may differ in letter case."""
-    folded = {name.casefold(): name for name in names}
-    found = {
-        column: column if column in names else folded.get(column.casefold())
-        for column in sorted(set.union(*columns_of(*trees)))
-    }
-    return {column: name for column, name in found.items() if name}
+def _trees_of(priors: Sequence[Prior]) -> list[Node]:
+    return [tree for prior in priors for tree in prior.trees]
 
 
-def _renamed(table: Table, trees: Sequence[Node]) -> Table:
-    labelled = columns_of(*trees)[1]
-    others = {column: name for column, name in _in_fitted_case(table.names, trees).items() if column != name}
-    read = {
-        column: (table.labels if column in labelled else table.numbers)(n) for column, n in others.items()
-    }
-    return table.with_columns(read)
+class _Rows(NamedTuple):
+    """Where to predict, and what that lacks."""
+
+    model: Model
+    frame: Frame
+    is_new: bool
+    is_typed: bool
+
+    def populations(self, trees: Sequence[Node]) -> list[Prior]:
+        table = self.frame.table
+        grouping = {prior.leaf.label.column for prior in self.model.priors if prior.leaf.kind == "grouped"}
+        labels = {column: table.labels(column) for column in grouping & set(table.names)}
+        return populations(self.model, trees, list(unmeasured_in(self.model, labels)))
+
+    def _lacking(self, trees: Sequence[Node]) -> str:
+        """Say what the trees need, or nothing if they can be evaluated."""
+        priors = self.populations(trees)
+        for prior in (prior for prior in priors if not is_population(prior)):
+            name, column = prior.name, prior.leaf.label.column
+            return (
+                f"a population to draw {name} from, but each {column} was fitted alone, under {prior.text}. "
+                f'Fit a hierarchy, with a prior such as "{name}[{column}]: normal({name}_mean, {name}_sd)".'
+            )
+        missing = sorted(set.union(*columns_of(*trees, *_trees_of(priors))) - set(self.frame.table.names))
+        typed = " ".join(argument("at", name) for name in missing)
+        remedy = typed if self.is_typed else f"{'it' if len(missing) == 1 else 'them'} to the data"
+        return f"{listing(missing)} too. Add {remedy}." if missing else ""
+
+    def check(self, curve: Node) -> None:
+        if lacking := self._lacking([curve]):
+            raise InputError(f"{self.frame.table.source}: the curve needs {lacking}")
+        if self.is_new and curve.couples_rows:
+            raise InputError(
+                "The Python function's value at one row depends on the other rows, so it is evaluated only "
+                f"at the fitted ones. Leave out {argument('at')} and {argument('data')}."
+            )
+
+    def why_no_band(self, dataset: Dataset, noise: Sequence[Node]) -> str:
+        if not (noise and self.is_new):
+            return ""
+        if dataset.covariance is not None:
+            return "There is no predictive band, as the covariance matrix covers only the fitted rows."
+        lacking = self._lacking(noise)
+        return lacking and f"There is no predictive band, as the noise needs {lacking}"
 
 
-def _table_at(axes: Mapping[str, np.ndarray], dataset: Dataset, trees: Sequence[Node]) -> Table:
-    """Combine the values given. Groups that are not named are all taken, each with its own constants."""
-    found = _in_fitted_case(axes, trees)
-    if unused := [name for name in axes if name not in found.values()]:
-        used = sorted(set.union(*columns_of(trees[0])))
-        hint = suggestion(unused[0], used) or f" It uses {listing(used) or 'no column'}."
-        raise InputError(f'--at {unused[0]}: the curve does not use "{unused[0]}".{hint}')
-    given = {column: axes[name] for name in axes for column in found if found[column] == name}
-    fitted, (numeric, labelled) = dataset.frame.table, columns_of(*trees)
-    grouping = sorted(columns_of(trees[0])[1] & set(fitted.names))
-    if not grouping:
-        return ArrayTable("--at", combinations(given))
-    groups = groups_by(dataset.frame, grouping)
-    named = {name: given.pop(name) for name in grouping if name in given}
-    columns = combinations({"": _chosen(fitted, groups.first_rows, named), **given})
-    rows = columns.pop("")
-    response = columns_of(*filter(None, [dataset.response]))[0] - columns_of(trees[0])[0]
-    constants = {name: fitted.labels(name)[rows] for name in grouping}
-    for name in fitted.names:
-        if name in (numeric | labelled) - response - {*given, *grouping}:
-            values = fitted.labels(name) if name in labelled else fitted.numbers(name)
-            constants |= {name: values[rows]} if groups.is_constant(values) else {}
-    return ArrayTable("--at", constants | columns)
+def _on_populations(priors: Sequence[Prior]) -> str:
+    fixed = [f"{prior.name} ({prior.text})" for prior in priors if not prior.conditional]
+    return f"The prior of {listing(fixed)} is taken for its population." if fixed else ""
 
 
-def _chosen(fitted: Table, rows: IntArray, named: Mapping[str, np.ndarray]) -> IntArray:
-    """Keep those of the groups' first rows that have the labels named."""
-    for name, values in named.items():
-        known = fitted.labels(name)[rows].tolist()
-        wanted = ArrayTable("--at", {name: values}).labels(name).tolist()
-        if unknown := [label for label in wanted if label not in known]:
-            hint = suggestion(unknown[0], known) or f" The groups are {listing(dict.fromkeys(known))}."
-            raise InputError(f'--at {name}: no fitted group is called "{unknown[0]}".{hint}')
-        rows = rows[np.isin(known, wanted)]
-    return rows
-
-
-def _missing(trees: Sequence[Node], frame: Frame) -> list[str]:
-    return sorted(set.union(*columns_of(*trees)) - set(frame.table.names))
-
-
-def _remedy(missing: Sequence[str], is_typed: bool) -> str:
-    if is_typed:
-        return f"Add {' '.join(f'--at {name}=...' for name in missing)}."
-    return f"Add {'it' if len(missing) == 1 else 'them'} to the file."
-
-
-def _check_new_rows(curve: Node, frame: Frame, is_typed: bool) -> None:
-    if missing := _missing([curve], frame):
-        raise InputError(
-            f"{frame.table.source}: the curve needs {listing(missing)} too. {_remedy(missing, is_typed)}"
-        )
-    if couples_rows([curve]):
-        raise InputError(
-            "The Python function's value at one row depends on the other rows, so it is evaluated only at "
-            "the fitted ones. Leave out --at and --data."
-        )
-
-
-def _why_no_band(
-    dataset: Dataset, noise: Sequence[Node], frame: Frame, is_fitted: bool, is_typed: bool
-) -> str:
-    if not noise or is_fitted:
+def _on_undefined(shares: FloatArray) -> str:
+    if not shares.any():
         return ""
-    if dataset.covariance is not None:
-        return "There is no predictive band, as the covariance matrix covers only the fitted rows."
-    if missing := _missing(noise, frame):
-        remedy = _remedy(missing, is_typed)
-        return f"There is no predictive band, as the noise needs {listing(missing)}. {remedy}"
-    return ""
+    return (
+        f"The formula is undefined in up to {percent(shares.max())} of the draws. They are left out, and the "
+        "column undefined gives their share at each row."
+    )
 
 
 def _columns_in_use(table: Table, trees: Sequence[Node]) -> dict[str, np.ndarray]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property, reduce
 
 import numpy as np
@@ -158,8 +159,20 @@ class Prior:
             if not missing.any():
                 return values
         some = missing.any(axis=1)
-        values[missing] = self._invert(rng, points[some], lower[some], upper[some])[missing[some]]
+        shares = rng.random(lower[some].shape)
+        values[missing] = self._invert(shares, points[some], lower[some], upper[some])[missing[some]]
         return values
+
+    def median(self, points: FloatArray) -> FloatArray:
+        """Return the (point, member) medians, given the other parameters."""
+        lower, upper = self.limits_at(points)
+        return self._invert(np.full(lower.shape, 0.5), points, lower, upper)
+
+    def on(self, frame: Frame) -> "Prior":
+        """Return the prior of the members that are the rows of `frame`."""
+        prior = copy(self)
+        prior.frame = frame
+        return prior
 
     def _off_the_ends(self, values: FloatArray) -> FloatArray:
         """Half the draws of gamma(0.001, 1) underflow to 0, where the density is not defined."""
@@ -168,15 +181,13 @@ class Prior:
         most = np.nextafter(1, 0) if self.distribution.upper == "1" else np.inf
         return np.clip(values, np.finfo(np.float64).tiny, most)
 
-    def _invert(
-        self, rng: np.random.Generator, points: FloatArray, low: FloatArray, high: FloatArray
-    ) -> FloatArray:
-        """Solve for a random quantile by halving the range of float64 bit patterns."""
+    def _invert(self, share: FloatArray, points: FloatArray, low: FloatArray, high: FloatArray) -> FloatArray:
+        """Solve for a quantile by halving the range of float64 bit patterns."""
         tails = dict(
             zip(self._tails(), self.frame.evaluate(list(self._tails().values()), points), strict=True)
         )
         from_above = tails["above_lower"] < tails["below_upper"]
-        log_share, log_rest = np.log(share := rng.random(low.shape)), np.log1p(-share)
+        log_share, log_rest = np.log(share), np.log1p(-share)
         below, above = (
             np.logaddexp(tails[f"{side}_upper"] + log_share, tails[f"{side}_lower"] + log_rest)
             for side in ("below", "above")

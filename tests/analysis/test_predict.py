@@ -76,7 +76,7 @@ def test_covariance_gives_a_band_only_at_the_fitted_rows():
     np.testing.assert_allclose(below, 0.975, atol=4 * quantile_error(0.975))
     elsewhere = predict(chain, read_at(["x=3"]))
     assert np.isnan(elsewhere.columns["predictive_upper"]).all()
-    assert "only the fitted rows" in elsewhere.remarks[0]
+    assert "only the fitted rows" in elsewhere.remarks[-1]
 
 
 def test_blocks_do_not_change_the_result(monkeypatch):
@@ -110,10 +110,18 @@ def test_new_rows_take_each_groups_constants_and_the_fitted_mean(grouped):
     found = predict(grouped, read_at(["t=3:5:2"]))
     assert found.columns["sample"].tolist() == ["a", "a", "007", "007"]
     np.testing.assert_allclose(found.columns["mean"], [2 * SLOPES.mean(), 4 * SLOPES.mean(), 10, 20])
-    assert found.remarks == ["There is no predictive band, as the noise needs dy. Add --at dy=...."]
+    assert found.remarks[-1].startswith("There is no predictive band, as the noise needs dy")
     chosen = predict(grouped, read_at(["T=3", "sample=007", "dose=1,2", "dy=1"]))
     np.testing.assert_allclose(chosen.columns["median"], [2, 4])
-    assert not chosen.remarks
+    assert np.isfinite(chosen.columns["predictive_upper"]).all()
+
+
+def test_the_notes_that_bear_on_a_prediction_are_repeated():
+    chain = chain_with(LINE, {"x": X, "y": X}, {"a": SLOPES})
+    assert not predict(chain).remarks
+    notes = [{"kind": kind, "message": "Look."} for kind in ("poor_fit", "rows_skipped")]
+    assert predict(replace(chain, record=chain.record._replace(notes=notes))).remarks == ["Note (poor_fit): Look."]
+    assert "undefined in up to 5" in predict(chain, expression="sqrt(a - 3.01)").remarks[0]
 
 
 def test_another_formula_may_use_new_columns(grouped):
