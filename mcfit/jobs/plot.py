@@ -68,9 +68,12 @@ def plot_chain(
     """Save the figures in `folder` and return their paths. `say` is given the remarks on them."""
     from mcfit.output.figures.saving import save_figure
 
+    for kind in kinds:
+        _check_kind(kind)
     each_kind = [
         figures(chain, kind, parameters=parameters, overrides=overrides, config=config)
-        for kind in dict.fromkeys(kinds)
+        for kind in KINDS
+        if kind in kinds
     ]
     paths, remarks = [], []
     for page in (page for pages in each_kind for page in pages):

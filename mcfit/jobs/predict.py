@@ -14,11 +14,11 @@ from mcfit.chain.restore import generator_for, runnable_model, some_draws
 from mcfit.chain.stored import StoredChain
 from mcfit.config.settings import Config
 from mcfit.errors import InputError, argument, listing
-from mcfit.formula.tree import Node
+from mcfit.formula.tree import Node, walk
 from mcfit.jobs.rows import dataset_number, in_fitted_names, read_rows, table_at
 from mcfit.jobs.summarize import declaration_of
 from mcfit.model.dataset import Dataset
-from mcfit.model.frame import Frame, columns_of
+from mcfit.model.frame import Frame, Lookup, columns_of
 from mcfit.model.model import Model
 from mcfit.model.noise.simulation import Replicator, fitted_rows, replicate_trees
 from mcfit.model.priors import Prior
@@ -159,6 +159,14 @@ class _Rows(NamedTuple):
     def check(self, curve: Node) -> None:
         if lacking := self._lacking([curve]):
             raise InputError(f"{self.frame.table.source}: the curve needs {lacking}")
+        self.model.check_times([curve], self.frame)
+        unmeasured = {prior.leaf.label.column for prior in self.populations([curve])}
+        for lookup in (node.label for node in walk(curve) if isinstance(node.label, Lookup)):
+            if columns := listing(sorted(unmeasured & set(lookup.labels))):
+                raise InputError(
+                    f"{self.frame.table.source}: each {columns} has {lookup.what} of its own, so a new or "
+                    f'typical one has none. Time the {lookup.what} with "at", with their sizes in a column.'
+                )
         if self.is_new and curve.couples_rows:
             raise InputError(
                 "The Python function's value at one row depends on the other rows, so it is evaluated only "

@@ -82,18 +82,14 @@ def _invertible(standards: Dataset, name: str) -> str:
         )
         raise InputError(f'{start} the curve is not a function of a number "{name}".{hint}')
     if column in columns_of(*standards.trees)[1]:
-        raise InputError(
-            f"{start} the model also uses it to tell groups apart, so it has no values between them."
-        )
+        raise InputError(f"{start} it also tells groups apart, so it has no values between them.")
     if not np.ptp(table.numbers(column)):
         raise InputError(f"{start} all the standards have the same {column}. Fit several values.")
     if standards.formula.couples_rows:
-        raise InputError(
-            f"{start} the Python function couples its rows, so it has values only at those fitted."
-        )
+        raise InputError(f"{start} the Python function couples its rows, so it has only the fitted ones.")
     if standards.covariance is not None:
         raise InputError(
-            f"{start} the covariance matrix covers only the fitted rows, so a new reading's noise is unknown. "
+            f"{start} the covariance matrix covers only the fitted rows, so new noise is unknown. "
             "Fit the standards with noise such as normal(sigma)."
         )
     return column

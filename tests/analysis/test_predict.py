@@ -120,7 +120,9 @@ def test_the_notes_that_bear_on_a_prediction_are_repeated():
     chain = chain_with(LINE, {"x": X, "y": X}, {"a": SLOPES})
     assert not predict(chain).remarks
     notes = [{"kind": kind, "message": "Look."} for kind in ("poor_fit", "rows_skipped")]
-    assert predict(replace(chain, record=chain.record._replace(notes=notes))).remarks == ["Note (poor_fit): Look."]
+    assert predict(replace(chain, record=chain.record._replace(notes=notes))).remarks == [
+        "Note (poor_fit): Look."
+    ]
     assert "undefined in up to 5" in predict(chain, expression="sqrt(a - 3.01)").remarks[0]
 
 
