@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mcfit.api import Chain, batch, check, compare, init, load, optimize, run, simulate
+    from mcfit.api import Chain, batch, check, compare, init, load, optimize, report, run, simulate
     from mcfit.errors import InputError, McfitError
 
 __version__ = "0.1.0"
@@ -23,6 +23,7 @@ __all__ = [
     "init",
     "load",
     "optimize",
+    "report",
     "run",
     "simulate",
 ]

@@ -8,8 +8,9 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +23,10 @@ from mcfit.errors import InputError
 from mcfit.files.writing import PathLike, Writer
 from mcfit.records import Comparison, Optimum, Summary, plain
 from mcfit.workers import available_cores
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 ConfigLike = PathLike | Mapping[str, Any]
 # A path, a DataFrame, a dict of columns, a record array or a two-dimensional array.
@@ -57,6 +62,40 @@ class Chain(StoredChain):
 
         return summary_html(self.summary())
 
+    def plot(
+        self,
+        kind: str = "fit",
+        ax: "Axes | None" = None,
+        *,
+        parameters: str | Sequence[str] = (),
+        dataset: str | None = None,
+        **plot_keys: Any,
+    ) -> "Figure":
+        """Return the fit, corner or trace figure. `plot_keys` are the config's under `plot`, and `labels`."""
+        from mcfit.jobs.plot import figures
+        from mcfit.output.figures.saving import write_figure
+
+        pages = figures(
+            self,
+            kind,
+            parameters=_listed(parameters),
+            keys=plot_keys,
+            dataset=dataset,
+            ax=ax,
+            config=self._config,
+        )
+        if (page := next(iter(pages), None)) is None:
+            raise InputError(f'This chain has no {kind} figure. Try "trace" or "corner".')
+        _warn(page.remarks)
+
+        def png() -> bytes:
+            write_figure(page.figure, handle := BytesIO(), "png", dpi=110)
+            return handle.getvalue()
+
+        # Without this, a notebook shows a figure only once pyplot has been used.
+        page.figure._repr_png_ = png  # type: ignore[attr-defined]
+        return page.figure
+
     def to_pandas(self) -> Any:
         """Return a DataFrame with a row for each draw, as `mcfit export` writes."""
         from mcfit.output.exports import draw_columns, optional_module
@@ -68,6 +107,10 @@ class Chain(StoredChain):
         from mcfit.jobs.export import arviz_tree
 
         return arviz_tree(self, self._config)
+
+    def report(self, path: PathLike, overwrite: bool = False) -> Path:
+        """Write the report of this fit as one HTML file."""
+        return report(self, path, overwrite=overwrite)
 
     def save(self, path: PathLike, overwrite: bool = False) -> Path | None:
         """Write the chain ("-" is standard output). Return where an existing file went, if it was kept."""
@@ -193,6 +236,7 @@ def batch(
     by: str | None = None,
     each: str | None = None,
     keep: str | Sequence[str] = (),
+    group: str | None = None,
     output: PathLike | None = None,
     overwrite: bool = False,
     plots: bool = True,
@@ -207,12 +251,13 @@ def batch(
     from mcfit.output.progress import ProgressBar
 
     is_files = isinstance(data, list | tuple) and all(isinstance(file, str | os.PathLike) for file in data)
-    selection = Selection(list(map(os.fspath, data)) if is_files else [], by, each, _listed(keep))
+    selection = Selection(list(map(os.fspath, data)) if is_files else [], by, each, _listed(keep), group)
     settings = _read(config, None if is_files else data, seed)
     fits = Batch(settings, selection, None if output is None else Path(output), overwrite, plots)
     with ProgressBar(quiet=not progress) as bar:
         rows = [fits.table.row(result) for result in fits.results(_jobs(jobs), scheduler, bar.update)]
-    fits.draw_overview()
+    fits.save_groups()
+    fits.draw_overview(lambda remark: _warn([remark]))
     keys = [column.key for column in fits.table.columns("json")]
     return [{key: row.get(key) for key in keys} for row in rows]
 
@@ -222,6 +267,21 @@ def compare(chains: Chains, prior: Sequence[float] | None = None) -> Comparison:
     from mcfit.analysis.compare import compare
 
     return compare(_named(chains), prior)
+
+
+def report(chains: Chains | Chain | PathLike, path: PathLike, *, overwrite: bool = False) -> Path:
+    """Write one HTML file on a fit, on several fits with their comparison, or on a batch's folder."""
+    from mcfit.jobs.report import report_on_chains, report_on_files
+
+    writer = Writer(overwrite=overwrite)
+    writer.check(path)
+    if isinstance(chains, str | os.PathLike):
+        page = report_on_files([os.fspath(chains)], writer)
+    else:
+        page = report_on_chains(_named({"": chains} if isinstance(chains, Chain) else chains), writer)
+    with writer.open(path) as handle:
+        handle.write(page.encode())
+    return Path(path)
 
 
 def _read(config: ConfigLike, data: DataLike = None, seed: int | None = None) -> Config:

@@ -83,3 +83,11 @@ MAX_FIGURE_PAGES = 6
 MAX_OVERVIEW_FITS = 96
 # The long side of an A0 poster is 47 inches.
 MAX_FIGURE_INCHES = 50
+
+# Reports
+
+# The table of all the numbers has the rest.
+MAX_REPORT_PRIORS = 60
+# A 384-well plate.
+MAX_REPORT_SKETCHES = 384
+MAX_REPORT_FIGURES = 12

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import mcfit
 from tests.support import command_line
@@ -174,6 +175,17 @@ def test_a_family_has_an_axis_of_groups():
     np.testing.assert_allclose(grouped["rate"], 1 / grouped["tau"])
     with pytest.raises(KeyError, match='Did you mean "tau"'):
         grouped["tua"]
+
+
+def test_a_figure_has_real_axes_and_shows_in_a_notebook(of_function):
+    figure = of_function.plot(logy=True, labels={"y": "Signal"})
+    assert (figure.axes[0].get_yscale(), figure.axes[0].get_ylabel()) == ("log", "Signal")
+    assert figure._repr_png_().startswith(b"\x89PNG")
+    own = Figure().add_subplot()
+    assert of_function.plot("fit", own) is own.figure
+    assert own.has_data()
+    with pytest.raises(mcfit.InputError, match='unknown key "log_y"'):
+        of_function.plot(log_y=True)
 
 
 def test_to_pandas_has_a_row_for_each_draw(chain):

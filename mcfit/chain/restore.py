@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple, TypeVar
 
@@ -84,10 +84,10 @@ def runnable_model(chain: StoredChain, config: Config | None) -> Model:
     return model
 
 
-def without_folders(value: Plain, config: Config) -> Plain:
+def without_folders(value: Plain, config: Config, also: Sequence[str] = ()) -> Plain:
     """Cut the paths in plain values down to file names, where they would tell of folders outside the fit."""
     sources = [*(each.data for each in config.datasets), *config.tables.values()]
-    files = [file for source in sources if source for file in files_of(source)]
+    files = [*also, *(file for source in sources if source for file in files_of(source))]
     as_mapping(config, lambda file: files.append(file) or file)  # type: ignore[func-returns-value]
     hidden = {file for file in files if config.folder.parts or _leads_out(file)}
     code = {file for file, _ in _python_functions(config) if _leads_out(file)}

@@ -31,6 +31,7 @@ COMMANDS = {
     "plot": "Draw a chain's trace, corner and fit figures.",
     "predict": "Print the fitted curve and its bands.",
     "compare": "Weigh models against each other.",
+    "report": "Write a fit up as one HTML file, to send to a colleague.",
     "export": "Convert a chain to CSV, netCDF or GetDist.",
     "optimize": "Find the best fit and its standard errors, without sampling.",
     "simulate": "Make synthetic data from a config.",

@@ -51,8 +51,11 @@ class Writer:
         on_backup: Callable[[Path, Path], None] = lambda path, backup: None,
     ) -> None:
         self._inputs = {identity(path) for path in inputs if not is_stream(path)}
-        self._overwrite, self._data_names, self._on_backup = overwrite, data_names, on_backup
+        self._overwrite, self._data_names, self._on_backup = overwrite, set(data_names), on_backup
         self._written: dict[Path, object] = {}
+
+    def spare(self, data_names: Iterable[str]) -> None:
+        self._data_names.update(data_names)
 
     def check(self, path: PathLike, binary: bool = False) -> None:
         """Raise InputError unless a file can be written at `path`. Leaves nothing behind."""

@@ -58,7 +58,7 @@ class Batch:
         self._curves, self._functions = Curves(config, selection), config.functions
         names, loaded = _names_in(self._curves, self._keep)
         self._sources = {call.file: call.callee.source for call in loaded.model.python_calls}
-        self._folder = Folder(output, selection.files, overwrite) if output else None
+        self._folder = Folder(output, selection, overwrite) if output else None
         self._overview = None
         if output and plots:
             from mcfit.output.figures.overview import Overview
@@ -92,6 +92,8 @@ class Batch:
             for result, _, error, path in _unless_all_fail(outcomes):
                 if self._folder and path and error:
                     self._folder.withdraw(path)
+                if self._folder:
+                    self._folder.list_curve(result, None if error else path)
                 if self.groups:
                     self.groups.add(result)
                 if self._overview:
@@ -101,6 +103,8 @@ class Batch:
                     )
                 yield result
                 tick()
+            if self._folder:
+                self._folder.finish()
 
     def _needs_workers(self, jobs: int, scheduler: str | None) -> bool:
         if not self._functions:

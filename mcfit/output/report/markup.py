@@ -22,8 +22,7 @@ class Html(str):
 
 
 class Image(NamedTuple):
-    name: str  # such as "fit", "fit_2" or "trace"
-    kind: str
+    kind: str  # such as "fit" or "trace"
     png: bytes
     inches: float  # its width
     remarks: Sequence[str] = ()

@@ -1,0 +1,299 @@
+"""The report's layout: the answer first, then what it rests on, then how to repeat it."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import yaml
+
+from mcfit.errors import listing
+from mcfit.output.report import words
+from mcfit.output.report.contents import BatchReport, FitReport, ModelText, TableRow
+from mcfit.output.report.markup import (
+    Html,
+    document,
+    facts,
+    figure,
+    joined,
+    notes,
+    preformatted,
+    section,
+    table,
+    tag,
+)
+from mcfit.output.report.mathematics import formula, rate, symbol
+from mcfit.output.text.comparison import comparison_tables
+from mcfit.output.text.escaping import counted, labelled
+from mcfit.output.text.latex import without_mathematics
+from mcfit.output.text.summary import Contents, summary_facts, summary_tables
+from mcfit.output.text.tables import Column, Row
+from mcfit.records import Comparison
+from mcfit.rounding import MISSING, percent, plus_minus
+
+# More rows than this would push the figure off the first page. The tables further down have them all.
+_MOST_ANSWERS = 12
+_CAPTIONS = {
+    "fit": "The data and the fitted model, with {} bands.",
+    "corner": "The posterior of each parameter, and of each pair. A tilted contour means that two trade off.",
+    "trace": "The draws in the order in which they were made. Converged chains are level, and alike.",
+    "overview": "Each parameter across the curves, with its {} interval.",
+}
+
+
+def fit_page(fit: FitReport) -> str:
+    title = _title(fit)
+    return document(title, _header(title, fit.model, fit.name), *_fit_sections(fit, level=2))
+
+
+def comparison_page(fits: Sequence[FitReport], comparison: Comparison | str) -> str:
+    """`comparison` may be the reason why there is none."""
+    if isinstance(comparison, str):
+        top = [_headline(words.Headline("wary", "These fits cannot be compared.", comparison))]
+    else:
+        tables = (table(*each) for each in comparison_tables(comparison))
+        top = [_headline(words.comparison_headline(comparison))]
+        top += [section("Comparison", *tables, notes(comparison["notes"]))]
+    rows: list[Row] = [
+        {
+            "fit": tag("a", fit.name, href=f"#fit-{number}"),
+            "model": _lines([*map(formula, _curves(fit.model))]),
+            "verdict": words.fit_headline(fit.summary).title,
+        }
+        for number, fit in enumerate(fits, 1)
+    ]
+    parts = (
+        tag("article", tag("h2", fit.name), *_fit_sections(fit, level=3), id=f"fit-{number}")
+        for number, fit in enumerate(fits, 1)
+    )
+    title = f"{len(fits)} fits: {listing((fit.name for fit in fits), 4)}"
+    overview = section("The fits", table([*map(_column, rows[0])], rows, "broad"))
+    return document(title, _header(title, fits[0].model), top[0], overview, *top[1:], *parts)
+
+
+def batch_page(batch: BatchReport) -> str:
+    interval = percent(batch.model.config.get("interval", 0.95))
+    rows, details = [], []
+    for number, curve in enumerate(batch.curves, 1):
+        kinds = ", ".join(dict.fromkeys(note["kind"].replace("_", " ") for note in curve.notes))
+        link = tag("a", kinds, href=f"#curve-{number}", class_="" if curve.status == "ok" else "bad")
+        rows.append({"curve": curve.label, "fit": curve.sketch, "notes": kinds and link, "all": curve})
+        if curve.notes:
+            figures = (figure(image, _CAPTIONS["fit"].format(interval)) for image in curve.images)
+            details.append(section(curve.label, notes(curve.notes), *figures, level=3, id=f"curve-{number}"))
+    kept = dict.fromkeys(name for curve in batch.curves for name in curve.kept)
+    columns = [_column("curve"), _column("fit"), *map(_kept_column, kept)]
+    columns += [*map(_estimate_column, batch.curves[0].estimates), _column("notes")]
+    title = f"A batch of {counted(len(batch.curves), 'fit')}"
+    return document(
+        title,
+        _header(title, batch.model, batch.name),
+        _headline(words.batch_headline(batch)),
+        *(figure(image, _CAPTIONS["overview"].format(interval)) for image in batch.images),
+        section("The curves", _aside("Each value is a posterior mean ± sd."), table(columns, rows, "batch")),
+        section("Notes", *details),
+        section("The model", _model(batch.model), facts(_priors_alone(batch.model))),
+        *_closing_sections(batch.model, words.batch_methods(batch), batch.seed, level=2),
+    )
+
+
+def _kept_column(name: str) -> Column:
+    return Column(name, name, lambda row: row["all"].kept.get(name, ""), is_text=True)
+
+
+def _estimate_column(name: str) -> Column:
+    return Column(name, name, lambda row: _signed(row["all"].estimates[name]))
+
+
+def _fit_sections(fit: FitReport, level: int) -> list[Html]:
+    summary, interval = fit.summary, percent(fit.summary["interval"])
+    figures = {
+        kind: [figure(image, caption.format(interval)) for image in fit.images if image.kind == kind]
+        for kind, caption in _CAPTIONS.items()
+    }
+    stated = facts([*summary_facts(summary), ("Verdict", summary["verdict"])])
+    return [
+        _headline(words.fit_headline(summary)),
+        _answers(fit),
+        notes(summary["notes"]),
+        *figures["fit"],
+        section("The model", _model(fit.model), level=level),
+        section("Priors and posteriors", _priors(fit), level=level),
+        section("The data", facts(map(_table_read, fit.tables)), level=level),
+        section("All the numbers", *(table(*each) for each in summary_tables(summary)), stated, level=level),
+        section("The draws", *figures["corner"], *figures["trace"], level=level),
+        *_closing_sections(fit.model, words.fit_methods(fit), summary["sampler"]["seed"], level),
+    ]
+
+
+def _closing_sections(model: ModelText, methods: str, seed: int | None, level: int) -> list[Html]:
+    keys = {**model.config, **({} if seed is None else {"seed": seed})}
+    config = yaml.safe_dump(keys, sort_keys=False, allow_unicode=True, width=math.inf)
+    versions = listing(f"{name} {version}" for name, version in model.versions.items())
+    return [
+        section("Methods", tag("p", methods, class_="methods"), level=level),
+        section("Config", preformatted(config), _aside(versions and f"Fitted with {versions}."), level=level),
+    ]
+
+
+def _title(fit: FitReport) -> str:
+    sources = listing(dict.fromkeys(each.reading.source for each in fit.tables), 3)
+    typed = (fit.model.config.get("plot") or {}).get("title")
+    return without_mathematics(typed) if typed else f"A fit to {sources}" if sources else "A posterior"
+
+
+def _header(title: str, model: ModelText, name: str | None = None) -> Html:
+    curves = _curves(model)
+    is_whole = len(curves) == 1 and "odes" not in model.datasets[0][1]
+    lead = tag("p", formula(curves[0]), class_="lead") if is_whole and name is not None else ""
+    return tag("header", _aside(" · ".join(filter(None, ["mcfit report", name]))), tag("h1", title), lead)
+
+
+def _headline(headline: words.Headline) -> Html:
+    content = tag("strong", headline.title), tag("span", headline.text)
+    return tag("p", *content, class_=f"headline {headline.tone}")
+
+
+def _aside(text: str) -> Html:
+    return tag("p", text, class_="aside") if text else Html()
+
+
+def _column(key: str, title: str = "", is_text: bool = True) -> Column:
+    """Unlike `text_column`, this lets markup through."""
+    return Column(key, title or key, lambda row: row.get(key, ""), is_text)
+
+
+def _lines(items: Sequence[str]) -> Html:
+    return joined(tag("div", item, class_="line") for item in dict.fromkeys(items))
+
+
+def _named(name: str, model: ModelText) -> str:
+    label = labelled(name, model.config.get("labels") or {}, without_mathematics, str)
+    return symbol(name) if label == name else label
+
+
+def _answers(fit: FitReport) -> Html:
+    ((columns, rows),) = summary_tables(fit.summary, Contents(style="paper"))
+    shown = [_column(column.key, is_text=False) for column in columns if column.key in ("mode", "share")]
+    chance = percent(fit.summary["interval"])
+    columns = [
+        Column("name", "quantity", lambda row: _named(row["name"], fit.model), is_text=True),
+        *shown,
+        Column("median", "median", lambda row: _signed(row["mean" if _is_chance(row) else "median"])),
+        Column("range", f"{chance} interval", _range),
+    ]
+    # The median and one end of the interval would only repeat the prior.
+    limited = _named_in(fit, "only_a_limit")
+    blank = {"median": MISSING, "mean": MISSING, "limit": "only a limit: see the note"}
+    rows = [{**row, **blank} if row["key"] in limited else row for row in rows]
+    # A mode's row means nothing without those of its rivals.
+    most = len(rows) if shown else _MOST_ANSWERS
+    meaning = f"If the model and the priors are right, each lies in its interval with probability {chance}."
+    meaning = "Each mode is a separate solution, and its share is its probability." if shown else meaning
+    more = f" {len(rows) - most:,} more are under “All the numbers”." * (len(rows) > most)
+    return joined([table(columns, rows[:most], "answers"), _aside(meaning * fit.summary["converged"] + more)])
+
+
+def _named_in(fit: FitReport, kind: str) -> set[str]:
+    return {name for note in fit.summary["notes"] if note["kind"] == kind for name in note["parameters"]}
+
+
+def _is_chance(row: Row) -> bool:
+    return row["median"] == MISSING
+
+
+def _range(row: Row) -> str:
+    if "limit" in row:
+        return row["limit"]
+    return "" if row["lower"] == MISSING else f"{_signed(row['lower'])} to {_signed(row['upper'])}"
+
+
+def _signed(number: str) -> str:
+    return re.sub(r"-(?=\d)", "−", number).replace("± ", "±\xa0")
+
+
+def _model(model: ModelText) -> Html:
+    """What all datasets share is said once."""
+    each = [list(_statements(keys)) for _, keys in model.datasets]
+    shared = [statement for statement in each[0] if all(statement in own for own in each)]
+    parts = [
+        (f"{topic} ({name})", content)
+        for (name, _), own in zip(model.datasets, each, strict=True)
+        for topic, content in own
+        if (topic, content) not in shared
+    ]
+    shapes = _lines([*map(formula, model.shapes)])
+    return facts([*parts, *shared, ("Shapes", shapes), ("Fixed", _equations(model.fixed))])
+
+
+def _curves(model: ModelText) -> list[str]:
+    return [keys.get("model") or keys["log_likelihood"] for _, keys in model.datasets]
+
+
+def _statements(keys: Mapping[str, Any]) -> Iterator[tuple[str, Html]]:
+    yield (
+        "Model" if "model" in keys else "Log likelihood",
+        formula(keys.get("model") or keys["log_likelihood"]),
+    )
+    yield "Rates", _lines([rate(*pair) for pair in keys.get("odes", {}).items()])
+    yield "Initially", _equations(keys.get("initial", {}))
+    yield "Events", _lines([tag("code", words.in_words(event)) for event in keys.get("events", [])])
+    yield "Noise", _noise(keys.get("noise", {}))
+    yield "Where", _equations(keys.get("define", {}))
+    yield "Tables", _lines([words.in_words(dict([pair])) for pair in keys.get("tables", {}).items()])
+    yield "Subject to", _lines([*map(formula, keys.get("constraints", []))])
+    yield "Derived", _equations(keys.get("derived", {}))
+
+
+def _equations(formulas: Mapping[str, object]) -> Html:
+    return _lines([formula(f"{name} = {text}") for name, text in formulas.items()])
+
+
+def _noise(noise: object) -> Html:
+    keys = dict(noise) if isinstance(noise, Mapping) else {"distribution": noise}
+    lines = [formula(str(keys.pop("distribution")))] if "distribution" in keys else []
+    return _lines([*lines, *(tag("code", words.in_words({key: value})) for key, value in keys.items())])
+
+
+def _priors_alone(model: ModelText) -> list[tuple[str, str]]:
+    return [
+        (
+            "Priors",
+            _lines([joined([symbol(name), " ~ ", formula(text)]) for name, text in model.priors.items()]),
+        )
+    ]
+
+
+def _priors(fit: FitReport) -> Html:
+    unsettled = _named_in(fit, "heavy_tails")
+    rows: list[Row] = []
+    for name, text, sketch in fit.priors:
+        found = fit.summary["parameters"][name]
+        estimate = MISSING if name in unsettled else _signed(plus_minus(found["mean"], found["sd"]))
+        rows.append(
+            {"parameter": symbol(name), "prior": formula(text), "both": sketch, "posterior": estimate}
+        )
+    columns = [*map(_column, ("parameter", "prior")), _column("both", "prior and posterior")]
+    columns.append(_column("posterior", "posterior mean ± sd", is_text=False))
+    key = (
+        "In each drawing the posterior is filled, and the line is the shape of the prior, each at its own "
+        "scale. Where that line is level, the data decide the answer."
+    )
+    if len(rows) < len(fit.summary["parameters"]):
+        key += f" These are the first {len(rows)} parameters."
+    return joined([table(columns, rows, "priors"), _aside(key)])
+
+
+def _table_read(row: TableRow) -> tuple[str, str]:
+    reading = row.reading
+    reasons = {
+        f"left out by the condition {row.where}": reading.filtered,
+        "skipped for a missing value": reading.skipped,
+    }
+    dropped = listing(f"{count:,} {reason}" for reason, count in reasons.items() if count)
+    lines = [
+        f"{counted(reading.used, 'row')} of {reading.source}" + f", with {dropped}" * bool(dropped),
+        f"Columns: {listing(row.columns, 30)}",
+        reading.reading and f"Read as: {reading.reading}",
+    ]
+    return reading.dataset or "Fitted", joined(tag("div", line) for line in lines if line)
