@@ -220,10 +220,10 @@ def _search(config: Config, files: Files, unknowns: _Unknowns, jobs: int) -> _Se
             _with_priors(config, priors | dict.fromkeys(unknowns.noise.values(), "positive")), files
         )
         surface = Surface(loaded.model, jobs)
-        if unknowns.noise and surface.dof < 1:
+        if unknowns.noise and surface.rows <= surface.in_curve.sum():
             raise InputError(
                 f"{files.tables[''].source}: {surface.rows} rows cannot give both the scatter and "
-                f"{surface.rows - surface.dof} parameters. Give the error bars, as in "
+                f"{surface.in_curve.sum()} parameters. Give the error bars, as in "
                 f"{argument('noise')} 'normal(0.1)', or fix a parameter."
             )
         # A fixed seed, so that the same file always gives the same config.

@@ -64,7 +64,7 @@ def suggest_priors(
     ranges = {
         one.name: _range(surface, symmetries, fits, one, allowed[one.name]) for one in symmetries.signed
     }
-    ranges |= {name: _noise_range(allowed[name], surface.lower[own].min()) for name, own in noise.items()}
+    ranges |= {name: _noise_range(surface, allowed[name], own) for name, own in noise.items()}
     orders = [names for ordering in fits.orderings if (names := _separate(ordering, ranges))]
     errors = surface.errors(best) * (math.sqrt(surface.rows / surface.dof) if noise else 1)
     priors = {
@@ -170,11 +170,13 @@ def _room(allowed: Allowed) -> Span:
     return Span(middle - reach, middle + reach)
 
 
-def _noise_range(allowed: list[Allowed], floor: float) -> Range:
+def _noise_range(surface: Surface, allowed: list[Allowed], indices: IntArray) -> Range:
     high = max(one.high.possible if one.is_determined else one.profile.start for one in allowed)
     lows = [one.low.possible / _NOISE_ROOM for one in allowed if one.low.is_ruled_out]
     # A level that the data cannot tell from zero has no smallest decade.
-    span = Span(min(lows, default=floor), high * _NOISE_ROOM)
+    low = min(lows, default=surface.lower[indices].min())
+    # Upwards, its posterior falls only as the power dof.
+    span = Span(low, high * _NOISE_ROOM ** max(1, 3 / surface.dof))
     return Range(span, span, Span(0, math.inf), is_logarithmic=span.low > 0)
 
 

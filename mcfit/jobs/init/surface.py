@@ -46,7 +46,7 @@ class Surface:
         self.lower, self.upper = self.density.space.lower.copy(), self.density.space.upper.copy()
         self.in_curve = np.isin(np.arange(len(self.lower)), indices_of(*parameters_in(*curves_of(model))))
         self.rows = self.density.rows
-        self.dof = self.rows - int(self.in_curve.sum())
+        self.dof = max(self.rows - int(self.in_curve.sum()), 1)
         self._samples = [_sample(dataset) for dataset in model.datasets]
 
     def is_positive(self, parameter: Parameter) -> bool:
@@ -70,18 +70,18 @@ class Surface:
     def sigmas(self, drop: FloatArray) -> FloatArray:
         """Turn a fall in log likelihood, with the noise held, into standard deviations of a Gaussian.
 
-        If the noise was fitted, the fall is first made that of Student's t, which few rows make far smaller.
+        If the noise was fitted, they leave about the same tail as Student's t, which few rows make heavy.
         """
         drop = np.maximum(drop, 0)
         if self.in_curve.all():
             return np.sqrt(2 * drop)
-        return np.sqrt((self.dof + 1) * np.log1p(2 * drop / self.rows))
+        return np.sqrt(self.dof * np.log1p(2 * drop / self.rows))
 
     def errors_for(self, sigmas: float) -> float:
         """Return how many standard errors from the best fit lie at `sigmas`."""
         if self.in_curve.all():
             return sigmas
-        return float(np.sqrt(self.rows * np.expm1(sigmas**2 / (self.dof + 1))))
+        return float(np.sqrt(self.rows * np.expm1(sigmas**2 / self.dof)))
 
     def errors(self, point: FloatArray) -> FloatArray:
         """Return the standard errors, which are huge for whatever the data do not determine."""
