@@ -35,6 +35,8 @@ MAX_DEFINITION_DEPTH = 100
 MAX_DEFINITION_CALLS = 10_000
 # The search and the metric hold dense matrices of this size.
 MAX_PARAMETERS = 3000
+# Each point then takes a twentieth of a second, and a fit needs thousands.
+MAX_DENSE_PROCESS_ROWS = 2000
 # A stiff step inverts a dense matrix of this size for every point.
 MAX_ODE_STATES = 100
 # Enough for 200 cycles of an oscillator. One point that takes them all holds up its whole batch.

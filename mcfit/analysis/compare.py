@@ -168,7 +168,7 @@ def _general_notes(rows: Sequence[Scores], models: Sequence[_Entrant]) -> list[N
             "model's evidence by about ten. LOO hardly depends on them.",
         ),
         "correlated_noise": (
-            any(dataset.covariance is not None for dataset in datasets) or any(noise.ar1 for noise in noises),
+            any(noise.correlation for noise in noises),
             "Under correlated noise, LOO predicts each row from all the others, its neighbours included. It "
             "measures filling in a gap, not forecasting, and its standard errors are rough.",
         ),

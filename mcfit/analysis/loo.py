@@ -7,7 +7,6 @@ import numpy as np
 from mcfit.arrays import FloatArray
 from mcfit.diagnostics import pareto_smooth
 from mcfit.model.dataset import Dataset
-from mcfit.model.noise.pointwise import log_likelihood_blocks
 
 # Weights whose logs span less than this have no tail to smooth. In large data that is nearly every row.
 _LEVEL_WEIGHTS = 0.5
@@ -23,7 +22,7 @@ class LeaveOneOut(NamedTuple):
 def leave_one_out(dataset: Dataset, points: FloatArray) -> LeaveOneOut:
     results = np.empty((3, dataset.frame.rows))
     with np.errstate(all="ignore"):
-        for rows, log_likelihood in log_likelihood_blocks(dataset, points):
+        for rows, log_likelihood in dataset.pointwise(points):
             results[:, rows] = _scores(log_likelihood)
     elpd, in_sample, pareto_k = results
     return LeaveOneOut(elpd, in_sample, pareto_k, np.array(float(len(points))))

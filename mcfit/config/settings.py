@@ -168,22 +168,34 @@ def _matrix(raw: RawValue) -> Entry:
     return Entry(file_name(raw), raw.place)
 
 
+# The kinds of correlated noise. Each one's options begin with its key.
+_CORRELATED = {
+    "covariance": "a file",
+    "ar1": "the correlation between successive rows",
+    "gp": "the kernel of a Gaussian process",
+}
+
+
 class NoiseSettings(NamedTuple):
     place: str
     distribution: Annotated[Entry | None, formula("a distribution such as normal(sigma)")] = None
     covariance: Annotated[Entry | None, _matrix] = None
     ar1: Annotated[Entry | None, formula()] = None
     ar1_by: Annotated[Entry | None, formula("a column")] = None
+    ar1_order: Annotated[Entry | None, formula("a column")] = None
+    gp: Annotated[Entry | None, formula("a kernel such as matern32(t, sd, length)")] = None
+    gp_by: Annotated[Entry | None, formula("a column")] = None
     upper_limit: Annotated[Entry | None, formula("a column or a condition")] = None
     lower_limit: Annotated[Entry | None, formula("a column or a condition")] = None
     x_error: Annotated[dict[str, Entry], named(formula())] = {}
     x_jitter: Annotated[dict[str, Entry], named(formula())] = {}
 
     def checked(self, fields: Fields) -> "NoiseSettings | None":
-        if self.ar1_by and not self.ar1:
-            raise fields["ar1_by"].error('"ar1_by" needs "ar1", the correlation between successive rows.')
-        if key := next((key for key in ("covariance", "ar1") if key in fields), None):
-            for other in (other for other in fields if other not in (key, "distribution", "ar1_by")):
+        for option in fields:
+            if (kind := option.partition("_")[0]) in _CORRELATED and kind not in fields:
+                raise fields[option].error(f'"{option}" needs "{kind}", {_CORRELATED[kind]}.')
+        if key := next((key for key in _CORRELATED if key in fields), None):
+            for other in (other for other in fields if other.partition("_")[0] not in (key, "distribution")):
                 raise fields[other].error(f'"{key}" cannot be combined with "{other}". Remove one of them.')
             if self.distribution and not re.match(r"(?i)normal\b", self.distribution.text):
                 raise fields["distribution"].error(

@@ -34,6 +34,7 @@ class Function:
         oscillates: bool = False,
         runs_code: bool = False,
         couples_rows: bool = False,
+        takes_scalars: bool = False,
         transpose: Callable[[Any], Any] | None = None,
         keeps_apart: Collection[str] = (),
     ) -> None:
@@ -53,6 +54,8 @@ class Function:
         self.runs_code = runs_code  # it is the user's own
         # Whether a row's value depends on other rows, as in a running sum. Such rows are never parted.
         self.couples_rows = couples_rows
+        self.takes_scalars = takes_scalars or runs_code  # or else such a function gets a value at every row
+        self.most_points: int | None = None  # in a batch, if it holds much memory for each
         self._transpose = transpose  # of a linear map across rows, in place of partials
         self.keeps_apart = keeps_apart  # columns whose groups it never mixes
         if transpose:

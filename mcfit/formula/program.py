@@ -35,12 +35,19 @@ class Program:
         except _OutOfRangeError:  # in a product of the data alone
             self._steps = self._plain
         self.width = self._steps.width  # the most (point, row) arrays held at once
+        limits = (node.function.most_points for node in self._steps.varying)
+        self._most_points = min(filter(None, limits), default=None)
 
     @cached_property
     def _plain(self) -> "_Steps":
         return _Steps(self._roots, self._column, self._reader, ())
 
     def __call__(self, points: Any) -> list[Any]:
+        if self._most_points and len(points) > self._most_points:
+            parts = [self(some) for some in np.array_split(points, -(-len(points) // self._most_points))]
+            return [
+                np.vstack(each) if np.ndim(each[0]) == 2 else each[0] for each in zip(*parts, strict=True)
+            ]
         try:
             return self._steps.evaluate(points)
         except _OutOfRangeError:
@@ -50,7 +57,7 @@ class Program:
         """Return the work for one point, in additions."""
         return sum(_cost(node, rows) for node in self._steps.varying if node.kind == "call")
 
-    @property
+    @cached_property
     def call_cost(self) -> int:
         """The work for a call of any size that its functions add."""
         return sum(node.function.call_cost for node in self._steps.varying)

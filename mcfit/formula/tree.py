@@ -147,7 +147,7 @@ def call(function: str | Function, *arguments: Node) -> Node:
     for positions in function.linear_in:
         if all(_is_zero(arguments[position]) for position in positions):
             return ZERO
-    if function.couples_rows and not function.runs_code:  # it needs a value at every row
+    if function.couples_rows and not function.takes_scalars:
         arguments = tuple(argument if argument.by_row else argument * ONES for argument in arguments)
     return _simplified(function.name, *arguments) or Node("call", function, arguments)
 

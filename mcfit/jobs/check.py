@@ -12,6 +12,7 @@ from mcfit.model.dataset import Dataset
 from mcfit.model.frame import columns_of
 from mcfit.model.load import Loaded, Reading
 from mcfit.model.model import Model
+from mcfit.model.names import noise_options
 from mcfit.model.noise.kinds import leaves_out_noise
 from mcfit.output.text.escaping import counted
 from mcfit.posterior.plan import plan_for, zero_density
@@ -102,12 +103,12 @@ def _dataset(model: Model, dataset: Dataset, reading: Reading | None) -> dict[st
 def _noise(dataset: Dataset) -> str | None:
     if not dataset.settings.noise:
         return None
-    noise = dataset.settings.noise
-    parts = [noise.distribution.text] if noise.distribution else []
-    for key in ("covariance", "ar1", "ar1_by", "upper_limit", "lower_limit"):
-        parts += [f"{key} {entry.text}" for entry in filter(None, [getattr(noise, key)])]
-    for key in ("x_error", "x_jitter"):
-        parts += [f"{key} of {column} {entry.text}" for column, entry in getattr(noise, key).items()]
+    parts = []
+    for key, value in noise_options(dataset.settings.noise).items():
+        if isinstance(value, dict):
+            parts += [f"{key} of {column} {entry.text}" for column, entry in value.items()]
+        else:
+            parts.append(value.text if key == "distribution" else f"{key} {value.text}")
     return ", ".join(parts)
 
 

@@ -11,8 +11,7 @@ from mcfit.config.settings import Config
 from mcfit.errors import InputError, argument
 from mcfit.limits import MAX_LOG_LIKELIHOOD_VALUES
 from mcfit.model.dataset import Dataset
-from mcfit.model.noise.pointwise import log_likelihood_blocks
-from mcfit.model.noise.simulation import simulate_response
+from mcfit.model.noise.simulation import simulate_responses
 from mcfit.output.exports import data_tree
 
 
@@ -44,12 +43,12 @@ def arviz_tree(chain: StoredChain, config: Config | None = None) -> Any:
 
 
 def _new_data(dataset: Dataset, points: FloatArray, rng: np.random.Generator) -> FloatArray:
-    return np.array([simulate_response(dataset, point, rng)[0] for point in points])
+    return simulate_responses(dataset, points, rng)[0]
 
 
 def _log_likelihood(dataset: Dataset, points: FloatArray) -> FloatArray:
     values = np.empty((len(points), dataset.frame.rows))
-    for rows, block in log_likelihood_blocks(dataset, points):
+    for rows, block in dataset.pointwise(points):
         values[:, rows] = block
     return values
 

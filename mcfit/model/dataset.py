@@ -17,6 +17,7 @@ from mcfit.formula.tree import Node, parameters_in, walk
 from mcfit.model.frame import Frame, columns_of, single_row
 from mcfit.model.names import Names
 from mcfit.model.noise import likelihood
+from mcfit.model.noise.correlated.base import Blocks, Correlation, Scatter, bind_correlation
 from mcfit.model.noise.kinds import Noise, bind_noise
 from mcfit.model.noise.likelihood import Likelihood
 from mcfit.model.scope import Scope, Symbols
@@ -65,8 +66,8 @@ class Dataset:
         return self.data.table is not None
 
     @property
-    def covariance(self) -> FloatArray | None:
-        return self.data.covariance
+    def correlation(self) -> Correlation | None:
+        return self.noise.correlation if self.noise else None
 
     @property
     def model(self) -> Node | None:
@@ -99,7 +100,15 @@ class Dataset:
     def likelihood(self) -> Likelihood:
         if not (self.response and self.noise):
             return likelihood.of_formula(self.formula)
-        return likelihood.of_noise(self.response, self.formula, self.noise, self.frame, self.covariance)
+        return likelihood.of_noise(self.response, self.formula, self.noise)
+
+    def pointwise(self, points: FloatArray) -> Blocks:
+        """Yield blocks of rows, each with its (point, row) log likelihood given all the other rows."""
+        if self.correlation:
+            return self.correlation.leave_one_out(points)
+        return (
+            (rows, values) for rows, (values,) in self.frame.in_blocks([self.likelihood.log_density], points)
+        )
 
     def is_scaled_by(self, leaf: Node) -> bool:
         """Whether a parameter multiplies all the scatter, and has no part in the curve."""
@@ -136,11 +145,14 @@ def bind_dataset(data: Data, symbols: Symbols) -> Dataset:
         )
     if response.by_point or not response.by_row:
         raise InputError(f'{place}: the left of "=" must be a column, or a formula of columns.')
-    if not settings.part:
-        return Dataset(data, frame, model, response, bind_noise(settings, scope))
-    noise = bind_noise(settings, scope.knowing({"model": model}))
-    _check_complex(model, response, noise, settings)
-    model, response = (getattr(parts(tree), settings.part) for tree in (model, response))
+    of_curve = scope.knowing({"model": model})
+    noise = bind_noise(settings, of_curve if settings.part else scope)
+    if settings.part:
+        _check_complex(model, response, noise, settings)
+        model, response = (getattr(parts(tree), settings.part) for tree in (model, response))
+    if settings.noise and noise.kind.name == "normal":
+        scatter = Scatter(frame, model, response - model, noise.tree("sd", model), data.covariance)
+        noise = noise._replace(correlation=bind_correlation(settings.noise, of_curve, scatter))
     return Dataset(data, frame, model, response, noise)
 
 

@@ -106,8 +106,8 @@ def _complete_rows(dataset: Dataset) -> np.ndarray:
     # A row with no mark is not a limit, and is no less complete for that.
     limits = dataset.noise.limits if dataset.noise else []
     present = present_values(table, [tree for tree in dataset.trees if tree not in limits])
-    if dataset.noise and dataset.noise.ar1_by:
-        present[dataset.noise.ar1_by] = table.labels(dataset.noise.ar1_by) != ""
+    if dataset.correlation and dataset.correlation.by:
+        present[dataset.correlation.by] = table.labels(dataset.correlation.by) != ""
     complete = np.all([np.ones(len(table), dtype=bool), *present.values()], axis=0)
     if not complete.any():
         empty = [f'"{name}"' for name, mask in sorted(present.items()) if not mask.all()]
@@ -224,8 +224,8 @@ def stored_form(model: Model) -> tuple[list[dict[str, Any]], dict[str, np.ndarra
             described = _store_table(table, columns, f"data/{number}", arrays)
         if model.config.odes and whole and len(whole) > len(table):
             described["whole"] = _store_table(whole, columns, f"data/{number}/whole", arrays)
-        if dataset.covariance is not None:
-            arrays[f"data/{number}/covariance"] = dataset.covariance
+        if dataset.data.covariance is not None:
+            arrays[f"data/{number}/covariance"] = dataset.data.covariance
         equation = dataset.settings.model.text if dataset.settings.model else None
         descriptions.append({"source": table.source, "equation": equation, **described})
     lookups = model.symbols.runtime.lookups

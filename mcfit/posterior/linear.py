@@ -158,7 +158,9 @@ class Linear:
                 log_normaliser[chunk] = self._add(points[chunk], squares or Squares(gram[chunk]))
 
         width = max(1, *(slopes.width for slopes, _ in self._slopes))
-        self._threads.run(fill, chunks(len(points), rows + size * size // width, width), self.rows * size)
+        call_cost = max(slopes.call_cost for slopes, _ in self._slopes)
+        parts = chunks(len(points), rows + size * size // width, width, call_cost)
+        self._threads.run(fill, parts, self.rows * size)
         is_defined = np.isfinite(diagonal(gram)).all(axis=1)
         factors = factors_of(gram, fill, rows)
         return LinearSystem(factors, np.where(is_defined, log_normaliser[:, 0], -np.inf))

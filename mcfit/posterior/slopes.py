@@ -42,6 +42,7 @@ class Slopes:
             self._leaves = [[leaf for leaf in slopes if slopes[leaf] is not ZERO] for slopes in found]
             exact = [slope for slopes in found for slope in slopes.values() if slope is not ZERO]
         self._program = frame.compile([*others, *exact], len(others))
+        self.call_cost = self._program.call_cost
         self._others = len(others)
         self.width = self._program.width + sum(map(len, self._leaves))
 

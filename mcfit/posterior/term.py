@@ -33,10 +33,11 @@ def arithmetic(rows: int) -> Iterator[None]:
         yield
 
 
-def chunks(points: int, rows: int, width: int) -> list[slice]:
+def chunks(points: int, rows: int, width: int, call_cost: int = 0) -> list[slice]:
     # Long rows are spread over threads, which need long calls so as not to queue for the interpreter.
     values = CHUNK_VALUES * (8 if rows > 0.75 * BLOCK_ROWS else 1)
-    size = max(1, max(values // max(width, 1), _FEWEST_CHUNK_VALUES) // rows)
+    # A function that steps along the rows makes many calls, and needs more points to share them.
+    size = max(1, max(values // max(width, 1), _FEWEST_CHUNK_VALUES, min(call_cost, CHUNK_VALUES)) // rows)
     return [slice(first, first + size) for first in range(0, points, size)]
 
 
@@ -93,7 +94,7 @@ class Term:
 
     def add_values(self, points: FloatArray, totals: FloatArray) -> None:
         program, column = self._values, totals[:, None]
-        for chunk in chunks(len(points), self.frame.rows, program.width):
+        for chunk in chunks(len(points), self.frame.rows, program.width, program.call_cost):
             column[chunk] += program(points[chunk])[0]
 
     @cached_property
@@ -126,7 +127,7 @@ class Term:
                 )
             return
         program, targets = self._gradient
-        for chunk in chunks(len(points), self.frame.rows, program.width):
+        for chunk in chunks(len(points), self.frame.rows, program.width, program.call_cost):
             value, *shares = program(points[chunk])
             totals[chunk, None] += value
             for target, share in zip(targets, shares, strict=True):

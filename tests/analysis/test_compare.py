@@ -7,7 +7,6 @@ from mcfit.analysis.loo import leave_one_out
 from mcfit.errors import InputError
 from mcfit.jobs.export import observed_and_log_likelihood
 from mcfit.model import frame
-from mcfit.model.noise.pointwise import log_likelihood_blocks
 from mcfit.output.text.comparison import render_comparison
 from tests.support.fitted_chains import chain_with, model_for
 
@@ -48,7 +47,7 @@ def test_loo_matches_exact_refits(noise, covariance):
     points = exact_draws(covariance)
     score = leave_one_out(model.datasets[0], points)
     exact = given_the_others(DATA["y"], covariance + 9 * DESIGN @ DESIGN.T)
-    weights = np.exp(-np.hstack([block for _, block in log_likelihood_blocks(model.datasets[0], points)]))
+    weights = np.exp(-np.hstack([block for _, block in model.datasets[0].pointwise(points)]))
     errors = weights.std(axis=0) / weights.mean(axis=0) / np.sqrt(DRAWS)
     assert (np.abs(score.elpd - exact) < 4 * errors).all()
     assert (score.in_sample > score.elpd).all()

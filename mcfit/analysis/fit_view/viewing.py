@@ -21,7 +21,7 @@ from mcfit.limits import MAX_FIGURE_ROWS
 from mcfit.model.dataset import Dataset
 from mcfit.model.frame import Frame, columns_of, couples_rows, distinct
 from mcfit.model.model import Model
-from mcfit.model.noise.simulation import COVARIANCE_SD, Replicator, fitted_rows, marginal_noise
+from mcfit.model.noise.simulation import Replicator, fitted_rows, marginal_noise
 from mcfit.model.python_model import UserCodeError
 
 _MOST_DRAWS = 2000
@@ -208,7 +208,7 @@ class _Viewer:
         nothing = np.full(frame.rows, np.nan)
         scale = noise.arguments.get(noise.kind.scale)
         # Fitted scatter is what the predictive band shows; bars are for errors that came with the data.
-        has_bars = scale and (not scale.by_point or columns_of(scale)[0] or COVARIANCE_SD in walk(scale))
+        has_bars = scale and (not scale.by_point or columns_of(scale)[0] or frame.extra)
         x_sds = [uncertain.sd for uncertain in noise.uncertain if uncertain.column is self.x]
         return Points(
             group,

@@ -139,9 +139,9 @@ def _more_scatter(best: BestFit, dataset: Dataset, ratio: float) -> str:
     if kind == "poisson":
         name = _unused("phi", best.model)
         noise, prior = f"negative_binomial({name})", "loguniform(0.01, 100000)"
-    elif dataset.noise.kind.counts:
+    elif dataset.noise.kind.counts or dataset.noise.kind.error_bars:
         return look
-    elif dataset.covariance is not None:
+    elif dataset.correlation and not dataset.correlation.is_scaled_by_sd:
         name, scatter = (
             _unused("extra", best.model),
             best.at_best(dataset, dataset.response - dataset.model).std(),
@@ -199,7 +199,7 @@ def _correlated_noise(model: Model, dataset: Dataset, column: str, grouping: Seq
     """Advise `ar1` only where the config would take it."""
     noise = dataset.noise
     assert noise
-    if noise.ar1 or dataset.covariance is not None:
+    if noise.correlation:
         return "The correlation that the noise already has does not account for it."
     if noise.kind.name != "normal" or noise.uncertain or noise.limits:
         return "If it is the noise that wanders, merge or drop neighbouring rows until they are independent."

@@ -23,7 +23,7 @@ from mcfit.model.load import load_model, read_files
 from mcfit.model.model import Model
 from mcfit.model.names import declarations, likely_columns
 from mcfit.model.noise.kinds import MODEL
-from mcfit.model.noise.simulation import simulate_response
+from mcfit.model.noise.simulation import simulate_responses
 from mcfit.model.priors import Prior
 from mcfit.tables.read import files_of, read_table
 from mcfit.tables.table import ArrayTable, Table
@@ -66,7 +66,8 @@ def simulate(
     given = model.vector({name: _value(name, value) for name, value in values.items()})
     priors = _priors_to_draw(model, given, dataset, stand_ins)
     point = _draw_parameters(model, priors, given, for_parameters)
-    response, columns = simulate_response(dataset, point, for_noise[number])
+    (response,), recorded = simulate_responses(dataset, point[None], for_noise[number])
+    columns = {name: values[0] for name, values in recorded.items()}
     if (undefined := ~np.isfinite(response)).any():
         raise InputError(
             f"{dataset.frame.table.places(undefined)}: the model or its noise is undefined or out of range "

@@ -1,19 +1,17 @@
 """Refuses, before any sampling, data that the noise model cannot have produced."""
 
-from bisect import bisect_left
 from collections.abc import Iterator
 
 import numpy as np
 
-from mcfit.arrays import BoolArray, FloatArray
+from mcfit.arrays import BoolArray
 from mcfit.errors import InputError
 from mcfit.formula.tree import ZERO, Node, walk
 from mcfit.model.dataset import Dataset
 from mcfit.model.model import Model
-from mcfit.model.noise.kinds import Noise
+from mcfit.model.noise.kinds import MODEL, Noise
 
 _LEAVE_OUT = "Correct such rows, or leave them out with where, under data."
-_COUNT_REMEDY = "Fit the raw counts, with any background or exposure in the model, or use normal noise."
 
 
 Problems = Iterator[tuple[BoolArray, str]]  # the rows that have each problem, and what to say
@@ -28,8 +26,8 @@ def check_model(model: Model) -> None:
         for bad, problem in _impossible_rows(dataset):
             if bad.any():
                 raise InputError(f"{dataset.frame.table.places(bad)}: {problem}")
-        if dataset.covariance is not None:
-            _check_covariance(dataset, dataset.covariance)
+        if dataset.correlation:
+            dataset.correlation.check()
     _check_jeffreys(model)
 
 
@@ -52,30 +50,17 @@ def _impossible_rows(dataset: Dataset) -> Problems:
     for name in dataset.inputs:
         yield np.isinf(dataset.frame.table.numbers(name)), f'"{name}" is infinite. Correct or remove the row.'
     if dataset.noise and dataset.response:
-        y = dataset.frame.constant(dataset.response)
-        yield from _impossible_responses(dataset, dataset.noise, y)
+        yield from _impossible_responses(dataset, dataset.noise, dataset.response)
         yield from _impossible_arguments(dataset, dataset.noise)
         yield from _impossible_options(dataset, dataset.noise)
 
 
-def _impossible_responses(dataset: Dataset, noise: Noise, y: FloatArray) -> Problems:
-    text, kind = f'"{dataset.response_text}"', noise.kind.name
-    yield ~np.isfinite(y), f"{text} is not a finite number here. {_LEAVE_OUT}"
-    if kind == "lognormal":
-        remedy = "Use normal noise, or put the detection limit in such rows and mark them with upper_limit."
-        yield y <= 0, f"{text} is not above zero, as lognormal noise needs. {remedy}"
-    if noise.kind.counts:
-        yield y < 0, f"{text} is negative, but {kind} noise needs counts. {_COUNT_REMEDY}"
-        yield ~_is_whole(y), f"{text} is not a whole number, but {kind} noise needs counts. {_COUNT_REMEDY}"
-    if kind == "binomial" and not noise.arguments["n"].by_point:
-        trials = dataset.frame.constant(noise.arguments["n"])
-        yield ~_is_whole(trials), "the number of trials is not a whole number. Check binomial(n)."
-        yield np.rint(y) > np.rint(trials), f"{text} is more than the number of trials. Check both columns."
-
-
-def _is_whole(values: FloatArray) -> BoolArray:
-    """Allow for rounding, as in `fraction * n`."""
-    return np.abs(values - np.rint(values)) <= 1e-13 * np.abs(values)
+def _impossible_responses(dataset: Dataset, noise: Noise, y: Node) -> Problems:
+    text, values = f'"{dataset.response_text}"', dataset.frame.constant
+    yield ~np.isfinite(values(y)), f"{text} is not a finite number here. {_LEAVE_OUT}"
+    for condition, problem in noise.kind.refusals:
+        if not (tree := noise.tree(condition, MODEL, y)).by_point:
+            yield values(tree) != 0, problem.format(y=text, noise=noise.kind.name)
 
 
 def _data_factors(tree: Node) -> list[Node]:
@@ -88,7 +73,7 @@ def _data_factors(tree: Node) -> list[Node]:
 
 
 def _impossible_arguments(dataset: Dataset, noise: Noise) -> Problems:
-    if dataset.covariance is not None:  # whose variances are added
+    if noise.correlation and noise.correlation.allows_zero_sd:
         return
     for name, tree in noise.arguments.items():
         if name == "n":
@@ -122,8 +107,6 @@ def _impossible_options(dataset: Dataset, noise: Noise) -> Problems:
             marked[0] & marked[1],
             "a row cannot be both an upper and a lower limit. Check the two conditions.",
         )
-    if noise.ar1 and not noise.ar1.by_point and not (np.abs(values(noise.ar1)) < 1).all():
-        raise InputError(f"{noise.place}: ar1 is a correlation, so it must lie between -1 and 1.")
     for marks, rows in zip(noise.limits, marked, strict=True):
         # Only a column of ones can mean that nothing was detected; any other holds the limits themselves.
         flags = [part for part in marks.arguments if part.operation == "abs" and marks.arguments[-1] is ZERO]
@@ -132,39 +115,3 @@ def _impossible_options(dataset: Dataset, noise: Noise) -> Problems:
                 f"{noise.place}: this marks every row as a limit. Give a column that is 1 for limits and 0 "
                 f"for the rest, or a condition such as {dataset.response_text} <= limit."
             )
-
-
-def _check_covariance(dataset: Dataset, matrix: FloatArray) -> None:
-    assert dataset.noise and dataset.settings.noise and dataset.settings.noise.covariance
-    file = dataset.settings.noise.covariance.text
-    variances = np.diag(matrix)
-    with np.errstate(all="ignore"):
-        uneven = np.argwhere(
-            ~(np.abs(matrix - matrix.T) <= 1e-6 * np.sqrt(np.abs(np.outer(variances, variances))))
-        )
-    if len(uneven):
-        first, second = dataset.frame.table.lines[uneven[0]]
-        raise InputError(
-            f"{file}: the covariance is not symmetric between the data's lines {first} and {second}. "
-            "Give the whole matrix, both triangles."
-        )
-    sd = dataset.noise.arguments["sd"]
-    # Fitted variances will be added, so the matrix itself may be singular.
-    added = 1e-6 * variances.max() if sd.by_point else dataset.frame.constant(sd) ** 2
-    total = matrix + added * np.eye(len(matrix))
-    if not _is_definite(total):
-        row = bisect_left(
-            range(len(total)), True, key=lambda row: not _is_definite(total[: row + 1, : row + 1])
-        )
-        raise InputError(
-            f"{file}: the covariance is not positive definite, from the row for line "
-            f"{dataset.frame.table.lines[row]} of the data. Check that it holds variances, saved with all "
-            "their digits, or add independent errors with distribution: normal(...)."
-        )
-
-
-def _is_definite(matrix: FloatArray) -> bool:
-    try:
-        return bool((np.diag(np.linalg.cholesky(matrix)) ** 2 > 1e-13 * np.diag(matrix)).all())
-    except np.linalg.LinAlgError:
-        return False

@@ -1,6 +1,6 @@
 """The noise models, and a config's `noise` bound to its dataset."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from mcfit.formula.parser import expand, match_arguments, parse, unquoted
 from mcfit.formula.tree import ZERO, HasLabel, Node, substitute
 from mcfit.model.distributions import BINOMIAL, NEGATIVE_BINOMIAL, POISSON, PRIORS, Distribution
 from mcfit.model.names import Names, column_named
+from mcfit.model.noise.correlated.base import Correlation
 from mcfit.model.scope import Scope
 from mcfit.tables.table import Table
 
@@ -26,19 +27,56 @@ class NoiseKind(NamedTuple):
     expected: str = "model"
     residual: str = ""  # near standard normal; by default (y - expected) / spread
     deviance: str = ""  # each row's share of χ²
+    counts: bool = False
+    # Conditions that mark impossible rows, each with what to say. {y} is the response's name.
+    refusals: tuple[tuple[str, str], ...] = ()
+    error_bars: tuple[str, str] | None = None  # below and above y, if the two differ
 
     @property
     def name(self) -> str:
         return self.distribution.name
 
-    @property
-    def counts(self) -> bool:
-        return not self.scale
-
 
 def _xlog(count: str, expected: str) -> str:
     return f"where({count} > 0, ({count}) * log(({count}) / ({expected})), 0)"
 
+
+def _is_fractional(count: str) -> str:
+    """Allow for rounding, as in `fraction * n`."""
+    return f"abs({count} - round({count})) > 1e-13 * abs({count})"
+
+
+def _draw_split_normal(rng: Any, shape: Any, centre: Any, below: Any, above: Any) -> Any:
+    """Invert the cumulative probability of one normal deviate, which keeps predictive bands smooth."""
+    from scipy.special import ndtr, ndtri
+
+    z, share = rng.standard_normal(shape), below / (below + above)
+    low, high = ndtri(ndtr(z) / (2 * share)), ndtri(ndtr(-z) / (2 * (1 - share)))
+    return centre + np.where(ndtr(z) < share, below * low, -above * high)
+
+
+def _split_normal_tail(distance: str, near: str, far: str) -> str:
+    inside = f"log(2 * {near} / (below + above)) + log_ndtr({distance} / {near})"
+    beyond = f"log1p(-2 * {far} / (below + above) * exp(log_ndtr(-{distance} / {far})))"
+    return f"where({distance} < 0, {inside}, {beyond})"
+
+
+_SPLIT_NORMAL = Distribution(
+    "split_normal",
+    ("centre", "below", "above"),
+    "two halves of Gaussians",
+    "-0.5 * ((x - centre) / where(x < centre, below, above))^2 - log((below + above) * sqrt(pi / 2))",
+    _draw_split_normal,
+    _split_normal_tail("(x - centre)", "below", "above"),
+    _split_normal_tail("(centre - x)", "above", "below"),
+    positive=("below", "above"),
+    information=(("x - centre", "1 / sqrt(below * above)"), ("below", "1 / below"), ("above", "1 / above")),
+)
+_COUNT_REMEDY = "Fit the raw counts, with any background or exposure in the model, or use normal noise."
+_NOT_COUNTS = (
+    ("y < 0", "{y} is negative, but {noise} noise needs counts. " + _COUNT_REMEDY),
+    (_is_fractional("y"), "{y} is not a whole number, but {noise} noise needs counts. " + _COUNT_REMEDY),
+)
 
 _KINDS = (
     NoiseKind(
@@ -49,6 +87,16 @@ _KINDS = (
         spread="sd",
         scale="sd",
         deviance="((y - model) / sd)^2",
+    ),
+    NoiseKind(
+        _SPLIT_NORMAL,
+        ("down", "up"),
+        "values published as y +up -down",
+        ("model", "up", "down"),  # y lies below a model that its upper error bar must reach
+        spread="(down + up) / 2",
+        residual="(y - model) / where(model > y, up, down)",
+        deviance="((y - model) / where(model > y, up, down))^2",
+        error_bars=("down", "up"),
     ),
     NoiseKind(
         PRIORS["student_t"],
@@ -67,6 +115,13 @@ _KINDS = (
         scale="sd_of_log",
         residual="log(y / model) / sd_of_log",
         deviance="(log(y / model) / sd_of_log)^2",
+        refusals=(
+            (
+                "y <= 0",
+                "{y} is not above zero, as lognormal noise needs. Use normal noise, or put the detection "
+                "limit in such rows and mark them with upper_limit.",
+            ),
+        ),
     ),
     NoiseKind(
         POISSON,
@@ -75,6 +130,8 @@ _KINDS = (
         ("model",),
         spread="sqrt(model)",
         deviance=f"2 * ({_xlog('y', 'model')} - (y - model))",
+        counts=True,
+        refusals=_NOT_COUNTS,
     ),
     NoiseKind(
         NEGATIVE_BINOMIAL,
@@ -83,6 +140,8 @@ _KINDS = (
         ("model", "phi"),
         spread="sqrt(model + model^2 / phi)",
         deviance=f"2 * ({_xlog('y', 'model')} - {_xlog('y + phi', 'model + phi')})",
+        counts=True,
+        refusals=_NOT_COUNTS,
     ),
     NoiseKind(
         BINOMIAL,
@@ -92,6 +151,12 @@ _KINDS = (
         spread="sqrt(n * model * (1 - model))",
         expected="n * model",
         deviance=f"2 * ({_xlog('y', 'n * model')} + {_xlog('n - y', 'n * (1 - model)')})",
+        counts=True,
+        refusals=(
+            *_NOT_COUNTS,
+            (_is_fractional("n"), "the number of trials is not a whole number. Check binomial(n)."),
+            ("round(y) > round(n)", "{y} is more than the number of trials. Check both columns."),
+        ),
     ),
 )
 NOISE_KINDS = {kind.name: kind for kind in _KINDS}
@@ -113,8 +178,7 @@ class Noise(NamedTuple):
     kind: NoiseKind
     arguments: dict[str, Node]  # may hold MODEL
     place: str
-    ar1: Node | None = None
-    ar1_by: str | None = None
+    correlation: Correlation | None = None
     upper_limit: Node | None = None
     lower_limit: Node | None = None
     uncertain: tuple[UncertainColumn, ...] = ()
@@ -125,7 +189,7 @@ class Noise(NamedTuple):
 
     @property
     def trees(self) -> list[Node]:
-        optional = filter(None, [self.ar1, *self.limits])
+        optional = [*(self.correlation.trees if self.correlation else ()), *self.limits]
         uncertain = [tree for x in self.uncertain for tree in (x.column, x.sd, *(x.population or ()))]
         return [*self.arguments.values(), *optional, *uncertain]
 
@@ -211,14 +275,13 @@ def _uncertain(name: str, sd: Entry, dataset: DatasetSettings | None, scope: Sco
 
 
 def bind_noise(dataset: DatasetSettings, scope: Scope) -> Noise:
+    """Bind the noise of each row alone. For complex data, the scope gives `model` its meaning."""
     settings = dataset.noise
     assert settings
     fitted = scope if dataset.part else scope.knowing({"model": MODEL})
     kind, arguments = NOISE_KINDS["normal"], {"sd": ZERO}
     if settings.distribution:
         kind, arguments = _distribution(settings.distribution, fitted)
-    if (settings.covariance or settings.ar1) and kind.name != "normal":
-        raise InputError(f"{settings.place}: covariance and ar1 go with normal noise only.")
     measured = [_uncertain(name, sd, dataset, scope) for name, sd in settings.x_error.items()]
     missed = [_uncertain(name, sd, None, scope) for name, sd in settings.x_jitter.items()]
     if len({uncertain.column for uncertain in (*measured, *missed)}) < len(measured) + len(missed):
@@ -230,10 +293,7 @@ def bind_noise(dataset: DatasetSettings, scope: Scope) -> Noise:
         kind,
         arguments,
         settings.place,
-        fitted.formula(settings.ar1) if settings.ar1 else None,
-        scope.label_column(unquoted(settings.ar1_by.text), settings.ar1_by.place)
-        if settings.ar1_by
-        else None,
+        None,
         _marks(settings.upper_limit, scope),
         _marks(settings.lower_limit, scope),
         (*measured, *missed),

@@ -3,12 +3,10 @@
 from functools import partial
 from typing import NamedTuple
 
-from mcfit.arrays import FloatArray
 from mcfit.errors import InputError
 from mcfit.formula.parser import expand
 from mcfit.formula.tree import ONE, ZERO, Node, add_all, call, substitute, walk
-from mcfit.model.frame import Frame
-from mcfit.model.noise import correlation, uncertain_x
+from mcfit.model.noise import uncertain_x
 from mcfit.model.noise.kinds import MODEL, Noise, UncertainColumn
 
 # Stands for a fit near the present one, which sets the weights of a least-squares guide.
@@ -33,17 +31,12 @@ def of_formula(log_density: Node) -> Likelihood:
     return Likelihood(log_density, [(log_density, ONE)] if log_density.by_row else [])
 
 
-def of_noise(y: Node, model: Node, noise: Noise, frame: Frame, covariance: FloatArray | None) -> Likelihood:
+def of_noise(y: Node, model: Node, noise: Noise) -> Likelihood:
     if noise.uncertain:
         return _with_uncertain_x(y, model, noise)
-    if covariance is not None:
-        return _gaussian(*correlation.whitened(y - model, noise.tree("sd", model), covariance, frame))
-    if noise.ar1:
-        sd = noise.tree("sd", model)
-        innovations = correlation.autoregressive(
-            y - model, sd, substitute(noise.ar1, {MODEL: model}), noise.ar1_by, frame
-        )
-        return _gaussian(*innovations)._replace(scale=sd)
+    if noise.correlation:
+        scale = noise.tree("sd", model) if noise.correlation.is_scaled_by_sd else None
+        return _gaussian(*noise.correlation.whitened())._replace(scale=scale)
     return _independent(y, model, noise)
 
 

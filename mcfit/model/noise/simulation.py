@@ -6,16 +6,11 @@ from typing import Any
 import numpy as np
 
 from mcfit.arrays import FloatArray
-from mcfit.errors import InputError
-from mcfit.formula.tree import Node, call, substitute
+from mcfit.formula.tree import ZERO, Node, call, substitute
 from mcfit.model.dataset import Dataset
 from mcfit.model.frame import Frame
-from mcfit.model.noise.correlation import previous_rows
-from mcfit.model.noise.kinds import MODEL, Noise, NoiseKind
+from mcfit.model.noise.kinds import Noise, NoiseKind
 from mcfit.model.noise.uncertain_x import true_x
-
-# Each row's sd according to the covariance matrix, which only the fitted rows have.
-COVARIANCE_SD = Node("column", ("sd from the covariance",))
 
 # NumPy refuses to draw counts whose mean is near 1e19.
 _LARGEST_COUNT = 1e12
@@ -26,19 +21,16 @@ _SMOOTH_COUNTS, _MOST_COUNTS = 10_000, 500_000
 
 def fitted_rows(dataset: Dataset) -> Frame:
     """Return the dataset's rows, with all that `marginal_noise` reads."""
-    if dataset.covariance is None:
-        return Frame(dataset.frame.table)
-    return Frame(dataset.frame.table, {COVARIANCE_SD: np.sqrt(np.diag(dataset.covariance))})
+    return Frame(dataset.frame.table, dataset.correlation.columns() if dataset.correlation else {})
 
 
 def marginal_noise(dataset: Dataset) -> Noise:
     """Return the noise of one row taken alone."""
     assert dataset.noise
-    if dataset.covariance is None:
+    if not dataset.correlation or dataset.correlation.added_sd is ZERO:
         return dataset.noise
-    return dataset.noise._replace(
-        arguments={"sd": call("hypot", dataset.noise.arguments["sd"], COVARIANCE_SD)}
-    )
+    sd = call("hypot", dataset.noise.arguments["sd"], dataset.correlation.added_sd)
+    return dataset.noise._replace(arguments={"sd": sd})
 
 
 def draw(kind: NoiseKind, source: Any, shape: tuple[int, ...], arguments: Sequence[FloatArray]) -> FloatArray:
@@ -114,59 +106,32 @@ class Replicator:
         return np.clip(drawn + self._offsets, 0, most).reshape(-1, rows)
 
 
-def simulate_response(
-    dataset: Dataset, point: FloatArray, rng: np.random.Generator
+def simulate_responses(
+    dataset: Dataset, points: FloatArray, rng: np.random.Generator
 ) -> tuple[FloatArray, dict[str, FloatArray]]:
-    """Draw the response at all rows together. Also return the columns that `x_error` records wrongly.
+    """Draw the (point, row) response at all rows together, and the columns that `x_error` records wrongly.
 
     The frame's x is taken as true under `x_error`, and as what was aimed at under `x_jitter`.
     """
     assert dataset.model and dataset.noise
-    noise, frame = dataset.noise, Frame(dataset.frame.table)
-
-    def values(*trees: Node) -> list[FloatArray]:
-        return [row[0] for row in frame.evaluate(trees, point[None])]
-
+    noise, frame, shape = dataset.noise, dataset.frame, (len(points), dataset.frame.rows)
+    if noise.correlation:
+        return frame.evaluate([dataset.model], points)[0] + noise.correlation.draw(points, rng), {}
     true, recorded = {}, {}
     for uncertain in noise.uncertain:
-        x, sd = values(uncertain.column, uncertain.sd)
-        missed = x + sd * rng.standard_normal(frame.rows)
+        x, sd = frame.evaluate([uncertain.column, uncertain.sd], points)
+        missed = x + sd * rng.standard_normal(shape)
         if uncertain.population:
             recorded[uncertain.column.label] = missed
         else:
-            true[uncertain.column] = Node("column", ("true", uncertain.column.label))
-            frame = frame.with_extra({true[uncertain.column]: missed})
-    model = substitute(dataset.model, true)
-    arguments = values(*noise.distribution_arguments(model))
-    if dataset.covariance is not None:
-        mean, sd = arguments
-        return mean + _correlated(dataset, dataset.covariance + np.diag(sd**2), rng), recorded
-    if noise.ar1:
-        mean, sd = arguments
-        (rho,) = values(substitute(noise.ar1, {MODEL: model}))
-        return mean + sd * _autoregressive(frame, noise, rho, rng), recorded
+            true[uncertain.column] = missed
+    leaves = {column: Node("column", ("true", column.label)) for column in true}
+    trees = noise.distribution_arguments(substitute(dataset.model, leaves))
+    if true:  # a frame has one value of x for each row, so each point needs a frame of its own
+        frames = (frame.with_extra({leaves[x]: true[x][at] for x in true}) for at in range(len(points)))
+        each = [own.evaluate(trees, point[None]) for own, point in zip(frames, points, strict=True)]
+        arguments = [np.vstack(parts) for parts in zip(*each, strict=True)]
+    else:
+        arguments = frame.evaluate(trees, points)
     with np.errstate(all="ignore"):
-        return draw(noise.kind, rng, (frame.rows,), arguments), recorded
-
-
-def _correlated(dataset: Dataset, covariance: FloatArray, rng: np.random.Generator) -> FloatArray:
-    assert dataset.noise
-    try:
-        return np.linalg.cholesky(covariance) @ rng.standard_normal(len(covariance))
-    except np.linalg.LinAlgError:
-        raise InputError(
-            f"{dataset.noise.place}: the covariance is not positive definite. Check that it holds "
-            "variances, saved with all their digits."
-        ) from None
-
-
-def _autoregressive(frame: Frame, noise: Noise, rho: FloatArray, rng: np.random.Generator) -> FloatArray:
-    """Draw series of unit variance, each row correlated with the one before it."""
-    if not (np.abs(rho) < 1).all():
-        raise InputError(f"{noise.place}: ar1 is a correlation, so it must lie between -1 and 1.")
-    series = rng.standard_normal(frame.rows).tolist()
-    pairs = zip(previous_rows(frame, noise.ar1_by).tolist(), rho.tolist(), strict=True)
-    for row, (previous, correlation) in enumerate(pairs):
-        if previous >= 0:
-            series[row] = correlation * series[previous] + (1 - correlation**2) ** 0.5 * series[row]
-    return np.array(series)
+        return draw(noise.kind, rng, shape, arguments), recorded

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from mcfit.model.noise.simulation import simulate_responses
 from tests.support.built_models import COLUMNS, X, Y, flat, loaded, log_likelihood, posterior, refusal
 
 A, S = 1.9, 0.6
@@ -184,3 +185,31 @@ def test_default_noise():
     found = loaded(model="y = a * x", priors=flat("a"), **keys)
     assert [prior.text for prior in found.model.priors] == ["flat", "jeffreys"]
     assert found.readings[0].unused_errors.columns[0] == "dy"
+
+
+def test_ar1_follows_its_order_and_asks_for_one():
+    keys = {"model": "y = a * x", "priors": flat("a")}
+    noise, order = {"distribution": "normal(1)", "ar1": 0.7}, [3, 0, 5, 1, 4, 2]
+    expected = log_likelihood(posterior({"x": X, "y": Y}, noise=noise, **keys), 2)
+    shuffled = {"x": X[order], "y": Y[order]}
+    assert "ar1_order: x" in refusal(shuffled, noise=noise, **keys)
+    assert log_likelihood(posterior(shuffled, noise=noise | {"ar1_order": "x"}, **keys), 2) == pytest.approx(
+        expected
+    )
+    assert log_likelihood(
+        posterior(shuffled, noise=noise | {"ar1_order": "row"}, **keys), 2
+    ) != pytest.approx(expected)
+
+
+def test_split_normal_judges_a_model_above_by_the_upper_bar():
+    keys = {"model": "y = a", "priors": flat("a")}
+    target = posterior({"y": [1.0]}, noise="split_normal(0.5, 2)", **keys)
+    peak = np.log(np.sqrt(2 / np.pi) / 2.5)
+    assert [log_likelihood(target, a) for a in (3, 0)] == pytest.approx([peak - 0.5, peak - 2])
+    drawn = simulate_responses(target.model.datasets[0], np.zeros((20_000, 1)), np.random.default_rng(0))[0]
+    for y in (-2.0, 0.0, 0.5):
+        for key, share in [("upper_limit", (drawn <= y).mean()), ("lower_limit", (drawn >= y).mean())]:
+            noise = {"distribution": "split_normal(0.5, 2)", key: "y < 9"}
+            chance = np.exp(log_likelihood(posterior({"y": [y]}, noise=noise, **keys), 0))
+            assert chance == pytest.approx(share, abs=4 * np.sqrt(0.25 / 20_000))
+    assert (drawn < 0).mean() == pytest.approx(0.8, abs=0.012)
