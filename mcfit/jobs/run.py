@@ -21,9 +21,9 @@ from mcfit.chain.stored import BurnIn, StoredChain, Weighted
 from mcfit.diagnostics import Diagnostics
 from mcfit.formula.tree import parameters_in
 from mcfit.inference.sampling import Draws, Progress, Result, sample
-from mcfit.model.accuracy import accurate_for_derived, check_accuracy
 from mcfit.model.load import Loaded, Reading, stored_form
 from mcfit.model.model import Model
+from mcfit.posterior.accuracy import accurate_for_derived, check_accuracy
 from mcfit.posterior.blow_ups import blow_up_alarm
 from mcfit.posterior.hierarchy import location_and_scale
 from mcfit.posterior.plan import plan_for, seed_of, zero_density
