@@ -176,7 +176,7 @@ class _Rows(NamedTuple):
     def why_no_band(self, dataset: Dataset, noise: Sequence[Node]) -> str:
         if not (noise and self.is_new):
             return ""
-        if dataset.covariance is not None:
+        if dataset.correlation and dataset.correlation.columns():
             return "There is no predictive band, as the covariance matrix covers only the fitted rows."
         lacking = self._lacking(noise)
         return lacking and f"There is no predictive band, as the noise needs {lacking}"
