@@ -9,6 +9,7 @@ import numpy as np
 from mcfit.arrays import FloatArray
 from mcfit.config.settings import Entry
 from mcfit.errors import InputError
+from mcfit.formula.operator import Operator
 from mcfit.formula.tree import Node, output, walk
 from mcfit.model.draws import PriorDraws
 from mcfit.model.frame import Frame
@@ -66,7 +67,7 @@ def _check(
 
 
 def _value(node: Node) -> Node:
-    return output(node) if any(part.kind == "inner" for part in node.arguments) else node
+    return output(node) if isinstance(node.label, Operator) else node
 
 
 def _never_defined(frame: Frame, tree: Node, points: FloatArray) -> Any:

@@ -5,7 +5,7 @@ like `u - centre` vanishes, and that equation can be solved. A needless break co
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -63,12 +63,12 @@ def solutions(tree: Node, value: Node, variable: Node) -> list[Node]:
             others = dict(zip(node.function.arguments, node.arguments, strict=True))
             undone = expand(node.function.inverses[inside[0]], result=value, **others)
             pending.append((node.arguments[inside[0]], undone))
-        elif _is_straight(node, varying):
+        elif is_straight(node, varying):
             found.append((value - substitute(node, {variable: ZERO})) / slope_by(node, variable))
     return [root for root in found if root.kind != "number" or np.isfinite(root.label)]
 
 
-def _is_straight(tree: Node, varying: set[Node]) -> bool:
+def is_straight(tree: Node, varying: set[Node]) -> bool:
     parts = [node for node in walk(tree, enter=varying.__contains__) if node in varying and node.arguments]
     return tree in varying and all(_is_linear_call(node, varying) for node in parts)
 
@@ -185,7 +185,7 @@ def _has_one_path(difference: Node, variable: Node) -> bool:
     """Whether `solutions` finds every zero."""
     varying = holding(variable, difference)
     node = difference
-    while node is not variable and not _is_straight(node, varying):
+    while node is not variable and not is_straight(node, varying):
         inside = [part for part in node.arguments if part in varying]
         if len(inside) != 1 or not (node.function.inverses or node.operation == "abs"):
             return False
@@ -204,12 +204,3 @@ def _causes(tree: Node, variable: Node) -> Iterator[_Cause]:
         elif isinstance(node.label, Segments):
             for knot, before, after in node.label.steps:
                 yield _Cause(node, node.arguments[0] - number(knot), number(before), number(after))
-
-
-def along_one_axis(*arguments: Any) -> tuple[tuple[int, ...], list[Any]]:
-    """Return the shape that closures and arrays broadcast to, and each laid out along one axis."""
-    shape = np.broadcast_shapes(*(np.shape(each) for each in arguments))
-    return shape, [
-        each.flattened(shape) if isinstance(each, Closure) else np.broadcast_to(each, shape).ravel()
-        for each in arguments
-    ]

@@ -15,13 +15,13 @@ from mcfit.arrays import FloatArray, IntArray
 from mcfit.errors import InputError
 from mcfit.formula.operator import Closure, Operator, SlopeOf
 from mcfit.formula.operators.breaks import (
-    along_one_axis,
     break_values,
     breaks_of,
     has_hidden_steps,
     moving_steps,
     slope_by,
 )
+from mcfit.formula.operators.decay import Decay, exponentials
 from mcfit.formula.operators.integral import (
     constant_factor,
     edge_slopes,
@@ -30,10 +30,11 @@ from mcfit.formula.operators.integral import (
     value_within,
 )
 from mcfit.formula.operators.lattice import Response, Signal, between_nodes, on_lattice
+from mcfit.formula.operators.layout import is_on_lattice, sharing_parameters
 from mcfit.formula.operators.quadrature import integrate
-from mcfit.formula.operators.responses import formula_responses, is_on_lattice, table_response
+from mcfit.formula.operators.responses import formula_responses, table_response
 from mcfit.formula.operators.table import Segments
-from mcfit.formula.tree import ZERO, Node, call, inner_formula, number, output, substitute, walk
+from mcfit.formula.tree import ZERO, Node, add_all, call, inner_formula, number, output, substitute, walk
 
 _INFINITY, _MINUS_INFINITY = number(np.inf), number(-np.inf)
 _BLOCK_VALUES = 60_000
@@ -92,6 +93,8 @@ def _shifted_table(tree: Node, t: Node) -> tuple[Segments, Node] | None:
 def _with_table(
     refinement: int, f: Node, table: Segments, shift: Node, t: Node, low: Node, high: Node
 ) -> Node:
+    if high is _INFINITY and low is not _MINUS_INFINITY and (terms := exponentials(f, t, low)):
+        return add_all(height * output(call(Decay(table), t, rate, shift + low)) for height, rate in terms)
     breaks = breaks_of(t, f)
     operator = TableConvolution(refinement, breaks.counts, table)
     return output(call(operator, inner_formula([t], f), t, low, high, breaks.formula, shift))
@@ -147,7 +150,7 @@ class _Convolution(Operator):
             values = solve(signal, t, *g)
             return values if (high > low).all() else values * np.sign(high - low)[:, None]
 
-        return list(_sharing_parameters(solved, np.asarray(t), [f, low, high, breaks, *g]))
+        return list(sharing_parameters(solved, np.asarray(t), [f, low, high, breaks, *g]))
 
 
 class TableConvolution(_Convolution):
@@ -239,51 +242,6 @@ class FormulaConvolution(_Convolution):
                     total += size * value_within(body, u, t - at, low, high) * (slope_by(at, leaf) - speed)
                 each[position] += total
         return slopes
-
-
-def _sharing_parameters(
-    solve: Callable[..., FloatArray], t: FloatArray, arguments: Sequence[Any]
-) -> FloatArray:
-    """Gather the elements that differ only in t. Return (output, ...) values of the shape of all together."""
-    shape = np.broadcast_shapes(t.shape, *map(np.shape, arguments))
-    own = np.broadcast_shapes((1,) * len(shape), *map(np.shape, arguments))
-    if own[-1:] > (1,) and len(groups := _groups(arguments, own[-1])) <= own[-1] // 8:
-        parts = [
-            _sharing_parameters(solve, _columns(t, rows), [_columns(each, rows[:1]) for each in arguments])
-            for rows in groups
-        ]
-        parts = [
-            np.broadcast_to(part, (*part.shape[:-1], len(rows)))
-            for part, rows in zip(parts, groups, strict=True)
-        ]
-        return np.concatenate(parts, axis=-1)[..., np.argsort(np.concatenate(groups))]
-    order = sorted(range(len(shape)), key=lambda axis: own[axis] == 1)
-    times = np.broadcast_to(t, shape).transpose(order)
-    rows = times.reshape(int(np.prod(own)), -1)
-    is_shared = all(size == 1 for size, axis in zip(t.shape[::-1], own[::-1], strict=False) if axis > 1)
-    flat = along_one_axis(np.empty(own), *arguments)[1][1:]
-    values = solve(rows[:1] if is_shared else rows, *flat).reshape(-1, *times.shape)
-    return values.transpose(0, *(1 + np.argsort(order)))
-
-
-def _columns(argument: Any, rows: IntArray) -> Any:
-    if isinstance(argument, Closure):
-        return Closure(argument.program, [_columns(value, rows) for value in argument.captured])
-    return argument[..., rows] if np.shape(argument)[-1:] > (1,) else argument
-
-
-def _groups(arguments: Sequence[Any], rows: int) -> list[IntArray]:
-    """Group the positions along the last axis at which every argument is the same."""
-    values = [
-        value for each in arguments for value in (each.captured if isinstance(each, Closure) else [each])
-    ]
-    keys = np.vstack([np.reshape(value, (-1, rows)) for value in values if np.shape(value)[-1:] == (rows,)])
-    # Equal bits give equal sums, and different ones all but never do.
-    multipliers = np.random.default_rng(0).integers(2**63, size=(len(keys), 1), dtype=np.uint64) * 2 + 1
-    bits = keys.view(np.uint64)
-    digests = ((bits ^ (bits >> 32)) * multipliers).sum(axis=0)
-    order = np.argsort(digests, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(digests[order])) + 1)
 
 
 def _evaluated(

@@ -9,16 +9,27 @@ from mcfit.arrays import FloatArray
 from mcfit.formula.derivative import derivatives
 from mcfit.formula.operator import Closure, Operator, SlopeOf
 from mcfit.formula.operators.breaks import (
-    along_one_axis,
     break_values,
     breaks_of,
     has_hidden_steps,
     holding,
     moving_steps,
 )
+from mcfit.formula.operators.layout import along_one_axis
 from mcfit.formula.operators.quadrature import FEW_NODES, NODES, integrate
 from mcfit.formula.parser import expand
-from mcfit.formula.tree import ONE, ZERO, Node, add_all, call, inner_formula, output, substitute, walk
+from mcfit.formula.tree import (
+    ONE,
+    ZERO,
+    Node,
+    add_all,
+    call,
+    inner_formula,
+    output,
+    substitute,
+    walk,
+    with_arguments,
+)
 
 _BLOCK_BREAKS = 200_000
 
@@ -66,6 +77,7 @@ class Integral(Operator):
 
 def integral(refinement: int, f: Node, variable: Node, low: Node, high: Node) -> Node:
     factor, f = constant_factor(f, variable)
+    f = switched_off(f)
     if f is ONE:
         return factor * (high - low)
     breaks = breaks_of(variable, f)
@@ -97,6 +109,22 @@ def constant_factor(tree: Node, variable: Node) -> tuple[Node, Node]:
         return call(node.label, *constants), rests[0] if len(rests) == 1 else call(node.label, *rests)
 
     return parts(tree)
+
+
+def switched_off(tree: Node) -> Node:
+    """Turn each product with a condition into a choice: (t > 0) * exp(-t) overflows where it is off."""
+    done: dict[Node, Node] = {}
+    for node in walk(tree, enter=lambda node: node.kind == "call"):
+        arguments = [done.get(part, part) for part in node.arguments]
+        done[node] = with_arguments(node, tuple(arguments)) if node.kind == "call" else node
+        for position in {"*": (0, 1), "/": (0,)}.get(node.operation, ()):
+            factor = arguments[position]
+            choice = (factor, ONE, ZERO) if factor.function.is_condition else factor.arguments
+            if factor.function.is_condition or (factor.operation == "where" and choice[2] is ZERO):
+                arguments[position] = choice[1]
+                done[node] = call("where", choice[0], call(node.label, *arguments), ZERO)
+                break
+    return done[tree]
 
 
 def slopes_under(node: Node, position: int, leaves: Sequence[Node], slope_of: SlopeOf) -> list[list[Node]]:

@@ -8,7 +8,8 @@ import numpy as np
 from mcfit.arrays import FloatArray
 from mcfit.formula.derivative import derivatives
 from mcfit.formula.operator import Closure, Operator, SlopeOf
-from mcfit.formula.operators.breaks import along_one_axis, break_values, breaks_of, slope_by
+from mcfit.formula.operators.breaks import break_values, breaks_of, slope_by
+from mcfit.formula.operators.layout import along_one_axis
 from mcfit.formula.operators.root import root_slopes
 from mcfit.formula.parser import expand
 from mcfit.formula.tree import ZERO, Node, call, inner_formula, output, substitute

@@ -177,9 +177,9 @@ def _refined(integrand: Integrand, pieces: _Pieces, known: FloatArray, tolerance
         estimate, margins = _panels(integrand, pieces.take(piece), starts, widths)
         is_gap = np.isinf(margins)
         sizes = known + _sums(estimate.size, owners[piece], len(integrals))
-        if not halving:  # a piece with a gap, and nothing else, lies outside f's domain
+        if not halving:  # a piece with a gap in its middle, and no values, lies outside f's domain
             is_empty = _sums(estimate.size, piece, count) <= 1e-20 * sizes[:, owners]
-            doubts[is_empty & is_gap.reshape(len(known), count, -1).any(axis=2)] = np.inf
+            doubts[is_empty & is_gap[:, starts == 0]] = np.inf
         is_open: Any = (estimate.error > tolerance * sizes[:, owners[piece]]).any(axis=0)
         is_open &= (np.bincount(piece, is_open)[piece] <= _MOST_PANELS) & (halving < _MOST_HALVINGS)
         done = np.flatnonzero(~is_open)

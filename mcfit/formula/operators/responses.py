@@ -8,7 +8,8 @@ import numpy as np
 from mcfit.arrays import BoolArray, FloatArray, IntArray
 from mcfit.formula.operator import Closure
 from mcfit.formula.operators.lattice import CUBIC, HAT, ODD_HAT, Response
-from mcfit.formula.operators.table import EVEN_WITHIN, Segments
+from mcfit.formula.operators.layout import is_on_lattice
+from mcfit.formula.operators.table import Segments
 
 _DISTANCES = (
     2.0 ** np.arange(-64, 65)[:, None, None]
@@ -30,11 +31,6 @@ def table_response(table: Segments, shift: FloatArray, t: FloatArray, refinement
     return Response(
         knots[0] + shift, np.full(len(shift), span / cells), [HAT, ODD_HAT][: len(coefficients)], coefficients
     )
-
-
-def is_on_lattice(t: FloatArray, step: float) -> bool:
-    offsets = (t - t[:, :1]) / step
-    return len(t) == 1 and bool(np.abs(offsets - np.rint(offsets)).max() < EVEN_WITHIN)
 
 
 @lru_cache(maxsize=16)

@@ -9,7 +9,8 @@ from mcfit.arrays import FloatArray
 from mcfit.errors import InputError
 from mcfit.formula.derivative import derivatives
 from mcfit.formula.operator import Closure, Operator, SlopeOf
-from mcfit.formula.operators.breaks import along_one_axis, slope_by
+from mcfit.formula.operators.breaks import slope_by
+from mcfit.formula.operators.layout import along_one_axis
 from mcfit.formula.tree import ZERO, Node, call, inner_formula, output, substitute
 
 _BLOCK = 8192  # roots sought together, so that their arrays stay in the cache

@@ -41,6 +41,7 @@ def decay_through_table(t, tau, knots=KNOTS):
     ("t", "knots", "tolerance"),
     [
         (EVEN, KNOTS, 2e-5),
+        (np.roll(EVEN, 99), KNOTS, 2e-5),
         (UNEVEN, KNOTS, 1e-4),
         (EVEN, CROOKED, 1e-4),
         (np.array([1.3, 2.0, 9.0]), KNOTS, 1e-4),
@@ -48,13 +49,23 @@ def decay_through_table(t, tau, knots=KNOTS):
     ],
 )
 def test_a_decay_through_a_measured_response(t, knots, tolerance):
-    text = "convolve(exp(-x / tau), irf(x - shift), x, 0, inf)"
-    formula = Formula(text, "tau shift", t, tables=table(knots, outside=0))
+    """With no upper limit it has a closed form."""
+    exact, general = (
+        Formula(
+            f"convolve(exp(-x / tau), irf(x - shift), x, 0, {high})",
+            "tau shift",
+            t,
+            tables=table(knots, outside=0),
+        )
+        for high in ("inf", "1e9")
+    )
 
     @QUICK
-    @given(decades(-2, 3), st.floats(-0.3, 0.3))
+    @given(decades(-3, 3), st.floats(-0.3, 0.3))
     def check(tau, shift):
-        assert_close(formula(tau, shift), decay_through_table(t - shift, tau, knots), tolerance)
+        expected = decay_through_table(t - shift, tau, knots)
+        assert_close(exact(tau, shift), expected, 1e-8)
+        assert_close(general(tau, shift), expected, tolerance if tau > 0.01 else 10 * tolerance)
 
     check()
 
@@ -68,6 +79,8 @@ def test_a_decay_through_a_measured_response(t, knots, tolerance):
         "convolve(exp(-x / 2), irf(x) + 0 * x + (x < -99), x, 0, 30)",
         "convolve(exp(-t / 4), irf(t / 2), t, 0, inf) / 2",
         "through(x, 2)",
+        "convolve(exp(-x) * (3 * exp(x / 2) - 1 / exp(-x / 2)) / 2, irf(x), x, 0, inf)",
+        "convolve(exp(-(x - 1) / 2), irf(x + 1), x, 1, inf)",
     ],
 )
 def test_other_ways_to_write_it(text):
@@ -152,6 +165,7 @@ def test_groups_have_their_own_parameters():
     "text",
     [
         "convolve(exp(-(x / a)^0.7), irf(x - b), x, 0, inf)",
+        "convolve(b * exp(-x / a) + 1, irf(x - b), x, a, inf)",
         "convolve(where(x < 3 * a, 1, x), irf(x), x, b, inf)",
         "convolve(exp(-x / a), gaussian(x, a, b, a / 3), x, 0, inf)",
         "convolve(sin(b * x), abs(x - b) < a, x)",
@@ -167,7 +181,7 @@ def test_derivatives_are_exact_and_points_independent(text, t):
 
 
 def test_each_refinement_cuts_the_error_tenfold():
-    formula = Formula("convolve(exp(-x / 0.1), irf(x), x, 0, inf)", x=UNEVEN, tables=table(outside=0))
+    formula = Formula("convolve(exp(-x / 0.1), irf(x), x, 0, 99)", x=UNEVEN, tables=table(outside=0))
     errors = []
     for refinement in (0, 1):
         scope = formula.model.with_runtime(refinement=refinement).scope
@@ -179,7 +193,7 @@ def test_each_refinement_cuts_the_error_tenfold():
 def test_the_mean_of_a_count_is_never_negative():
     pulse = table(values=np.where(abs(KNOTS - 1.2) < 0.5, PULSE, 0), outside=0)
     for t in (EVEN, UNEVEN):
-        assert Formula("convolve(exp(-x / 0.1), irf(x), x, 0, inf)", x=t, tables=pulse)().min() >= 0
+        assert Formula("convolve(exp(-x / 0.1), irf(x), x, 0, 99)", x=t, tables=pulse)().min() >= 0
 
 
 @pytest.mark.parametrize("knots", [KNOTS, CROOKED, KNOTS[::-1]])
