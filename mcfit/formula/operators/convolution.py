@@ -27,6 +27,7 @@ from mcfit.formula.operators.integral import (
     edge_slopes,
     integral,
     slopes_under,
+    switched_off,
     value_within,
 )
 from mcfit.formula.operators.lattice import Response, Signal, between_nodes, on_lattice
@@ -47,7 +48,7 @@ def convolve(refinement: int, f: Node, g: Node, variable: Node, low: Node, high:
     for table in (tree.label for tree in (f, g) if isinstance(tree.label, Segments)):
         if table.is_undefined_outside and (low is _MINUS_INFINITY or high is _INFINITY):
             raise InputError(f'convolve needs {table.name} beyond its ends. Give that table "outside: 0".')
-    return first * second * _convolved(refinement, f, g, variable, low, high)
+    return first * second * _convolved(refinement, switched_off(f), switched_off(g), variable, low, high)
 
 
 def _convolved(refinement: int, f: Node, g: Node, t: Node, low: Node, high: Node) -> Node:

@@ -79,6 +79,7 @@ def test_a_decay_through_a_measured_response(t, knots, tolerance):
         "convolve(exp(-x / 2), irf(x) + 0 * x + (x < -99), x, 0, 30)",
         "convolve(exp(-t / 4), irf(t / 2), t, 0, inf) / 2",
         "through(x, 2)",
+        "convolve(irf(x), (x > 0) * exp(-x / 2) + (x > 0) * 1e-9 * exp(-999 * x), x)",
         "convolve(exp(-x) * (3 * exp(x / 2) - 1 / exp(-x / 2)) / 2, irf(x), x, 0, inf)",
         "convolve(exp(-(x - 1) / 2), irf(x + 1), x, 1, inf)",
     ],
