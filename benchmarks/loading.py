@@ -1,4 +1,4 @@
-"""Time reading a large table, against numpy.loadtxt on the same numbers as clean CSV.
+"""Time reading a large table, against numpy.loadtxt on the same numbers as clean CSV, and stacking a plate.
 
 usage: python benchmarks/loading.py [ROWS]
 """
@@ -15,10 +15,13 @@ from pathlib import Path
 
 import numpy as np
 
-from mcfit.config.settings import DataSource
+from mcfit.config.settings import DataSource, JoinSource, StackSettings
 from mcfit.tables.read import read_table
 
-TARGET = 1.5
+# Times numpy.loadtxt.
+TARGETS = {"clean CSV": 1.5, "1% missing values": 2.5}
+PLATE_SECONDS, PLATE_MEGABYTES = 1.0, 200
+WELLS = [f"{row}{column}" for row in "ABCDEFGHIJKLMNOP" for column in range(1, 25)]
 
 
 def clean_csv(rows: int, digits: int = 9) -> str:
@@ -51,6 +54,29 @@ def load(path: Path) -> None:
     table.numbers("y")
 
 
+def write_plate(folder: Path, cells: int) -> None:
+    times = np.arange(cells // len(WELLS) + 1)
+    readings = np.random.default_rng(1).uniform(0, 2, (len(times), len(WELLS)))
+    header = ",".join(["t", *WELLS])
+    np.savetxt(
+        folder / "plate.csv", np.column_stack([times, readings]), "%.4f", ",", header=header, comments=""
+    )
+    (folder / "map.csv").write_text(
+        "well,strain\n" + "".join(f"{well},strain {well[1:]}\n" for well in WELLS)
+    )
+
+
+def load_plate(folder: Path) -> None:
+    stack = StackSettings("", ("[A-P]*",), "well", "od")
+    join = JoinSource(str(folder / "map.csv"), by=("well",))
+    table = read_table(
+        DataSource(str(folder / "plate.csv"), stack=stack, join=(join,)), ["t", "od", "strain"]
+    )
+    table.numbers("t")
+    table.numbers("od")
+    table.labels("strain")
+
+
 def best_seconds(jobs: list[Callable[[], object]], repeats: int) -> list[float]:
     """The jobs take turns, so that a busy spell on the machine slows them alike."""
     seconds = np.empty((repeats, len(jobs)))
@@ -75,6 +101,13 @@ def main(rows: int) -> int:
         path.write_text(clean_csv(1000))
         print(f"1,000 clean rows: {1000 * best_seconds([partial(load, path)], 20)[0]:.2f} ms")
 
+        write_plate(Path(folder), rows)
+        plate = partial(load_plate, Path(folder))
+        seconds, megabytes = best_seconds([plate], 3)[0], peak_megabytes(plate)
+        print(
+            f"{rows:,} cells of a plate, stacked and joined: {seconds:.2f} s, {megabytes:.0f} MB at the peak"
+        )
+
         clean = clean_csv(rows)
         reference.write_text(clean)
         peak = peak_megabytes(partial(load, reference))
@@ -83,10 +116,11 @@ def main(rows: int) -> int:
         ratios = {}
         for name, content in dialects(clean).items():
             path.write_bytes(content())
-            ours, theirs = best_seconds([partial(load, path), loadtxt], 5 if name == "clean CSV" else 2)
+            ours, theirs = best_seconds([partial(load, path), loadtxt], 5 if name in TARGETS else 2)
             ratios[name] = ours / theirs
             print(f"{name:28} {ours:5.2f} s {ratios[name]:5.2f} × loadtxt ({theirs:.2f} s)")
-    return 0 if ratios["clean CSV"] <= TARGET else 1
+    is_met = all(ratios[name] <= target for name, target in TARGETS.items())
+    return 0 if is_met and seconds < PLATE_SECONDS and megabytes < PLATE_MEGABYTES else 1
 
 
 if __name__ == "__main__":

@@ -55,6 +55,11 @@ def test_a_plate_is_stacked_and_joined_with_its_map():
     assert files_of(source(JOINED)) == ["plate.csv", "map.csv"]
 
 
+def test_a_map_whose_labels_end_in_numbers():
+    table = read(JOINED, ["t", "od"], map="well,strain\nA1,strain 1\nA2,strain 2\nB1,strain 3\n")
+    assert table.labels("strain")[-1] == "strain 3"
+
+
 def test_stacked_headers_may_be_numbers():
     data = {"file": "a.csv", "stack": {"columns": "*", "names": "dose", "values": "y"}}
     table = read(data, ["t", "dose", "y"], a="t,0.1,10\n0,1,2\n5,3,4\n")

@@ -40,6 +40,8 @@ def choose_delimiter(sample: str, search: Search) -> str:
         table, _ = choose_table(page)
         if table is None or (table.width == 1 and delimiter != SPACES):
             return 0, 0
+        if search.has_keys and table.usual == FAULTY:
+            return table.matches, len(table.rows) + 1
         # Several tabs in a row may only be there to line the columns up.
         gaps = delimiter == "\t" and not table.header and EMPTY in table.usual.rstrip(EMPTY)
         counts = Counter(page.patterns[index] for index in table.rows)

@@ -7,7 +7,7 @@ alone. The lines around anything else are all there, so long files and short one
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +30,8 @@ from mcfit.tables.layout.page import (
 _MARGIN = 1 << 9
 # Pieces grow to this, which stays in the processor's cache.
 _LARGEST_PIECE = 1 << 17
+# Each spelling of a missing value costs a pass over the text.
+_MOST_GAPS = 8
 
 
 class RowParser(NamedTuple):
@@ -37,6 +39,7 @@ class RowParser(NamedTuple):
     decimal: str
     columns: list[int]  # those of plain numbers
     pattern: str
+    gaps: dict[str, str]  # missing values met so far, with their separators, and the same spelled "nan"
 
     def parse(self, text: str) -> FloatArray | None:
         """Return the numbers, if every line has one and nothing else but missing values and labels."""
@@ -44,15 +47,34 @@ class RowParser(NamedTuple):
             text = text.replace(".", "_").replace(",", ".")
         if 0 not in self.columns and re.search(r'\n[ "]*[#%!/;]', "\n" + text):
             return None  # a comment would pass for a label
+        for gap, nan in self.gaps.items():
+            text = f"\n{text}\n".replace(gap, nan)[1:-1]
         lines = text.split("\n")
-        if not text.strip() or lines[-1].count('"') % 2:  # NumPy would warn, or close the quote
+        if text.isspace() or not text or lines[-1].count('"') % 2:  # NumPy would warn, or close the quote
             return None
         values = self._load(lines, None)
-        if values is None or np.isnan(values).any():
+        if values is None:
             values = self._load(lines, dict.fromkeys(self.columns, _number))
-            if values is None or np.isnan(values).all(axis=1).any():
+            if values is None:
                 return None
-        return None if np.isinf(values).any() else values
+            self._note_gaps(lines[row] for row in np.flatnonzero(np.isnan(values).any(axis=1))[:20])
+        if np.isfinite(values).all():
+            return values
+        is_empty_row = np.isnan(values[np.isnan(values[:, 0])]).all(axis=1)
+        return None if np.isinf(values).any() or is_empty_row.any() else values
+
+    def _note_gaps(self, lines: Iterable[str]) -> None:
+        """NumPy reads "nan" by itself, four times as fast as it calls `_number` for every cell."""
+        for line in lines:
+            parts = re.split(f"([{re.escape(self.delimiter)}\n])", f"\n{line}\n")
+            for before, cell, after in zip(parts[1::2], parts[2::2], parts[3::2], strict=False):
+                is_gap = math.isnan(_number(cell)) and (cell or self.delimiter != SPACES)
+                if (
+                    is_gap
+                    and not (after == "\n" and self.pattern.endswith(EMPTY))
+                    and len(self.gaps) < _MOST_GAPS
+                ):
+                    self.gaps[before + cell + after] = f"{before}nan{after}"
 
     def _load(self, lines: list[str], converters: Any) -> FloatArray | None:
         width, count = len(self.pattern), len(self.columns)
@@ -93,7 +115,7 @@ def row_parser(sample: list[str], delimiter: str, decimal: str) -> RowParser | N
     cells = split(sample[patterns.index(pattern)], delimiter)
     columns = [at for at, cell in enumerate(cells) if math.isfinite(_number(cell.replace(decimal, ".")))]
     is_readable = len(delimiter) == 1 and delimiter != decimal and len(cells) == len(pattern)
-    return RowParser(delimiter, decimal, columns, pattern) if columns and is_readable else None
+    return RowParser(delimiter, decimal, columns, pattern, {}) if columns and is_readable else None
 
 
 def skim(text: str, delimiter: str, search: Search, parser: RowParser | None, above: dict[int, str]) -> Page:
