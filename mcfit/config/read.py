@@ -8,7 +8,7 @@ from typing import Any
 
 from mcfit.config.functions import take_function
 from mcfit.config.settings import Config, DatasetSettings, Fields, Functions
-from mcfit.config.values import RawValue, Section, build, keys_of
+from mcfit.config.values import RawValue, Section, build, equation, keys_of
 from mcfit.errors import InputError, argument
 from mcfit.files.reading import decode, display_name, read_bytes
 from mcfit.limits import MAX_CONFIG_BYTES
@@ -135,7 +135,7 @@ def _read_responses(name: str, raw: RawValue, fields: Fields) -> tuple[DatasetSe
         )
     responses: dict[str, DatasetSettings] = {}
     for model, noise in zip(models, noises, strict=True):
-        left, is_equation, _ = model.text("an equation").partition("=")
+        left, is_equation, _ = equation(model).text.partition("=")
         own_name = "_".join(filter(None, [name, left.strip(" `")]))
         if not is_equation or own_name in responses:
             raise model.error('each equation in a list needs a response of its own, as in "y = a + b * x".')

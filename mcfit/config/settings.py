@@ -9,8 +9,8 @@ Formulas stay text here, each with the place where it was typed.
 import math
 import os
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, is_dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -22,6 +22,7 @@ from mcfit.config.values import (
     Section,
     Value,
     choice,
+    equation,
     file_name,
     file_names,
     flag,
@@ -212,7 +213,7 @@ class DatasetSettings(NamedTuple):
 
     name: str
     data: Annotated[DataSource | None, Section(DataSource, short_for="file")] = None
-    model: Annotated[Entry | None, formula()] = None  # exactly one of model and log_likelihood is given
+    model: Annotated[Entry | None, equation] = None  # exactly one of model and log_likelihood is given
     log_likelihood: Annotated[Entry | None, formula()] = None
     noise: Annotated[NoiseSettings | None, Section(NoiseSettings, short_for="distribution")] = None
     listed_in: str | None = None  # the name of the entry, if its `model` is a list or is complex
@@ -396,6 +397,17 @@ class Config:
     def _name_from_folder(self, file: str) -> str:
         path, folder = Path(os.path.abspath(file)), os.path.abspath(self.folder)  # noqa: PTH100
         return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else file
+
+
+def entries_in(settings: object) -> Iterator[Entry]:
+    """Yield every formula in a config, or in a part of one."""
+    if isinstance(settings, Entry):
+        yield settings
+    elif is_dataclass(settings):
+        yield from entries_in(vars(settings))
+    elif isinstance(settings, tuple | dict):
+        for part in settings.values() if isinstance(settings, dict) else settings:
+            yield from entries_in(part)
 
 
 def as_mapping(

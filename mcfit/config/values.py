@@ -157,6 +157,13 @@ def formula(expected: str = "a formula") -> Reader[Entry]:
     return lambda raw: Entry(raw.text(expected), raw.place)
 
 
+def equation(raw: RawValue) -> Entry:
+    """Read a model. R writes "y ~" or "y <-" for "y =", Excel begins with "=", and MATLAB ends with ";"."""
+    text = raw.text("a formula").removeprefix("=").removesuffix(";").strip()
+    left = r"""^((?:`[^`]*`|[^`"'=~])+?)\s*~(?!=)\s*|^(\w+|`[^`]*`)\s*<-\s*(?!.*[^<>=!]=[^=])"""
+    return Entry(re.sub(left, lambda found: f"{found[1] or found[2]} = ", text), raw.place)
+
+
 def number(raw: RawValue) -> float:
     return raw.number()
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple, NoReturn
+from unicodedata import normalize
 
 from mcfit.errors import InputError
 from mcfit.formula.functions import COMPLEX, FUNCTIONS
@@ -53,6 +54,8 @@ def _tokens(text: str) -> Iterator[_Token]:
         word, start, position = match[kind], match.start(kind), match.end()
         if kind == "symbol" or (kind == "name" and word in _WORDS):
             kind, word = "symbol", SYMBOLS.get(word, word)
+        elif kind == "text":
+            word = normalize("NFC", word)  # as labels are
         elif kind == "header":
             word = word.replace("``", "`")
         # After an operand, a slash divides.

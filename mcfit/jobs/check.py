@@ -19,7 +19,7 @@ from mcfit.posterior.plan import plan_for, zero_density
 from mcfit.posterior.posterior import Posterior
 from mcfit.target import ZeroDensityError
 
-_FIRST_ROWS = 5
+_FIRST_ROWS, _LAST_ROWS = 5, 3
 
 
 def describe(loaded: Loaded) -> dict[str, Any]:
@@ -86,6 +86,10 @@ def assumptions(loaded: Loaded) -> list[str]:
         column = dataset.frame.table.find("sigma") if is_plain else None
         if column:
             found.append(f'the column "{column}" gives the error bars')
+        table = dataset.frame.table
+        for name in sorted(columns_of(*dataset.trees)[0] & set(table.names)):
+            if unit := table.cells(name).numbers.unit:
+                found.append(f'the unit "{unit}" is dropped from the column "{name}"')
     return list(dict.fromkeys(found))
 
 
@@ -121,10 +125,11 @@ def _data(model: Model, dataset: Dataset, reading: Reading) -> dict[str, Any]:
         for name in table.names
         if name in numeric | labelled
     }
+    last = max(len(table) - _LAST_ROWS, _FIRST_ROWS)
     return {
         "file": table.source,
         "reading": reading.table.reading,
-        "columns": [name for name in table.names if name != "row"],
+        "columns": [name for name in reading.table.names if name != "row"],
         "rows": len(table),
         "rows_in_words": _rows_in_words(reading),
         "lines": [int(table.lines[0]), int(table.lines[-1])],
@@ -132,6 +137,8 @@ def _data(model: Model, dataset: Dataset, reading: Reading) -> dict[str, Any]:
         "ranges": {name: [values.min(), values.max()] for name, values in used.items() if name in numeric},
         "first_lines": table.lines[:_FIRST_ROWS].tolist(),
         "first_rows": {name: values[:_FIRST_ROWS].tolist() for name, values in used.items()},
+        "last_lines": table.lines[last:].tolist(),
+        "last_rows": {name: values[last:].tolist() for name, values in used.items()},
     }
 
 

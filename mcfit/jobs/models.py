@@ -6,6 +6,7 @@ from mcfit.formula.functions import FUNCTIONS
 from mcfit.model.distributions import PRIORS
 from mcfit.model.noise.kinds import NOISE_KINDS
 from mcfit.model.shapes import SHAPES
+from mcfit.tables.reductions import REDUCTIONS
 
 
 def catalogue() -> list[dict[str, str | None]]:
@@ -23,7 +24,7 @@ def catalogue() -> list[dict[str, str | None]]:
             for name in functions
             if name not in ("and", "or", "not")
         ),
-        *(_entry("function", name, ["column"]) for name in ("mean", "sum")),
+        *(_entry("function", name, ["column"]) for name in REDUCTIONS if name not in FUNCTIONS),
         *(
             _entry("function", f"{name}_pdf", ("x", *prior.arguments))
             for name, prior in PRIORS.items()

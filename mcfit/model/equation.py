@@ -26,7 +26,7 @@ def complete_equation(model: Entry, table: Table, names: Names, read_source: Sou
         call = _python_call(right.label, place, {*names.declared, *table.names}, read_source)
         written = f"{left_side(text)} = {call}" if left else call
         return complete_equation(Entry(written, place), table, names, read_source)
-    if left and not names_a_function(left, right, table, names):
+    if left and not _names_a_function(left, right, table, names):
         _check_left_side(left, table, names, place)
         return Entry(text, place)
     if left:
@@ -44,7 +44,7 @@ def complete_equation(model: Entry, table: Table, names: Names, read_source: Sou
     return Entry(f"{quoted(response)} = {text}", place)
 
 
-def names_a_function(left: Node, right: Node, table: Table, names: Names) -> bool:
+def _names_a_function(left: Node, right: Node, table: Table | None, names: Names) -> bool:
     """Tell f(x) = ..., which names the curve, from log(y) = ..., which transforms the response."""
     is_call = left.kind == "apply" and left.label.isidentifier() and not names.callable(left.label)
     if not is_call or derivative_hint(left) or any(part.kind != "name" for part in left.arguments):
@@ -52,7 +52,14 @@ def names_a_function(left: Node, right: Node, table: Table, names: Names) -> boo
     if left.label.lower() not in built_in_arguments():
         return True
     # As in gamma(T) = a + b * T, where gamma is a column.
-    return bool(table.find(left.label)) and set(names.uses(left).columns) <= set(names.uses(right).columns)
+    is_column = table is not None and bool(table.find(left.label))
+    return is_column and set(names.uses(left).columns) <= set(names.uses(right).columns)
+
+
+def left_of(model: Entry, names: Names) -> Node | None:
+    """Return the response as far as it is known without a table: None if the model does not name it."""
+    left, right = parse_equation(*model)
+    return None if left is None or _names_a_function(left, right, None, names) else left
 
 
 def _check_left_side(left: Node, table: Table, names: Names, place: str) -> None:

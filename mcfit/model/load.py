@@ -8,13 +8,14 @@ import numpy as np
 
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.config.read import read_config
-from mcfit.config.settings import Config, DatasetSettings, Entry
+from mcfit.config.settings import Config, DatasetSettings, DataSource, Entry
 from mcfit.errors import InputError, argument, listing
 from mcfit.formula.parser import parse_equation
 from mcfit.formula.tree import substitute
+from mcfit.model.computed import computed_names, with_computed
 from mcfit.model.dataset import Data, Dataset, responses_in
 from mcfit.model.draws import PriorDraws
-from mcfit.model.equation import complete_equation
+from mcfit.model.equation import check_explicit, complete_equation
 from mcfit.model.error_columns import ErrorBars, find_error_bars
 from mcfit.model.frame import Frame, columns_of, present_values
 from mcfit.model.lookups import points_of
@@ -27,7 +28,7 @@ from mcfit.model.python_source import Source
 from mcfit.model.scope import Runtime, Scope, SourceReader, Symbols, source_reader
 from mcfit.model.shapes import SHAPES
 from mcfit.model.undefined import check_defined
-from mcfit.tables.read import read_matrix, read_table
+from mcfit.tables.read import read_matrix, read_table, read_tables
 from mcfit.tables.table import ArrayTable, Table
 
 
@@ -40,6 +41,7 @@ class Reading(NamedTuple):
     skipped: IntArray  # the lines of rows with a missing value
     unused_errors: ErrorBars | None  # the noise that the columns call for, where noise was left out
     only_events: int = 0  # rows that give an event, such as a dose, and nothing to fit
+    labels: tuple[str, ...] = ()  # the columns that are read as text
 
 
 class Loaded(NamedTuple):
@@ -58,17 +60,18 @@ class Files(NamedTuple):
 
 def read_files(config: Config, tables: Mapping[str, Table] = {}) -> Files:
     """Read the data that `tables` does not already give, the covariances and any Python models."""
-    found, covariances = dict(tables), {}
+    sources: dict[str, tuple[DataSource, set[str]]] = {}
+    covariances = {}
     for settings in config.datasets:
-        if settings.data and settings.table_name not in found:
+        if settings.data and settings.table_name not in tables:
             if not settings.data.file:
                 raise InputError(
                     f'{config.source}: there is no data. Add "data: FILE", or give {argument("data")}.'
                 )
-            found[settings.table_name] = read_table(settings.data, likely_columns(config, settings))
+            sources.setdefault(settings.table_name, (settings.data, likely_columns(config, settings)))
         if settings.noise and settings.noise.covariance:
             covariances[settings.name] = read_matrix(*settings.noise.covariance)
-    return Files(found, covariances, {}, read_lookups(config))
+    return Files({**tables, **read_tables(sources)}, covariances, {}, read_lookups(config))
 
 
 def read_lookups(config: Config) -> dict[str, FloatArray]:
@@ -94,6 +97,7 @@ def rows_passing(config: Config, settings: DatasetSettings, table: Table) -> Int
             f'{where.place}: rows are chosen before the fit, so "where" cannot use the parameter '
             f'"{fitted[0]}". Use columns and fixed numbers.'
         )
+    table = with_computed(names, table)
     tree = Scope(Symbols(names, Runtime(_no_python)), [table]).formula(where)
     marks = Frame(table).constant(tree)
     if not (rows := np.flatnonzero(np.nan_to_num(marks))).size:
@@ -142,8 +146,11 @@ def _gather(names: Names, settings: DatasetSettings, files: Files, read_source: 
         equation = complete_equation(settings.model, table, names, read_source)
         _check_shape_has_priors(settings.model, equation, names)
         settings = settings._replace(model=equation)
+    table = with_computed(names, table, only_own_rows=True)
     data = Data(settings, table, covariance).take(passing := rows_passing(names.config, settings, table))
-    return data._replace(whole=data.table, rows=np.arange(len(passing)))
+    assert data.table is not None
+    table = with_computed(names, data.table)
+    return data._replace(table=table, whole=table, rows=np.arange(len(passing)))
 
 
 def bind(config: Config, data: Sequence[Data], runtime: Runtime) -> Model:
@@ -164,6 +171,8 @@ def load_model(config: Config, files: Files | None = None, *, observed: bool = T
     data = [response for part in data for response in responses_in(part, names)]
     runtime = Runtime(read_source, lookups=files.lookups)
     model = bind(config, data, runtime)
+    for dataset in model.datasets:
+        check_explicit(dataset)
     complete = [_complete_rows(dataset) for dataset in model.datasets]
     readings = [
         _reading(model, part, dataset, files.tables[dataset.settings.table_name], rows)
@@ -198,7 +207,10 @@ def _reading(model: Model, data: Data, dataset: Dataset, table: Table, complete:
 
         is_event = event_rows(model.scope, dataset.frame.table) & ~complete
     skipped = dataset.frame.table.lines[~complete & ~is_event]
-    return Reading(dataset.name, table, len(table) - len(complete), skipped, unused, int(is_event.sum()))
+    where = data.settings.data.where if data.settings.data else None
+    labels = tuple(filter(None, map(table.find, (model.uses | model.symbols.names.uses_of(where)).labels)))
+    filtered = len(table) - len(complete)
+    return Reading(dataset.name, table, filtered, skipped, unused, int(is_event.sum()), labels)
 
 
 def _examined(model: Model) -> Model:
@@ -214,7 +226,8 @@ def _examined(model: Model) -> Model:
 
 def stored_form(model: Model) -> tuple[list[dict[str, Any]], dict[str, np.ndarray]]:
     """Return the description and the arrays that `restore_model` needs: only the columns in use."""
-    columns = model.columns
+    numeric, labelled = model.columns
+    columns = numeric | computed_names(model.symbols.names), labelled
     descriptions = []
     arrays: dict[str, np.ndarray] = {}
     for number, dataset in enumerate(model.datasets):

@@ -1,6 +1,5 @@
 """Turns a parsed formula into a tree of columns, parameters and calls."""
 
-import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
@@ -16,7 +15,8 @@ from mcfit.errors import InputError, listing, suggestion
 from mcfit.formula.complex import is_complex, lowered, needs_real, parts
 from mcfit.formula.functions import FUNCTIONS, Function
 from mcfit.formula.operators import OPERATORS, Usage
-from mcfit.formula.parser import expand, match_arguments, parse, quoted
+from mcfit.formula.parser import expand, match_arguments, parse, quoted, written
+from mcfit.formula.spellings import call_hint, name_hint
 from mcfit.formula.tree import ONES, HasLabel, Node, call, number, substitute, walk
 from mcfit.limits import MAX_DEFINITION_CALLS, MAX_DEFINITION_DEPTH
 from mcfit.model.distributions import PRIORS, cumulative, density
@@ -26,6 +26,7 @@ from mcfit.model.names import CONSTANTS, Declaration, Names, compared_text, is_p
 from mcfit.model.python_model import PythonCall, Traits, refused_call
 from mcfit.model.python_source import Source, read_source
 from mcfit.model.shapes import SHAPES
+from mcfit.tables.reductions import REDUCTIONS, RUNNING, SUMMARIES, summarised
 from mcfit.tables.table import Table, find_column
 
 if TYPE_CHECKING:
@@ -35,12 +36,6 @@ if TYPE_CHECKING:
 # Gives the code of a Python file that a config names, from the file as typed and its place.
 SourceReader = Callable[[str, str], Source] | None
 
-_AGGREGATES: dict[str, Callable[[np.ndarray], float]] = {
-    "min": np.min,
-    "max": np.max,
-    "mean": np.mean,
-    "sum": np.sum,
-}
 _DISTRIBUTIONS = {
     f"{name}_{suffix}": (prior, build)
     for suffix, build in (("pdf", density), ("cdf", cumulative))
@@ -94,7 +89,7 @@ def source_reader(config: Config, known: Mapping[str, Source] = {}) -> Callable[
 def built_in_arguments() -> dict[str, tuple[str, ...]]:
     """Name the arguments of all that a formula can call."""
     return {
-        **dict.fromkeys(_AGGREGATES, ("column",)),
+        **dict.fromkeys(REDUCTIONS, ("column",)),
         **{name: each.arguments for name, each in FUNCTIONS.items() if quoted(name) == name},
         **{name: usage.arguments for name, usage in OPERATORS.items()},
         **{name: ("x", *prior.arguments) for name, (prior, _) in _DISTRIBUTIONS.items()},
@@ -153,7 +148,8 @@ class Scope:
     def _binds_arguments_first(self, node: Node) -> bool:
         is_built_in = node.kind == "apply" and not self.symbols.names.callable(node.label)
         is_operator = is_built_in and node.label.lower() in OPERATORS
-        return not (is_operator or node.kind == "member" or compared_text(node))
+        is_column = compared_text(node) or is_computed(node, self.symbols.names)
+        return not (is_operator or is_column or node.kind == "member")
 
     def _bind_node(self, node: Node, bound: Mapping[Node, Node], place: str) -> Node:
         match node.kind:
@@ -297,6 +293,11 @@ class Scope:
         return self._wrapped(name, Node("parameter", leaf.label.first + labels.index(key.label)))
 
     def _member_of_formula(self, name: str, key: Node, place: str) -> Node:
+        if name.lower() in FUNCTIONS and name not in (*self.symbols.names.declared, *self._known):
+            raise InputError(
+                f"{place}: write {name.lower()}({key.label}), with round brackets. If {name} is a parameter, "
+                f"give {name}[{key.label}] a prior under priors."
+            )
         tree, declaration = self._name(name, place), self.symbols.names.declared.get(name)
         if name in self.symbols.fixed and key.kind == "name":
             self.label_column(key.label, place)
@@ -320,6 +321,8 @@ class Scope:
         if compared := compared_text(node):
             leaf = Node("column", HasLabel(self.label_column(compared[0], place), compared[1]))
             return leaf if node.label == "==" else call("not", leaf)
+        if is_computed(node, self.symbols.names):
+            return self._computed(node, place)
         if is_python(node):
             return self._python(node, [bound[part] for part in node.arguments], place)
         name = node.label.lower()
@@ -339,15 +342,15 @@ class Scope:
             prior, build = _DISTRIBUTIONS[name]
             x, *arguments = given("x", *prior.arguments)
             return build(prior, x, tuple(arguments))
-        if name in _AGGREGATES and name in FUNCTIONS and len(node.arguments) > 1:
+        if name in SUMMARIES and name in FUNCTIONS and len(node.arguments) > 1:
             return reduce(lambda a, b: call(name, a, b), (bound[part] for part in node.arguments))
-        if name in _AGGREGATES:
-            return self._aggregate(name, given("column")[0], place)
+        if name in SUMMARIES:
+            return self._summary(node, place)
         if name in FUNCTIONS:
             return call(name, *given(*FUNCTIONS[name].arguments))
         if node.label in (*self.symbols.names.declared, *self._headers()):
             raise InputError(f'{place}: "{node.label}" is not a function. Write {node.label} * (...).')
-        hint = suggestion(name, built_in_arguments()) or ' "mcfit models" lists them.'
+        hint = call_hint(node) or suggestion(name, built_in_arguments()) or ' "mcfit models" lists them.'
         raise InputError(f'{place}: there is no function "{node.label}".{hint}')
 
     def _python(self, node: Node, arguments: Sequence[Node], place: str) -> Node:
@@ -420,29 +423,68 @@ class Scope:
             return Node("column", column)
         return Node("stand_in", name)
 
-    def _aggregate(self, name: str, argument: Node, place: str) -> Node:
-        needed = set.union(*columns_of(argument))
-        tables = [table for table in self.tables if needed <= set(table.names)]
-        if is_complex(argument):
-            raise needs_real(place, f"the argument of {name}")
-        if argument.by_point or not argument.by_row or not tables:
-            raise InputError(
-                f"{place}: {name}(...) of one argument takes a column, or a formula of columns. "
-                "Move any parameters outside it."
-            )
-        values = np.concatenate([Frame(table).constant(argument) for table in tables])
-        values = values[~np.isnan(values)]
-        return number(_AGGREGATES[name](values) if values.size else math.nan)
+    def reduction_arguments(self, node: Node, place: str) -> tuple[Node, list[str], Node | None]:
+        """Bind a call such as mean(od, by=time, where=od < 1). Return its column, `by` and `where`."""
+        by = [part for part in node.arguments if part.kind == "keyword" and part.label == "by"]
+        others = Node("apply", node.label, tuple(part for part in node.arguments if part not in by[1:]))
+        given = match_arguments(others, ("column",), place, ("by", "where"))
+        if any(part.arguments[0].kind != "name" for part in by):
+            raise InputError(f"{place}: by= takes a column. For several, repeat it: by=plate, by=time.")
+        column = self.bind(given["column"], place)
+        condition = self.bind(given["where"], place) if "where" in given else None
+        if is_complex(column):
+            raise needs_real(place, f"the argument of {node.label}")
+        if column.by_point or not column.by_row or (condition and condition.by_point):
+            raise _not_columns(node, place)
+        return column, [self.label_column(part.arguments[0].label, place) for part in by], condition
+
+    def _summary(self, node: Node, place: str) -> Node:
+        """Return a number such as mean(x), over the rows of all the tables that have the columns."""
+        column = self.reduction_arguments(node, place)[0]
+        frames = [frame for frame in map(Frame, self.tables) if frame.can_evaluate(column)]
+        if not frames:
+            raise _not_columns(node, place)
+        values = np.concatenate([frame.constant(column) for frame in frames])
+        return number(summarised(node.label.lower(), values))
+
+    def _computed(self, node: Node, place: str) -> Node:
+        """Return the column that `computed.py` added for a call, or its value if it has only one."""
+        name = written(node)
+        if any(part.kind == "name" and part.label in self._arguments for part in walk(node)):
+            raise InputError(f"{place}: {name} takes columns, not arguments. Name the column itself.")
+        tables = [table for table in self.tables if name in table.names]
+        if not tables:
+            self.reduction_arguments(node, place)  # which reports any slip in them
+            raise InputError(f"{place}: {name} is worked out as a table is read. Put it in the config.")
+        if node.label.lower() in RUNNING or "by" in _keywords(node):
+            return Node("column", name)
+        value, *others = np.unique([table.numbers(name)[0] for table in tables])
+        if others:
+            raise InputError(f"{place}: {name} differs between the datasets. Use it in their own formulas.")
+        return number(value)
+
+
+def _keywords(node: Node) -> set[str]:
+    return {part.label for part in node.arguments if part.kind == "keyword"}
+
+
+def _not_columns(node: Node, place: str) -> InputError:
+    return InputError(
+        f"{place}: {node.label}(...) of one argument takes a column, or a formula of columns. "
+        "Move any parameters outside it."
+    )
+
+
+def is_computed(node: Node, names: Names) -> bool:
+    """Say whether a parsed call is a reduction that becomes a column of its table."""
+    name = node.label.lower() if node.kind == "apply" and not names.callable(node.label) else ""
+    return name in RUNNING or (name in SUMMARIES and bool(_keywords(node) & {"by", "where"}))
 
 
 def misspelling(name: str) -> str:
     """Return the right spelling, as a sentence, of an unknown name that was hardly meant as a name."""
-    if name == "e":
-        return " Write exp(x) for e^x. If it is a parameter, give it a prior under priors."
     if name == "model":
         return " It means the fitted value under noise, and under derived if there is one model."
     if name in SHAPES:
         return f" For the built-in shape, write {name}(x, {', '.join(SHAPES[name].parameters)})."
-    if power := re.fullmatch(r"(\w+)([²³])", name):
-        return f" For a power, write {power[1]}^{'²³'.index(power[2]) + 2}."
-    return ""
+    return name_hint(name)

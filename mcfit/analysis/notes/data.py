@@ -21,6 +21,20 @@ def rows_skipped(reading: Reading) -> Iterator[Note]:
         yield Note(kind="rows_skipped", message=message)
 
 
+def similar_labels(reading: Reading) -> Iterator[Note]:
+    for column in dict.fromkeys(reading.labels):
+        spellings: dict[str, list[str]] = {}
+        for label in dict.fromkeys(reading.table.labels(column).tolist()):
+            spellings.setdefault("".join(label.casefold().split()), []).append(f'"{label}"')
+        if alike := [" and ".join(labels) for labels in spellings.values() if len(labels) > 1]:
+            more = f", as do {len(alike) - 1:,} more" * (len(alike) > 1)
+            message = (
+                f'In column "{column}" of {reading.table.source}, {alike[0]} differ only in letter case or '
+                f"spacing{more}. They are taken as different labels. If they are one, spell them alike."
+            )
+            yield Note(kind="similar_labels", message=message)
+
+
 def unused_errors(reading: Reading) -> Iterator[Note]:
     bars = reading.unused_errors
     if bars and (columns := bars.columns or bars.doubtful):
@@ -45,7 +59,7 @@ def config_lines(dataset: str, changes: dict[str, Any], priors: Mapping[str, str
     return "\n" + yaml.safe_dump(changes, sort_keys=False, allow_unicode=True, width=math.inf).rstrip()
 
 
-FINDERS = [rows_skipped, unused_errors]
+FINDERS = [rows_skipped, similar_labels, unused_errors]
 
 
 def data_notes(readings: Sequence[Reading]) -> list[Note]:

@@ -17,6 +17,8 @@ from mcfit.errors import InputError, McfitError, argument, listing
 from mcfit.files.reading import display_name, read_bytes
 from mcfit.formula.parser import parse_equation
 from mcfit.formula.tree import walk
+from mcfit.model.computed import with_computed
+from mcfit.model.equation import left_of
 from mcfit.model.load import Files, Loaded, load_model, read_lookups, rows_passing, stored_form
 from mcfit.model.names import likely_columns, names_of
 from mcfit.model.scope import source_reader
@@ -173,7 +175,10 @@ def _columns_needed(curve: Curve, keep: Sequence[str]) -> dict[str, None]:
 
 def _split_rows(whole: Curve, by: str) -> tuple[list[str], Part]:
     """Split each table that has the column. One without it is shared by all the curves."""
-    files = whole.files
+    # A curve's blanks, say, are in the rows of others.
+    names = names_of(whole.config)
+    tables = {key: with_computed(names, each, only_own_rows=True) for key, each in whole.files.tables.items()}
+    files = whole.files._replace(tables=tables)
     column_named(list(files.tables.values()), by, "by")
     groups = {
         settings.table_name: _groups(whole.config, settings, table, column)
@@ -217,7 +222,7 @@ def _split_columns(whole: Curve, pattern: str, keep: Sequence[str]) -> tuple[lis
     """Each matching column takes the response's name in turn."""
     config, (settings,), (table,) = whole.config, whole.config.datasets, whole.files.tables.values()
     needed = likely_columns(config, settings)
-    response = _response(settings, table, needed)
+    response = _response(config, table, needed)
     reserved = {folded(name) for name in (*needed, *keep, "row") if name != response}
     reserved |= set(map(folded, _implied_columns(config, settings, table)))
     matches = [name for name in table.names if fnmatchcase(name, pattern) and folded(name) not in reserved]
@@ -264,11 +269,11 @@ def _without_text(table: Table, worded: Collection[str]) -> Table:
     return table.with_cells([(name, plain(name, cells)) for name, cells in table.columns])
 
 
-def _response(settings: DatasetSettings, table: Table, needed: set[str]) -> str:
+def _response(config: Config, table: Table, needed: set[str]) -> str:
     """Find the name that stands for each column in turn."""
-    names = needed
+    names, (settings,) = needed, config.datasets
     if settings.model:
-        left = parse_equation(*settings.model)[0] if "=" in settings.model.text else None
+        left = left_of(settings.model, names_of(config))
         names = needed & {node.label for node in walk(left) if node.kind == "name"} if left else {"y"}
     candidates = [name for name in names if not table.find(name)] or list(names)
     if len(candidates) != 1:

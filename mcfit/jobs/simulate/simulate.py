@@ -13,15 +13,17 @@ from mcfit.arrays import FloatArray
 from mcfit.config.settings import Config, DatasetSettings, Entry, PlotSettings, Value
 from mcfit.config.values import RawValue
 from mcfit.errors import InputError, argument, listing
-from mcfit.formula.parser import parse, parse_equation
+from mcfit.formula.parser import parse, parse_equation, written
 from mcfit.formula.tree import Node, parameters_in, walk
 from mcfit.jobs.rows import combinations, dataset_number
 from mcfit.jobs.simulate.columns import recorded_columns
+from mcfit.model.computed import computed_calls, has_own_rows
 from mcfit.model.dataset import Dataset
+from mcfit.model.equation import left_of
 from mcfit.model.frame import columns_of, indices_of
 from mcfit.model.load import load_model, read_files
 from mcfit.model.model import Model
-from mcfit.model.names import declarations, likely_columns
+from mcfit.model.names import declarations, likely_columns, names_of
 from mcfit.model.noise.kinds import MODEL
 from mcfit.model.noise.simulation import simulate_responses
 from mcfit.model.priors import Prior
@@ -59,6 +61,8 @@ def simulate(
     config = replace(config, plot=PlotSettings())  # its columns need not be among the rows
     model = load_model(config, read_files(config, tables), observed=False).model
     dataset = model.datasets[number]
+    column = _response_column(dataset, stand_ins)
+    _check_independent(model, dataset, column, column in stand_ins)
 
     seed = config.seed if config.seed is not None else int(np.random.default_rng().integers(2**31))
     # With one seed, all datasets get the same parameters, and each its own noise.
@@ -73,7 +77,6 @@ def simulate(
             f"{dataset.frame.table.places(undefined)}: the model or its noise is undefined or out of range "
             f"at {_described(model, point)}. Choose other values with {argument('values')}."
         )
-    column = _response_column(dataset, stand_ins)
     changed = columns | recorded_columns(dataset, column, response, column not in stand_ins)
     drawn = {model.names[i]: float(point[i]) for i in np.flatnonzero(np.isnan(given) & ~np.isnan(point))}
     unmarked = [name for name in stand_ins if name != column]
@@ -138,8 +141,7 @@ def _free_names(config: Config, *trees: Node) -> list[str]:
 
 def _response_names(config: Config, settings: DatasetSettings) -> set[str]:
     """Return the column to fill: the first on the left of "=", or y for a model with no left side."""
-    equation = _equation(settings)
-    left = parse_equation(*equation)[0] if "=" in equation.text else None
+    left = left_of(_equation(settings), names_of(config))
     return set(_free_names(config, left)[:1]) if left else {"y"}
 
 
@@ -158,7 +160,11 @@ def _right_side(settings: DatasetSettings) -> list[Node]:
 def _stand_ins(config: Config, settings: DatasetSettings, table: Table) -> dict[str, np.ndarray]:
     """Make up the columns that are to be filled, where the table lacks them."""
     present = {name.casefold() for name in table.names}
-    if not _right_side(settings) and table.source != argument("at") and len(present - {"row"}) > 1:
+    if (
+        not left_of(_equation(settings), names_of(config))
+        and table.source != argument("at")
+        and len(present - {"row"}) > 1
+    ):
         present.add("y")  # a model named alone finds the file's own response
     values = dict.fromkeys(_response_names(config, settings), 1.0) | dict.fromkeys(
         _marks(config, settings), 0.0
@@ -183,6 +189,18 @@ def _response_column(dataset: Dataset, stand_ins: Mapping[str, np.ndarray]) -> s
     assert dataset.response
     names = [node.label for node in walk(dataset.response) if node.kind == "column"]
     return min(names, key=lambda name: (name not in stand_ins, name in dataset.inputs))
+
+
+def _check_independent(model: Model, dataset: Dataset, column: str, is_stand_in: bool) -> None:
+    """Refuse a model that reads the response at other rows, unless those are measured and set apart."""
+    names, used = model.symbols.names, columns_of(*dataset.trees)[0]
+    for call, place in computed_calls(names).items():
+        reads_response = column in map(dataset.frame.table.find, names.uses(call).columns)
+        if written(call) in used and reads_response and (is_stand_in or not has_own_rows(call)):
+            raise InputError(
+                f"{place}: {written(call)} needs {column} at other rows, which have yet to be drawn, so this "
+                "cannot be simulated. Give its values as a column of their own."
+            )
 
 
 def _priors_to_draw(

@@ -44,7 +44,12 @@ def _dataset(dataset: Mapping[str, Any], colour: bool) -> list[str]:
             for name, (low, high) in data["ranges"].items()
         ),
     ]
-    rows = [{"cells": cells} for cells in zip(data["first_lines"], *data["first_rows"].values(), strict=True)]
+    first, last = (
+        list(zip(data[f"{end}_lines"], *data[f"{end}_rows"].values(), strict=True))
+        for end in ("first", "last")
+    )
+    gap = [("...",) * len(first[0])] * (len(first) + len(last) < data["rows"])
+    rows = [{"cells": cells} for cells in (*first, *gap, *last)]
     columns = [_column(title, place) for place, title in enumerate(["line", *data["first_rows"]])]
     return [render_prose(facts, []), render_table(columns, rows, "table", colour)]
 
