@@ -1,6 +1,8 @@
 """Array types, and batched triangular factors: sums of squares kept as roots, which doubles their range."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +10,7 @@ from numpy.typing import NDArray
 FloatArray = NDArray[np.float64]
 IntArray = NDArray[np.intp]
 BoolArray = NDArray[np.bool_]
+Arrays = TypeVar("Arrays", bound=FloatArray | tuple[FloatArray, ...])
 
 # If (the last pivot times the least other)² is below this, Cholesky leaves under five good digits.
 _LEAST_PIVOTS = 1e-10
@@ -20,6 +23,8 @@ def diagonal(matrices: FloatArray) -> FloatArray:
 
 def cholesky(gram: FloatArray) -> tuple[FloatArray, IntArray]:
     """Return upper triangular R with RᵀR = gram, and the points where that has too few good digits."""
+    if not gram.size:
+        return gram, np.arange(0)
     lengths = np.sqrt(diagonal(gram))
     inverse = 1 / np.maximum(lengths, 1e-150)
     unit = gram * inverse[:, :, None] * inverse[:, None, :]
@@ -67,19 +72,44 @@ def with_diagonal(factors: FloatArray, roots: FloatArray) -> FloatArray:
 
 
 def solve_upper(factors: FloatArray, right: FloatArray) -> FloatArray:
-    """Solve R x = right for each point. A zero pivot gives inf or NaN, not an exception."""
-    solution = np.empty_like(right)
-    for row in reversed(range(right.shape[1])):
-        known = np.einsum("pk,pk->p", factors[:, row, row + 1 :], solution[:, row + 1 :])
-        solution[:, row] = (right[:, row] - known) / factors[:, row, row]
+    """Solve R x = right along the last axis. A zero pivot gives inf or NaN, not an exception."""
+    solution = np.empty(right.shape)
+    for row in reversed(range(right.shape[-1])):
+        known = np.einsum("...k,...k->...", factors[..., row, row + 1 :], solution[..., row + 1 :])
+        solution[..., row] = (right[..., row] - known) / factors[..., row, row]
     return solution
 
 
 def solve_lower(factors: FloatArray, right: FloatArray) -> FloatArray:
-    """Solve Rᵀ x = right for each point."""
-    return solve_upper(factors.swapaxes(1, 2)[:, ::-1, ::-1], right[:, ::-1])[:, ::-1]
+    """Solve Rᵀ x = right."""
+    return solve_upper(factors.swapaxes(-1, -2)[..., ::-1, ::-1], right[..., ::-1])[..., ::-1]
 
 
-def inverse_of(factor: FloatArray) -> FloatArray:
-    """Invert one upper triangular matrix with a positive diagonal."""
-    return np.triu(np.linalg.inv(factor / diagonal(factor)[:, None])) / diagonal(factor)
+def inverse_of(factors: FloatArray) -> FloatArray:
+    """Invert upper triangular matrices with positive diagonals."""
+    pivots = diagonal(factors)
+    return np.triu(np.linalg.inv(factors / pivots[..., None])) / pivots[..., None, :]
+
+
+def column_lengths(factors: FloatArray) -> FloatArray:
+    return np.sqrt(np.einsum("...rk,...rk->...k", factors, factors))
+
+
+def any_along(marks: BoolArray, axis: int) -> BoolArray:
+    return np.asarray(marks.any(axis=axis))
+
+
+def log_sum(logs: FloatArray) -> FloatArray:
+    """Return log Σ exp over the first axis."""
+    top = np.maximum(logs.max(axis=0), -1e300)
+    return top + np.log(np.exp(logs - top).sum(axis=0))
+
+
+def in_chunks(work: Callable[[NDArray[Any]], Arrays], points: NDArray[Any], size: int) -> Arrays:
+    """Give `work` at most `size` points at a time, and join the arrays that it returns."""
+    if len(points) <= (size := max(size, 1)):
+        return work(points)
+    parts: list[Any] = [work(points[first : first + size]) for first in range(0, len(points), size)]
+    if isinstance(parts[0], np.ndarray):
+        return cast(Arrays, np.concatenate(parts))
+    return cast(Arrays, getattr(parts[0], "_make", tuple)(map(np.concatenate, zip(*parts, strict=True))))

@@ -1,14 +1,22 @@
-"""What inference may know of a model: a log density on batches, and the structure that speeds it up.
+"""All that inference knows of a fit: a log density on batches, the structure that speeds it up, and a plan.
 
-Points are (point, parameter) arrays throughout.
+Points are (point, parameter) arrays in the user's units.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from mcfit.arrays import BoolArray, FloatArray, IntArray
+
+DEFAULT_CHAINS = 4
+# R-hat needs about 100 effective draws in each half of a chain.
+FEWEST_DRAWS_PER_CHAIN = 200
+
+
+class ZeroDensityError(Exception):
+    """No point was found where the posterior is above zero."""
 
 
 def defined(values: FloatArray) -> FloatArray:
@@ -21,65 +29,51 @@ class LogDensity(Protocol):
         """Map (point, parameter) to (point,); -inf outside the support, and never NaN."""
 
 
-class Differentiable(LogDensity, Protocol):
-    def gradient(self, points: FloatArray, /) -> tuple[FloatArray, FloatArray]:
-        """Return the values and their (point, parameter) gradient, which is always finite."""
-
-    def curvature(self, points: FloatArray, /) -> FloatArray:
-        """Return upper triangular R, (point, parameter, parameter), where RᵀR is the Fisher information."""
-
-
-class ZeroDensityError(Exception):
-    """No point was found where the posterior is above zero."""
-
-
-class Allowed(NamedTuple):
-    """Draws from the priors that meet the constraints."""
-
-    points: FloatArray  # may be fewer than were wanted, or none
-    log_share: float  # the log of the prior probability that the constraints hold
-    error: float  # of `log_share`
-
-
-class Proposal(Protocol):
-    def draw(self, rng: np.random.Generator, count: int, /) -> FloatArray: ...
-
-    def log_density(self, points: FloatArray, /) -> FloatArray: ...
-
-
-DEFAULT_CHAINS = 4
-# R-hat needs about 100 effective draws in each half of a chain.
-FEWEST_DRAWS_PER_CHAIN = 200
-
-
-class Plan(NamedTuple):
-    """What a run is asked to do."""
-
-    start: FloatArray  # NaN where not given, as in `widths`
-    widths: FloatArray  # of Metropolis steps
-    sampler: str = "auto"  # or metropolis, importance, rejection or prior
-    seed: int = 0
-    chains: int | None = None
-    iterations: int | None = None
-    burn: int = 0
-    thin: int = 1
-    ess: int = 4000
-    max_seconds: float = np.inf
-    interval: float = 0.95  # the probability inside the intervals that will be reported
-    uniform: bool = False  # whether Metropolis steps are uniform rather than normal
-    proposal: Proposal | None = None  # the user's own, for importance or rejection sampling
-
-
 class Space(NamedTuple):
     """What is known of each parameter before any evaluation."""
 
     names: tuple[str, ...]
     lower: FloatArray
     upper: FloatArray
-    log_scale: BoolArray  # scales, best explored by their logarithm
+    log_scale: BoolArray  # values of one sign, best explored by the logarithm of their size
     periodic: BoolArray  # angles; the density repeats every 2π
     proper: BoolArray  # whether the prior can be normalised
     oscillating: BoolArray  # may have any number of narrow peaks
+
+
+class Target(LogDensity, Protocol):
+    """A posterior."""
+
+    @property
+    def space(self) -> Space: ...
+
+    @property
+    def structure(self) -> "Structure": ...
+
+    def gradient(self, points: FloatArray, /) -> tuple[FloatArray, FloatArray]:
+        """Return the values and their (point, parameter) gradient, which is always finite."""
+
+    def log_prior(self, points: FloatArray, /) -> FloatArray: ...
+
+    def guess(self, rng: np.random.Generator, count: int, /) -> FloatArray:
+        """Draw from the priors. Constraints may be broken, and improper priors give any sensible values."""
+
+
+class Cost(NamedTuple):
+    """The seconds that some work takes by a fixed model. No decision rests on the clock, so seeds repeat."""
+
+    point: float = 1e-7
+    call: float = 1e-4  # however few the points
+
+    def of(self, points: float, calls: float = 1) -> float:
+        return points * self.point + calls * self.call
+
+    def affords(self, seconds: float, fewest: int, most: float) -> int:
+        """Return how many points take this long. A dear call is always filled."""
+        return int(max(fewest, min(max(seconds, self.call) / self.point, most)))
+
+    def times(self, factor: float, more_per_point: float = 0.0) -> "Cost":
+        return Cost(factor * self.point + more_per_point, factor * self.call)
 
 
 class LinearSystem(NamedTuple):
@@ -108,64 +102,86 @@ class LinearStructure(Protocol):
 
 
 class Level(Protocol):
-    """Parameters that scatter around a location, by a scale, which other parameters set."""
+    """Members of a hierarchy, which scatter around a location, by a scale, that other parameters set."""
 
     indices: IntArray
     logarithmic: bool  # whether it is their logarithms that do so
 
     def location_and_scale(self, points: FloatArray, /) -> tuple[FloatArray, FloatArray]:
-        """Return two (point, member) arrays."""
+        """Return two arrays that broadcast to (point, member)."""
 
     def pull_back(self, points: FloatArray, by_location: FloatArray, by_scale: FloatArray, /) -> FloatArray:
         """Turn a gradient by location and scale into one by the parameters."""
 
 
-class Target(Differentiable, Protocol):
-    """A posterior, in the user's units."""
+def parents(level: Level, point: FloatArray) -> tuple[BoolArray, BoolArray]:
+    """Mark the parameters that a level's location depends on, and its scale, at a (1, parameter) point."""
+    ones = np.ones((1, len(level.indices)))
+    return level.pull_back(point, ones, 0 * ones)[0] != 0, level.pull_back(point, 0 * ones, ones)[0] != 0
 
-    space: Space
-    rows: int
-    cost: int  # array elements computed per point; tuning weighs work by this, never by the clock
-    evaluations: int
-    is_unbatched: bool  # whether it calls code that takes one point at a time, at an unknown cost
-    is_constrained: bool  # whether some guesses break a constraint
-    exact_curvature: bool  # whether it keeps all its digits in ill-conditioned models
 
-    @property
-    def smooth(self) -> bool:
-        """Whether the gradient sees every parameter's effect."""
+class Groups(NamedTuple):
+    """Sets of parameters that are independent of one another, given the shared ones."""
 
-    @property
-    def linear(self) -> LinearStructure | None: ...
+    members: IntArray  # (group, family)
+    shared: IntArray  # all the other parameters
+    # The log density's (point, group + 1) parts. The last holds no member.
+    values: Callable[[FloatArray], FloatArray]
+    # The Fisher information's blocks: (point, group, family, family + shared) and (point, shared, shared).
+    information: Callable[[FloatArray], tuple[FloatArray, FloatArray]]
 
-    @property
-    def levels(self) -> Sequence[Level]:
-        """The levels of a hierarchy, parents first."""
 
-    @property
-    def families(self) -> Sequence[IntArray]:
-        """Sets of parameters whose members each govern their own rows."""
+class Allowed(NamedTuple):
+    """Draws from the priors that meet the constraints."""
 
-    @property
-    def terms(self) -> Sequence[IntArray]:
-        """Sets of parameters that belong to one term of a sum, such as one peak."""
+    points: FloatArray  # may be fewer than were wanted, or none
+    log_share: float  # the log of the prior probability that the constraints hold
+    error: float  # of `log_share`
 
-    @property
-    def interchangeable(self) -> Sequence[IntArray]:
-        """(component, parameter) tables of indices whose rows can be swapped without effect."""
 
-    def log_prior(self, points: FloatArray, /) -> FloatArray: ...
+class Structure(NamedTuple):
+    """What a model's form reveals. Inference uses what is given, and needs none of it."""
 
-    def by_member(self, points: FloatArray, family: int, /) -> FloatArray:
-        """Return the (point, member) log density of the rows that each member of a family governs."""
+    rows: int = 0
+    cost: Cost = Cost()  # of the log density
+    is_unbatched: bool = False  # whether it calls code that takes one point at a time, at an unknown cost
+    # Upper triangular R, (point, parameter, parameter), where RᵀR is the Fisher information.
+    curvature: Callable[[FloatArray], FloatArray] | None = None
+    exact_curvature: bool = False  # whether that keeps all its digits in ill-conditioned models
+    jumping: Sequence[int] = ()  # the parameters in which the density has steps
+    linear: LinearStructure | None = None
+    levels: Sequence[Level] = ()  # of a hierarchy, parents first
+    groups: Groups | None = None
+    terms: Sequence[IntArray] = ()  # the parameters that only one term of a sum has, such as one peak's
+    interchangeable: Sequence[IntArray] = ()  # (term, parameter) tables whose rows can swap without effect
+    ordered: Sequence[IntArray] = ()  # parameters with one prior, which constraints keep in rising order
+    allowed: Callable[[np.random.Generator, int], Allowed] | None = None  # None if every guess is
+    # Draws (count,) values on the scales that the data suggest, for any parameter.
+    plausible: Callable[[np.random.Generator, int], FloatArray] | None = None
+    # Gives the posterior of about this many random rows, or None if they are too few or cannot be parted.
+    subsample: Callable[[np.random.Generator, int], Target | None] | None = None
 
-    def guess(self, rng: np.random.Generator, count: int, /) -> FloatArray:
-        """Draw from the priors, ignoring constraints; improper ones give values that the data suggest."""
 
-    def allowed(self, rng: np.random.Generator, count: int, /) -> Allowed: ...
+class Proposal(Protocol):
+    def draw(self, rng: np.random.Generator, count: int, /) -> FloatArray: ...
 
-    def plausible(self, rng: np.random.Generator, count: int, /) -> FloatArray:
-        """Draw (count,) values on the scales that the data suggest, for any parameter."""
+    def log_density(self, points: FloatArray, /) -> FloatArray: ...
 
-    def subsample(self, rng: np.random.Generator, rows: int, /) -> "Target":
-        """Return the posterior of about this many random rows, or itself if they cannot be parted."""
+
+class Plan(NamedTuple):
+    """What a run is asked to do."""
+
+    sampler: str = "auto"  # or metropolis, importance, rejection or prior
+    seed: int = 0
+    chains: int | None = None
+    iterations: int | None = None
+    burn: int = 0
+    thin: int = 1
+    ess: int = 4000
+    max_seconds: float = np.inf
+    interval: float = 0.95  # the probability inside the intervals that will be reported
+    derived: int = 0  # the values that will be stored with each draw, beside the parameters
+    start: FloatArray | float = np.nan  # NaN where not given, as in `widths`
+    widths: FloatArray | float = np.nan  # of Metropolis steps
+    uniform: bool = False  # whether Metropolis steps are uniform rather than normal
+    proposal: Proposal | None = None  # the user's own, for importance or rejection sampling

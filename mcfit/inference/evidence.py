@@ -1,54 +1,77 @@
 """The evidence, the integral of prior times likelihood, with its Monte Carlo error."""
 
+from typing import NamedTuple, TypedDict
+
 import numpy as np
 
-from mcfit.arrays import FloatArray
+from mcfit.arrays import FloatArray, log_sum
 from mcfit.diagnostics import effective_size
-from mcfit.inference.proposal.mixture import Component, log_sum, scatter_factor
-from mcfit.inference.proposal.pool import Pool
-from mcfit.target import LogDensity
-
-NO_WEIGHTS = np.array([-np.inf, -np.inf, 0.0])
+from mcfit.inference.mixture import Mixture, roots_of_scatter
+from mcfit.inference.tuning.pool import Pool
+from mcfit.target import LogDensity, defined
 
 
-def with_weights(totals: FloatArray, pool: Pool) -> FloatArray:
-    """Add a pool to the running log Σw, log Σw² and count."""
-    first, second = (log_sum(np.append(power * pool.log_weights, totals[power - 1])) for power in (1, 2))
-    return np.array([first, second, totals[2] + pool.drawn])
+class Evidence(TypedDict):
+    value: float
+    error: float
 
 
-def from_weights(totals: FloatArray) -> dict[str, float]:
-    first, second, count = totals
-    error = np.sqrt(max(np.exp(second - 2 * first) - 1 / max(count, 1), 0))
-    return {"value": float(first - np.log(count)), "error": float(error)}
+class Weights(NamedTuple):
+    """Running totals of importance weights, as logarithms."""
+
+    total: float = -np.inf
+    squares: float = -np.inf
+    largest: float = -np.inf
+    drawn: int = 0
+
+    def adding(self, pool: Pool) -> "Weights":
+        total = float(log_sum(np.append(pool.log_weights, self.total)))
+        squares = float(log_sum(np.append(2 * pool.log_weights, self.squares)))
+        return Weights(
+            total, squares, float(pool.log_weights.max(initial=self.largest)), self.drawn + pool.drawn
+        )
+
+    @property
+    def ess(self) -> float:
+        return float(np.nan_to_num(np.exp(2 * self.total - self.squares)))
+
+    @property
+    def evidence(self) -> Evidence:
+        error = np.sqrt(max(1 / max(self.ess, 1) - 1 / max(self.drawn, 1), 0))
+        return {"value": float(self.total - np.log(self.drawn)), "error": float(error)}
 
 
-def by_bridge(density: LogDensity, points: FloatArray, rng: np.random.Generator) -> dict[str, float]:
-    """Bridge sampling (Meng and Wong 1996) between (chain, draw, parameter) points and a fitted Student-t.
+def halves(points: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Part (chain, draw, parameter) points. Fitting a proposal to the draws that test it biases a bridge."""
+    first, second = np.array_split(points, 2, axis=1)
+    return first.reshape(-1, points.shape[-1]), second
 
-    Half of each chain fits the proposal and the other half tests it, since using the same draws
-    for both biases the result.
-    """
-    chains, length, size = points.shape
-    training, testing = points[:, : length // 2].reshape(-1, size), points[:, length // 2 :].reshape(-1, size)
-    mean = training.mean(axis=0)
-    # The coordinates are already near white, so with few draws per parameter the variances suffice.
-    shrinkage = min(1.0, 4 * size / len(training))
-    spread = (training - mean).T * np.sqrt((1 - shrinkage) / len(training))
-    factor = scatter_factor(np.hstack([spread, np.diag(training.std(axis=0)) * np.sqrt(shrinkage)]))
-    proposal = Component(mean, factor, 10.0 + 4 * size)
-    fresh = proposal.draw(rng, len(testing))
-    at_draws, at_fresh = (density(part) - proposal.log_density(part.T) for part in (testing, fresh))
+
+def student_around(points: FloatArray) -> Mixture:
+    """Fit points that are already near white: with few for each parameter, their variances suffice."""
+    (count, size), mean = points.shape, points.mean(axis=0)
+    shrinkage = min(1.0, 4 * size / count)
+    spread = (points - mean).T * np.sqrt((1 - shrinkage) / count)
+    roots = roots_of_scatter(np.hstack([spread, np.diag(points.std(axis=0)) * np.sqrt(shrinkage)])[None])
+    return Mixture(np.ones(1), mean[None], roots, np.array([10.0 + 4 * size]), np.arange(0))
+
+
+def by_bridge(
+    density: LogDensity, proposal: Mixture, draws: FloatArray, rng: np.random.Generator
+) -> Evidence:
+    """Bridge sampling (Meng and Wong 1996) between (chain, draw, parameter) draws and a proposal."""
+    points = draws.reshape(-1, draws.shape[-1])
+    fresh = proposal.draw(rng, len(points))
+    at_draws, at_fresh = (defined(density(part) - proposal.log_density(part)) for part in (points, fresh))
     estimate = float(np.median(at_draws))
     for _ in range(200):
         numerator, denominator = 1 / (1 + np.exp(estimate - at_fresh)), 1 / (1 + np.exp(at_draws - estimate))
         estimate += (change := float(np.log(numerator.mean() / denominator.mean())))
         if not abs(change) > 1e-8:
             break
-    variance = numerator.var() / numerator.mean() ** 2 / len(fresh)
-    variance += (
-        denominator.var()
-        / denominator.mean() ** 2
-        / np.fmax(effective_size(denominator.reshape(chains, -1)), 1)
+    ess = np.fmax(effective_size(denominator.reshape(len(draws), -1)), 1)
+    variance = (
+        numerator.var() / numerator.mean() ** 2 / len(fresh)
+        + denominator.var() / denominator.mean() ** 2 / ess
     )
     return {"value": estimate, "error": float(np.sqrt(variance))}

@@ -1,65 +1,41 @@
-"""The entry point: draw from a target by a plan, afresh or from where an earlier run stopped."""
+"""The entry point: draw from a target by a plan, afresh or from where an earlier run stopped.
+
+A run is a series of short steps: of the search, of tuning, and then of a sampler. It can be stopped, stored
+and taken up again between any two.
+"""
 
 import time
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.diagnostics import Diagnostics, diagnose
-from mcfit.inference.driver import (
-    PREPARING,
-    REPORTING,
-    Driver,
-    Outcome,
-    Progress,
-    Run,
-    burn_in_iterations,
-    resumed,
-    stream,
-    whole,
-)
-from mcfit.inference.rebuilding import rebuild
-from mcfit.inference.samplers.base import Block
-from mcfit.inference.search.landscape import Landscape
-from mcfit.inference.search.search import search
-from mcfit.inference.search.survey import Survey, survey_from_arrays
-from mcfit.inference.strategy import prepare
+from mcfit.inference import driver
+from mcfit.inference.coverage import Reference
+from mcfit.inference.driver import REPORTING, SEARCHING, TUNING, Counters, Driver, Outcome, Run, stream
+from mcfit.inference.evidence import Evidence
+from mcfit.inference.metered import Meter, Metered, OutOfTimeError
+from mcfit.inference.samplers.base import Block, Record, empty_block
+from mcfit.inference.search import search
+from mcfit.inference.search.improper import with_alarms
+from mcfit.inference.search.landscape import landscape_of
+from mcfit.inference.search.search import Searching, Survey
+from mcfit.inference.state import flattened, restored
+from mcfit.inference.strategy import Strategy, Trouble
 from mcfit.target import DEFAULT_CHAINS, Plan, Target
 
 __all__ = ["Draws", "Evidence", "Progress", "Record", "Result", "find_start", "sample"]
 
-# Raise this when a state's layout or meaning changes. A run with any other is tuned again.
-_STATE_VERSION = 1
+CHECKPOINT_SECONDS = 20.0  # with a step and the writing, under 30
+_SHARE_DRAWS = 20_000  # that measure the prior probability of the constraints
 
 
-class Evidence(TypedDict):
-    value: float
-    error: float
-
-
-class Record(TypedDict, total=False):
-    """How the sampler ran, as docs/chain-format.md describes it."""
-
-    sampler: str
-    method: str
-    iterations: int
-    burn: int
-    thin: int
-    stopped: str
-    ess_goal: int | None
-    acceptance: float | None
-    alarms: list[str]
-    log_evidence: Evidence | None
-    evaluations: int  # this and `seconds` count the present call alone
-    seconds: float
-    pareto_k: float
-    log_bound: float
-    divergences: int
-    proposal: str
-    proposal_widths: dict[str, float]
-    given_widths: list[str]
+class Progress(NamedTuple):
+    stage: str
+    fraction: float | None
+    detail: str
 
 
 class Draws(NamedTuple):
@@ -82,12 +58,23 @@ class Result(NamedTuple):
     diagnostics: Diagnostics | None  # of the draws, if the last check has them
 
 
+class Stored(NamedTuple):
+    """What a chain's `state` holds."""
+
+    search: Searching | Survey = Searching()
+    reference: Reference | None = None
+    sampler: Any = None  # its state
+    counters: Counters = Counters()
+    angles: FloatArray | None = None  # as they were drawn, in any turn
+
+
 def find_start(target: Target, plan: Plan) -> None:
     """Raise ZeroDensityError if a run would find no point with any probability."""
     with np.errstate(all="ignore"):
-        search(Landscape(target), plan.start, stream(plan.seed, PREPARING))
+        search.advance(landscape_of(target), plan.start, Searching(), stream(plan.seed, SEARCHING, 0))
 
 
+@np.errstate(all="ignore")
 def sample(
     target: Target,
     plan: Plan,
@@ -95,116 +82,181 @@ def sample(
     progress: Callable[[Progress], None] = lambda _: None,
     checkpoint: Callable[[Result], None] | None = None,
 ) -> Result:
-    """Run to the plan's end. KeyboardInterrupt gives the run so far, or is raised if there is none.
+    """Run to the plan's end. KeyboardInterrupt gives the run so far, or is raised if it has done nothing.
 
     An `earlier` run whose state does not fit keeps its draws, is tuned again, and goes on.
     """
-    began = time.perf_counter()
-    progress(Progress("searching", None, ""))
-    with np.errstate(all="ignore"):
-        survey, first = _first_run(target, plan, earlier)
+    job, saved = _Job(target, plan, earlier), time.perf_counter()
+    try:
+        while True:
+            progress(job.progress())
+            if outcome := job.step():
+                return job.result(outcome.stopped, outcome)
+            job.meter.check()
+            if checkpoint and time.perf_counter() - saved > CHECKPOINT_SECONDS:
+                checkpoint(job.result("running"))
+                saved = time.perf_counter()
+    except OutOfTimeError:
+        return job.result("time")
+    except KeyboardInterrupt:
+        if isinstance(job.search, Searching) and not job.search.steps and plan.sampler != "prior":
+            raise
+        return job.result("interrupted")
 
-        def save(outcome: Outcome) -> None:
-            if checkpoint:
-                checkpoint(_result(target, plan, survey, outcome, began))
 
-        outcome = Driver(plan, target.space.names, survey, progress, save).drive(first, began)
-        return _result(target, plan, survey, outcome, began)
+class _Job:
+    """A run in progress. Each step ends in one assignment, so an interrupt leaves it whole."""
 
+    def __init__(self, target: Target, plan: Plan, earlier: Draws | None) -> None:
+        self._began = time.perf_counter()
+        self.meter = Meter(np.inf if plan.iterations else self._began + plan.max_seconds)
+        self._target, self._angles = Metered(target, self.meter), target.space.periodic
+        stored = restored(earlier.state) if earlier else None
+        self._stored = stored if isinstance(stored, Stored) else Stored()
+        self._earlier = earlier if earlier and (earlier.draws.size or self._stored.sampler) else None
+        self._plan = plan._replace(chains=len(self._earlier.draws)) if self._earlier else plan
+        self._landscape = landscape_of(self._target)
+        self.search, self._reference = self._stored.search, self._stored.reference
+        self._strategy: Strategy | None = None
+        self._run: Run | None = None
+        if plan.sampler == "prior":
+            from mcfit.inference.samplers.prior import Direct, PriorState
 
-def _first_run(target: Target, plan: Plan, earlier: Draws | None) -> tuple[Survey | None, Run]:
-    fits = earlier is not None and earlier.state.get("version") == _STATE_VERSION
-    if earlier:
-        plan = plan._replace(chains=len(earlier.draws))
-    if plan.sampler == "prior":
-        from mcfit.inference.samplers.prior import PriorDraws
+            self._run = self._with_earlier(
+                Run(Direct(self._target), PriorState(self._plan.chains or DEFAULT_CHAINS))
+            )
+        elif isinstance(self.search, Survey) and self._stored.sampler:
+            self._strategy = Strategy(self._landscape, self.search, self._plan)
+            self._run = self._with_earlier(
+                Run(self._strategy.sampler(self._stored.sampler), self._stored.sampler)
+            )
 
-        survey = None
-        first = Run(
-            sampler := PriorDraws(target, {"chains": np.array(plan.chains or DEFAULT_CHAINS)}), sampler.state
+    def _with_earlier(self, run: Run) -> Run:
+        if not (earlier := self._earlier):
+            return run
+        plan, draws, counters = self._plan, earlier.draws.copy(), self._stored.counters
+        if self._stored.angles is None:
+            # Block numbers choose the random streams, so they go on from beyond any that were used.
+            iteration = plan.burn + draws.shape[1] * plan.thin
+            counters = Counters(blocks=iteration, iteration=iteration)
+        else:
+            draws[:, :, self._angles] = self._stored.angles
+        kept, blank = (
+            Block(draws, earlier.log_posterior, 0 * earlier.log_posterior),
+            np.zeros(earlier.burn_in.shape[:2]),
         )
-    elif earlier and fits:
-        survey = survey_from_arrays(earlier.state)
-        first = Run(rebuilt := rebuild(survey.landscape(target), survey, plan, earlier.state), rebuilt.state)
-    else:
-        _, survey, prepared = prepare(target, plan, stream(plan.seed, PREPARING))
-        first = Run(prepared, prepared.state)
-    if not earlier:
-        return survey, first
-    draws, blank = earlier.draws.copy(), np.zeros(earlier.burn_in.shape[:2])
-    iteration = plan.burn + draws.shape[1] * plan.thin if draws.size else 0
-    # Block numbers choose the random streams, so they go on from beyond any that were used.
-    counters = first._replace(iteration=iteration, blocks=iteration).counters()
-    if fits:
-        draws[:, :, target.space.periodic], counters = earlier.state["unwrapped"], dict(earlier.state)
-    kept = Block(draws, earlier.log_posterior, 0 * earlier.log_posterior)
-    return survey, resumed(first.sampler, counters, kept, Block(earlier.burn_in, blank, blank), plan)
+        return driver.with_draws(
+            run._replace(counters=counters), kept, Block(earlier.burn_in, blank, blank), plan
+        )
 
+    @property
+    def _alarms(self) -> list[str]:
+        return list(self.search.alarms) if isinstance(self.search, Survey) else []
 
-def _result(target: Target, plan: Plan, survey: Survey | None, outcome: Outcome, began: float) -> Result:
-    run, angles, rng = outcome.run, target.space.periodic, stream(plan.seed, REPORTING)
-    kept, unfinished = whole(run.kept), outcome.stopped in ("running", "interrupted")
-    report = run.sampler.report(run.state, kept.draws[:, :0] if unfinished else kept.draws, rng)
-    weighted = report.pop("arrays", {})
-    record = Record(
-        sampler=plan.sampler,
-        method=run.sampler.method,
-        iterations=run.iteration,
-        burn=plan.burn,
-        thin=plan.thin,
-        stopped=outcome.stopped,
-        ess_goal=None if plan.iterations else plan.ess,
-        acceptance=run.accepted / (run.iteration - plan.burn) if run.iteration > plan.burn else None,
-    )
-    record.update(report)  # type: ignore[typeddict-item]
-    record["alarms"] = _alarms(target, survey, outcome, kept.draws) or record.get("alarms", [])
-    record["log_evidence"] = None if unfinished else _normalised(target, record.get("log_evidence"), rng)
-    record["evaluations"], record["seconds"] = target.evaluations, time.perf_counter() - began
-    state = {
-        **outcome.resumable.state,
-        **outcome.resumable.counters(),
-        **(survey.to_arrays() if survey else {}),
-        "unwrapped": kept.draws[:, :, angles],
-        "version": np.array(_STATE_VERSION),
-    }
-    centres = np.angle(np.exp(1j * kept.draws[:, :, angles]).sum(axis=(0, 1)))
+    @property
+    def _driver(self) -> Driver:
+        return Driver(self._plan, self._angles, self._reviewed, bool(self._alarms))
 
-    def wrapped(values: FloatArray) -> FloatArray:
-        if angles.any():
-            values = values.copy()
-            values[..., angles] -= 2 * np.pi * np.round((values[..., angles] - centres) / (2 * np.pi))
-        return values
+    def progress(self) -> Progress:
+        if self._run and self._run.counters.iteration:
+            return Progress("sampling", *self._driver.progress(self._run))
+        return Progress("tuning" if self._run or isinstance(self.search, Survey) else "searching", None, "")
 
-    draws = Draws(
-        wrapped(kept.draws),
-        kept.log_posterior,
-        wrapped(whole(run.burn_in).draws),
-        burn_in_iterations(plan, 0, run.iteration),
-        wrapped(weighted["proposals"]) if weighted else None,
-        weighted.get("log_weights"),
-        {key: np.asarray(array) for key, array in state.items()},
-    )
-    is_ordered = survey and plan.sampler != "metropolis" and not plan.proposal
-    return Result(
-        draws,
-        record,
-        np.where(target.space.log_scale, np.exp(survey.best), survey.best) if survey else None,
-        survey.symmetry.tables if survey and is_ordered else (),
-        None if angles.any() or plan.sampler == "rejection" else outcome.diagnostics,
-    )
-
-
-def _alarms(target: Target, survey: Survey | None, outcome: Outcome, draws: FloatArray) -> list[str]:
-    if not (survey and draws.size) or survey.alarms:
-        return survey.alarms if survey else []
-    ess = np.nan_to_num((outcome.diagnostics or diagnose(draws)).ess_bulk).min()
-    return survey.unvisited(target.space.names, draws, ess)
-
-
-def _normalised(target: Target, found: Evidence | None, rng: np.random.Generator) -> Evidence | None:
-    if not (found and target.space.proper.all()):
+    def step(self) -> Outcome | None:
+        plan = self._plan
+        if self._run:
+            if isinstance(later := self._driver.step(self._run), Outcome):
+                return later
+            self._run = later
+        elif isinstance(self.search, Searching):
+            found = search.advance(
+                self._landscape, plan.start, self.search, stream(plan.seed, SEARCHING, self.search.steps)
+            )
+            self.search = with_alarms(self._landscape, found) if isinstance(found, Survey) else found
+        else:
+            self._strategy = Strategy(self._landscape, self.search, plan)
+            state, self._reference = self._strategy.first(stream(plan.seed, TUNING))
+            self._run = self._with_earlier(Run(self._strategy.sampler(state), state))
         return None
-    if target.is_constrained:
-        _, log_share, error = target.allowed(rng, 20_000)
-        found = {"value": found["value"] - log_share, "error": float(np.hypot(found["error"], error))}
-    return found if np.isfinite(found["value"]) else None
+
+    def _reviewed(self, run: Run, draws: FloatArray, ess: float, steps: float) -> Run | None:
+        if not (self._strategy and self._reference):
+            return None
+        is_missing = self._strategy.missed(self._reference, draws, ess) is not None
+        trouble = Trouble(draws, steps, self._reference if is_missing else None, run.counters.attempts)
+        state = self._strategy.next(run.state, trouble, stream(self._plan.seed, TUNING, run.counters.blocks))
+        return state and Run(self._strategy.sampler(state), state)
+
+    def result(self, stopped: str, outcome: Outcome | None = None) -> Result:
+        deadline, self.meter.deadline = self.meter.deadline, np.inf
+        outcome = outcome or (Outcome(self._run, self._run, stopped) if self._run else None)
+        draws, plan = self._draws(outcome), self._plan
+        record = Record(
+            sampler=plan.sampler, method="search", burn=plan.burn, thin=plan.thin, stopped=stopped
+        )
+        record["iterations"] = plan.burn + draws.draws.shape[1] * plan.thin if draws.draws.size else 0
+        record["ess_goal"] = None if plan.iterations else plan.ess
+        if outcome:
+            record.update(self._report(outcome, draws.draws))
+        record["evaluations"], record["seconds"] = self.meter.evaluations, time.perf_counter() - self._began
+        self.meter.deadline = deadline
+        diagnostics = outcome.diagnostics if outcome and plan.sampler != "rejection" else None
+        if not isinstance(self.search, Survey):
+            return Result(draws, record, None, (), diagnostics)
+        best = self._landscape.density.to_user(self.search.modes.points[:1])[0]
+        is_ordered = plan.sampler != "metropolis" and not plan.proposal
+        return Result(draws, record, best, self.search.symmetry.tables if is_ordered else (), diagnostics)
+
+    def _draws(self, outcome: Outcome | None) -> Draws:
+        if not outcome and self._earlier:
+            return self._earlier
+        nothing = (empty_block(self._plan.chains or DEFAULT_CHAINS, len(self._angles)),)
+        stored, run = Stored(self.search), outcome.run if outcome and outcome.run.kept else None
+        kept, burn_in = (
+            driver.whole(blocks) for blocks in ((run.kept, run.burn_in) if run else (nothing, nothing))
+        )
+        if outcome and run:
+            resumable = outcome.resumable
+            stored = Stored(
+                self.search,
+                self._reference,
+                resumable.state,
+                resumable.counters,
+                kept.draws[:, :, self._angles],
+            )
+        weighted = run.sampler.weighted(run.state) if run else None
+        return Draws(
+            driver.wrapped(kept.draws, kept.draws, self._angles),
+            kept.log_posterior,
+            driver.wrapped(burn_in.draws, kept.draws, self._angles),
+            driver.burn_in_iterations(self._plan, 0, run.counters.iteration if run else 0),
+            driver.wrapped(weighted[0], kept.draws, self._angles) if weighted else None,
+            weighted[1] if weighted else None,
+            flattened(stored),
+        )
+
+    def _report(self, outcome: Outcome, draws: FloatArray) -> Record:
+        run, plan, rng = outcome.run, self._plan, stream(self._plan.seed, REPORTING)
+        sampled, is_unfinished = (
+            run.counters.iteration - plan.burn,
+            outcome.stopped in ("running", "interrupted"),
+        )
+        record = Record(method=run.sampler.method, iterations=run.counters.iteration)
+        record["acceptance"] = run.counters.accepted / sampled if sampled > 0 else None
+        record.update(run.sampler.report(run.state, draws[:, :0] if is_unfinished else draws, rng))
+        record["log_evidence"] = None if is_unfinished else self._normalised(record.get("log_evidence"), rng)
+        record["alarms"] = self._alarms or record.get("alarms", [])
+        if self._strategy and self._reference and draws.size and not self._alarms:
+            ess = np.nan_to_num((outcome.diagnostics or diagnose(draws)).ess_bulk).min()
+            if missed := self._strategy.missed(self._reference, draws, ess):
+                record["alarms"] = [missed.alarm(self._target.space.names, plan.sampler == "auto")]
+        return record
+
+    def _normalised(self, found: Evidence | None, rng: np.random.Generator) -> Evidence | None:
+        """Constraints cut the priors, which must then be scaled to hold all the probability again."""
+        if not (found and self._target.space.proper.all()):
+            return None
+        if allowed := self._target.structure.allowed:
+            _, log_share, error = allowed(rng, _SHARE_DRAWS)
+            found = {"value": found["value"] - log_share, "error": float(np.hypot(found["error"], error))}
+        return found if np.isfinite(found["value"]) else None

@@ -1,188 +1,312 @@
-"""Searches the posterior, then chooses and tunes the sampler that a run asks for."""
+"""Chooses the sampler: the first, from what the search found, and the next if a run goes badly.
 
-from typing import NamedTuple
+Samplers are imported as they are needed, since most runs need only independence proposals.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray
-from mcfit.inference.coordinates.natural import Natural
-from mcfit.inference.proposal.adaptation import Tuned, adapt
-from mcfit.inference.proposal.mixture import Component, mixture_of, scatter_factor
-from mcfit.inference.proposal.pilot import (
-    MOST_INDEPENDENT_PARAMETERS,
-    first_proposal,
-    pilot_of,
-    suits_independence,
-)
-from mcfit.inference.proposal.pool import resample
-from mcfit.inference.rebuilding import (
-    FEWEST_HAMILTONIAN_PARAMETERS,
-    MOST_PARAMETERS_INSTEAD,
-    density_of,
-    hamiltonian,
-    marked,
-    rebuild,
-    tuned_on,
-)
+from mcfit.arrays import FloatArray, IntArray
+from mcfit.inference.coordinates.natural import Unchanged
+from mcfit.inference.coverage import Missed, Reference, mass_that_matters, reference_of
+from mcfit.inference.mixture import whole_turns
 from mcfit.inference.samplers import independence
-from mcfit.inference.samplers.base import Sampler, State
-from mcfit.inference.search import improper
-from mcfit.inference.search.families import Landmark
+from mcfit.inference.samplers.base import Sampler, chains_for
 from mcfit.inference.search.landscape import Landscape
-from mcfit.inference.search.modes import shares
-from mcfit.inference.search.search import Found, search
-from mcfit.inference.search.survey import Survey
-from mcfit.target import DEFAULT_CHAINS, Plan, Target, ZeroDensityError
+from mcfit.inference.search.modes import Modes
+from mcfit.inference.search.ridges import ridges
+from mcfit.inference.search.search import Survey, inside_poles
+from mcfit.inference.tuning.chart import Chart, Choice
+from mcfit.inference.tuning.pool import FEWEST_POINTS, draw_pool, fill_pool, resample
+from mcfit.inference.tuning.tuning import Fitted, Tuned, as_sample, pilot, repaired
+from mcfit.target import DEFAULT_CHAINS, Plan, ZeroDensityError
 
-# Past this many independence steps per effective draw, a sampler that moves locally is safer.
-_HAMILTONIAN_STEPS, _EVOLUTION_STEPS = 40, 300
-# With very many parameters, a pilot that is not good is not to be trusted at all.
-_STEPS_IF_MANY = 8
-
-
-class Prepared(NamedTuple):
-    landscape: Landscape
-    survey: Survey
-    sampler: Sampler
-
-
-def _landmarks(found: Found) -> list[Landmark]:
-    """Mark each rival mode on the axis where it differs most from the best."""
-    landscape, best, marks = found.landscape, found.modes[0], list(found.landmarks)
-    for mode, share in zip(found.modes[1:], shares(found.modes)[1:], strict=True):
-        axis = int((np.abs(mode.point - best.point) / (mode.sd + best.sd)).argmax())
-        position = landscape.density.to_user(mode.point[None])[0, axis]
-        marks.append(
-            Landmark(
-                axis, position, mode.sd[axis] * (position if landscape.space.log_scale[axis] else 1), share
-            )
-        )
-    return marks
+# The thresholds, all in one place. Steps are independence steps per effective draw.
+MOST_MIXTURE_AXES = 100  # that are not standardised, past which no mixture is tried
+_MOST_TUNED_AXES = 40  # past which a mixture for one mode is not repaired
+_FEW_AXES = 10  # below which even a poor mixture outruns Hamiltonian paths
+_MOST_STEPS_IF_SMOOTH, MOST_STEPS = 25, 200  # past which chains that move locally take over
+_GOOD_STEPS = 2.0
+_MOST_JOINT_AXES = 20  # up to which groups with one mode each share one mixture
+MOST_PARTICLES = 24  # past which groups take Gibbs steps
+_PARTICLE_VARIANCE = 0.6  # of the log density's estimate (Pitt et al. 2012)
+_MOST_ATTEMPTS = 5
+_WORSE = 2.5  # times the steps foretold, at which a run is tuned again
+_RIDGE_MODES, _RIDGE_SHARE = 4, 0.05
+_RIVAL_SHARE = 1e-4
 
 
-def _metropolis_state(found: Found, survey: Survey, request: Plan, rng: np.random.Generator) -> State:
-    from mcfit.inference.samplers.metropolis import StandIn, starting_state
+class Setup(NamedTuple):
+    """A sampler's first state, and what its draws will be checked against."""
 
-    landscape, chains, mode = found.landscape, request.chains or DEFAULT_CHAINS, found.modes[0]
-    best = landscape.density.to_user(mode.point[None])
-    scattered = (
-        survey.witnesses[resample(np.log(survey.weights), chains, rng)] if survey.weights.any() else best
-    )
-    scattered, best_start = (
-        np.where(np.isnan(request.start), part, request.start) for part in (scattered, best)
-    )
-    position = np.resize(
-        np.where(landscape.target(scattered)[:, None] > -np.inf, scattered, best_start),
-        (chains, landscape.size),
-    )
-    if (landscape.target(position) == -np.inf).any():
-        raise ZeroDensityError
-    stand_in = StandIn(best[0], mode.factor / np.where(landscape.space.log_scale, best[0], 1))
-    state = starting_state(
-        position, landscape.target(position), request.widths, stand_in, request.uniform, request.burn
-    )
-    return marked("metropolis", None, state)
+    state: Any
+    reference: Reference
 
 
-def _evolution_state(found: Found, tuned: Tuned | None, request: Plan, rng: np.random.Generator) -> State:
-    from mcfit.inference.samplers.evolution import CHAINS, starting_state
+class Trouble(NamedTuple):
+    """How a run is going, at a check."""
 
-    landscape, mode = found.landscape, found.modes[0]
-    if not tuned:
-        gaussian = mixture_of([Component(mode.point, scatter_factor(mode.axes), 30)], [1.0])
-        tuned = pilot_of(Natural(landscape.target, found.symmetry or None), gaussian, rng)
-    centre = tuned.density.from_user(landscape.density.to_user(mode.point[None]))
-    higher = np.argsort(-tuned.pool.values)[: 1 + len(tuned.pool.points) // 2]
-    state = starting_state(np.concatenate([centre, tuned.pool.points[higher]]), request.chains or CHAINS, rng)
-    return marked("evolution", tuned.density, tuned.proposal.to_arrays("proposal"), state)
+    draws: FloatArray  # (chain, draw, parameter)
+    steps: float  # that an effective draw has really taken
+    missing: Reference | None  # the reference, if the draws leave some of it unvisited
+    attempts: int  # the times that it has started again
 
 
-def _automatic_state(
-    found: Found, survey: Survey, tuned: Tuned | None, request: Plan, rng: np.random.Generator
-) -> State:
-    landscape = found.landscape
-    # Hamiltonian paths never cross between modes.
-    has_one_mode = shares(found.modes).max() > 0.99
-    follows_gradient = landscape.target.smooth and (
-        not tuned or (has_one_mode and landscape.size >= FEWEST_HAMILTONIAN_PARAMETERS)
-    )
-    if tuned:
-        most = _HAMILTONIAN_STEPS if follows_gradient else _EVOLUTION_STEPS
-        if survey.alarms:
-            tuned = tuned._replace(steps=1.0)  # the result is void, so a glimpse is enough
-        elif landscape.size > MOST_INDEPENDENT_PARAMETERS:
-            most = _STEPS_IF_MANY
+class Strategy:
+    def __init__(self, landscape: Landscape, survey: Survey, plan: Plan) -> None:
+        self.landscape, self.survey, self.plan = inside_poles(landscape, survey.poles), survey, plan
+        self._target, self._tail = landscape.target, mass_that_matters(plan.interval)
+        self._charts: dict[int, Chart] = {}
+
+    def _chart(self, choice: Choice) -> Chart:
+        key = id(choice.sites) if choice.sites else choice.standardised
+        if key not in self._charts or self._charts[key].choice.particles != choice.particles:
+            self._charts[key] = Chart(self.landscape, self.survey, choice)
+        return self._charts[key]
+
+    def first(self, rng: np.random.Generator) -> Setup:
+        tuned = self._pilot(rng)
+        if self.survey.alarms:  # the result is void, so a glimpse is enough
+            tuned = tuned and tuned._replace(fitted=tuned.fitted._replace(steps=1.0))
+        elif tuned and self._is_tuned(tuned):
+            tuned = repaired(tuned, self._goal, self._tail, rng)
+        if tuned and tuned.sample.size >= FEWEST_POINTS:
+            reference = reference_of(tuned.sample.inside.user, tuned.sample.log_weights, rng)
         else:
-            tuned = adapt(tuned, survey, request.ess, rng)
-        if len(tuned.pool.points) and tuned.steps < most:
-            starts = independence.starting_state(tuned, request.chains or DEFAULT_CHAINS, rng)
-            return marked(
-                "independence", tuned.density, independence.tuning_state(tuned, request.ess), starts
+            tuned, reference = None, self._rivals(rng)
+        return Setup(self._state(tuned, rng), reference)
+
+    def next(self, state: Any, trouble: Trouble, rng: np.random.Generator) -> Any:
+        """Return the state of a better sampler to start again with, if there is need and hope."""
+        sampler = self.sampler(state)
+        is_slow = trouble.steps > max(_WORSE * sampler.steps, 4 * _GOOD_STEPS)
+        if trouble.attempts >= _MOST_ATTEMPTS or not (
+            is_slow or trouble.missing or sampler.is_unsound(state)
+        ):
+            return None
+        if hasattr(sampler, "warmed_again"):
+            is_needed = sampler.is_unsound(state) or trouble.steps > _MOST_STEPS_IF_SMOOTH
+            return sampler.warmed_again(state, trouble.draws, rng) if is_needed else None
+        if not (fitted := getattr(state, "fitted", None)):
+            return None
+        if hasattr(state, "warm_up"):  # Gibbs steps
+            is_stuck = trouble.steps > _MOST_STEPS_IF_SMOOTH * _GOOD_STEPS and not self._has_rivals(fitted)
+            return self._local_state(None, True, rng) if is_stuck else None
+        user = trouble.draws.reshape(-1, self.landscape.size)
+        user = user[rng.integers(len(user), size=4000)]
+        if trouble.missing:
+            user[::2] = trouble.missing.points[resample(np.log(trouble.missing.weights), len(user) // 2, rng)]
+        chart = self._chart(fitted.choice)
+        pool = fill_pool(chart.coordinates, fitted.proposal, 1000, rng)
+        sample = as_sample(chart.coordinates.evaluate(chart.coordinates.from_user(user), rng))
+        tuned = repaired(Tuned(chart, fitted, pool, sample), 4 * self._goal, self._tail / 2, rng)
+        if trouble.attempts and is_slow:  # tuning has been too hopeful before
+            tuned = tuned._replace(
+                fitted=tuned.fitted._replace(steps=np.sqrt(tuned.fitted.steps * trouble.steps))
             )
-    if follows_gradient:
-        return hamiltonian(landscape, survey, request, rng).state
-    return _evolution_state(found, tuned, request, rng)
+        return self._state(tuned, rng) if tuned.pool.size else None
 
+    def sampler(self, state: Any) -> Sampler[Any]:
+        """Build the sampler that a state belongs to."""
+        target, plan = self._target, self.plan
+        match type(state).__name__:
+            case "IndependenceState":
+                return independence.Independence(self._chart(state.fitted.choice), state, self._tail)
+            case "GibbsState":
+                from mcfit.inference.samplers.gibbs import Gibbs
 
-def _weighted_state(survey: Survey, tuned: Tuned | None, request: Plan, rng: np.random.Generator) -> State:
-    from mcfit.inference.samplers.weighted import starting_state
+                return Gibbs(self._chart(state.fitted.choice))
+            case "HamiltonianState":
+                from mcfit.inference.samplers.hamiltonian import Hamiltonian
 
-    empty = starting_state(request.chains or DEFAULT_CHAINS, len(survey.best))
-    if request.proposal or not tuned:
-        return marked(request.sampler, None, empty)
-    goal = 4 * request.ess  # these need more of a proposal than a chain does
-    tuned = tuned if survey.alarms else adapt(tuned, survey, goal, rng)
-    return marked(request.sampler, tuned.density, independence.tuning_state(tuned, goal), empty)
+                return Hamiltonian(
+                    self._chart(state.guide.fitted.choice if state.guide else Choice()), len(state.position)
+                )
+            case "BlocksState":
+                from mcfit.inference.samplers.blocks import Blocks
 
+                return Blocks(self._chart(state.guide.fitted.choice))
+            case "MetropolisState":
+                from mcfit.inference.samplers.metropolis import Metropolis
 
-def _scouted(
-    landscape: Landscape, survey: Survey, request: Plan, rng: np.random.Generator
-) -> tuple[Survey, Tuned, State]:
-    """Take witnesses, a proposal and its coordinates from a short Hamiltonian run. No mode shows a funnel."""
-    sampler, blocks = (
-        hamiltonian(landscape, survey, request._replace(chains=None, ess=0), rng),
-        list[FloatArray](),
-    )
-    state = sampler.state
-    while sum(map(len, blocks)) < 2000:
-        state, block = sampler.advance(state, rng)
-        blocks.append(block.draws.reshape(-1, landscape.size))
-    draws = np.concatenate(blocks)
-    tuned = tuned_on(density_of(landscape, survey, state), draws, request.ess, rng)
-    survey = survey._replace(witnesses=draws, weights=np.full(len(draws), 1 / len(draws)))
-    return survey, tuned, {"members": state["members"]}
+                return Metropolis(target, plan.uniform)
+        from mcfit.inference.samplers.weighted import Importance, Rejection, cautious
 
+        kind = Importance if plan.sampler == "importance" else Rejection
+        if plan.proposal:
+            return kind(target.structure, Unchanged(target), plan.proposal, plan.iterations)
+        coordinates = self._chart(state.fitted.choice).coordinates
+        return kind(target.structure, coordinates, cautious(state.fitted.proposal), plan.iterations)
 
-def prepare(target: Target, request: Plan, rng: np.random.Generator) -> Prepared:
-    found = search(Landscape(target), request.start, rng)
-    landscape, best = found.landscape, found.modes[0]
-    survey = Survey(
-        best.point,
-        best.sd,
-        found.symmetry,
-        improper.alarms(found),
-        np.empty((0, landscape.size)),
-        np.empty(0),
-        [],
-    )
-    tuned = None
-    hierarchy: State = {}
-    if suits_independence(found) or (survey.alarms and request.sampler != "auto"):
-        survey, tuned = first_proposal(found, survey, rng)
-    else:
-        survey = survey._replace(landmarks=_landmarks(found))
-        # A Hamiltonian run of fixed length, or of few chains, cannot cheaply start again if it goes badly.
-        is_rigid = (
-            (request.iterations or request.chains)
-            and target.levels
-            and landscape.size <= MOST_PARAMETERS_INSTEAD
+    def missed(self, reference: Reference, draws: FloatArray, ess: float) -> Missed | None:
+        """Say where (chain, draw, parameter) draws leave more mass unvisited than the interval allows."""
+        draws, points = (
+            self._comparable(array) for array in (draws.reshape(-1, draws.shape[-1]), reference.points)
         )
-        if request.sampler != "auto" or (is_rigid and not survey.alarms):
-            survey, tuned, hierarchy = _scouted(landscape, survey, request, rng)
-    if request.sampler == "auto":
-        state = _automatic_state(found, survey, tuned, request, rng)
-    elif request.sampler == "metropolis":
-        state = _metropolis_state(found, survey, request, rng)
-    else:
-        state = _weighted_state(survey, tuned, request, rng)
-    return Prepared(landscape, survey, rebuild(landscape, survey, request, {**hierarchy, **state}))
+        missed = reference._replace(points=points).missed(draws, ess)
+        return missed if missed and missed.share > self._tail else None
+
+    def _comparable(self, user: FloatArray) -> FloatArray:
+        user, angles = self.survey.symmetry.fold(user), self.landscape.space.periodic
+        user[:, angles] -= whole_turns(user[:, angles] - self.survey.modes.points[0, angles])
+        return user
+
+    @property
+    def _goal(self) -> float:
+        """Weighted samplers need more of a proposal than a chain does."""
+        return self.plan.ess * (4 if self.plan.sampler in ("importance", "rejection") else 1)
+
+    def _has_rivals(self, fitted: Fitted | None = None) -> bool:
+        """Whether there are several modes, of the whole or of a group."""
+        if fitted and fitted.choice.sites and len(fitted.choice.sites.log_heights) > 2:
+            return True
+        return bool(self.survey.modes.shares.max() < 1 - _RIVAL_SHARE)
+
+    def _is_tuned(self, tuned: Tuned) -> bool:
+        if tuned.chart.choice.particles > MOST_PARTICLES:
+            return False
+        return (
+            len(tuned.chart.axes) <= _MOST_TUNED_AXES
+            or self._has_rivals()
+            or tuned.fitted.steps < _MOST_STEPS_IF_SMOOTH
+        )
+
+    def _pilot(self, rng: np.random.Generator) -> Tuned | None:
+        """Try a first mixture, unless a funnel, a pole or the number of parameters rules that out."""
+        landscape, structure = self.landscape, self.landscape.structure
+        is_needed = self.plan.sampler in ("importance", "rejection") or bool(self.survey.alarms)
+        if 0 < np.abs(self.survey.poles).max() < 0.99 and not is_needed:
+            return None
+        is_nested = any(level.indices[0] in landscape.outer for level in structure.levels)
+        has_groups = landscape.groups and not is_nested and len(landscape.outer) <= _MOST_TUNED_AXES
+        if has_groups and not self.survey.alarms and (tuned := self._pilot_by_groups(rng)):
+            return tuned
+        solved = len(landscape.projection.axes) if landscape.projection else 0
+        is_ruled_out = bool(structure.levels) or landscape.size - solved > MOST_MIXTURE_AXES
+        if is_ruled_out and not (is_needed or self._has_rivals() or structure.jumping):
+            return None
+        chart = self._chart(Choice(standardised=bool(solved)))
+        modes = self._with_ridges(chart)
+        tuned = pilot(chart, modes, rng)
+        is_dear = chart.coordinates.cost.point > 2 * chart.natural.cost.point + 1e-6
+        if not (solved and len(modes) == 1 and (is_dear or tuned.fitted.steps > _GOOD_STEPS)):
+            return tuned
+        # Natural coordinates cost less, and will do if they cover all the mass that standardised ones found.
+        natural = pilot(self._chart(Choice()), modes, rng)
+        if natural.pool.size < FEWEST_POINTS or not tuned.sample.size:
+            return tuned if tuned.sample.size else natural
+        user = tuned.sample.inside.user[resample(tuned.sample.log_weights, natural.pool.drawn, rng)]
+        points = chart.natural.evaluate(chart.natural.from_user(user))
+        waits = natural.pool.holding_times(points.values - natural.fitted.proposal.log_density(points.points))
+        steps = max(natural.fitted.steps, 2 * waits.mean() - 1)
+        return natural if steps**2 * natural.cost.point < tuned.fitted.steps**2 * tuned.cost.point else tuned
+
+    def _with_ridges(self, chart: Chart) -> Modes:
+        modes, landscape = chart.own(self.survey.modes), chart.landscape
+        axes: IntArray = landscape.searched[~landscape.is_jumping[landscape.searched]]
+        if self.survey.alarms or not 0 < len(axes) <= _MOST_TUNED_AXES:
+            return modes
+        heavy = np.argsort(-modes.shares)[: min(_RIDGE_MODES, (modes.shares > _RIDGE_SHARE).sum())]
+        for stretches in [ridges(landscape, modes.take(np.array([rank])), axes) for rank in heavy]:
+            modes = modes.joined(stretches) if len(stretches) else modes
+        return modes
+
+    def _pilot_by_groups(self, rng: np.random.Generator) -> Tuned | None:
+        from mcfit.inference.tuning.sites import first_sites, reweighted
+
+        landscape, modes = self.landscape, self.survey.modes
+        sites, natural = first_sites(landscape, modes, self.survey.effort, rng), self._chart(Choice()).natural
+        if (
+            not landscape.structure.levels
+            and len(sites.log_heights) == 2
+            and landscape.size <= _MOST_JOINT_AXES
+        ):
+            return None
+        count = landscape.density.cost.affords(1e-3, 2, 16)
+        for _ in range(3):
+            shared = sites.modes.means[resample(np.log(sites.modes.weights) / 2, count, rng)]
+            sites, variance = reweighted(natural, sites, shared, rng)
+        chart = self._chart(
+            Choice(sites=sites, particles=max(2, int(np.ceil(variance / _PARTICLE_VARIANCE))))
+        )
+        if chart.choice.particles <= MOST_PARTICLES:
+            return pilot(chart, modes, rng)
+        core = chart.components(modes)
+        fitted = Fitted(chart.choice, core.weighted(np.sqrt(core.weights)), core, np.inf)
+        pool = draw_pool(chart.coordinates, core, 2 * FEWEST_POINTS, rng)
+        return Tuned(chart, fitted, pool, pool)
+
+    def _rivals(self, rng: np.random.Generator) -> Reference:
+        """With no pilot, the reference is a few points near each lesser mode."""
+        modes, copies = self.survey.modes, 16
+        ranks = np.repeat(np.flatnonzero(modes.shares > _RIVAL_SHARE)[1:], copies)
+        points = modes.points[ranks]
+        points[:, modes.outer] = modes.gaussians.from_standard(
+            0.1 * rng.standard_normal((len(ranks), len(modes.outer))), ranks
+        )
+        return Reference(self.landscape.density.to_user(points), modes.shares[ranks] / copies)
+
+    def _state(self, tuned: Tuned | None, rng: np.random.Generator) -> Any:
+        plan, chains = self.plan, self.plan.chains or DEFAULT_CHAINS
+        if plan.sampler == "metropolis":
+            return self._metropolis_state(tuned, chains, rng)
+        if plan.sampler != "auto":
+            from mcfit.inference.samplers.weighted import WeightedState
+
+            if not (tuned or plan.proposal):
+                raise ZeroDensityError
+            return WeightedState(
+                tuned.fitted if tuned and not plan.proposal else None,
+                chains,
+                np.empty((0, self.landscape.size)),
+            )
+        if tuned and tuned.chart.choice.sites:
+            if tuned.chart.choice.particles <= MOST_PARTICLES and tuned.fitted.steps < _MOST_STEPS_IF_SMOOTH:
+                return independence.starting_state(tuned, chains, rng)
+            from mcfit.inference.samplers.gibbs import GibbsState
+
+            chains = plan.chains or chains_for(tuned.chart.natural.cost.times(4), plan.ess)
+            return GibbsState(
+                tuned.fitted, tuned.pool.inside.user[resample(tuned.pool.log_weights / 4, chains, rng)]
+            )
+        structure = self.landscape.structure
+        has_paths = not structure.jumping and (self.landscape.size >= _FEW_AXES or bool(structure.levels))
+        most = _MOST_STEPS_IF_SMOOTH if has_paths else MOST_STEPS
+        if (
+            tuned
+            and tuned.pool.size
+            and tuned.fitted.steps < most
+            and (self.survey.alarms or not structure.levels)
+        ):
+            return independence.starting_state(tuned, chains, rng)
+        return self._local_state(tuned, has_paths, rng)
+
+    def _local_state(self, tuned: Tuned | None, has_paths: bool, rng: np.random.Generator) -> Any:
+        from mcfit.inference.samplers import blocks, hamiltonian
+
+        chains = self.plan.chains or chains_for(self.landscape.density.cost, self.plan.ess)
+        if tuned and not has_paths:
+            guide = blocks.guide_of(tuned, rng)
+            return blocks.BlocksState(guide, guide.archive[rng.integers(len(guide.archive), size=chains)])
+        if tuned and (self._has_rivals() or len(tuned.fitted.core) > 1):
+            return hamiltonian.starting_state(tuned.chart, blocks.guide_of(tuned, rng), chains, rng)
+        return hamiltonian.starting_state(self._chart(Choice()), None, chains, rng)
+
+    def _metropolis_state(self, tuned: Tuned | None, chains: int, rng: np.random.Generator) -> Any:
+        from mcfit.inference.samplers.metropolis import StandIn, starting_state
+
+        chart, target, given = self._chart(Choice()), self._target, self.plan.start
+        best = chart.natural.to_user(chart.best.points)
+        scattered = (
+            tuned.sample.inside.user[resample(tuned.sample.log_weights, chains, rng)] if tuned else best
+        )
+        scattered, fallback = (np.where(np.isnan(given), part, given) for part in (scattered, best))
+        position = np.resize(
+            np.where(target(scattered)[:, None] > -np.inf, scattered, fallback), (chains, best.size)
+        )
+        if (target(position) == -np.inf).any():
+            raise ZeroDensityError
+        return starting_state(
+            target, self.plan, position, StandIn(best[0], chart.best.roots[0] / chart.natural.slopes(best))
+        )

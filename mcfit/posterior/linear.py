@@ -89,7 +89,6 @@ class Linear:
         scale: Node | None,
         nudge: Nudge,
         threads: Threads,
-        count: Callable[[int], None],
     ) -> None:
         self._parts, self._leaves, self._scale, self._nudge, self._threads = (
             parts,
@@ -98,7 +97,6 @@ class Linear:
             nudge,
             threads,
         )
-        self._count = count
         self.indices = indices_of(*leaves)
         self.scale = scale.label if scale else None
         self.rows = sum(part.observations for part in parts)
@@ -142,7 +140,6 @@ class Linear:
         return nearer
 
     def system(self, points: FloatArray) -> LinearSystem:
-        self._count(len(points))
         if not self.constant:
             return self._system(points)
         if self._only is None:

@@ -135,14 +135,15 @@ def plan_for(posterior: Posterior, seed: int, burn: int | None, prior_only: bool
         if config.iterations
         else max(config.ess, FEWEST_DRAWS_PER_CHAIN * chains)
     )
-    if draws * (len(model.names) + 1) > MAX_STORED_VALUES:
+    derived = sum(len(quantity.names) for quantity in model.derived)
+    if draws * (len(model.names) + derived + 1) > MAX_STORED_VALUES:
         remedy = (
             'Raise "thin", or lower "iterations" or "chains".'
             if config.iterations
             else 'Lower "ess" or "chains".'
         )
         raise InputError(
-            f"{config.source}: {draws:,} draws of {len(model.names):,} parameters are more than the limit of "
+            f"{config.source}: {draws:,} draws of {len(model.names) + derived:,} values are more than the limit of "
             f"{MAX_STORED_VALUES:,} stored values. {remedy}"
         )
     with np.errstate(all="ignore"):
@@ -150,6 +151,7 @@ def plan_for(posterior: Posterior, seed: int, burn: int | None, prior_only: bool
         if sampler == "metropolis" and np.isfinite(start).all() and posterior(start[None])[0] == -np.inf:
             raise _impossible_start(config)
     return Plan(
+        derived=derived,
         start=start,
         widths=model.vector(config.proposal_widths),
         sampler=sampler,

@@ -11,18 +11,22 @@ from mcfit.formula.derivative import derivatives, is_opaque
 from mcfit.formula.structure import interchangeable, oscillating_parameters, term_parameters
 from mcfit.formula.tree import ZERO, Node, add_all, parameters_in, walk
 from mcfit.model.draws import PriorDraws
-from mcfit.model.frame import Frame, single_row
+from mcfit.model.frame import Frame, indices_of, single_row
 from mcfit.model.model import Model
 from mcfit.model.priors import Prior, require
 from mcfit.posterior.hierarchy import PriorLevel, location_and_scale
 from mcfit.posterior.linear import Linear, find_linear, sole_scale
 from mcfit.posterior.parts import Part, parts_of, subsample_of
 from mcfit.posterior.squares import Squares, factors_of, finite_or_zero
-from mcfit.posterior.term import MemberSums, Term, arithmetic, chunks
-from mcfit.target import Allowed, Space, defined
+from mcfit.posterior.term import Term, arithmetic, chunks
+from mcfit.target import Cost, Groups, Space, Structure, defined
 from mcfit.workers.threads import THREADED_COST, Threads
 
-_JUMPS = ("<", "<=", ">", ">=", "floor", "ceil", "round", "sign")
+# The model of cost, in seconds: one addition, the rest of a point, and a call.
+_ADDITION, _POINT, _CALL = 1.7e-10, 5e-8, 1e-4
+# A Python function's own work is unseen. It is taken to be this many times the formula's, and if it cannot
+# take a batch, to cost this much more for each point.
+_PYTHON_FACTOR, _UNBATCHED_POINT = 4, 2e-5
 
 
 class Posterior:
@@ -30,7 +34,6 @@ class Posterior:
 
     def __init__(self, model: Model, jobs: int = 1, *, parts: Sequence[Part] | None = None) -> None:
         self.model, self.prior_draws = model, PriorDraws(model)
-        self.evaluations = 0
         self._threads = Threads(1 if model.python_calls else jobs)
         self._parts = parts if parts is not None else parts_of(model.datasets)
         self._likelihoods = [
@@ -41,18 +44,14 @@ class Posterior:
         self.space = _space_of(model)
         self._lower, self._upper = np.nan_to_num([self.space.lower, self.space.upper])  # so inf is outside
         self.rows = sum(part.observations for part in self._parts)
-        self.cost = sum(term.cost for term in self._likelihoods)
-        self.is_unbatched = not all(call.broadcasts for call in model.python_calls)
-        if model.python_calls:
-            self.cost *= 40 if self.is_unbatched else 4
-        self.exact_curvature = not (self.families or is_opaque(*self._trees))
-        self.is_constrained = bool(model.constraints) or any(prior.conditional for prior in model.priors)
+        self._cost = sum(term.cost for term in self._likelihoods)
         self._row_length = max(term.frame.rows for term in self._likelihoods)
         self._subsample_of: Posterior | None = None
 
     def likelihood_only(self, keeping: Sequence[Prior] = ()) -> "Posterior":
         """Return the density in which the priors, but for those kept, only bound the likelihood."""
         other = copy(self)
+        vars(other).pop("structure", None)
         other._use_priors(keeping, keeping)
         return other
 
@@ -95,22 +94,18 @@ class Posterior:
         values = self.log_prior(points)
         allowed = _rows_where(values > -np.inf)
         inside, totals = points[allowed], values[allowed]
-        self.count(len(inside))
 
         def add(chunk: slice) -> None:
             with arithmetic(self._row_length):
                 for term in self._likelihoods:
                     term.add_values(inside[chunk], totals[chunk])
 
-        size = max(64, 4_000_000 // self.cost) if self.cost >= THREADED_COST else len(inside) + 1
+        size = max(64, 4_000_000 // self._cost) if self._cost >= THREADED_COST else len(inside) + 1
         self._threads.run(
-            add, [slice(first, first + size) for first in range(0, len(inside), size)], self.cost
+            add, [slice(first, first + size) for first in range(0, len(inside), size)], self._cost
         )
         values[allowed] = defined(totals)
         return values
-
-    def count(self, points: int) -> None:
-        (self._subsample_of or self).evaluations += points
 
     def gradient(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
         values, gradients = self._within_bounds(points), np.zeros_like(points)
@@ -119,7 +114,6 @@ class Posterior:
                 term.add_gradient(points, values, gradients)
             allowed = _rows_where(values > -np.inf)
             inside, totals, slopes = points[allowed], values[allowed], gradients[allowed]
-            self.count(len(inside))
             for term in self._likelihoods:
                 term.add_gradient(inside, totals, slopes)
             values[allowed], gradients[allowed] = totals, slopes
@@ -138,26 +132,8 @@ class Posterior:
                 fill(chunk, Squares(gram[chunk]))
             return finite_or_zero(factors_of(gram, fill, self._row_length))
 
-    def by_member(self, points: FloatArray, family: int) -> FloatArray:
-        prior = [prior for prior in self.model.priors if prior.leaf.kind == "grouped"][family]
-        totals = np.zeros_like(points)
-        with np.errstate(all="ignore"):
-            for term in (*self._likelihoods, *self._priors):
-                if prior.leaf in parameters_in(term.log_density):
-                    sums = MemberSums(np.asarray(term.frame.position(prior.leaf)))
-                    for chunk in chunks(len(points), term.frame.rows, term.rows.width):
-                        sums.add(term.rows(points[chunk])[0], totals[chunk])
-        self.count(len(points))
-        return defined(totals[:, prior.indices])
-
-    def plausible(self, rng: np.random.Generator, count: int) -> FloatArray:
-        return self.prior_draws.scales.draw(rng, count)
-
     def guess(self, rng: np.random.Generator, count: int) -> FloatArray:
         return self.prior_draws.draw(rng, count)
-
-    def allowed(self, rng: np.random.Generator, count: int) -> Allowed:
-        return self.prior_draws.allowed(rng, count)
 
     def allowed_samples(self, count: int = 64) -> FloatArray:
         return self.prior_draws.samples(count)
@@ -187,20 +163,51 @@ class Posterior:
     @cached_property
     def linear(self) -> Linear | None:
         leaves, scale = (self._subsample_of or self)._solvable
-        return (
-            Linear(self._parts, leaves, scale, self._nudge, self._threads, self.count)
-            if leaves or scale
-            else None
+        return Linear(self._parts, leaves, scale, self._nudge, self._threads) if leaves or scale else None
+
+    @cached_property
+    def structure(self) -> Structure:
+        model, draws = self.model, self.prior_draws
+        is_unbatched = not all(call.broadcasts for call in model.python_calls)
+        point = _POINT + _ADDITION * self._cost * (_PYTHON_FACTOR if model.python_calls else 1)
+        call = _CALL + _ADDITION * sum(term.call_cost for term in self._likelihoods)
+        is_constrained = model.constraints or any(prior.conditional for prior in model.priors)
+        return Structure(
+            rows=self.rows,
+            cost=Cost(point + _UNBATCHED_POINT * is_unbatched, call),
+            is_unbatched=is_unbatched,
+            curvature=self.curvature if self.rows else None,
+            exact_curvature=not (self._has_families or is_opaque(*self._trees)),
+            jumping=self._jumping,
+            linear=self.linear,
+            levels=self.levels,
+            groups=self._groups,
+            terms=self._terms,
+            interchangeable=self._interchangeable,
+            ordered=draws.ordered,
+            allowed=draws.allowed if is_constrained else None,
+            plausible=lambda rng, count: draws.scales.draw(rng, count),
+            subsample=self.subsample,
         )
 
     @cached_property
-    def smooth(self) -> bool:
+    def _jumping(self) -> list[int]:
+        """The parameters that act only through steps, which no gradient sees."""
+        found: set[Node] = set()
         for tree in self._formulas:
-            jumping = parameters_in(*(node for node in walk(tree) if node.operation in _JUMPS))
-            slopes = derivatives(tree) if jumping and not is_opaque(tree) else None
-            if slopes is not None and any(slopes.get(leaf, ZERO) is ZERO for leaf in jumping):
-                return False
-        return True
+            inside = parameters_in(*(node for node in walk(tree) if node.function.jumps))
+            if inside and not is_opaque(tree):
+                slopes = derivatives(tree)
+                found.update(leaf for leaf in inside if slopes.get(leaf, ZERO) is ZERO)
+        return sorted(indices_of(*found).tolist())
+
+    @property
+    def _groups(self) -> Groups | None:
+        if not self._has_families or any(dataset.couples_rows for dataset in self.model.datasets):
+            return None
+        from mcfit.posterior.groups import find_groups
+
+        return find_groups(self._priors, self._likelihoods, len(self._lower), self._within_bounds)
 
     @property
     def _trees(self) -> list[Node]:
@@ -221,11 +228,11 @@ class Posterior:
         return self._levels if len(self._weighed) == len(self.model.priors) else []
 
     @property
-    def families(self) -> list[IntArray]:
-        return [prior.indices for prior in self.model.priors if prior.leaf.kind == "grouped"]
+    def _has_families(self) -> bool:
+        return any(prior.leaf.kind == "grouped" for prior in self.model.priors)
 
     @cached_property
-    def terms(self) -> list[IntArray]:
+    def _terms(self) -> list[IntArray]:
         found = {
             tuple(sorted(leaf.label for leaf in leaves if leaf.kind == "parameter"))
             for leaves in term_parameters(self._formulas)
@@ -233,7 +240,7 @@ class Posterior:
         return [np.array(indices) for indices in sorted(found) if indices]
 
     @cached_property
-    def interchangeable(self) -> list[IntArray]:
+    def _interchangeable(self) -> list[IntArray]:
         model = self.model
         if not self.rows:
             return []  # a symmetric density is not a fit with labelled components
@@ -251,13 +258,13 @@ class Posterior:
         ]
         return [np.array(sorted(table)) for table in tables]
 
-    def subsample(self, rng: np.random.Generator, rows: int) -> "Posterior":
+    def subsample(self, rng: np.random.Generator, rows: int) -> "Posterior | None":
         if (
             self.rows <= 2 * rows
-            or self.families
+            or self._has_families
             or any(dataset.couples_rows for dataset in self.model.datasets)
         ):
-            return self
+            return None
         smaller = Posterior(self.model, parts=subsample_of(self.model.datasets, rng, rows))
         smaller._use_priors(self._weighed, self._informing)
         smaller._subsample_of = self
@@ -270,7 +277,7 @@ def _rows_where(mask: np.ndarray) -> slice | np.ndarray:
 
 def _space_of(model: Model) -> Space:
     formulas = [tree for dataset in model.datasets for tree in dataset.trees]
-    hidden = parameters_in(*(node for node in walk(*formulas) if ".py:" in node.operation))
+    hidden = parameters_in(*(node for node in walk(*formulas) if node.function.runs_code))
     oscillating = {*oscillating_parameters(*formulas), *hidden}
     level_scales = {tree for prior in model.priors for tree in location_and_scale(prior)[1:]}
 
@@ -278,7 +285,11 @@ def _space_of(model: Model) -> Space:
         acts_as_scale = prior.leaf in level_scales or any(
             data.is_scaled_by(prior.leaf) for data in model.datasets
         )
-        return prior.distribution.logarithmic or (acts_as_scale and bool((prior.bounds[0] >= 0).all()))
+        # No Student-t is heavy enough for a half-Cauchy's tail, unless that is taken by its logarithm.
+        is_heavy = prior.distribution.name == "halfcauchy"
+        return prior.distribution.logarithmic or (
+            (acts_as_scale or is_heavy) and bool((prior.bounds[0] >= 0).all())
+        )
 
     def each(values: Sequence[object]) -> np.ndarray:
         pairs = zip(values, model.priors, strict=True)

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("decay_project", "ctrl_c_heard")
 LAUNCHER = """
 import sys
 import mcfit.cli.run
-import mcfit.inference.driver
+import mcfit.inference.sampling
 from mcfit.cli import main
 
 def save_then_wait(destination, chain, save=mcfit.cli.run._Destination.save):
@@ -27,7 +27,7 @@ def save_then_wait(destination, chain, save=mcfit.cli.run._Destination.save):
         print("saved", flush=True)
         sys.stdin.read()
 
-mcfit.inference.driver.CHECKPOINT_SECONDS = 0
+mcfit.inference.sampling.CHECKPOINT_SECONDS = 0
 mcfit.cli.run._Destination.save = save_then_wait
 main()
 """

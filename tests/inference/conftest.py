@@ -3,15 +3,14 @@
 import pytest
 
 from mcfit import Chain
-from mcfit.inference.proposal import pilot
+from mcfit.inference import strategy
 from mcfit.jobs.run import fit
-from mcfit.posterior.posterior import Posterior
 from tests.support.small_fits import loaded
 
 SAMPLERS = {
     "independence proposals": "auto",
     "Hamiltonian proposals": "auto",
-    "differential evolution": "auto",
+    "block moves": "auto",
     "random walk": "metropolis",
     "importance sampling": "importance",
     "rejection sampling": "rejection",
@@ -22,10 +21,10 @@ SAMPLERS = {
 @pytest.fixture(params=SAMPLERS)
 def method(request, monkeypatch):
     """Each way to sample. A small problem is steered to the proposals that only a large one would get."""
-    if request.param in ("Hamiltonian proposals", "differential evolution"):
-        monkeypatch.setattr(pilot, "MOST_INDEPENDENT_PARAMETERS", 0)
-    if request.param == "differential evolution":
-        monkeypatch.setattr(Posterior, "smooth", False)
+    if request.param == "Hamiltonian proposals":
+        monkeypatch.setattr(strategy, "MOST_MIXTURE_AXES", -1)
+    if request.param == "block moves":
+        monkeypatch.setattr(strategy, "MOST_STEPS", 0)
     return request.param
 
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mcfit
-from mcfit.inference import driver
+from mcfit.inference import sampling
 from mcfit.jobs.run import fit
 from tests.support.small_fits import DECAY, DECAY_DATA, loaded
 
@@ -66,10 +66,10 @@ def test_an_extended_run_is_the_unbroken_one(sample, method, tmp_path):
 
 
 def test_a_run_resumed_from_a_checkpoint_is_the_unbroken_one(sample, monkeypatch, tmp_path):
-    monkeypatch.setattr(driver, "CHECKPOINT_SECONDS", -1)
+    monkeypatch.setattr(sampling, "CHECKPOINT_SECONDS", -1)
     checkpoints, config = [], DECAY | {"ess": 500}
     unbroken = sample(config, DECAY_DATA, save=checkpoints.append)
-    for index in {0, len(checkpoints) // 2}:
+    for index in {0, 3 * len(checkpoints) // 4}:
         earlier = through_a_file(checkpoints[index], tmp_path)
         assert_same_run(sample(config, DECAY_DATA, resume=earlier), unbroken)
 

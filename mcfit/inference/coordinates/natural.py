@@ -1,25 +1,31 @@
-"""Changes of coordinates. Each is a log density that wraps another, Jacobian included."""
+"""What every change of coordinates offers, and the plainest two."""
 
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from mcfit.arrays import FloatArray
-from mcfit.target import LogDensity, Target, defined
+from mcfit.arrays import BoolArray, FloatArray, IntArray
+from mcfit.target import Cost, LogDensity, Target, defined
 
 
 class Evaluated(NamedTuple):
-    values: FloatArray  # the log density in the new coordinates
+    points: FloatArray
+    values: FloatArray  # the log density in the points' coordinates, Jacobian included
     user: FloatArray  # the same points in the user's units
     log_posterior: FloatArray  # the log density there
 
+    def take(self, rows: IntArray | BoolArray | slice) -> "Evaluated":
+        return Evaluated(*(array[rows] for array in self))
 
-class Coordinates(LogDensity, Protocol):
-    nanoseconds: float  # a rough, fixed estimate per point, by which tuning weighs work
+    def updated(self, proposed: "Evaluated", moved: BoolArray) -> "Evaluated":
+        return Evaluated(*(np.where(moved, new.T, old.T).T for new, old in zip(proposed, self, strict=True)))
 
-    def evaluate(self, points: FloatArray, /) -> Evaluated: ...
 
-    def to_user(self, points: FloatArray, /) -> FloatArray: ...
+class Coordinates(Protocol):
+    cost: Cost
+
+    def evaluate(self, points: FloatArray, rng: np.random.Generator, /) -> Evaluated:
+        """The values may be random, if their exponentials are unbiased."""
 
     def from_user(self, user: FloatArray, /) -> FloatArray: ...
 
@@ -30,16 +36,17 @@ class Natural:
     def __init__(
         self, target: Target, restriction: LogDensity | None = None, *, jacobian: bool = True
     ) -> None:
-        self.target, self.restriction = target, restriction
+        """`restriction` is added to the log density. Without `jacobian`, maxima are those of the target."""
+        self.target, self.restriction, self.jacobian = target, restriction, jacobian
         self.logarithmic = np.flatnonzero(target.space.log_scale)
-        self._weight = float(jacobian)  # without it, maxima stay where they are in the user's units
+        self._signs = np.where(target.space.upper[self.logarithmic] > 0, 1.0, -1.0)
         self.lower, self.upper = self.from_user(np.array([target.space.lower, target.space.upper]))
-        self.nanoseconds = 0.17 * target.cost + 20 * len(self.lower) + 50
+        self.cost = target.structure.cost.times(1, 2e-8 * len(self.lower))
 
     def to_user(self, points: FloatArray) -> FloatArray:
         user, columns = points.copy(), self.logarithmic
         logs, space = points[:, columns], self.target.space
-        values = np.exp(logs)
+        values = self._signs * np.exp(self._signs * logs)
         # exp(log(bound)) may round to just outside the bound.
         values = np.where(logs == self.lower[columns], space.lower[columns], values)
         user[:, columns] = np.where(logs == self.upper[columns], space.upper[columns], values)
@@ -47,53 +54,49 @@ class Natural:
 
     def from_user(self, user: FloatArray) -> FloatArray:
         points = user.copy()
-        points[:, self.logarithmic] = np.log(user[:, self.logarithmic])
+        points[:, self.logarithmic] = self._signs * np.log(self._signs * user[:, self.logarithmic])
         return points
 
-    def log_jacobian(self, points: FloatArray) -> FloatArray:
-        return self._weight * points[:, self.logarithmic].sum(axis=1)
+    def slopes(self, user: FloatArray) -> FloatArray:
+        """Return the derivatives of the user's values by these coordinates."""
+        return np.where(self.target.space.log_scale, np.abs(user), 1)
 
-    def restricted(self, user: FloatArray, values: FloatArray) -> FloatArray:
+    def log_slopes(self, points: FloatArray) -> FloatArray:
+        """Return each parameter's share of the log Jacobian."""
+        logs = np.zeros(points.shape)
+        logs[:, self.logarithmic] = self.jacobian * self._signs * points[:, self.logarithmic]
+        return logs
+
+    def completed(self, points: FloatArray, user: FloatArray, log_posterior: FloatArray) -> FloatArray:
+        """Turn the target's log density into the one in these coordinates."""
+        values = log_posterior + points[:, self.logarithmic] @ (self.jacobian * self._signs)
         return defined(values + self.restriction(user) if self.restriction else values)
 
-    def evaluate(self, points: FloatArray) -> Evaluated:
+    def evaluate(self, points: FloatArray, _: object = None) -> Evaluated:
         user = self.to_user(points)
         log_posterior = self.target(user)
-        return Evaluated(
-            self.restricted(user, log_posterior + self.log_jacobian(points)), user, log_posterior
-        )
+        return Evaluated(points, self.completed(points, user, log_posterior), user, log_posterior)
 
     def __call__(self, points: FloatArray) -> FloatArray:
         return self.evaluate(points).values
 
     def gradient(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
-        user, columns = self.to_user(points), self.logarithmic
-        values, gradients = self.target.gradient(user)
-        gradients[:, columns] = gradients[:, columns] * user[:, columns] + self._weight
-        return self.restricted(user, values + self.log_jacobian(points)), gradients
-
-    def curvature(self, points: FloatArray) -> FloatArray:
         user = self.to_user(points)
-        factors = self.target.curvature(user)
-        factors[:, :, self.logarithmic] *= user[:, None, self.logarithmic]
-        return factors
+        values, gradients = self.target.gradient(user)
+        gradients = gradients * self.slopes(user)
+        gradients[:, self.logarithmic] += self.jacobian * self._signs
+        return self.completed(points, user, values), gradients
 
 
 class Unchanged:
     """The user's units as they are."""
 
     def __init__(self, target: Target) -> None:
-        self.target = target
-        self.nanoseconds = Natural(target).nanoseconds
+        self._target, self.cost = target, target.structure.cost
 
-    def to_user(self, points: FloatArray) -> FloatArray:
-        return points
+    def from_user(self, user: FloatArray) -> FloatArray:
+        return user
 
-    from_user = to_user
-
-    def evaluate(self, points: FloatArray) -> Evaluated:
-        values = self.target(points)
-        return Evaluated(values, points, values)
-
-    def __call__(self, points: FloatArray) -> FloatArray:
-        return self.target(points)
+    def evaluate(self, points: FloatArray, _: object = None) -> Evaluated:
+        values = self._target(points)
+        return Evaluated(points, values, points, values)

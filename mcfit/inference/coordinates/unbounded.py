@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mcfit.arrays import FloatArray
-from mcfit.inference.coordinates.natural import Evaluated, Natural
-from mcfit.inference.search.families import sets_scatter
-from mcfit.target import Level, LogDensity, Target, defined
+from mcfit.inference.coordinates.natural import Evaluated
+from mcfit.target import Level, LogDensity, Target, defined, parents
 
 # Where the data outweigh the prior by this much at every draw, a level has no funnel to remove.
 _FULLY_CENTRED = 30
@@ -85,8 +84,8 @@ class _Member(NamedTuple):
     sd: FloatArray
 
 
-def _conditional(location: FloatArray, scale: FloatArray, evidence: FloatArray) -> tuple[FloatArray, _Member]:
-    precision, estimate = evidence
+def _conditional(location: FloatArray, scale: FloatArray, centring: FloatArray) -> tuple[FloatArray, _Member]:
+    precision, estimate = centring
     pull = 1 / (1 + precision * scale**2)
     member = _Member(pull, location - estimate, scale, scale * np.sqrt(pull))
     return estimate + pull * member.offset, member
@@ -95,26 +94,26 @@ def _conditional(location: FloatArray, scale: FloatArray, evidence: FloatArray) 
 class NonCentred:
     """Each member of a hierarchy, standardised by its mean and sd given the level above.
 
-    `evidence` (3, parameter) holds each member's data as a precision and an estimate, and each
+    `centring` (3, parameter) holds each member's data as a precision and an estimate, and each
     scatter's knee; it is NaN where those do not apply. The coordinates are then non-centred
     wherever the scatter is small beside that precision and centred wherever it is large, so neither
     end has a funnel. A lognormal member is standardised by its logarithm.
     """
 
-    def __init__(self, target: Target, restriction: LogDensity | None, evidence: FloatArray) -> None:
-        self.nanoseconds = 1.5 * Natural(target).nanoseconds
+    def __init__(self, target: Target, restriction: LogDensity | None, centring: FloatArray) -> None:
+        self.cost = target.structure.cost.times(1.5)
         self._levels = [
-            (level, slice(level.indices[0], level.indices[-1] + 1), evidence[:2, level.indices])
-            for level in target.levels
-            if not np.isnan(evidence[0, level.indices[0]])
+            (level, slice(level.indices[0], level.indices[-1] + 1), centring[:2, level.indices])
+            for level in target.structure.levels
+            if not np.isnan(centring[0, level.indices[0]])
         ]
-        self._inner = Unbounded(target, restriction, [level for level, _, _ in self._levels], evidence[2])
+        self._inner = Unbounded(target, restriction, [level for level, _, _ in self._levels], centring[2])
 
     def _transform(self, points: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray, list[_Member]]:
         log_jacobian, members = np.zeros(len(points)), []
         user, slopes = self._inner.transform(points)
-        for level, columns, evidence in self._levels:
-            mean, member = _conditional(*level.location_and_scale(user), evidence)
+        for level, columns, centring in self._levels:
+            mean, member = _conditional(*level.location_and_scale(user), centring)
             user[:, columns] = mean + member.sd * points[:, columns]
             if level.logarithmic:
                 slopes[:, columns] = user[:, columns] = np.exp(user[:, columns])
@@ -127,17 +126,17 @@ class NonCentred:
 
     def from_user(self, user: FloatArray) -> FloatArray:
         points = self._inner.from_user(user)
-        for level, columns, evidence in self._levels:
-            mean, member = _conditional(*level.location_and_scale(user), evidence)
+        for level, columns, centring in self._levels:
+            mean, member = _conditional(*level.location_and_scale(user), centring)
             points[:, columns] = (points[:, columns] - mean) / member.sd
         return points
 
-    def evaluate(self, points: FloatArray) -> Evaluated:
+    def evaluate(self, points: FloatArray, _: object = None) -> Evaluated:
         user, _, log_jacobian, _ = self._transform(points)
         log_posterior = self._inner.target(user)
         # Only Hamiltonian paths, which use `gradient`, may enter the mirror image.
         log_jacobian[(points[:, self._inner.mirrored] < 0).any(axis=1)] = -np.inf
-        return Evaluated(defined(log_posterior + log_jacobian), user, log_posterior)
+        return Evaluated(points, defined(log_posterior + log_jacobian), user, log_posterior)
 
     def __call__(self, points: FloatArray) -> FloatArray:
         return self.evaluate(points).values
@@ -158,7 +157,7 @@ class NonCentred:
         return defined(values + log_jacobian), gradients
 
 
-def no_evidence(size: int) -> FloatArray:
+def no_centring(size: int) -> FloatArray:
     return np.full((3, size), np.nan)
 
 
@@ -173,10 +172,10 @@ def _presses_bounds(target: Target, level: Level, user: FloatArray) -> bool:
     return bool((room < 0.3 * values.std(axis=0)).mean(axis=0).sum() > 0.5)
 
 
-def members_evidence(target: Target, user: FloatArray) -> FloatArray:
+def fitted_centring(target: Target, user: FloatArray) -> FloatArray:
     """Fit each member's precision and estimate to (point, parameter) draws, by maximum likelihood."""
-    evidence, scatters = no_evidence(user.shape[1]), np.zeros(user.shape[1], dtype=bool)
-    for level in target.levels:
+    centring, scatters = no_centring(user.shape[1]), np.zeros(user.shape[1], dtype=bool)
+    for level in target.structure.levels:
         values = np.log(user[:, level.indices]) if level.logarithmic else user[:, level.indices]
         location, scale = (np.broadcast_to(part, values.shape) for part in level.location_and_scale(user))
         fits, misfits = [], []
@@ -190,9 +189,9 @@ def members_evidence(target: Target, user: FloatArray) -> FloatArray:
         if (best[0] * scale.min(axis=0) ** 2 < _FULLY_CENTRED).any() and not _presses_bounds(
             target, level, user
         ):
-            evidence[:2, level.indices] = best
-            scatters |= sets_scatter(level, user[:1])
+            centring[:2, level.indices] = best
+            scatters |= parents(level, user[:1])[1]
     space, ordered = target.space, np.sort(user, axis=0)
-    reaches_zero = scatters & np.isnan(evidence[0]) & (space.lower == 0) & (2 * ordered[-1] < space.upper)
-    evidence[2, reaches_zero] = ordered[len(user) // 2, reaches_zero] / 2
-    return evidence
+    reaches_zero = scatters & np.isnan(centring[0]) & (space.lower == 0) & (2 * ordered[-1] < space.upper)
+    centring[2, reaches_zero] = ordered[len(user) // 2, reaches_zero] / 2
+    return centring

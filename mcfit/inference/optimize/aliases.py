@@ -3,41 +3,54 @@
 import numpy as np
 
 from mcfit.arrays import FloatArray
-from mcfit.inference.search import scans
-from mcfit.inference.search.climbing import climb
+from mcfit.inference.search.climb import climb
 from mcfit.inference.search.landscape import Landscape
-from mcfit.inference.search.modes import Mode, describe
-from mcfit.inference.search.search import crossings
+from mcfit.inference.search.modes import describe
+from mcfit.inference.search.search import blocks_of
 
 # Fits within this of each other in log density are the same fit, up to signs, labels and aliases.
 TIE = 0.02
+_TRIALS_PER_ROW, _TRIAL_SECONDS, _CLIMBERS, _MOST_PASSES = 100, 0.1, 12, 4
 
 
-def _oddness(landscape: Landscape, mode: Mode) -> float:
-    """An alias has the same absolute error as the true frequency, so a smaller relative one."""
-    turns = np.where(landscape.space.log_scale, 1, np.abs(mode.point)) / mode.sd
-    negative = (landscape.density.to_user(mode.point[None])[0] < 0)[landscape.nonlinear]
-    return float(np.log1p(turns[landscape.space.oscillating]).sum() + 0.01 * negative.sum())
-
-
-def plainest(landscape: Landscape, points: FloatArray, values: FloatArray) -> Mode:
+def plainest(landscape: Landscape, points: FloatArray, values: FloatArray) -> FloatArray:
     """Of the best fits, return the one that oscillates most slowly, and then has fewest negative values."""
-    tied = values >= values.max() - TIE
-    return min(describe(landscape, points[tied], values[tied]), key=lambda mode: _oddness(landscape, mode))
+    tied, space = values >= values.max() - TIE, landscape.space
+    modes = describe(landscape, points[tied], values[tied])
+    # An alias has the same absolute error as the true frequency, so a smaller relative one.
+    turns = np.where(space.log_scale, 1, np.abs(modes.points))[:, modes.outer] / modes.gaussians.sds
+    negative = (landscape.density.to_user(modes.points) < 0)[:, landscape.searched]
+    oddness = np.log1p(turns[:, space.oscillating[modes.outer]]).sum(axis=1) + 0.01 * negative.sum(axis=1)
+    return modes.points[oddness.argmin()]
 
 
-def slowest_alias(landscape: Landscape, mode: Mode, rng: np.random.Generator) -> Mode:
-    for axis in (axis for axis in landscape.nonlinear if landscape.space.oscillating[axis]):
-        profiles, leads = scans.scan(landscape, mode, [axis], rng), [mode.point[None]]
-        for profile in (*profiles, *crossings(landscape, profiles, rng)):
-            points, values = scans.peaks(profile, [], len(profile.grid))
-            points = points[
-                values > (values.max(initial=-np.inf) + np.sort(profile.values)[len(profile.values) // 2]) / 2
-            ]
-            # The slowest is the smallest frequency, or the longest period.
-            order = np.argsort(np.abs(points[:, axis]))
-            leads.append(points[np.concatenate([order[:4], order[-4:]])])
-        mode = plainest(
-            landscape, *climb(landscape, np.concatenate(leads), tolerance=1e-4, steps=60, to_beat=None)
+def _alias_leads(landscape: Landscape, point: FloatArray, axis: int, rng: np.random.Generator) -> FloatArray:
+    """Try the axis at fractions of its value, as for a frequency, and at multiples, as for a period."""
+    count = landscape.profile_cost.affords(_TRIAL_SECONDS, 200, _TRIALS_PER_ROW * landscape.structure.rows)
+    blocks = [block for block in blocks_of(landscape, landscape.searched) if axis in block and len(block) > 1]
+    partners = min(blocks, key=len, default=np.arange(0))
+    partners = partners[landscape.space.oscillating[partners] & (partners != axis)]
+    points = np.tile(point, (count, 1))
+    points[::2, partners] = landscape.positions(partners, rng.random((len(points[::2]), len(partners))))
+    user = landscape.density.to_user(points)
+    user[:, axis] *= rng.random(count) ** rng.choice([1.0, 2.0, -1.0], count)
+    points, values = landscape.profile(
+        np.clip(landscape.density.from_user(user), landscape.lower, landscape.upper)
+    )
+    # The best in each band of values, since the best of all would crowd on one peak.
+    bands = np.array_split(np.argsort(points[:, axis]), 4 * _CLIMBERS)
+    rows = np.array([band[values[band].argmax()] for band in bands])
+    return points[rows[np.argsort(-values[rows])[:_CLIMBERS]]]
+
+
+def slowest_alias(landscape: Landscape, point: FloatArray, rng: np.random.Generator) -> FloatArray:
+    axes = landscape.searched[(landscape.space.oscillating & ~landscape.space.periodic)[landscape.searched]]
+    for _ in range(_MOST_PASSES if axes.size else 0):
+        leads = np.vstack([point, *(_alias_leads(landscape, point, axis, rng) for axis in axes)])
+        ends, values = climb(
+            landscape, leads, held=landscape.is_scatter, tolerance=1e-4, steps=60, to_beat=None
         )
-    return mode
+        earlier, point = point, plainest(landscape, ends, values)
+        if np.allclose(point[axes], earlier[axes], rtol=1e-3, atol=0):
+            break
+    return point

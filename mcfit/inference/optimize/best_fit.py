@@ -5,17 +5,18 @@ undefined has NaN in its row.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, IntArray, diagonal, inverse_of, with_diagonal
-from mcfit.inference.driver import PREPARING, SAMPLING, stream
-from mcfit.inference.search.climbing import climb, column_lengths
-from mcfit.inference.search.families import level_scales
+from mcfit.arrays import FloatArray, IntArray, column_lengths, diagonal, inverse_of, with_diagonal
+from mcfit.inference.driver import SAMPLING, SEARCHING, stream
+from mcfit.inference.search.climb import climb
+from mcfit.inference.search.curvature import curvature_at
 from mcfit.inference.search.improper import redundant
-from mcfit.inference.search.landscape import Landscape
-from mcfit.inference.search.modes import Mode, describe
+from mcfit.inference.search.landscape import landscape_of
+from mcfit.inference.search.modes import Modes, describe
 from mcfit.inference.search.search import search
 from mcfit.target import Target
 
@@ -32,7 +33,7 @@ class Maximum(NamedTuple):
 class Optimiser:
     def __init__(self, target: Target, *, is_likelihood: bool = False) -> None:
         """`is_likelihood` says that the target's priors only bound it."""
-        self._landscape = Landscape(target, jacobian=False)
+        self._landscape = landscape_of(target, jacobian=False)
         self._exact = self._landscape.unregularised() if is_likelihood else self._landscape
 
     def maximum(self, start: FloatArray, seed: int, annealing: Annealing | None = None) -> Maximum:
@@ -40,15 +41,15 @@ class Optimiser:
         from mcfit.inference.optimize.annealing import anneal
         from mcfit.inference.optimize.walls import is_walled, slide
 
-        landscape, rng = self._landscape, stream(seed, PREPARING)
+        landscape, rng = self._landscape, stream(seed, SEARCHING)
         if annealing:
             points, values = self._refined(anneal(landscape, start, *annealing, rng)[:4])
             point = points[values.argmax()]
         else:
             point = self._searched(start, rng)
         walled = [mode for mode in self._modes_at(point) if is_walled(landscape, mode)]
-        if walled and not landscape.target.levels:
-            point = slide(landscape, walled[0], stream(seed, SAMPLING))
+        if walled and not landscape.structure.levels:
+            point = slide(landscape.dense(), walled[0], stream(seed, SAMPLING))
         at_bounds = np.flatnonzero((point == landscape.lower) | (point == landscape.upper))
         return Maximum(landscape.density.to_user(point[None])[0], at_bounds, bool(walled))
 
@@ -62,7 +63,10 @@ class Optimiser:
 
     def fisher_axes(self, point: FloatArray) -> FloatArray:
         """Return the errors from the Fisher information, as least squares gives them."""
-        curvature = self._landscape.target.curvature(point[None])
+        landscape = self._landscape.dense()
+        curvature = curvature_at(landscape, self._natural(point)[None]).outer / landscape.density.slopes(
+            point
+        )
         lengths = column_lengths(curvature)
         unknown = lengths[0] == 0
         unknown[self.redundant(point, np.arange(len(point)))] = True
@@ -74,41 +78,53 @@ class Optimiser:
     def laplace_axes(self, point: FloatArray) -> FloatArray:
         """Return the errors from the Hessian: the Laplace approximation."""
         for mode in self._modes_at(self._natural(point)):
-            return self._observed_axes(mode) * np.where(self._landscape.space.log_scale, point, 1)[:, None]
+            return self._observed_axes(mode) * self._landscape.density.slopes(point)[:, None]
         return np.full((len(point), len(point)), np.nan)
 
     def _natural(self, point: FloatArray) -> FloatArray:
         landscape = self._landscape
         return np.clip(landscape.density.from_user(point[None])[0], landscape.lower, landscape.upper)
 
-    def _modes_at(self, point: FloatArray) -> list[Mode]:
-        return describe(self._landscape, point[None], self._landscape.density(point[None]))
+    def _modes_at(self, point: FloatArray) -> list[Modes]:
+        values = self._landscape.density(point[None])
+        mode = replace(describe(self._landscape.dense(), point[None], values), values=values)
+        return [mode] if mode.log_masses[0] > -np.inf else []
 
     def _refined(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
-        held = level_scales(self._exact)
+        held = self._exact.is_scatter
         return climb(self._exact, points, held=held, tolerance=1e-14, steps=500, to_beat=None)
 
-    def _searched(self, start: FloatArray, rng: np.random.Generator) -> FloatArray:
-        from mcfit.inference.optimize.aliases import TIE, plainest, slowest_alias
+    def maxima(self, start: FloatArray, rng: np.random.Generator) -> FloatArray:
+        """Return the (fit, parameter) local maxima, best first. May raise ZeroDensityError."""
+        return self._landscape.density.to_user(self._maxima(start, rng))
+
+    def _maxima(self, start: FloatArray, rng: np.random.Generator) -> FloatArray:
+        from mcfit.inference.optimize.aliases import plainest, slowest_alias
 
         landscape = self._landscape
-        modes = search(landscape, start, rng).modes
-        rivals = np.array([mode.point for mode in modes if mode.value >= modes[0].value - 1][:12])
-        best = slowest_alias(landscape, plainest(landscape, *self._refined(rivals)), rng).point
+        points = search(landscape, start, rng).modes.points
+        values = landscape.density(points)
+        best = plainest(landscape, *self._refined(points[values >= values.max() - 1][:12]))
+        return np.vstack([slowest_alias(landscape, best, rng), points])
+
+    def _searched(self, start: FloatArray, rng: np.random.Generator) -> FloatArray:
+        from mcfit.inference.optimize.aliases import TIE
+
+        landscape, best = self._landscape, self._maxima(start, rng)[0]
         # Of equally good fits, the one that the user's start leads to comes first.
         given = landscape.density.from_user(start[None])[0]
         given = np.where(np.isnan(given), best, given)[None]
-        from_start = [given, landscape.polish(given).points] if np.isfinite(start).any() else []
+        from_start = [given, landscape.polish(given)[0]] if np.isfinite(start).any() else []
         points, values = self._refined(np.concatenate([*from_start, best[None]]))
         return points[(values >= values.max() - TIE).argmax()]
 
-    def _observed_axes(self, mode: Mode) -> FloatArray:
+    def _observed_axes(self, mode: Modes) -> FloatArray:
         """Correct the Fisher information to the Hessian, by differences of the gradient along its axes."""
-        steps = 1e-3 * mode.axes.T
+        axes = mode.gaussians.axes[0]
         (above, rising), (below, falling) = (
-            self._landscape.density.gradient(mode.point + sign * steps) for sign in (1, -1)
+            self._landscape.density.gradient(mode.points + sign * 1e-3 * axes.T) for sign in (1, -1)
         )
-        hessian = (falling - rising) @ mode.axes / 2e-3
+        hessian = (falling - rising) @ axes / 2e-3
         sizes, vectors = np.linalg.eigh(np.nan_to_num(hessian + hessian.T) / 2)
         is_usable = np.isfinite(above + below).all() and sizes[0] > 1e-2
-        return mode.axes @ (vectors / np.sqrt(sizes)) if is_usable else mode.axes
+        return axes @ (vectors / np.sqrt(sizes)) if is_usable else axes

@@ -1,15 +1,43 @@
-"""What the driver asks of a sampler: to advance a state made of arrays, one block at a time."""
+"""What the driver asks of a sampler: to advance a typed state, one block of iterations at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypedDict, TypeVar
 
 import numpy as np
 
 from mcfit.arrays import FloatArray
 from mcfit.diagnostics import Diagnostics, diagnose
+from mcfit.inference.evidence import Evidence
+from mcfit.target import Cost, Structure
 
-State = Mapping[str, np.ndarray]
+State = TypeVar("State")
+
+# A block outweighs the cost of a call and can be shared among threads, yet is soon over.
+_BLOCK_SECONDS, _FEWEST_POINTS = 0.02, 256
+_UNBATCHED_POINTS = 128
+
+
+class Record(TypedDict, total=False):
+    """How the sampler ran, as docs/chain-format.md describes it."""
+
+    sampler: str
+    method: str
+    iterations: int
+    burn: int
+    thin: int
+    stopped: str
+    ess_goal: int | None
+    acceptance: float | None
+    alarms: list[str]
+    log_evidence: Evidence | None
+    evaluations: int  # this and `seconds` count the present call alone
+    seconds: float
+    pareto_k: float
+    log_bound: float
+    divergences: int
+    proposal: str
+    proposal_widths: dict[str, float]
+    given_widths: list[str]
 
 
 class Block(NamedTuple):
@@ -19,7 +47,7 @@ class Block(NamedTuple):
     log_posterior: FloatArray  # (chain, iteration)
     accepted: FloatArray  # (chain, iteration), from 0 to 1
 
-    def part(self, iterations: slice) -> "Block":
+    def part(self, iterations: slice | np.ndarray) -> "Block":
         return Block(*(array[:, iterations] for array in self))
 
 
@@ -27,30 +55,32 @@ def empty_block(chains: int, size: int) -> Block:
     return Block(np.empty((chains, 0, size)), np.empty((chains, 0)), np.empty((chains, 0)))
 
 
-class Sampler(ABC):
-    """A sampler is built from a state and never changed, so a run can resume from any stored state."""
+class Sampler(ABC, Generic[State]):
+    """A sampler is never changed, and can be built again from any of its states, so a run can resume."""
 
     method: str  # for the summary
     steps = 1.0  # the iterations expected per effective draw
 
-    def __init__(self, state: State) -> None:
-        self.state = state
-
     @abstractmethod
     def advance(self, state: State, rng: np.random.Generator) -> tuple[State, Block]:
-        """Return the next state, and the iterations on the way there. Tuning may return none."""
+        """Return the next state, and the iterations on the way there. Warm-up returns none."""
 
-    def revised(
-        self, state: State, draws: FloatArray, steps: float, rng: np.random.Generator
-    ) -> "Sampler | None":
-        """Return a sampler tuned on these draws, if it is worth starting again with it.
+    def is_unsound(self, state: State) -> bool:
+        """Whether it has seen signs, which R-hat and ESS would miss, that it needs tuning again."""
+        return False
 
-        `steps` is the iterations that an effective draw has really taken.
-        """
-        return None
+    def report(self, state: State, draws: FloatArray, rng: np.random.Generator) -> Record:
+        """Return what the run's record should say: the evidence, alarms, and so on."""
+        return {}
+
+    # The rest is for samplers that weigh their proposals.
 
     def pooled(self, state: State) -> Block | None:
-        """Return the draws, for a sampler that keeps them in its state because later ones change them."""
+        """Return all the draws, if they are kept in the state because later ones change them."""
+        return None
+
+    def weighted(self, state: State) -> tuple[FloatArray, FloatArray] | None:
+        """Return the proposals and their log weights, if the chain should store them."""
         return None
 
     def diagnostics(self, state: State, draws: FloatArray) -> Diagnostics:
@@ -60,11 +90,13 @@ class Sampler(ABC):
         """Whether much work has given next to no draws."""
         return False
 
-    def report(self, state: State, draws: FloatArray, rng: np.random.Generator) -> dict[str, Any]:
-        """Return what the run's record should say: the evidence, alarms, and so on."""
-        return {}
+
+def block_points(structure: Structure, cost: Cost, most: int = 2048) -> int:
+    if structure.is_unbatched:
+        return _UNBATCHED_POINTS
+    return cost.affords(max(_BLOCK_SECONDS, 10 * cost.call), _FEWEST_POINTS, most)
 
 
-def block_points(state: State, nanoseconds: float, most: int = 2048) -> int:
-    """Size a block to outweigh the cost of a call and to share among threads, yet be soon over."""
-    return int(min(np.clip(2e7 / nanoseconds, 256, most), state["largest block"]))
+def chains_for(cost: Cost, ess: int) -> int:
+    """Where a call costs more than its points, use as many chains as R-hat can judge at this ESS."""
+    return cost.affords(cost.call, 16, min(ess / 160, 64))

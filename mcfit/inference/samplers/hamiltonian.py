@@ -1,31 +1,45 @@
-"""Hamiltonian proposals for many parameters: all chains at once, one dense metric, jittered paths."""
+"""Hamiltonian proposals for many parameters: all chains at once, one dense metric, jittered paths.
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+Paths never cross between modes. Where there are several, jumps and block moves follow each path.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray
+from mcfit.arrays import FloatArray, factor_of_vectors
 from mcfit.inference import evidence
-from mcfit.inference.coordinates.natural import Natural
-from mcfit.inference.coordinates.unbounded import NonCentred, Unbounded, members_evidence, no_evidence
-from mcfit.inference.proposal.mixture import scatter_factor
-from mcfit.inference.samplers import moves
-from mcfit.inference.samplers.base import Block, Sampler, State, empty_block
-from mcfit.inference.search.modes import Mode
-from mcfit.target import LogDensity, Target
+from mcfit.inference.coordinates.unbounded import NonCentred, Unbounded, fitted_centring, no_centring
+from mcfit.inference.mixture import whole_turns
+from mcfit.inference.samplers import blocks
+from mcfit.inference.samplers.base import Block, Record, Sampler, empty_block
+from mcfit.inference.tuning import moves
+from mcfit.inference.tuning.chart import Chart
 
-CHAINS = 16
 # Iterations between updates of the coordinates and the metric. The last window tunes only the step.
 _WINDOWS = (10, 15, 25, 40, 15)
-# Each retry after divergences asks for a higher acceptance.
+_WINDOW_CHAINS = 16  # fewer chains need longer windows
+# Each new warm-up, after divergences, asks for a higher acceptance.
 _ACCEPTANCE = (0.85, 0.95, 0.99)
-_MOST_LEAPS = 128
-_SLOW_STEPS = 25  # iterations per effective draw at which tuning again is worth its cost
+_FIRST_STEP, _MOST_LEAPS, _MOST_EARLY_LEAPS = 0.3, 128, 24
+_PATH_SDS = 1.7  # a little over a quarter of an orbit
 _DIVERGENT_ENERGY = 1000
 # A few divergent paths in ten thousand cannot hide a noticeable share of the probability.
 _DIVERGENT_SHARE = 1e-3
+_BRIDGE_DRAWS = 500  # of each chain
+
+
+class HamiltonianState(NamedTuple):
+    position: FloatArray  # (chain, parameter), in the coordinates that `centring` gives
+    centring: FloatArray
+    axes: FloatArray  # the metric: each row is a unit step
+    guide: blocks.Guide | None  # of the moves between modes
+    step: float = _FIRST_STEP
+    length: float = 1.0
+    window: int = 0
+    retries: int = 0
+    divergent: int = 0
+    paths: int = 0
 
 
 class _Point(NamedTuple):
@@ -89,170 +103,158 @@ def _metric(points: FloatArray, gradients: FloatArray, axes: FloatArray | None) 
     return _matrix_power(covariance, 0.5) @ axes
 
 
-def chains_for(target: Target, ess: int) -> int:
-    """On a small model a call costs more than its chains, so use as many as R-hat can judge at this ESS."""
-    return int(np.clip(min(ess / 160, 150_000 / Natural(target).nanoseconds), CHAINS, 64))
-
-
 def starting_state(
-    target: Target, mode: Mode, chains: int, rng: np.random.Generator
-) -> dict[str, np.ndarray]:
-    """Start around a mode, with its Gaussian as the metric."""
-    natural, unbounded = Natural(target), Unbounded(target, None)
-    inside = np.minimum(0.3 * mode.sd, (natural.upper - natural.lower) / 4)
-    user = natural.to_user(np.clip(mode.point, natural.lower + inside, natural.upper - inside)[None])
-    user = np.where(target(user) > -np.inf, user, natural.to_user(mode.point[None]))
+    chart: Chart, guide: blocks.Guide | None, chains: int, rng: np.random.Generator
+) -> HamiltonianState:
+    """Start around the best mode, with its Gaussian as the metric."""
+    natural, target, mode = chart.natural, chart.natural.target, chart.best.gaussians
+    unbounded, size = Unbounded(target, None), mode.size
+    inside = np.minimum(0.3 * mode.sds[0], (natural.upper - natural.lower) / 4)
+    user = natural.to_user(np.clip(mode.means, natural.lower + inside, natural.upper - inside))
+    user = np.where(natural(natural.from_user(user)) > -np.inf, user, natural.to_user(mode.means))
     position = unbounded.from_user(user)
-    stretch = np.where(target.space.log_scale, user, 1) / np.abs(unbounded.transform(position)[1])
-    axes = scatter_factor(
-        mode.axes
-        * np.minimum(
-            stretch.T,
-            np.where(np.isfinite(natural.lower) | np.isfinite(natural.upper), 2 / mode.sd, np.inf)[:, None],
-        )
-    )
-    density = NonCentred(target, None, no_evidence(len(axes)))
-    scattered = position + 0.5 * rng.standard_normal((chains, len(axes))) @ axes
-    position = np.where(density(scattered)[:, None] > density(position) - 5 * len(axes), scattered, position)
-    counts = {"window": np.array(0), "retries": np.array(0), "transitions": np.zeros(2)}
-    return {
-        "position": position,
-        "axes": axes,
-        "members": no_evidence(len(axes)),
-        "path": np.array([0.3, 1.0]),
-        **counts,
-    }
+    stretch = (natural.slopes(user) / np.abs(unbounded.transform(position)[1]))[0]
+    most = np.where(np.isfinite(natural.lower) | np.isfinite(natural.upper), 2 / mode.sds[0], np.inf)
+    axes = factor_of_vectors(mode.axes * np.minimum(stretch, most)[:, None])[0]
+    density = NonCentred(target, natural.restriction, no_centring(size))
+    scattered = position + 0.5 * rng.standard_normal((chains, size)) @ axes
+    position = np.where(density(scattered)[:, None] > density(position) - 5 * size, scattered, position)
+    return HamiltonianState(position, no_centring(size), axes, guide)
 
 
-class Hamiltonian(Sampler):
+class Hamiltonian(Sampler[HamiltonianState]):
     method = "Hamiltonian proposals"
     steps = 1.2
 
-    def __init__(
-        self,
-        target: Target,
-        restriction: LogDensity | None,
-        state: State,
-        fallback: Callable[[State, FloatArray, np.random.Generator], Sampler | None] | None = None,
-    ) -> None:
-        """`fallback` may give a better sampler, from the draws of a run that is going badly."""
-        super().__init__(state)
-        self._fallback = fallback
-        self._target, self._restriction = target, restriction
-        self._coordinates = partial(NonCentred, target, restriction)
-        self._iterations = int(
-            np.clip(3e8 / (Natural(target).nanoseconds * 40 * len(state["position"])), 4, 32)
+    def __init__(self, chart: Chart, chains: int) -> None:
+        self._chart, self._target = chart, chart.natural.target
+        self._angles = np.flatnonzero(self._target.space.periodic)
+        self._iterations = int(np.clip(0.3 / (40 * chart.natural.cost.of(chains)), 4, 32))
+
+    def _density(self, centring: FloatArray) -> NonCentred:
+        return NonCentred(self._target, self._chart.natural.restriction, centring)
+
+    def _turns(self, points: FloatArray) -> FloatArray:
+        """Return how far each angle lies outside the turn around its best value."""
+        return whole_turns(points[:, self._angles] - self._chart.survey.modes.points[0, self._angles])
+
+    def _jumped(
+        self, density: NonCentred, guide: blocks.Guide, point: _Point, rng: np.random.Generator
+    ) -> _Point:
+        chart = self._chart
+        current = chart.coordinates.evaluate(
+            chart.coordinates.from_user(density.to_user(point.position)), rng
         )
+        position = density.from_user(
+            blocks.swept(chart, guide, current, 2 + len(chart.blocks) // 8, rng)[0].user
+        )
+        return _Point(position, *density.gradient(position))
 
     def _run(
-        self, state: State, iterations: int, tuning: bool, rng: np.random.Generator
-    ) -> tuple[dict[str, np.ndarray], FloatArray, FloatArray]:
-        density = self._coordinates(state["members"])
-        point = _Point(state["position"], *density.gradient(state["position"]))
-        (step, length), transitions = state["path"], state["transitions"].copy()
-        positions, chances, steps = [], [], []
+        self, state: HamiltonianState, iterations: int, rng: np.random.Generator
+    ) -> tuple[HamiltonianState, FloatArray, FloatArray]:
+        """Return the last state, the (chain, iteration, parameter) draws, and their chances of acceptance."""
+        density, step, is_warming = self._density(state.centring), state.step, state.window < len(_WINDOWS)
+        point, goal = _Point(state.position, *density.gradient(state.position)), _ACCEPTANCE[state.retries]
+        positions, chances, steps, divergent = [], [], [], 0
         for iteration in range(iterations):
-            leaps = int(
-                np.clip(
-                    np.ceil(length * rng.uniform(0.6, 1.4) / step),
-                    1,
-                    _MOST_LEAPS if not tuning or state["window"] > 1 else 24,
-                )
-            )
-            point, chance, diverged, walled = _transition(density, point, state["axes"], step, leaps, rng)
+            leaps = np.ceil(state.length * rng.uniform(0.6, 1.4) / step)
+            leaps = np.clip(leaps, 1, _MOST_LEAPS if state.window > 1 else _MOST_EARLY_LEAPS)
+            point, chance, diverged, walled = _transition(density, point, state.axes, step, int(leaps), rng)
+            point = self._jumped(density, state.guide, point, rng) if state.guide else point
+            point.position[:, self._angles] -= self._turns(point.position)
             positions.append(point.position)
             chances.append(chance)
-            if not tuning:
-                transitions += diverged.sum(), len(diverged)
-                continue
-            # A wall, such as a constraint, refuses paths of any step.
-            miss = (chance[~walled].mean() if walled.mean() < 0.8 else 0.5) - _ACCEPTANCE[state["retries"]]
-            step *= np.exp(
-                np.clip(
-                    miss / np.sqrt(1 - _ACCEPTANCE[state["retries"]]) / np.sqrt(1 + iteration / 2), -1.2, 0.4
-                )
+            divergent += int(diverged.sum())
+            if is_warming:
+                # A wall, such as a constraint, refuses paths of any step.
+                miss = (chance[~walled].mean() if walled.mean() < 0.8 else 0.5) - goal
+                step *= np.exp(np.clip(miss / np.sqrt((1 - goal) * (1 + iteration / 2)), -1.2, 0.4))
+                steps.append(step)
+        if is_warming:
+            state = state._replace(step=float(np.exp(np.log(steps[len(steps) // 2 :]).mean())))
+        else:
+            state = state._replace(
+                divergent=state.divergent + divergent, paths=state.paths + np.size(chances)
             )
-            steps.append(step)
-        if tuning:
-            step = np.exp(np.log(steps[len(steps) // 2 :]).mean())
-        ending = {"position": point.position, "path": np.array([step, length]), "transitions": transitions}
-        return {**state, **ending}, np.stack(positions, axis=1), np.stack(chances, axis=1)
+        stacked = np.stack(positions, axis=1)
+        draws = density.to_user(stacked.reshape(-1, stacked.shape[-1])).reshape(stacked.shape)
+        return state._replace(position=point.position), draws, np.stack(chances, axis=1)
 
-    def _retuned(self, state: State, user: FloatArray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    def _retuned(
+        self, state: HamiltonianState, user: FloatArray, rng: np.random.Generator
+    ) -> HamiltonianState:
         """Choose the coordinates, the metric and the path length from (chain, draw, parameter) draws."""
         flat = user.reshape(-1, user.shape[-1])
-        members = members_evidence(self._target, flat)
-        density = self._coordinates(members)
+        density = self._density(centring := fitted_centring(self._target, flat))
         points = density.from_user(flat)
         values, gradients = density.gradient(points)
         # Chains that lag far behind are still on their way, or trapped; they restart from the others.
         heights = values.reshape(user.shape[:2]).mean(axis=1)
         sound = heights >= np.median(heights) - 10 - 3 * np.sqrt(user.shape[-1])
         usable = np.repeat(sound, user.shape[1]) & (values > -np.inf) & np.isfinite(gradients).all(axis=1)
-        same = (np.isnan(members) == np.isnan(state["members"])).all()
-        axes = _metric(points[usable], gradients[usable], state["axes"] if same else None)
+        same = (np.isnan(centring) == np.isnan(state.centring)).all()
+        axes = _metric(points[usable], gradients[usable], state.axes if same else None)
         position = points.reshape(user.shape)[:, -1]
         position[~sound] = position[rng.choice(np.flatnonzero(sound), (~sound).sum())]
         widest = np.linalg.solve(axes.T, points[usable].T).std(axis=1).max()
-        path = np.array([state["path"][0] if same else 0.3, 1.7 * np.clip(widest, 1, 5)])
-        return {**state, "members": members, "axes": axes, "position": position, "path": path}
+        # With jumps, the widest direction is between modes, and no path needs to span it.
+        length = _PATH_SDS * (1 if state.guide else float(np.clip(widest, 1, 5)))
+        step = state.step if same else _FIRST_STEP
+        return state._replace(position=position, centring=centring, axes=axes, step=step, length=length)
 
-    def advance(self, state: State, rng: np.random.Generator) -> tuple[State, Block]:
-        (chains, size), window = state["position"].shape, int(state["window"])
-        tuning = window < len(_WINDOWS)
-        iterations = self._iterations
-        if tuning:
-            iterations = _WINDOWS[window] * (1 + int(state["retries"])) * max(1, CHAINS // chains)
-            iterations = max(iterations, 3 * size // chains if window == len(_WINDOWS) - 2 else 0)
-        ending, positions, chances = self._run(state, iterations, tuning, rng)
-        user = self._coordinates(state["members"]).to_user(positions.reshape(-1, size))
-        draws = user.reshape(positions.shape)
-        if not tuning:
-            return ending, Block(draws, self._target(user).reshape(chains, -1), chances)
+    def advance(self, state: HamiltonianState, rng: np.random.Generator) -> tuple[HamiltonianState, Block]:
+        (chains, size), window = state.position.shape, state.window
+        if window == len(_WINDOWS):
+            state, draws, chances = self._run(state, self._iterations, rng)
+            return state, Block(draws, self._target(draws.reshape(-1, size)).reshape(chains, -1), chances)
+        iterations = _WINDOWS[window] * (1 + state.retries) * max(1, _WINDOW_CHAINS // chains)
+        # The last metric needs more draws than there are parameters.
+        iterations = max(iterations, 3 * size // chains if window == len(_WINDOWS) - 2 else 0)
+        state, draws, _ = self._run(state, iterations, rng)
         if window < len(_WINDOWS) - 1:
-            ending = self._retuned(ending, draws[:, iterations // 4 :], rng)
-        return {**ending, "window": np.array(window + 1)}, empty_block(chains, size)
+            state = self._retuned(state, draws[:, iterations // 4 :], rng)
+        return state._replace(window=window + 1), empty_block(chains, size)
 
-    def _diverges(self, state: State) -> bool:
-        divergent, total = state["transitions"]
-        return bool(divergent > max(2, _DIVERGENT_SHARE * total))
-
-    def revised(
-        self, state: State, draws: FloatArray, steps: float, rng: np.random.Generator
-    ) -> Sampler | None:
-        is_poor = self._diverges(state) or steps > 4
-        if self._fallback and is_poor and (other := self._fallback(state, draws, rng)):
-            return other
-        if state["retries"] >= len(_ACCEPTANCE) - 1 or not (
-            self._diverges(state) or _SLOW_STEPS < steps < np.inf
-        ):
+    def warmed_again(
+        self, state: HamiltonianState, draws: FloatArray, rng: np.random.Generator
+    ) -> HamiltonianState | None:
+        """Return the state that repeats the end of warm-up with smaller steps, unless they are the least."""
+        if state.retries == len(_ACCEPTANCE) - 1:
             return None
-        fresh = {
-            "retries": state["retries"] + 1,
-            "window": np.array(len(_WINDOWS) - 2),
-            "transitions": np.zeros(2),
-        }
-        recent = draws[:, :: max(1, draws.shape[1] // 400)]
-        return Hamiltonian(
-            self._target, self._restriction, self._retuned({**state, **fresh}, recent, rng), self._fallback
-        )
+        state = state._replace(window=len(_WINDOWS) - 2, retries=state.retries + 1, divergent=0, paths=0)
+        return self._retuned(state, draws[:, :: max(1, draws.shape[1] // _BRIDGE_DRAWS)], rng)
 
-    def report(self, state: State, draws: FloatArray, rng: np.random.Generator) -> dict[str, Any]:
-        divergent, total = state["transitions"]
-        report: dict[str, Any] = {"divergences": int(divergent)}
-        if self._diverges(state):
+    def is_unsound(self, state: HamiltonianState) -> bool:
+        return state.divergent > max(2, _DIVERGENT_SHARE * state.paths)
+
+    def report(self, state: HamiltonianState, draws: FloatArray, rng: np.random.Generator) -> Record:
+        report: Record = {"divergences": state.divergent}
+        if self.is_unsound(state):
             report["alarms"] = [
-                f"{divergent:.0f} of {total:.0f} Hamiltonian paths diverged, so a narrow part of the "
+                f"{state.divergent} of {state.paths} Hamiltonian paths diverged, so a narrow part of the "
                 "posterior may be missed. Give the scale parameters priors that keep them away from zero."
             ]
         elif self._target.space.proper.all() and draws.shape[1] >= 16:
-            density, axes = self._coordinates(state["members"]), state["axes"]
-            some = draws[:, :: max(1, draws.shape[1] // 500)]
-            whitened = np.linalg.solve(axes.T, density.from_user(some.reshape(-1, len(axes))).T).T
-            found = evidence.by_bridge(
-                lambda points: density(points @ axes),
-                np.reshape(whitened, some.shape).astype(np.float64),
-                rng,
+            guide = state.guide
+            report["log_evidence"] = (
+                blocks.bridged(self._chart, guide, draws, rng) if guide else self._bridged(state, draws, rng)
             )
-            report["log_evidence"] = found | {"value": found["value"] + np.linalg.slogdet(axes)[1]}
         return report
+
+    def _bridged(
+        self, state: HamiltonianState, draws: FloatArray, rng: np.random.Generator
+    ) -> evidence.Evidence:
+        density, some = self._density(state.centring), draws[:, :: max(1, draws.shape[1] // _BRIDGE_DRAWS)]
+        points = density.from_user(some.reshape(-1, len(state.axes)))
+        points[:, self._angles] -= self._turns(points)
+        training, testing = evidence.halves(
+            np.reshape(points @ np.linalg.inv(state.axes), some.shape).astype(np.float64)
+        )
+
+        def whitened(standard: FloatArray) -> FloatArray:
+            points = standard @ state.axes
+            return np.where(self._turns(points).any(axis=1), -np.inf, density(points))
+
+        found = evidence.by_bridge(whitened, evidence.student_around(training), testing, rng)
+        return {"value": found["value"] + np.linalg.slogdet(state.axes)[1], "error": found["error"]}

@@ -7,16 +7,16 @@ evaluated in one batch, and each chain advances to the first decision that was f
 
 from bisect import bisect_left
 from operator import add, mul
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from mcfit.arrays import BoolArray, FloatArray
-from mcfit.inference.samplers.base import Block, Sampler, State, block_points
-from mcfit.target import LogDensity
+from mcfit.inference.samplers.base import Block, Record, Sampler, block_points
+from mcfit.target import Cost, LogDensity, Plan, Target
 
 _TUNING_ITERATIONS = 100
-_CALL_NANOSECONDS = 180_000  # the fixed cost of one batch
+_PROBES = 48  # trial steps along each axis, by which its width is tuned
 _UNIFORM_WIDTH = np.sqrt(3)  # the half-range whose sd is 1
 
 
@@ -118,36 +118,27 @@ def walk(
     return found.part(slice(length)), mistakes / (chains * length)
 
 
-def look_ahead(mistakes: float, chains: int, nanoseconds: float) -> int:
+def look_ahead(mistakes: float, chains: int, cost: Cost) -> int:
     """Choose the number of proposals per batch that costs least per iteration gained."""
     counts, rate = np.arange(1, 513), np.clip(mistakes, 1e-4, 0.999)
-    return int(
-        counts[np.argmin((_CALL_NANOSECONDS + counts * chains * nanoseconds) / (1 - (1 - rate) ** counts))]
-    )
+    return int(counts[np.argmin((cost.call + counts * chains * cost.point) / (1 - (1 - rate) ** counts))])
 
 
-def starting_state(
-    position: FloatArray,
-    values: FloatArray,
-    given: FloatArray,
-    stand_in: StandIn,
-    uniform: bool,
-    burn: int,
-) -> dict[str, np.ndarray]:
-    """`given` has NaN for each width that is to be tuned during the `burn` iterations."""
-    tuned = np.isnan(given)
-    conditional_sd = 1 / np.linalg.norm(stand_in.factor, axis=0)
-    widths = np.where(tuned, conditional_sd * _width_per_sd(len(given), uniform), given)
-    return {
-        "position": position,
-        "log_posterior": values,
-        "widths": widths,
-        "tuned": tuned,
-        "uniform": np.array(uniform),
-        "tuning": np.array([0, burn if tuned.any() else 0]),
-        "stand-in": np.vstack(stand_in),
-        "mistakes": np.array(0.02),
-    }
+class MetropolisState(NamedTuple):
+    position: FloatArray  # (chain, parameter), in the user's units
+    log_posterior: FloatArray
+    widths: FloatArray
+    is_tuned: BoolArray  # the widths that the user did not give
+    warm_up: int  # the iterations left in which to tune those
+    stand_in: StandIn
+    mistakes: float = 0.02  # the recent share of decisions that were foretold wrongly
+
+
+def starting_state(target: Target, plan: Plan, position: FloatArray, stand_in: StandIn) -> MetropolisState:
+    is_tuned = np.isnan(np.broadcast_to(plan.widths, position.shape[1]))
+    best = _width_per_sd(len(is_tuned), plan.uniform) / np.linalg.norm(stand_in.factor, axis=0)
+    widths, warm_up = np.where(is_tuned, best, plan.widths), plan.burn if is_tuned.any() else 0
+    return MetropolisState(position, target(position), widths, is_tuned, warm_up, stand_in)
 
 
 def _width_per_sd(size: int, uniform: bool) -> float:
@@ -155,66 +146,52 @@ def _width_per_sd(size: int, uniform: bool) -> float:
     return 2.38 / np.sqrt(size) * (_UNIFORM_WIDTH if uniform else 1)
 
 
-class Metropolis(Sampler):
+class Metropolis(Sampler[MetropolisState]):
     method = "random walk"
 
-    def __init__(self, density: LogDensity, nanoseconds: float, names: tuple[str, ...], state: State) -> None:
-        super().__init__(state)
-        self._density, self._nanoseconds, self._names = density, nanoseconds, names
-        self.steps = 4.0 * len(names)
+    def __init__(self, target: Target, uniform: bool) -> None:
+        self._target, self._uniform, size = target, uniform, len(target.space.names)
+        self._cost = target.structure.cost.times(1, 1e-7 * size)
+        self.steps = 4.0 * size
 
-    def advance(self, state: State, rng: np.random.Generator) -> tuple[State, Block]:
-        chains, size = state["position"].shape
-        done, due = state["tuning"]
-        length = max(block_points(state, self._nanoseconds + 40 * size, 2048 * min(chains, 4)) // chains, 16)
-        length = min(length, _TUNING_ITERATIONS, due - done) if done < due else length
+    def advance(self, state: MetropolisState, rng: np.random.Generator) -> tuple[MetropolisState, Block]:
+        chains, size = state.position.shape
+        length = max(block_points(self._target.structure, self._cost, 2048 * min(chains, 4)) // chains, 16)
+        length = min(length, _TUNING_ITERATIONS, state.warm_up) if state.warm_up else length
         shape = (chains, length, size)
-        steps = state["widths"] * (
-            rng.uniform(-1, 1, shape) if state["uniform"] else rng.standard_normal(shape)
-        )
+        steps = state.widths * (rng.uniform(-1, 1, shape) if self._uniform else rng.standard_normal(shape))
         thresholds = -rng.standard_exponential(shape[:2])
-        ahead = look_ahead(float(state["mistakes"]), chains, self._nanoseconds + 100 * size)
-        stand_in = StandIn(state["stand-in"][0], state["stand-in"][1:])
+        ahead = min(look_ahead(state.mistakes, chains, self._cost._replace(call=2 * self._cost.call)), length)
         block, mistakes = walk(
-            self._density,
-            stand_in,
-            state["position"],
-            state["log_posterior"],
-            steps,
-            thresholds,
-            min(ahead, length),
+            self._target, state.stand_in, state.position, state.log_posterior, steps, thresholds, ahead
         )
-        ending = {
-            "position": block.draws[:, -1],
-            "log_posterior": block.log_posterior[:, -1],
-            "mistakes": (state["mistakes"] + 3 * mistakes) / 4,
-        }
-        if done < due:
-            ending |= {"widths": self._retuned(state, block, rng), "tuning": np.array([done + length, due])}
-        return {**state, **ending}, block
+        state = state._replace(
+            position=block.draws[:, -1],
+            log_posterior=block.log_posterior[:, -1],
+            mistakes=(state.mistakes + 3 * mistakes) / 4,
+        )
+        if state.warm_up:
+            state = state._replace(widths=self._retuned(state, block, rng), warm_up=state.warm_up - length)
+        return state, block
 
-    def _retuned(self, state: State, block: Block, rng: np.random.Generator) -> FloatArray:
+    def _retuned(self, state: MetropolisState, block: Block, rng: np.random.Generator) -> FloatArray:
         """Measure each conditional sd by trial steps in that axis alone, so given widths cannot mislead."""
-        size, probes = len(self._names), 48
-        axes, ratio = np.flatnonzero(state["tuned"]), _width_per_sd(size, bool(state["uniform"]))
-        trial = 2 * state["widths"][axes] / ratio
-        rows = rng.integers(block.log_posterior.size, size=len(axes) * probes)
-        points = block.draws.reshape(-1, size)[rows]
-        points[np.arange(len(rows)), np.repeat(axes, probes)] += np.repeat(
-            trial, probes
-        ) * rng.standard_normal(len(rows))
-        chances = np.exp(np.minimum(self._density(points) - block.log_posterior.ravel()[rows], 0))
+        size, axes = len(state.widths), np.flatnonzero(state.is_tuned)
+        trial = 2 * state.widths[axes] / _width_per_sd(size, self._uniform)
+        rows = rng.integers(block.log_posterior.size, size=len(axes) * _PROBES)
+        points, steps = block.draws.reshape(-1, size)[rows], rng.standard_normal(len(rows))
+        points[np.arange(len(rows)), np.repeat(axes, _PROBES)] += np.repeat(trial, _PROBES) * steps
+        chances = np.exp(np.minimum(self._target(points) - block.log_posterior.ravel()[rows], 0))
         # For a Gaussian, the acceptance of steps of sd w is (2 / π) arctan(2 sd / w).
-        change = np.tan(np.pi / 2 * np.clip(chances.reshape(-1, probes).mean(axis=1), 0.03, 0.97))
-        widths = state["widths"].copy()
+        change = np.tan(np.pi / 2 * np.clip(chances.reshape(-1, _PROBES).mean(axis=1), 0.03, 0.97))
+        widths = state.widths.copy()
         widths[axes] *= change ** np.where(np.abs(np.log(change)) > 0.7, 1, 0.3)
         return widths
 
-    def report(self, state: State, draws: FloatArray, rng: np.random.Generator) -> dict[str, Any]:
+    def report(self, state: MetropolisState, draws: FloatArray, rng: np.random.Generator) -> Record:
+        names = self._target.space.names
         return {
-            "proposal": "uniform" if state["uniform"] else "normal",
-            "proposal_widths": dict(zip(self._names, state["widths"].tolist(), strict=True)),
-            "given_widths": [
-                name for name, tuned in zip(self._names, state["tuned"], strict=True) if not tuned
-            ],
+            "proposal": "uniform" if self._uniform else "normal",
+            "proposal_widths": dict(zip(names, state.widths.tolist(), strict=True)),
+            "given_widths": [names[axis] for axis in np.flatnonzero(~state.is_tuned)],
         }

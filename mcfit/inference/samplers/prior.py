@@ -1,21 +1,28 @@
-"""Direct draws from the priors, and the share of them that the constraints allow."""
+"""Direct draws from the priors, under the constraints."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.inference.samplers.base import Block, Sampler, State
-from mcfit.target import Target, ZeroDensityError
+from mcfit.inference.samplers.base import Block, Sampler
+from mcfit.target import Allowed, Target, ZeroDensityError
 
 
-class PriorDraws(Sampler):
+class PriorState(NamedTuple):
+    chains: int
+
+
+class Direct(Sampler[PriorState]):
     method = "direct draws"
 
-    def __init__(self, target: Target, state: State) -> None:
-        super().__init__(state)
+    def __init__(self, target: Target) -> None:
         self._target = target
 
-    def advance(self, state: State, rng: np.random.Generator) -> tuple[State, Block]:
-        chains = int(state["chains"])
-        points, log_share, _ = self._target.allowed(rng, max(2048, 8 * chains))
+    def advance(self, state: PriorState, rng: np.random.Generator) -> tuple[PriorState, Block]:
+        chains, allowed, count = state.chains, self._target.structure.allowed, max(2048, 8 * state.chains)
+        points, log_share, _ = (
+            allowed(rng, count) if allowed else Allowed(self._target.guess(rng, count), 0, 0)
+        )
         if not (length := len(points) // chains):
             raise ZeroDensityError
         draws = points[: length * chains]

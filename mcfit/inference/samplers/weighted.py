@@ -1,135 +1,115 @@
 """Importance sampling and rejection sampling: independent proposals, judged by their weights."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray
+from mcfit.arrays import FloatArray, IntArray
 from mcfit.diagnostics import Diagnostics, diagnose, pareto_smooth, pareto_threshold, weight_ess
-from mcfit.inference import evidence
 from mcfit.inference.coordinates.natural import Coordinates
-from mcfit.inference.proposal.mixture import Mixture, mixture_from_arrays, mixture_of
-from mcfit.inference.proposal.pool import draw_pool, resample
-from mcfit.inference.samplers.base import Block, Sampler, State, block_points, empty_block
-from mcfit.inference.samplers.independence import MOST_RETRIES, readapted, retries
-from mcfit.target import Proposal
+from mcfit.inference.evidence import Weights
+from mcfit.inference.mixture import Mixture, blended
+from mcfit.inference.samplers.base import Block, Record, Sampler, block_points, empty_block
+from mcfit.inference.tuning.pool import draw_pool, resample
+from mcfit.inference.tuning.tuning import Fitted
+from mcfit.target import Proposal, Structure
 
 # Pareto k looks only at the largest 3√n weights.
 _LARGEST_KEPT = 8192
-_PATIENCE_NANOSECONDS, _LEAST_EFFICIENCY = 2e9, 2e-4
+# A run is given up after this much work, or this many proposals, at below this efficiency.
+_PATIENCE_SECONDS, _PATIENCE_POINTS, _LEAST_EFFICIENCY = 2.0, 1e6, 2e-4
+_CAUTIOUS_SHARE, _CAUTIOUS_DEGREES = 0.3, 4.0
 
 
-def starting_state(chains: int, size: int) -> dict[str, np.ndarray]:
-    empty = {name: np.empty(0) for name in ("log_posterior", "log_weights", "largest")}
-    return {
-        "points": np.empty((0, size)),
-        "chains": np.array(chains),
-        "inside": np.array(0),
-        "weights": evidence.NO_WEIGHTS,
-        **empty,
-    }
+class WeightedState(NamedTuple):
+    fitted: Fitted | None  # None if the user gave the proposal
+    chains: int
+    points: FloatArray
+    log_posterior: FloatArray = np.empty(0)
+    scores: FloatArray = np.empty(0)  # log weights; for rejection, the bounds up to which each is accepted
+    largest: FloatArray = np.empty(0)  # of the log weights
+    inside: int = 0  # proposals in the support
+    weights: Weights = Weights()
 
 
-def _cautious(mixture: Mixture) -> Mixture:
-    """Give much of the proposal heavier tails: here a large weight cannot be waited out, as in a chain."""
-    size = len(mixture.components[0].mean) + 1
-    wider = [component.widened(1 + 0.5 / np.sqrt(size), 4) for component in mixture.components]
-    return mixture.with_share(mixture_of(wider, np.sqrt(mixture.weights)), 0.3)
+def cautious(mixture: Mixture) -> Mixture:
+    """Give much of a proposal heavier tails: here a large weight cannot be waited out, as in a chain."""
+    wider = mixture.weighted(np.sqrt(mixture.weights)).widened(
+        1 + 0.5 / np.sqrt(mixture.size + 1), _CAUTIOUS_DEGREES
+    )
+    return blended([mixture, wider], [1 - _CAUTIOUS_SHARE, _CAUTIOUS_SHARE])
 
 
-class Importance(Sampler):
+class Importance(Sampler[WeightedState]):
     method = "importance sampling"
 
     def __init__(
-        self, density: Coordinates, proposal: Proposal | None, limit: int | None, state: State
+        self, structure: Structure, coordinates: Coordinates, proposal: Proposal, iterations: int | None
     ) -> None:
-        """Without the user's own `proposal`, the state holds a fitted one. `limit` is `iterations`."""
-        super().__init__(state)
-        self._density, self._given, self._limit = density, proposal, limit
-        self._proposal = proposal or _cautious(mixture_from_arrays(state, "proposal"))
+        self._structure, self._coordinates, self._proposal = structure, coordinates, proposal
+        self._iterations = iterations
 
-    def _kept(
+    def _scored(
         self, log_weights: FloatArray, bound: float, rng: np.random.Generator
     ) -> tuple[FloatArray, float]:
         """Return what is stored for each proposal, and the least of that worth keeping."""
         return log_weights, -np.inf
 
-    def advance(self, state: State, rng: np.random.Generator) -> tuple[State, Block]:
-        count = max(
-            block_points(state, self._density.nanoseconds),
-            min(int(state["weights"][2]) // 4, block_points(state, self._density.nanoseconds / 20, 65_536)),
-        )
-        pool = draw_pool(self._density, self._proposal, count, rng)
-        largest = np.sort(np.concatenate([state["largest"], pool.log_weights]))[-_LARGEST_KEPT:]
-        scores, least = self._kept(pool.log_weights, largest.max(initial=-np.inf), rng)
-        added = {"points": pool.user, "log_posterior": pool.log_posterior, "log_weights": scores}
-        arrays = {name: np.concatenate([state[name], array]) for name, array in added.items()}
-        arrays = {name: array[arrays["log_weights"] >= least] for name, array in arrays.items()}
-        totals = {
-            "largest": largest,
-            "inside": state["inside"] + len(scores),
-            "weights": evidence.with_weights(state["weights"], pool),
-        }
-        return {**state, **arrays, **totals}, empty_block(int(state["chains"]), pool.points.shape[1])
+    def advance(self, state: WeightedState, rng: np.random.Generator) -> tuple[WeightedState, Block]:
+        cost = self._coordinates.cost
+        # Blocks grow with the run, since each one goes through all the draws again.
+        most = block_points(self._structure, cost._replace(point=cost.point / 20), 65_536)
+        count = max(block_points(self._structure, cost), min(state.weights.drawn // 4, most))
+        pool = draw_pool(self._coordinates, self._proposal, count, rng)
+        largest = np.sort(np.append(state.largest, pool.log_weights))[-_LARGEST_KEPT:]
+        scores, least = self._scored(pool.log_weights, largest.max(initial=-np.inf), rng)
+        is_kept = (scores := np.append(state.scores, scores)) >= least
+        return state._replace(
+            points=np.vstack([state.points, pool.inside.user])[is_kept],
+            log_posterior=np.append(state.log_posterior, pool.inside.log_posterior)[is_kept],
+            scores=scores[is_kept],
+            largest=largest,
+            inside=state.inside + pool.size,
+            weights=state.weights.adding(pool),
+        ), empty_block(state.chains, state.points.shape[1])
 
-    def _rows(self, state: State) -> slice:
-        return slice(self._limit and self._limit * int(state["chains"]))
+    def _rows(self, state: WeightedState) -> slice:
+        return slice(self._iterations and self._iterations * state.chains)
 
-    def _order(self, state: State) -> np.ndarray:
-        log_weights = state["log_weights"][self._rows(state)]
-        return (
-            resample(log_weights, len(log_weights), np.random.default_rng(len(log_weights)))
-            if len(log_weights)
-            else np.arange(0)
-        )
+    def _order(self, state: WeightedState) -> IntArray:
+        count = len(scores := state.scores[self._rows(state)])
+        return resample(scores, count, np.random.default_rng(count)) if count else np.arange(0)
 
-    def pooled(self, state: State) -> Block:
-        chains, rows = int(state["chains"]), self._order(state)
-        rows = rows[: len(rows) // chains * chains].reshape(-1, chains).T
-        return Block(state["points"][rows], state["log_posterior"][rows], np.ones(rows.shape))
+    def pooled(self, state: WeightedState) -> Block:
+        rows = self._order(state)
+        rows = rows[: len(rows) // state.chains * state.chains].reshape(-1, state.chains).T
+        return Block(state.points[rows], state.log_posterior[rows], np.ones(rows.shape))
 
-    def pareto_k(self, state: State) -> float:
-        largest, inside = state["largest"], min(int(state["inside"]), (_LARGEST_KEPT // 3 - 1) ** 2)
-        return (
-            float(pareto_smooth(np.pad(largest, (max(inside - len(largest), 0), 0), "edge"))[1])
-            if inside
-            else np.inf
+    def weighted(self, state: WeightedState) -> tuple[FloatArray, FloatArray] | None:
+        return state.points[self._rows(state)], state.scores[self._rows(state)]
+
+    def _pareto_k(self, state: WeightedState) -> float:
+        if not (inside := min(state.inside, (_LARGEST_KEPT // 3 - 1) ** 2)):
+            return np.inf
+        return float(
+            pareto_smooth(np.pad(state.largest, (max(inside - len(state.largest), 0), 0), "edge"))[1]
         )
 
-    def _covers(self, state: State) -> bool:
-        return self.pareto_k(state) <= pareto_threshold(int(state["inside"]))
+    def is_unsound(self, state: WeightedState) -> bool:
+        return not self._pareto_k(state) <= pareto_threshold(state.inside)
 
-    def diagnostics(self, state: State, draws: FloatArray) -> Diagnostics:
-        ess = np.full(draws.shape[-1], weight_ess(state["log_weights"][self._rows(state)]))
-        return Diagnostics(np.full_like(ess, 1 if self._covers(state) else np.inf), ess, ess, 0 * ess)
+    def diagnostics(self, state: WeightedState, draws: FloatArray) -> Diagnostics:
+        ess = np.full(draws.shape[-1], weight_ess(state.scores[self._rows(state)]))
+        return Diagnostics(np.full_like(ess, np.inf if self.is_unsound(state) else 1), ess, ess, 0 * ess)
 
-    def is_hopeless(self, state: State) -> bool:
-        first, second, drawn = state["weights"]
-        if drawn * (self._density.nanoseconds + 300) < _PATIENCE_NANOSECONDS and drawn < 1e6:
+    def is_hopeless(self, state: WeightedState) -> bool:
+        drawn = state.weights.drawn
+        if self._coordinates.cost.of(drawn) < _PATIENCE_SECONDS and drawn < _PATIENCE_POINTS:
             return False
-        return not (np.exp(2 * first - second) > _LEAST_EFFICIENCY * drawn and self._covers(state))
+        return state.weights.ess < _LEAST_EFFICIENCY * drawn or self.is_unsound(state)
 
-    def revised(
-        self, state: State, draws: FloatArray, steps: float, rng: np.random.Generator
-    ) -> Sampler | None:
-        if self._given or retries(state) >= MOST_RETRIES or (self._covers(state) and steps < np.inf):
-            return None
-        fresh = starting_state(int(state["chains"]), draws.shape[-1])
-        return type(self)(
-            self._density,
-            None,
-            self._limit,
-            {**state, **readapted(self._density, state, draws, rng)[1], **fresh},
-        )
-
-    def report(self, state: State, draws: FloatArray, rng: np.random.Generator) -> dict[str, Any]:
-        rows = self._rows(state)
-        return {
-            "log_evidence": evidence.from_weights(state["weights"]),
-            "pareto_k": self.pareto_k(state),
-            "acceptance": None,
-            "arrays": {"proposals": state["points"][rows], "log_weights": state["log_weights"][rows]},
-        }
+    def report(self, state: WeightedState, draws: FloatArray, rng: np.random.Generator) -> Record:
+        return {"log_evidence": state.weights.evidence, "pareto_k": self._pareto_k(state), "acceptance": None}
 
 
 class Rejection(Importance):
@@ -137,22 +117,23 @@ class Rejection(Importance):
 
     method = "rejection sampling"
 
-    def _kept(
+    def _scored(
         self, log_weights: FloatArray, bound: float, rng: np.random.Generator
     ) -> tuple[FloatArray, float]:
         return log_weights + rng.standard_exponential(len(log_weights)), bound
 
-    def _order(self, state: State) -> np.ndarray:
-        return np.arange(len(state["points"]))
+    def _order(self, state: WeightedState) -> IntArray:
+        return np.arange(len(state.points))
 
-    def diagnostics(self, state: State, draws: FloatArray) -> Diagnostics:
+    def weighted(self, state: WeightedState) -> None:
+        return None
+
+    def diagnostics(self, state: WeightedState, draws: FloatArray) -> Diagnostics:
         found = diagnose(draws)
-        return found if self._covers(state) else found._replace(r_hat=found.r_hat + np.inf)
+        return found._replace(r_hat=found.r_hat + np.inf) if self.is_unsound(state) else found
 
-    def report(self, state: State, draws: FloatArray, rng: np.random.Generator) -> dict[str, Any]:
+    def report(self, state: WeightedState, draws: FloatArray, rng: np.random.Generator) -> Record:
         report = super().report(state, draws, rng)
-        del report["arrays"]
-        return report | {
-            "acceptance": len(state["points"]) / state["weights"][2],
-            "log_bound": state["largest"].max(initial=-np.inf),
-        }
+        report["acceptance"] = len(state.points) / max(state.weights.drawn, 1)
+        report["log_bound"] = state.weights.largest
+        return report

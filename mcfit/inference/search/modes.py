@@ -1,112 +1,190 @@
-"""A maximum of the posterior, with the Gaussian that matches it there."""
+"""Maxima of the posterior with their Laplace approximations, and the copies of one that symmetry makes."""
 
-from collections.abc import Sequence
+import math
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, diagonal, inverse_of, with_diagonal
-from mcfit.inference.search.climbing import blocked, column_lengths
+from mcfit.arrays import FloatArray, IntArray, diagonal, in_chunks
+from mcfit.inference.mixture import Mixture, students
+from mcfit.inference.search.climb import group_values
+from mcfit.inference.search.curvature import Factor, blocked, curvature_at, newton_cost, prior_roots
 from mcfit.inference.search.landscape import FAR, Landscape
 
-# Modes further below the best than this, in log density and in log mass, are dropped.
+# A mode further below the best than this, in log density and in log mass, does not matter.
 NEGLIGIBLE = 16.0
-MOST_MODES = 48
+MOST_MODES = 256
+_PROBES = 0.5 ** np.arange(20, -1, -1)
 
 
-class Mode(NamedTuple):
-    """In natural coordinates."""
+@dataclass(frozen=True)
+class Modes:
+    """In natural coordinates, highest first."""
 
-    point: FloatArray
-    value: float
-    factor: FloatArray  # R, where the precision is RᵀR
-    axes: FloatArray  # R⁻¹, whose columns are steps of one sd
+    points: FloatArray  # (mode, parameter)
+    values: FloatArray  # the log density; in a hierarchy, where that has no maximum, the log mass
+    log_masses: FloatArray  # up to a constant
+    roots: FloatArray  # of the outer parameters' precision, as in `Mixture`
+    outer: IntArray
+    angles: IntArray  # among the outer parameters
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: np.ndarray | slice) -> "Modes":
+        arrays = self.points[rows], self.values[rows], self.log_masses[rows], self.roots[rows]
+        return Modes(*arrays, self.outer, self.angles)
+
+    def joined(self, other: "Modes") -> "Modes":
+        names = "points", "values", "log_masses", "roots"
+        points, values, masses, roots = (
+            np.concatenate([vars(one)[name] for one in (self, other)]) for name in names
+        )
+        return Modes(points, values, masses, roots, self.outer, self.angles)
+
+    @cached_property
+    def gaussians(self) -> Mixture:
+        """Over the outer parameters, weighted by mass."""
+        weights = np.exp(self.log_masses - self.log_masses.max(initial=-np.inf))
+        return students(self.points[:, self.outer], self.roots, self.angles, weights)
 
     @property
-    def sd(self) -> FloatArray:
-        return np.sqrt((self.axes**2).sum(axis=1))
+    def shares(self) -> FloatArray:
+        return self.gaussians.weights
 
-    @property
-    def log_mass(self) -> float:
-        return self.value - float(np.log(diagonal(self.factor)).sum())
-
-    def distance(self, points: FloatArray) -> FloatArray:
-        return np.sqrt((((points - self.point) @ self.factor.T) ** 2).sum(axis=-1))
+    def distances(self, points: FloatArray) -> FloatArray:
+        """Return (mode, point) distances, in each mode's sds."""
+        return np.sqrt(self.gaussians.squared_distances(points[:, self.outer]))
 
 
-def reach_of(landscape: Landscape, mode: Mode) -> FloatArray:
-    """Return how far from a mode mass is counted. Under an improper prior, the rest is for the alarms."""
-    far = np.where(
-        landscape.space.log_scale, np.log(FAR) / 2, np.sqrt(FAR) * np.maximum(np.abs(mode.point), mode.sd)
+def laplace_factor(landscape: Landscape, points: FloatArray, narrowing: FloatArray | float = 0) -> Factor:
+    """Fit a Gaussian at each point, with `narrowing` as a further 1 / sd on each axis."""
+    gradients, curvature = landscape.density.gradient(points)[1], curvature_at(landscape, points)
+    lengths = curvature.lengths
+    # Against a bound, the density falls off at the rate of its gradient.
+    roots = np.hypot(
+        prior_roots(landscape, curvature), np.where(blocked(landscape, points, gradients), gradients, 0)
     )
-    return np.where(landscape.space.proper, np.inf, far)
+    # Redundant parameters under improper priors have no width of their own, yet a bound may end their ridge.
+    is_bounded = ~landscape.space.proper & (np.isfinite(landscape.lower) | np.isfinite(landscape.upper))
+    roots = np.hypot(np.hypot(roots, narrowing), is_bounded / np.maximum(10 * np.abs(points), 100 / lengths))
+    is_unseen = (landscape.is_jumping | (lengths == 0).any(axis=0)) & ~landscape.is_linear
+    for axes in directions(landscape):
+        if is_unseen[axes].any():
+            missing = _probed_sds(landscape, points, axes) ** -2 - lengths[:, axes] ** 2
+            roots[:, axes] = np.maximum(roots[:, axes], np.sqrt(np.maximum(missing, 0)))
+    return curvature.factor(np.maximum(roots, np.where(lengths > 0, 1e-13 * lengths, 1e-150)))
 
 
-def _width_by_probing(landscape: Landscape, point: FloatArray, value: float, axis: int) -> float:
-    """Find how far a parameter with no curvature, such as a step's position, can move."""
-    reach = max(abs(point[axis]), 1.5 * landscape.typical_widths[axis])
-    offsets = (reach or 1.0) * 0.5 ** np.arange(45, -1, -1)
-    probes = np.tile(point, (2, len(offsets), 1))
-    probes[:, :, axis] += np.outer([-1, 1], offsets)
-    fallen = landscape.density(probes.reshape(-1, len(point))).reshape(2, -1) < value - 2
-    return float(offsets[np.where(fallen.any(axis=1), fallen.argmax(axis=1), -1)].mean() / 2)
+def directions(landscape: Landscape) -> list[IntArray]:
+    """List each outer parameter, and each family, whose members can all be moved at once."""
+    return [*landscape.outer[:, None], *(landscape.groups.members.T if landscape.groups else ())]
+
+
+def _probed_sds(landscape: Landscape, points: FloatArray, axes: IntArray) -> FloatArray:
+    """Find the (point, axis) sds of a parameter with no curvature, such as a step's position."""
+    spans = np.where(landscape.space.proper[axes], 0, np.abs(points[:, axes]))
+    offsets = _PROBES[:, None, None] * np.maximum(spans, 2 * landscape.widths[axes] + 1e-300)
+    probes = np.tile(points, (2, len(_PROBES), 1, 1))
+    probes[..., axes] += [-offsets, offsets]
+    probes = np.vstack([points, probes.reshape(-1, landscape.size)])
+    values = (
+        landscape.density(probes)[:, None] if axes[0] in landscape.outer else group_values(landscape, probes)
+    )
+    # Two sds out, a Gaussian's log density has fallen by 2.
+    fallen = values[len(points) :].reshape(2, *offsets.shape) < values[: len(points)] - 2
+    return np.where(fallen, offsets, offsets[-1]).min(axis=1).mean(axis=0) / 2
 
 
 def describe(
     landscape: Landscape, points: FloatArray, values: FloatArray, narrowing: FloatArray | float = 0
-) -> list[Mode]:
-    """Fit a Gaussian at each maximum, with `narrowing` as a further 1 / sd on each axis."""
-    gradients, curvature = landscape.density.gradient(points)[1], landscape.curvature(points)
-    lengths = column_lengths(curvature)
-    # Against a bound, the density falls off at the rate of its gradient.
-    roots = np.hypot(landscape.prior_root, np.where(blocked(landscape, points, gradients), gradients, 0))
-    # Redundant parameters under improper priors have no width of their own, yet a bound may end their ridge.
-    is_bounded = ~landscape.space.proper & (np.isfinite(landscape.lower) | np.isfinite(landscape.upper))
-    roots = np.hypot(np.hypot(roots, narrowing), is_bounded / np.maximum(10 * np.abs(points), 100 / lengths))
-    for row, axis in np.argwhere(lengths == 0)[:200]:
-        roots[row, axis] = max(
-            roots[row, axis], 1 / (_width_by_probing(landscape, points[row], values[row], axis) + 1e-300)
-        )
-    factors = with_diagonal(curvature, np.maximum(roots, np.where(lengths > 0, 1e-13 * lengths, 1e-150)))
-    return [
-        Mode(point, float(value), factor, inverse_of(factor))
-        for point, value, factor in zip(points, values, factors, strict=True)
-        if np.isfinite(factor).all() and (diagonal(factor) > 0).all()
-    ]
+) -> Modes:
+    """A point at which no Gaussian fits has a log mass of -inf."""
+    narrowing = np.broadcast_to(narrowing, points.shape)
+
+    def of_some(rows: IntArray) -> tuple[FloatArray, FloatArray]:
+        factor = laplace_factor(landscape, points[rows], narrowing[rows])
+        return factor.outer, factor.log_volumes
+
+    roots, log_volumes = in_chunks(
+        of_some, np.arange(len(points)), newton_cost(landscape).affords(0.02, 1, np.inf)
+    )
+    is_sound = (
+        np.isfinite(roots).all(axis=(1, 2)) & (diagonal(roots) > 0).all(axis=1) & np.isfinite(log_volumes)
+    )
+    roots[~is_sound] = np.eye(len(landscape.outer))
+    log_masses = np.where(is_sound, values + log_volumes, -np.inf)
+    angles = np.flatnonzero(landscape.space.periodic[landscape.outer])
+    heights = log_masses if landscape.structure.levels else values
+    return Modes(points, heights, log_masses, roots, landscape.outer, angles)
 
 
-def merged(landscape: Landscape, known: Sequence[Mode], points: FloatArray, values: FloatArray) -> list[Mode]:
-    """Add the distinct maxima among `points` to those known, highest first."""
-    best = max(values.max(initial=-np.inf), known[0].value if known else -np.inf)
-    waiting = np.argsort(-values)
-    waiting = waiting[values[waiting] > -np.inf]
-    waiting = waiting[values[waiting] >= best - 2 * NEGLIGIBLE]
-    for mode in known:
-        waiting = waiting[(mode.distance(points[waiting]) > 1) | (values[waiting] > mode.value + 0.1)]
-    found = list(known)
-    count = 1  # the rest usually coincide with the first, and then need no curvature of their own
-    while waiting.size and len(found) < 2 * MOST_MODES:
-        batch, waiting, count = waiting[:count], waiting[count:], max(1, 50_000 // landscape.size**2)
-        for mode in describe(landscape, points[batch], values[batch]):
-            found.append(mode)
-            waiting = waiting[mode.distance(points[waiting]) > 1]
-    kept: list[Mode] = []
-    found.sort(key=lambda mode: -mode.value)
-    reach = reach_of(landscape, found[0]) if found else 0
-    found = [
-        mode
-        for mode in found
-        if (np.abs(mode.point - found[0].point) + mode.sd <= reach).all() or mode is found[0]
-    ]
-    heaviest = max((mode.log_mass for mode in found), default=0)
-    for mode in found:
-        matters = mode.value >= best - NEGLIGIBLE or mode.log_mass > heaviest - NEGLIGIBLE
-        if matters and all(other.distance(mode.point) > 1 for other in kept):
-            kept.append(mode)
-    return kept[:MOST_MODES]
+def reach_of(landscape: Landscape, modes: Modes) -> FloatArray:
+    """Return how far from the best mode mass is counted. Under improper priors, more raises an alarm."""
+    scales = np.abs(modes.points[0])
+    scales[modes.outer] = np.maximum(scales[modes.outer], modes.take(slice(1)).gaussians.sds[0])
+    far = np.where(landscape.space.log_scale, np.log(FAR) / 2, np.sqrt(FAR) * scales)
+    return np.where(landscape.space.proper, np.inf, far)
 
 
-def shares(modes: Sequence[Mode]) -> FloatArray:
-    masses = np.array([mode.log_mass for mode in modes])
-    weights = np.exp(masses - masses.max())
-    return weights / weights.sum()
+def distinct(landscape: Landscape, modes: Modes, spare: int = 0) -> Modes:
+    """Keep each mode that matters once, highest first, and the highest `spare` of the others."""
+    modes = modes.take(np.argsort(-modes.values, kind="stable"))
+    modes = modes.take(modes.log_masses > -np.inf)
+    if len(modes) < 2:
+        return modes
+    extents = np.abs(modes.points - modes.points[0])
+    extents[1:, modes.outer] += modes.gaussians.sds[1:]
+    modes = modes.take((extents <= reach_of(landscape, modes)).all(axis=1))
+    # Fits that differ only in some groups' members shift the shared parameters a little.
+    is_near = modes.distances(modes.points) < (3 if landscape.groups else 1)
+    is_kept = np.ones(len(modes), dtype=bool)
+    for rank in range(len(modes)):
+        if is_kept[rank]:
+            is_kept[rank + 1 :] &= ~is_near[rank, rank + 1 :]
+    modes = modes.take(is_kept)
+    shortfall = np.minimum(modes.values[0] - modes.values, modes.log_masses.max() - modes.log_masses)
+    count = min((shortfall < NEGLIGIBLE).sum() + spare, MOST_MODES)
+    return modes.take(np.sort(np.argsort(shortfall, kind="stable")[:count]))
+
+
+class Symmetry(NamedTuple):
+    """Terms that can swap labels are sampled in one order.
+
+    As a log density this is the restriction to that order, scaled to keep the evidence.
+    """
+
+    tables: tuple[IntArray, ...]  # (term, parameter), in the order of the first parameter
+
+    def __bool__(self) -> bool:
+        return bool(self.tables)
+
+    def fold(self, points: FloatArray) -> FloatArray:
+        """Map each point to its ordered copy. Logarithms keep order, so natural coordinates work too."""
+        points = points.copy()
+        for table in self.tables:
+            order = np.argsort(points[:, table[:, 0]], axis=1)
+            points[:, table] = np.take_along_axis(points[:, table], order[:, :, None], axis=1)
+        return points
+
+    def __call__(self, points: FloatArray) -> FloatArray:
+        inside = np.ones(len(points), dtype=bool)
+        for table in self.tables:
+            inside &= (np.diff(points[:, table[:, 0]], axis=1) >= 0).all(axis=1)
+        return np.where(inside, sum(math.lgamma(len(table) + 1) for table in self.tables), -np.inf)
+
+
+def symmetry_at(landscape: Landscape, modes: Modes) -> Symmetry:
+    """Order terms by the parameter that best tells them apart in the best mode.
+
+    That is a position or a lifetime rather than a height, and never an angle, which has no order.
+    """
+    point, sds, tables = modes.points[0], np.ones(landscape.size), []
+    sds[modes.outer] = modes.take(slice(1)).gaussians.sds[0]
+    for table in landscape.structure.interchangeable:
+        gaps = np.diff(np.sort(point[table], axis=0), axis=0).min(axis=0) / sds[table].max(axis=0)
+        unfit = 2 * landscape.space.periodic[table[0]] + landscape.is_linear[table[0]]
+        tables.append(np.roll(table, -np.lexsort([-gaps, unfit])[0], axis=1))
+    return Symmetry(tuple(tables))

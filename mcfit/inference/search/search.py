@@ -1,167 +1,424 @@
-"""The search for every mode that matters: guess, climb, scan, and climb again."""
+"""The search for every mode that matters. It goes on, in rounds of growing effort, until its answer recurs.
 
+A round owes nothing to those before it. It climbs from fresh guesses, then scans each block of parameters
+through the best modes that it has, and climbs from what the scans show.
+"""
+
+from dataclasses import replace
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, IntArray
-from mcfit.inference.search import scans
-from mcfit.inference.search.climbing import climb
-from mcfit.inference.search.families import Landmark, level_scales, scan_members
-from mcfit.inference.search.landscape import Landscape
-from mcfit.inference.search.modes import MOST_MODES, Mode, merged, shares
-from mcfit.inference.search.starts import affordable, first_climb, guesses
-from mcfit.inference.search.symmetry import Symmetry, symmetry_at
-from mcfit.target import ZeroDensityError
+from mcfit.arrays import BoolArray, FloatArray, IntArray, any_along
+from mcfit.inference.search.climb import (
+    HOPELESS,
+    climb,
+    climb_cost,
+    climb_groups,
+    newton_step,
+    settle_scatter,
+)
+from mcfit.inference.search.curvature import newton_cost
+from mcfit.inference.search.landscape import Landscape, landscape_of
+from mcfit.inference.search.modes import MOST_MODES, Modes, Symmetry, describe, distinct, symmetry_at
+from mcfit.inference.search.scan import Heights, Scan, Task, scan
+from mcfit.target import Cost, ZeroDensityError
 
-# With more nonlinear parameters than this, grouped ones are scanned family by family.
-MOST_SCANNED_AXES = 48
-_MOST_ROUNDS = 30
+# The effort of a round, in seconds by the cost model: the first, its growth, and the most.
+_FIRST_SECONDS, _GROWTH, _MOST_SECONDS = 0.06, 3, 20.0
+# Oscillations mimic one another, so unless its scans resolved them a round must have had this much effort.
+# Under improper priors, where fits may recur without end, it is also the most.
+_THOROUGH_SECONDS = 1.0
+_SUBSAMPLE_ROWS = 2000
+_GUESSES_PER_AXIS, _CLIMBERS_PER_AXIS = 300, 5  # in the first round
+_LARGEST_BLOCK = 6
+_SPARE_MODES = 24  # kept though they have no mass, as places to scan from
+_CONTENDER = 8.0  # a scan's peak is climbed if it is within this of the best fit
+_SAME_SDS = 3.0  # two rounds found the same mode if they came this close
+# The answer has recurred if two rounds agree on all but this share of the mass, and on most of the top modes.
+_UNSEEN_SHARE, _TOP_MODES = 0.1, 10
+_MOST_HIDDEN = 0.25  # the share of a line that may stay unresolved
+_RIVAL_SHARE = 1e-3
+_POLE_MARGIN = 1e-3  # of the prior's width
 
 
-class Found(NamedTuple):
-    landscape: Landscape  # as seen from the best mode
+class Survey(NamedTuple):
+    """What the search found."""
+
+    modes: Modes  # in the symmetry's order
     symmetry: Symmetry
-    modes: list[Mode]  # highest first, folded
-    profiles: list[scans.Profile]
-    landmarks: list[Landmark]
-    crossings: list[scans.Profile]  # scans of crowded axes, with their partners moved off the mode
-    poles: FloatArray  # p, where the density grows as distance^-p towards a bound of that axis
+    poles: FloatArray  # p, where the density grows as distance^-|p| towards a lower (p > 0) or upper bound
+    unsettled: IntArray | None  # if the answer never recurred, the parameters that have many peaks
+    effort: float  # as a multiple of the first round's
+    alarms: tuple[str, ...] = ()
 
 
-def term_axes(landscape: Landscape) -> list[IntArray]:
-    """List the sets of nonlinear parameters that can wander together when their term vanishes."""
-    nonlinear = set(landscape.nonlinear[~level_scales(landscape)[landscape.nonlinear]].tolist())
-    sets = [tuple(axis for axis in term.tolist() if axis in nonlinear) for term in landscape.target.terms]
-    return [np.array(axes) for axes in dict.fromkeys([*sets, tuple(sorted(nonlinear))]) if 1 < len(axes) <= 8]
+class Round(NamedTuple):
+    modes: Modes
+    is_unanimous: bool  # whether the climbs from its guesses agreed, and no scan has found a rival
+    scanned: FloatArray  # (mode, parameter) bases
+    crowded: BoolArray
+    seconds: float = 0.0
+    is_resolved: bool = True  # whether the scans through its best mode were as fine as they needed to be
+    is_complete: bool = True  # whether every contender among their peaks was climbed
+    hidden: float = 0.0  # as in `Scan`, for the worst line
 
 
-def scanned_axes(landscape: Landscape) -> list[int]:
-    axes = landscape.nonlinear[~level_scales(landscape)[landscape.nonlinear]]
-    if len(axes) > MOST_SCANNED_AXES or landscape.target.levels:
-        axes = axes[~np.isin(axes, np.concatenate([[], *landscape.target.families]))]
-    return axes.tolist()
+class Searching(NamedTuple):
+    number: int = 0  # of the round
+    earlier: Modes | None = None  # from the rounds before
+    confirmed: FloatArray | None = None  # the points of those that two rounds found
+    round: Round | None = None
+    symmetry: Symmetry = Symmetry(())
+    poles: FloatArray | None = None
+    steps: int = 0
+    effort: int = 1  # as a multiple of the first round's
 
 
-def _is_repeatable(landscape: Landscape, *profiles: scans.Profile) -> bool:
-    """Whether scans took little enough work, about a second, to be done a few times more."""
-    return sum(len(profile.grid) for profile in profiles) * (landscape.density.nanoseconds + 2500) < 1e9
+def search(landscape: Landscape, start: FloatArray | float, rng: np.random.Generator) -> Survey:
+    """`start` is in the user's units, with NaN where none was given."""
+    state: Searching | Survey = Searching()
+    while isinstance(state, Searching):
+        state = advance(landscape, start, state, rng)
+    return state
 
 
-def crossings(
-    landscape: Landscape, profiles: list[scans.Profile], rng: np.random.Generator
-) -> list[scans.Profile]:
-    """Scan crowded axes again at other values of their partners.
+def advance(
+    landscape: Landscape, start: FloatArray | float, state: Searching, rng: np.random.Generator
+) -> Searching | Survey:
+    """Take one step: begin a round, scan from its best modes, or judge it."""
+    # A model with dear calls gets more time, since its climbs need as many.
+    seconds = max(_FIRST_SECONDS, climb_cost(landscape).call) * state.effort
+    landscape = landscape if state.poles is None else inside_poles(landscape, state.poles)
+    state = state._replace(steps=state.steps + 1)
+    if not state.round:
+        return _begun(landscape, start, state, seconds, rng)
+    if (bases := _next_bases(landscape, state, seconds)).size:
+        return state._replace(round=_scanned(landscape, state, bases, seconds / 2, rng))
+    return _judged(landscape, state, seconds)
 
-    A frequency's peaks show only at the right phase, and a line's only near the right width.
+
+def _begun(
+    landscape: Landscape,
+    start: FloatArray | float,
+    state: Searching,
+    seconds: float,
+    rng: np.random.Generator,
+) -> Searching:
+    points, values = _first_climbs(landscape, start, state.effort, seconds, rng)
+    if state.poles is None:
+        state = state._replace(poles=(poles := _poles(landscape, points[values.argmax()])))
+        if poles.any():
+            landscape = inside_poles(landscape, poles)
+            points, values = _ascended(landscape, np.clip(points, landscape.lower, landscape.upper))
+    if landscape.structure.interchangeable and not state.number:
+        best = describe(landscape, points[[values.argmax()]], values[[values.argmax()]])
+        state = state._replace(symmetry=symmetry_at(landscape, best))
+    if not len(modes := _with_ends(landscape, None, state.symmetry.fold(points), values)):
+        raise ZeroDensityError
+    is_unanimous = 3 * (values > values.max() - 1).sum() >= len(values)
+    return state._replace(round=Round(modes, is_unanimous, points[:0], landscape.marks([])))
+
+
+def _guesses(landscape: Landscape, count: int, rng: np.random.Generator) -> FloatArray:
+    """Draw from the priors, mixed with the data's own scales in case the priors are far too wide."""
+    points = landscape.density.from_user(landscape.target.guess(rng, count))
+    points[::3] = landscape.plausible(rng, points[::3])
+    if groups := landscape.structure.groups:
+        # Members drawn one by one are never all near the truth; a common value often is.
+        points[np.ix_(np.arange(count) % 4 > 0, groups.members.ravel())] = np.tile(
+            points[np.arange(count) % 4 > 0][:, groups.members[0]], len(groups.members)
+        )
+    # A wide scatter leaves each member of a hierarchy free to fit its own data.
+    points[:, landscape.is_scatter] = landscape.guesses[
+        len(landscape.guesses) * 19 // 20, landscape.is_scatter
+    ]
+    return landscape.in_order(np.clip(points, landscape.lower, landscape.upper))
+
+
+def _starts(
+    landscape: Landscape, start: FloatArray | float, effort: int, seconds: float, rng: np.random.Generator
+) -> FloatArray:
+    """Return the most promising guesses, after the user's own start if there is one."""
+    families = landscape.groups.members[0] if landscape.groups else []
+    axes = np.append(landscape.searched, [axis for axis in families if not landscape.is_linear[axis]]).astype(
+        int
+    )
+    # An improper prior gives no hint of where to look.
+    freedom = (len(axes) + 3 * (~landscape.space.proper[axes]).sum()) * effort
+    count = landscape.profile_cost.affords(seconds, 8, 8 + _GUESSES_PER_AXIS * freedom)
+    climbers = climb_cost(landscape).affords(seconds, 2, min(2 + _CLIMBERS_PER_AXIS * freedom, MOST_MODES))
+    given = landscape.density.from_user(np.broadcast_to(start, (1, landscape.size)))
+    own = count // 8 if np.isfinite(given).any() else 0
+    for attempt in range(4):
+        points = _guesses(landscape, count * 6**attempt, rng)
+        if attempt and landscape.structure.allowed:
+            allowed = landscape.density.from_user(landscape.structure.allowed(rng, count).points)
+            points = np.vstack([points, allowed])
+        points[:own] = np.where(np.isfinite(given), given, points[:own])
+        points, values = landscape.profile(points)
+        if (order := np.argsort(-values)[: (values > -np.inf).sum()]).size:
+            # The very best guesses tend to share one basin, so some come from further down.
+            further = order[climbers : len(order) // 4 : len(order) // climbers + 1]
+            return points[
+                np.concatenate([values[:own].argsort()[-1:], order[: climbers - len(further)], further])
+            ]
+    raise ZeroDensityError
+
+
+def _first_climbs(
+    landscape: Landscape, start: FloatArray | float, effort: int, seconds: float, rng: np.random.Generator
+) -> tuple[FloatArray, FloatArray]:
+    """With many rows, begin on a few of them."""
+    subsample = landscape.structure.subsample
+    if smaller := subsample and subsample(rng, _SUBSAMPLE_ROWS):
+        rough = landscape_of(smaller, jacobian=landscape.density.jacobian)
+        points, values = _ascended(rough, _starts(rough, start, effort, seconds, rng))
+        modes = _with_ends(rough, None, points, values).points[: 4 * effort]
+        ends, heights = landscape.polish(np.vstack([points[values.argmax()], modes[1:]]))
+        if heights.max() > -np.inf:  # or else the model is undefined on rows that the subsample lacks
+            return _ascended(landscape, ends)
+    return _ascended(landscape, _starts(landscape, start, effort, seconds, rng))
+
+
+def _ascended(
+    landscape: Landscape, starts: FloatArray, to_beat: float = -np.inf
+) -> tuple[FloatArray, FloatArray]:
+    if _has_periodic_members(landscape):
+        starts = climb_groups(landscape, starts, steps=4)[0]
+    if not landscape.is_scatter.any():
+        return climb(landscape, starts, to_beat=to_beat)
+    points, values = climb(landscape, starts, held=landscape.is_scatter, tolerance=0.05, steps=30)
+    points = _with_ends(landscape, None, points, values).points[: climb_cost(landscape).affords(0.1, 2, 12)]
+    for _ in range(2):
+        points, values = climb(
+            landscape,
+            settle_scatter(landscape, points),
+            held=landscape.is_scatter,
+            tolerance=0.01,
+            steps=30,
+            to_beat=None,
+        )
+    return points, values
+
+
+def _has_periodic_members(landscape: Landscape) -> bool:
+    return bool(landscape.groups and landscape.space.oscillating[landscape.groups.members].any())
+
+
+def _with_ends(landscape: Landscape, known: Modes | None, points: FloatArray, values: FloatArray) -> Modes:
+    """Add the ends of some climbs to the known modes."""
+    order = np.argsort(-values)[: (values > -np.inf).sum()]
+    order = order[: (values > values.max(initial=-np.inf) - 2 * HOPELESS).sum() + _SPARE_MODES]
+    # The rest often coincide with the first, and then need no Gaussian of their own.
+    for count in (1, len(order)):
+        if known and order.size and not landscape.structure.levels:
+            is_known = (known.distances(points[order]) < 1) & (values[order] < known.values[:, None] + 0.1)
+            order = order[~is_known.any(axis=0)]
+        if order.size or known is None:
+            found = describe(landscape, points[order[:count]], values[order[:count]])
+            known, order = (
+                distinct(landscape, known.joined(found) if known else found, _SPARE_MODES),
+                order[count:],
+            )
+    assert known is not None
+    return known
+
+
+def blocks_of(landscape: Landscape, among: IntArray) -> list[IntArray]:
+    """List the sets of parameters that are scanned together: each alone, each term's, and all."""
+    searched = among.tolist()
+    terms = [tuple(axis for axis in term.tolist() if axis in searched) for term in landscape.structure.terms]
+    blocks = dict.fromkeys([*((axis,) for axis in searched), *terms, tuple(searched)])
+    return [np.array(axes) for axes in blocks if 0 < len(axes) <= _LARGEST_BLOCK]
+
+
+def _is_scanned(modes: Modes, scanned: FloatArray, block: BoolArray) -> BoolArray:
+    """Mark the modes that agree with a scanned one in all the searched parameters outside a block."""
+    offsets = np.abs(modes.points[:, None] - scanned)[..., modes.outer] / modes.gaussians.sds[:, None]
+    return any_along(offsets[..., block].max(axis=2, initial=0) < 1, 1)
+
+
+def _next_bases(landscape: Landscape, state: Searching, seconds: float) -> IntArray:
+    """The best mode is always scanned, and others, from the top down, while the round's effort lasts."""
+    assert state.round
+    modes, scanned = state.round.modes, state.round.scanned
+    if len(scanned) and len(landscape.searched) <= 1 and not landscape.groups:
+        return np.arange(0)  # a second scan would be the same
+    is_waiting = ~any_along(modes.distances(scanned) < 1, 1)
+    if is_waiting[0] and len(scanned) < 8 * landscape.size:
+        return np.arange(1)
+    left = seconds - state.round.seconds if state.number else 0
+    return np.flatnonzero(is_waiting)[
+        : int(np.clip(left / state.round.seconds * len(scanned) / 2 + (left > 0), 0, 16))
+    ]
+
+
+def _scanned(
+    landscape: Landscape, state: Searching, bases: IntArray, seconds: float, rng: np.random.Generator
+) -> Round:
+    assert state.round
+    now, modes = state.round, state.round.modes
+    tasks, scanned = [], now.scanned
+    for base in bases:
+        one = modes.take(np.array([base]))
+        for block in blocks_of(landscape, landscape.searched):
+            others = np.isin(modes.outer, np.setdiff1d(landscape.searched, block))
+            if not (base and _is_scanned(one, scanned, others)[0]):
+                tasks.append(Task(one.points[0], list(block[:, None])))
+        scanned = np.vstack([scanned, one.points])
+    heights, cost = _heights(landscape)
+    scans = scan(landscape, tasks, heights, cost, seconds, rng) if tasks else []
+    best = float(landscape.density(modes.points[:1])[0])
+    leads, is_complete = _chosen(landscape, scans, best, seconds)
+    crowded = now.crowded | landscape.marks(np.concatenate([[], *(one.crowded for one in scans)]))
+    leads = np.vstack([leads, _swapped(landscape, modes.points[bases[0]], crowded | bool(state.number))])
+    if not landscape.structure.rows and not bases[0]:
+        leads = np.vstack([leads, _unexplained(landscape, modes, seconds, rng)])
+    spent = cost.of(sum(one.points for one in scans))
+    if landscape.groups and not landscape.is_linear[landscape.groups.members].all():
+        from mcfit.inference.search.groups import group_modes
+
+        for base in bases:
+            found = group_modes(landscape, modes.points[base], seconds / len(bases), rng)
+            if (found.values.max(axis=0) > found.values[0] + 0.5).any():
+                leads = np.vstack([found.best(landscape), leads])
+            scans += found.scans
+            spent += cost.of(sum(one.points for one in found.scans)) + climb_cost(landscape).of(
+                len(found.points)
+            )
+            crowded |= landscape.marks(np.concatenate([one.crowded for one in found.scans]))
+    if len(leads):
+        starts = leads if _has_periodic_members(landscape) else landscape.polish(leads)[0]
+        points, values = _ascended(landscape, starts, best)
+        modes = _with_ends(landscape, modes, state.symmetry.fold(points), values)
+    now = now._replace(
+        modes=modes,
+        is_unanimous=now.is_unanimous and modes.values[0] < now.modes.values[0] + 1,
+        scanned=scanned,
+        crowded=crowded,
+        seconds=now.seconds + spent + climb_cost(landscape).of(len(leads)),
+    )
+    if bases[0]:
+        return now
+    waves = landscape.space.oscillating & landscape.space.proper
+    is_resolved = all(one.is_resolved or not waves[one.crowded].any() for one in scans)
+    hidden = max((one.hidden for one in scans if waves[one.crowded].any()), default=0.0)
+    return now._replace(is_resolved=is_resolved, is_complete=is_complete, hidden=hidden)
+
+
+def _heights(landscape: Landscape) -> tuple[Heights, Cost]:
+    """A scan's height is the log density with what can be solved for solved. For groups it is predicted."""
+    if landscape.groups and (_has_periodic_members(landscape) or not landscape.projection):
+        free = landscape.marks(landscape.groups.members.ravel()) | landscape.is_linear
+        if (linear := landscape.structure.linear) and linear.scale is not None:
+            free[linear.scale] = False
+        return lambda points: newton_step(landscape, points, free)[1][:, None], newton_cost(landscape)
+    return lambda points: landscape.profile(points)[1][:, None], landscape.profile_cost
+
+
+def _chosen(landscape: Landscape, scans: list[Scan], best: float, seconds: float) -> tuple[FloatArray, bool]:
+    """Choose the leads to climb from, and say whether all the contenders were affordable.
+
+    Each scan's best few are climbed however low they are, since the other parameters may raise them.
     """
-    found: list[scans.Profile] = []
-    for profile in profiles:
-        terms = [term for term in term_axes(landscape) if profile.axis in term and profile.is_crowded]
-        if not terms or not _is_repeatable(landscape, profile):
-            continue
-        partners = [axis for axis in min(terms, key=len) if axis != profile.axis]
-        quarters = np.array([rng.permutation(4) + rng.random() for _ in partners]).T / 4
-        for rows in (quarters * len(landscape.guesses)).astype(int):
-            point = profile.base.point.copy()
-            point[partners] = landscape.guesses[rows, partners]
-            found += scans.scan(landscape, profile.base._replace(point=point), [profile.axis], rng)
-    return found
+    points = np.vstack([np.empty((0, landscape.size)), *(one.leads for one in scans)])
+    values = np.concatenate([[], *(one.values[:, 0] for one in scans)])
+    ranks = np.concatenate([[], *(np.arange(len(one.leads)) / np.sqrt(one.points) for one in scans)])
+    is_contender = values > max(best, values.max(initial=-np.inf)) - _CONTENDER
+    order = np.lexsort([-values, ranks * ~is_contender])
+    order = order[(is_contender | (ranks < 1 / 5))[order]]
+    count = climb_cost(landscape).affords(seconds, 4, MOST_MODES)
+    return points[order[:count]], bool(is_contender.sum() <= count)
 
 
-def _surprises(landscape: Landscape, modes: list[Mode], rng: np.random.Generator) -> FloatArray:
-    """Return the guesses that lie highest above what the known modes explain.
+def _unexplained(landscape: Landscape, modes: Modes, seconds: float, rng: np.random.Generator) -> FloatArray:
+    """Return the guesses that lie highest above the known modes' Gaussians.
 
     With no rows to show them from afar, narrow modes are found only by many cheap guesses.
     """
-    points = guesses(landscape, 120_000 // landscape.size, rng)
-    explained = np.max([mode.value - mode.distance(points) ** 2 / 2 for mode in modes[:8]], axis=0)
+    points, known = (
+        _guesses(landscape, landscape.density.cost.affords(seconds / 5, 8, 1e6), rng),
+        modes.take(slice(8)),
+    )
+    explained = (known.values[:, None] - known.distances(points) ** 2 / 2).max(axis=0)
     return points[np.argsort(np.nan_to_num(explained - landscape.density(points), nan=np.inf))[:8]]
 
 
-def _leads(found: Found, bases: list[Mode], rng: np.random.Generator) -> tuple[FloatArray, Found]:
-    """Scan through the bases, and return the places worth climbing from."""
-    landscape, axes = found.landscape, scanned_axes(found.landscape)
-    profiles = scans.scan(landscape, bases[0], axes, rng)
-    if _is_repeatable(landscape, *profiles):
-        profiles += [profile for base in bases[1:] for profile in scans.scan(landscape, base, axes, rng)]
-    leads, landmarks = [np.empty((0, landscape.size))], []
-    most = affordable(landscape, 0.3, 4, MOST_MODES, climbing=True)
-    crossed = crossings(landscape, profiles[: len(axes)], rng)
-    for profile in (*profiles, *crossed):
-        points, values = scans.peaks(profile, found.modes, most)
-        # A few low peaks are climbed too, since the other parameters may raise them.
-        leads.append(
-            points[(values > profile.base.value - 12) | (np.arange(len(values)) < 2 + 6 // len(axes))]
-        )
-    for term in term_axes(landscape) if axes else ():
-        points, values, _ = scans.redraw(
-            landscape, bases[0], term, affordable(landscape, 0.004, 16, 256), rng
-        )
-        remote = bases[0].distance(points) > 5
-        leads.append(points[remote][np.argsort(-values[remote])[:1]])
-    if not landscape.target.rows:
-        leads.append(_surprises(landscape, found.modes, rng))
-    for family, members in enumerate(landscape.target.families):
-        if not landscape.solved[members].all():
-            improved, rivals = scan_members(landscape, bases[0], family)
-            leads.append(improved[None][: int((improved != bases[0].point).any())])
-            landmarks += rivals
-    points, values, _ = landscape.polish(np.concatenate(leads))
-    highest = np.argsort(-values)[: 2 * most if crossed else most]
-    return points[highest], found._replace(profiles=profiles, landmarks=landmarks, crossings=crossed)
+def _swapped(landscape: Landscape, base: FloatArray, among: BoolArray) -> FloatArray:
+    """Return the best few points at which two unlike terms have changed places."""
+    axes, (low, high) = landscape.searched[among[landscape.searched]], landscape.reach
+    twins = [set(column) for table in landscape.structure.interchangeable for column in table.T.tolist()]
+    pairs = [
+        [first, second]
+        for first, second in combinations(axes.tolist(), 2)
+        if low[first] < base[second] < high[first] and low[second] < base[first] < high[second]
+        if not any({first, second} <= column for column in twins)
+    ][:MOST_MODES]
+    if not pairs:
+        return np.empty((0, landscape.size))
+    points = np.tile(base, (len(pairs), 1))
+    points[np.arange(len(pairs))[:, None], pairs] = base[pairs][:, ::-1]
+    return points[np.argsort(-landscape.profile(points)[1])[:4]]
 
 
-def _seen_from(landscape: Landscape, modes: list[Mode]) -> Found:
-    best = modes[0]
-    symmetry = symmetry_at(landscape.target, best.point, best.sd, landscape.solved)
-    if symmetry:
-        points = symmetry.fold(np.array([mode.point for mode in modes]))
-        modes = merged(landscape, [], points, np.array([mode.value for mode in modes]))
-    return Found(
-        landscape.around(modes[0].point, modes[0].sd), symmetry, modes, [], [], [], np.zeros(landscape.size)
+def _judged(landscape: Landscape, state: Searching, seconds: float) -> Searching | Survey:
+    """End the search, or call for a greater round."""
+    assert state.round
+    now, earlier = state.round, state.earlier
+    modes = distinct(landscape, earlier.joined(now.modes) if earlier else now.modes)
+    is_covered = now.is_resolved and now.is_complete
+    if len(landscape.searched) <= 1 and not now.crowded.sum() > 1 and not landscape.groups and is_covered:
+        is_settled, has_recurred = True, True  # the scan saw everything
+    elif not earlier:
+        is_alone = (
+            modes.shares[0] > 1 - _RIVAL_SHARE and not (now.crowded & landscape.space.oscillating).any()
+        )
+        is_settled = has_recurred = now.is_unanimous and is_alone and is_covered
+    else:
+        twice = earlier.points[(now.modes.distances(earlier.points) < _SAME_SDS).any(axis=0)]
+        confirmed = twice if state.confirmed is None else np.vstack([state.confirmed, twice])
+        is_confirmed = any_along(modes.distances(confirmed) < _SAME_SDS, 1)
+        state = state._replace(confirmed=modes.points[is_confirmed])
+        has_recurred = float(modes.shares @ is_confirmed) > 1 - _UNSEEN_SHARE and now.hidden < _MOST_HIDDEN
+        is_thorough = seconds >= _THOROUGH_SECONDS and is_confirmed[:_TOP_MODES].mean() > 0.5
+        is_settled = has_recurred and (now.is_resolved or is_thorough)
+    most = _MOST_SECONDS if landscape.space.proper[landscape.searched].all() else _THOROUGH_SECONDS
+    if not is_settled and (seconds < most / _GROWTH or state.number < 2):
+        # A round that covered all it saw needs only to be confirmed.
+        effort = state.effort * (1 if is_covered and not earlier else _GROWTH)
+        return state._replace(number=state.number + 1, earlier=modes, round=None, effort=effort)
+    symmetry = symmetry_at(landscape, modes) if state.symmetry else state.symmetry
+    if not np.array_equal(points := symmetry.fold(modes.points), modes.points):
+        modes = distinct(landscape, describe(landscape, points, landscape.density(points)))
+    assert state.poles is not None
+    return Survey(
+        modes,
+        symmetry,
+        state.poles,
+        None if has_recurred else np.flatnonzero(now.crowded),
+        state.effort,
     )
 
 
-def _pole_orders(landscape: Landscape, point: FloatArray, bounds: FloatArray, inwards: int) -> FloatArray:
+def _poles(landscape: Landscape, point: FloatArray) -> FloatArray:
     """Near a pole, the log density gains the same in each decade."""
-    orders, widths = np.zeros(landscape.size), landscape.typical_widths
-    for axis in np.flatnonzero(np.abs(point - bounds) < 1e-3 * widths):
-        distances = inwards * max(widths[axis], abs(bounds[axis])) * np.array([1e-8, 1e-10, 1e-12])
-        values = landscape.density(scans.along(point, int(axis), bounds[axis] + distances))
-        gains = np.diff(values) / np.log(100)
-        if gains[1] > 0.05 and abs(gains[0] - gains[1]) < 0.02:
-            orders[axis] = gains[1]
+    orders = np.zeros(landscape.size)
+    for bounds, inwards in ((landscape.lower, 1), (landscape.upper, -1)):
+        for axis in np.flatnonzero(np.abs(point - bounds) < _POLE_MARGIN * landscape.widths):
+            probes, scale = np.tile(point, (3, 1)), max(landscape.widths[axis], abs(bounds[axis]))
+            probes[:, axis] = bounds[axis] + inwards * scale * np.array([1e-8, 1e-10, 1e-12])
+            gains = np.diff(landscape.density(probes)) / np.log(100)
+            if gains[1] > 0.05 and abs(gains[0] - gains[1]) < 0.02:
+                orders[axis] = inwards * gains[1]
     return orders
 
 
-def search(landscape: Landscape, start: FloatArray, rng: np.random.Generator) -> Found:
-    """`start` is in the user's units, with NaN where none was given."""
-    points, values = first_climb(landscape, start, rng)
-    below = _pole_orders(landscape, points[values.argmax()], landscape.lower, 1)
-    above = _pole_orders(landscape, points[values.argmax()], landscape.upper, -1)
-    if below.any() or above.any():
-        landscape = landscape.inside_poles(below > 0, above > 0)
-        points, values = climb(landscape, np.clip(points[values > -np.inf], landscape.lower, landscape.upper))
-    if not (modes := merged(landscape, [], points, values)):
-        raise ZeroDensityError
-    return _improved(landscape, modes, rng)._replace(poles=below + above)
-
-
-def _improved(landscape: Landscape, modes: list[Mode], rng: np.random.Generator) -> Found:
-    """Scan and climb until that finds nothing higher."""
-    scales = level_scales(landscape)
-    for _ in range(_MOST_ROUNDS):
-        found = _seen_from(landscape, modes)
-        best, weights = found.modes[0], shares(found.modes)
-        has_one_axis = len(found.landscape.nonlinear) <= 1
-        rivals = [found.modes[rank] for rank in np.argsort(-weights)[:3] if rank and weights[rank] > 0.02]
-        leads, found = _leads(found, [best] if has_one_axis else [best, *rivals], rng)
-        points, values = climb(found.landscape, leads, held=scales, to_beat=best.value)
-        modes = merged(landscape, found.modes, found.symmetry.fold(points), values)
-        if modes[0].value < best.value + 0.5:
-            break
-        if has_one_axis and landscape.linear and landscape.linear.exact:
-            # A second scan would be the same.
-            return _seen_from(landscape, modes)._replace(profiles=found.profiles)
-    return found._replace(modes=modes)
+def inside_poles(landscape: Landscape, poles: FloatArray) -> Landscape:
+    """Return the landscape that keeps clear of bounds where the density is infinite."""
+    if not poles.any():
+        return landscape
+    margins = _POLE_MARGIN * landscape.widths
+    lower, upper = landscape.lower + margins * (poles > 0), landscape.upper - margins * (poles < 0)
+    return replace(landscape, lower=lower, upper=upper)

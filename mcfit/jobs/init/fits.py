@@ -5,9 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcfit.arrays import BoolArray, FloatArray
-from mcfit.inference.optimize.aliases import plainest, slowest_alias
-from mcfit.inference.search.landscape import Landscape
-from mcfit.inference.search.search import search
+from mcfit.inference.optimize.best_fit import Optimiser
 from mcfit.jobs.init.parameters import Parameter
 from mcfit.jobs.init.profiles import RULED_OUT
 from mcfit.jobs.init.surface import Surface
@@ -31,14 +29,10 @@ class Fits(NamedTuple):
 
 def best_fits(posterior: Posterior, seed: int) -> FloatArray:
     """Return the (fit, parameter) local maxima, best first."""
-    landscape, rng = Landscape(posterior, jacobian=False), np.random.default_rng(seed)
     try:
-        modes = search(landscape, checked_start(posterior), rng).modes
+        return Optimiser(posterior).maxima(checked_start(posterior), np.random.default_rng(seed))
     except ZeroDensityError:
         raise zero_density(posterior) from None
-    points, heights = np.array([mode.point for mode in modes]), np.array([mode.value for mode in modes])
-    best = slowest_alias(landscape, plainest(landscape, points, heights), rng)
-    return landscape.density.to_user(np.vstack([best.point, points]))
 
 
 def plainest_fits(surface: Surface, symmetries: Symmetries, found: FloatArray) -> Fits:

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from mcfit.inference.coordinates.linear import Standardised
 from mcfit.inference.coordinates.natural import Natural
-from mcfit.inference.coordinates.standardised import Standardised
-from mcfit.inference.coordinates.unbounded import NonCentred, no_evidence
-from mcfit.inference.search.landscape import Landscape
-from mcfit.inference.search.symmetry import Symmetry
+from mcfit.inference.coordinates.unbounded import NonCentred, no_centring
+from mcfit.inference.search.landscape import landscape_of
+from mcfit.inference.search.modes import Symmetry
 from tests.support.small_fits import DECAY, DECAY_DATA, HIERARCHY, HIERARCHY_DATA, posterior_of
 
 pytestmark = pytest.mark.usefixtures("infinities_allowed")
@@ -22,8 +22,9 @@ def decay(rng, build):
 
 
 def standardised(target):
-    landscape = Landscape(target)
-    return Standardised(landscape, landscape.density.from_user(NEAR_THE_FIT[None])[0], None)
+    landscape = landscape_of(target)
+    best = landscape.density.from_user(NEAR_THE_FIT[None])[0]
+    return Standardised(landscape.density, landscape.projection, best, (0, 0))
 
 
 def hierarchy(rng, prior, knee=np.nan):
@@ -32,13 +33,13 @@ def hierarchy(rng, prior, knee=np.nan):
     )
     size = len(target.space.names)
     knees = [knee if name == "tau" else np.nan for name in target.space.names]
-    evidence = np.vstack([rng.uniform(0.5, 2, (2, size)), knees])
-    return target, NonCentred(target, None, evidence), rng.uniform(0.5, 2, (6, size))
+    centring = np.vstack([rng.uniform(0.5, 2, (2, size)), knees])
+    return target, NonCentred(target, None, centring), rng.uniform(0.5, 2, (6, size))
 
 
 CHANGES = {
     "natural": lambda rng: decay(rng, Natural),
-    "unbounded": lambda rng: decay(rng, lambda target: NonCentred(target, None, no_evidence(4))),
+    "unbounded": lambda rng: decay(rng, lambda target: NonCentred(target, None, no_centring(4))),
     "normal members": lambda rng: hierarchy(rng, "normal(mu, tau)"),
     "lognormal members": lambda rng: hierarchy(rng, "lognormal(mu, tau)"),
     "a mirrored scatter": lambda rng: hierarchy(rng, "normal(mu, tau)", knee=0.7),
@@ -58,9 +59,9 @@ def differences(function, points, step=1e-5):
 def test_coordinates_invert_and_carry_their_jacobian(rng, name):
     target, density, user = CHANGES[name](rng)
     points = density.from_user(user)
-    assert_allclose(density.to_user(points), user, rtol=1e-9)
-    log_jacobian = np.linalg.slogdet(differences(density.to_user, points))[1]
-    assert_allclose(density(points), target(user) + log_jacobian, atol=1e-5, rtol=0)
+    assert_allclose(density.evaluate(points).user, user, rtol=1e-9)
+    log_jacobian = np.linalg.slogdet(differences(lambda some: density.evaluate(some).user, points))[1]
+    assert_allclose(density.evaluate(points).values, target(user) + log_jacobian, atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize("name", [name for name in CHANGES if name != "standardised"])
@@ -75,15 +76,15 @@ def test_gradients_match_differences(rng, name):
 def test_standardised_amplitudes_are_near_standard_normal(rng):
     _, density, user = decay(rng, standardised)
     points, amplitudes = density.from_user(user), [0, 2]
-    assert_allclose(differences(density, points)[:, amplitudes], -points[:, amplitudes], atol=0.05)
+    slopes = differences(lambda some: density.evaluate(some).values, points)
+    assert_allclose(slopes[:, amplitudes], -points[:, amplitudes], atol=0.05)
 
 
-def test_folding_orders_components_and_wraps_angles(rng):
-    symmetry = Symmetry((np.array([[0, 1], [2, 3], [4, 5]]),), np.array([6]), np.array([3.0]))
+def test_folding_orders_components(rng):
+    symmetry = Symmetry((np.array([[0, 1], [2, 3], [4, 5]]),))
     points = rng.normal(0, 10, (200, 7))
     folded = symmetry.fold(points)
     assert_allclose(symmetry(folded), np.log(6))
     assert_array_equal(np.isfinite(symmetry(points)), (folded == points).all(axis=1))
-    assert_allclose(np.exp(1j * folded[:, 6]), np.exp(1j * points[:, 6]))
     pairs_before, pairs_after = (array[:, 0:6:2] + 1j * array[:, 1:6:2] for array in (points, folded))
     assert_array_equal(pairs_after, np.sort(pairs_before, axis=1))

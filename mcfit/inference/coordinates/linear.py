@@ -1,0 +1,194 @@
+"""Most models are linear in their amplitudes and offsets, which are then Gaussian given the rest.
+
+The search solves for them and for the noise scale (variable projection). The samplers replace them by
+standard normal variables, which straightens the curved ridge between an amplitude and a rate.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mcfit.arrays import BoolArray, FloatArray, IntArray, diagonal, factor_of_vectors, in_chunks, solve_upper
+from mcfit.inference.coordinates.natural import Evaluated, Natural
+from mcfit.target import Cost, LinearStructure, LinearSystem, defined
+
+_CHUNK_VALUES = 250_000
+
+
+class Projection(NamedTuple):
+    """Arrays have an entry for each of `linear.indices`, in the user's units."""
+
+    linear: LinearStructure
+    free: BoolArray  # those that are solved for
+    scale: int | None  # the noise scale, if it is solved for
+    # The centre and 1 / sd of a weak Gaussian prior, which keeps the answer defined where data say nothing.
+    centre: FloatArray
+    root: FloatArray
+    lower: FloatArray
+    upper: FloatArray
+
+    @property
+    def axes(self) -> IntArray:
+        """All the parameters that are solved for."""
+        return np.append(self.linear.indices[self.free], [] if self.scale is None else self.scale).astype(int)
+
+    def cost(self, evaluation: Cost) -> Cost:
+        count = len(self.free) + 1
+        passes = (0 if self.linear.constant else 1 + 0.15 * count) + (not self.linear.exact)
+        algebra = 1e-9 * (500 + 25 * count**2 + 0.1 * count**3)
+        return Cost(passes * evaluation.point + algebra, (1 + passes) * evaluation.call)
+
+    def best(self, natural: Natural, points: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Set the solved parameters to their best values within their bounds. Return the log density too."""
+        return in_chunks(lambda some: self._best(natural, some), points, self.chunk)
+
+    @property
+    def chunk(self) -> int:
+        return _CHUNK_VALUES // (len(self.free) + 1) ** 2
+
+    def _best(self, natural: Natural, points: FloatArray) -> tuple[FloatArray, FloatArray]:
+        user, indices = natural.to_user(points), self.linear.indices
+        system, space = self.system(natural, user), natural.target.space
+
+        def set_scale(squares: FloatArray) -> None:
+            if self.scale is not None:
+                rounding = 1e-17 * np.abs(system.factor[:, :, -1]).max(axis=1) + 1e-150
+                scale = np.maximum(np.sqrt(squares), rounding) / np.sqrt(self.linear.rows)
+                user[:, self.scale] = np.clip(scale, space.lower[self.scale], space.upper[self.scale])
+
+        set_scale(system.factor[:, -1, -1] ** 2)
+        if self.free.any():
+            user[:, indices] = self._within_bounds(system, user)
+        for ordered in natural.target.structure.ordered:
+            user[:, ordered] = np.sort(user[:, ordered], axis=1)
+        set_scale(_squared_residuals(system, user[:, indices]))
+        solved = points.copy()
+        solved[:, self.axes] = np.clip(natural.from_user(user), natural.lower, natural.upper)[:, self.axes]
+        return solved, natural.completed(solved, user, self.log_posterior(natural, system, user))
+
+    def _within_bounds(self, system: LinearSystem, user: FloatArray) -> FloatArray:
+        """Hold the parameters that pass a bound at it, and solve again for the others."""
+        values, rows = user[:, self.linear.indices], np.arange(len(user))
+        held = np.tile(~self.free, (len(user), 1))
+        while rows.size:
+            factor, shift = self.gaussian(system.factor[rows], user[rows], held[rows], values[rows])
+            best = solve_upper(factor, shift)
+            inside = np.clip(best, self.lower, self.upper)
+            values[rows] = np.where(held[rows], values[rows], inside)
+            outside = (np.abs(inside - best) > 0) & ~held[rows]
+            held[rows] |= outside
+            rows = rows[outside.any(axis=1) & ~held[rows].all(axis=1)]
+        return values
+
+    def system(self, natural: Natural, user: FloatArray) -> LinearSystem:
+        """A guide may call the user's own code, which must not see a point that the priors exclude."""
+        if self.linear.exact:
+            return self.linear.system(user)
+        allowed = natural.target.log_prior(user) > -np.inf
+        factor = np.tile(np.eye(len(self.free) + 1), (len(user), 1, 1))
+        factor[allowed] = self.linear.system(user[allowed]).factor
+        return LinearSystem(factor, np.zeros(len(user)))
+
+    def gaussian(
+        self, factors: FloatArray, user: FloatArray, held: BoolArray, values: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return R and b, where the linear parameters have precision RᵀR and mean R⁻¹b.
+
+        That is given the `held` ones, which have `values`, and which come out as standard normal.
+        """
+        (count, size), root = values.shape, self.root
+        scale = 1 if self.linear.scale is None else user[:, self.linear.scale, None, None]
+        vectors = np.zeros((count, size + 1, 2 * size + 1))
+        np.divide(factors.swapaxes(1, 2), scale, out=vectors[:, :, : size + 1])
+        basis, observed = vectors[:, :size, : size + 1], vectors[:, size, : size + 1]
+        if held.any():
+            observed -= np.einsum("pk,pkr->pr", np.where(held, values, 0), basis)
+            basis *= ~held[..., None]
+        if not root.all():
+            lengths = np.sqrt(np.einsum("pkr,pkr->pk", basis, basis))
+            root = np.where(root > 0, root, np.where(lengths > 0, 1e-14 * lengths, 1))
+        diagonal(vectors[:, :size, size + 1 :])[...] = np.where(held, 1, root)
+        vectors[:, size, size + 1 :] = np.where(held, 0, root * self.centre)
+        factor = factor_of_vectors(vectors)
+        return factor[:, :size, :size], factor[:, :size, size]
+
+    def log_posterior(self, natural: Natural, system: LinearSystem, user: FloatArray) -> FloatArray:
+        """An exact system gives the likelihood with no further pass over the rows."""
+        if not self.linear.exact:
+            return natural.target(user)
+        scale = 1.0 if self.linear.scale is None else user[:, self.linear.scale]
+        misfit = _squared_residuals(system, user[:, self.linear.indices]) / (2 * scale**2)
+        log_likelihood = system.log_normaliser - misfit - self.linear.rows * np.log(scale)
+        return defined(natural.target.log_prior(user) + log_likelihood)
+
+
+def _squared_residuals(system: LinearSystem, values: FloatArray) -> FloatArray:
+    residuals = np.einsum("prk,pk->pr", system.factor[:, :, :-1], values) - system.factor[:, :, -1]
+    return np.einsum("pr,pr->p", residuals, residuals)
+
+
+class Standardised:
+    """Coordinates in which the solved parameters are near standard normal, whatever the rest are."""
+
+    def __init__(
+        self, natural: Natural, projection: Projection, best: FloatArray, scale_prior: tuple[float, float]
+    ) -> None:
+        """A guide's slopes are taken at `best`. `scale_prior` is a centre and 1 / sd for the log scale."""
+        self._natural, self._projection, self._scale_prior = natural, projection, scale_prior
+        self.solved, self._reference = projection.axes, best[projection.axes]
+        self._indices, self._free = projection.linear.indices, projection.free
+        self.cost = projection.cost(natural.cost)
+
+    def _system(self, points: FloatArray) -> tuple[FloatArray, LinearSystem]:
+        """Return the user's values of the other parameters, and the system that they give."""
+        points = points.copy()
+        points[:, self.solved] = self._reference
+        user = self._natural.to_user(points)
+        return user, self._projection.system(self._natural, user)
+
+    def _log_scale(self, system: LinearSystem, axis: int) -> tuple[FloatArray, float]:
+        """Return the centre and sd of log σ given the rest."""
+        centre, root = self._scale_prior
+        data, prior = 2 * max(self._projection.linear.rows - len(self._free), 1), root**2
+        estimate = np.log(np.maximum(system.factor[:, -1, -1], 1e-150) / np.sqrt(data / 2))
+        mean = (data * estimate + prior * centre) / (data + prior)
+        return np.clip(mean, self._natural.lower[axis], self._natural.upper[axis]), (data + prior) ** -0.5
+
+    def _gaussian(self, system: LinearSystem, user: FloatArray) -> tuple[FloatArray, FloatArray]:
+        return self._projection.gaussian(system.factor, user, ~self._free, user[:, self._indices])
+
+    def evaluate(self, points: FloatArray, _: object = None) -> Evaluated:
+        return in_chunks(self._evaluate, points, self._projection.chunk)
+
+    def _evaluate(self, points: FloatArray) -> Evaluated:
+        user, system = self._system(points)
+        natural, log_jacobian = points.copy(), np.zeros(len(points))
+        natural[:, self.solved] = 0
+        if (axis := self._projection.scale) is not None:
+            centre, sd = self._log_scale(system, axis)
+            natural[:, axis] = centre + sd * points[:, axis]
+            user[:, axis] = np.exp(natural[:, axis])
+            log_jacobian += np.log(sd)
+        if self._free.any():
+            factor, shift = self._gaussian(system, user)
+            linear = solve_upper(factor, shift + points[:, self._indices] * self._free)
+            user[:, self._indices[self._free]] = linear[:, self._free]
+            log_jacobian -= np.log(diagonal(factor)).sum(axis=1)
+        log_posterior = self._projection.log_posterior(self._natural, system, user)
+        values = self._natural.completed(natural, user, log_posterior + log_jacobian)
+        return Evaluated(points, values, user, log_posterior)
+
+    def from_user(self, user: FloatArray) -> FloatArray:
+        return in_chunks(self._from_user, user, self._projection.chunk)
+
+    def _from_user(self, user: FloatArray) -> FloatArray:
+        points = self._natural.from_user(user)
+        system = self._system(points)[1]
+        if (axis := self._projection.scale) is not None:
+            centre, sd = self._log_scale(system, axis)
+            points[:, axis] = (points[:, axis] - centre) / sd
+        if self._free.any():
+            factor, shift = self._gaussian(system, user)
+            standard = np.einsum("prk,pk->pr", factor, user[:, self._indices]) - shift
+            points[:, self._indices[self._free]] = standard[:, self._free]
+        return points

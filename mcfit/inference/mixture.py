@@ -1,0 +1,175 @@
+"""A mixture of Student-t distributions: the shape of every proposal, and the metric around every mode."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mcfit.arrays import (
+    FloatArray,
+    IntArray,
+    diagonal,
+    factor_of_vectors,
+    in_chunks,
+    inverse_of,
+    log_sum,
+)
+
+_CACHED_VALUES = 100_000  # work in pieces of this size stays in the processor's cache
+_MOST_GATHERED = 16  # up to this many parameters, a copy of the matrix for each point beats a loop
+
+
+def degrees_for(size: int) -> float:
+    """Heavy tails are a safeguard that costs more the more parameters share them."""
+    return 5.0 + 1.5 * size
+
+
+def roots_of_scatter(vectors: FloatArray) -> FloatArray:
+    """Return upper triangular R with (RᵀR)⁻¹ = V Vᵀ, for V of shape (component, parameter, any)."""
+    factors = np.nan_to_num(factor_of_vectors(vectors[:, ::-1]), posinf=0, neginf=0)
+    least = 1e-15 * np.abs(factors).max(axis=1, initial=0) + 1e-150
+    diagonal(factors)[...] = np.maximum(diagonal(factors), least)
+    return inverse_of(factors.swapaxes(1, 2)[:, ::-1, ::-1])
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Each component covers one turn of each angle, centred on the angle's mean given the other parameters.
+
+    So a phase that winds many times along a ridge needs only one component. A draw beyond that turn is NaN.
+    """
+
+    weights: FloatArray  # (component,), summing to 1
+    means: FloatArray  # (component, parameter)
+    roots: FloatArray  # (component, parameter, parameter): upper triangular R, where RᵀR inverts the scatter
+    degrees: FloatArray  # (component,)
+    angles: IntArray
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @property
+    def size(self) -> int:
+        return self.means.shape[1]
+
+    @cached_property
+    def axes(self) -> FloatArray:
+        """R⁻¹, whose columns are steps of one sd."""
+        return inverse_of(self.roots)
+
+    @property
+    def sds(self) -> FloatArray:
+        return np.sqrt(np.einsum("kij,kij->ki", self.axes, self.axes))
+
+    @property
+    def seconds(self) -> float:
+        """The cost of drawing and weighing one point."""
+        return 1e-9 * (100 + 20 * self.size + len(self) * (10 + 1.5 * self.size + 0.05 * self.size**2))
+
+    def take(self, components: IntArray | slice) -> "Mixture":
+        arrays = self.weights, self.means, self.roots, self.degrees
+        weights, means, roots, degrees = (array[components] for array in arrays)
+        return Mixture(weights / weights.sum(), means, roots, degrees, self.angles)
+
+    def weighted(self, weights: FloatArray) -> "Mixture":
+        return replace(self, weights=weights / weights.sum())
+
+    def widened(self, factor: float, degrees: float) -> "Mixture":
+        return replace(self, roots=self.roots / factor, degrees=np.full(len(self), degrees))
+
+    def marginal(self, axes: IntArray) -> "Mixture":
+        angles = np.flatnonzero(np.isin(axes, self.angles))
+        roots = roots_of_scatter(self.axes[:, axes])
+        return Mixture(self.weights, self.means[:, axes], roots, self.degrees, angles)
+
+    @cached_property
+    def _to_angles(self) -> FloatArray:
+        """Maps an offset from the mean to the angles' offsets from their conditional means."""
+        return np.linalg.pinv(self.roots[:, :, self.angles]) @ self.roots
+
+    def whitened(self, columns: FloatArray, components: slice = slice(None)) -> FloatArray:
+        """Map (parameter, point), on which NumPy is faster, to (component, parameter, point)."""
+        offsets = columns - self.means[components, :, None]
+        if self.angles.size:
+            offsets[:, self.angles] -= whole_turns(self._to_angles[components] @ offsets)
+        return self.roots[components] @ offsets
+
+    def squared_distances(self, points: FloatArray) -> FloatArray:
+        """Return (component, point)."""
+
+        def of_some(some: FloatArray) -> FloatArray:
+            whitened = self.whitened(np.ascontiguousarray(some.T))
+            return np.einsum("kip,kip->pk", whitened, whitened)
+
+        return in_chunks(of_some, points, max(_CACHED_VALUES // (self.means.size + 1), 64)).T
+
+    @cached_property
+    def _log_heights(self) -> FloatArray:
+        ratios = [
+            math.lgamma((degrees + self.size) / 2) - math.lgamma(degrees / 2) for degrees in self.degrees
+        ]
+        log_volumes = self.size / 2 * np.log(self.degrees * np.pi) - np.log(diagonal(self.roots)).sum(axis=1)
+        return np.log(self.weights) + ratios - log_volumes
+
+    def log_parts(self, points: FloatArray) -> FloatArray:
+        """Return each component's weighted log density, (component, point)."""
+        degrees = self.degrees[:, None]
+        falls = np.log1p(np.ascontiguousarray(self.squared_distances(points)) / degrees)
+        return self._log_heights[:, None] - (degrees + self.size) / 2 * falls
+
+    def log_density(self, points: FloatArray) -> FloatArray:
+        return in_chunks(lambda some: log_sum(self.log_parts(some)), points, 4 * _CACHED_VALUES // len(self))
+
+    def labels_for(self, points: FloatArray, rng: np.random.Generator) -> IntArray:
+        """Draw the component that each point came from."""
+        parts = self.log_parts(points)
+        return (parts + rng.gumbel(size=parts.shape)).argmax(axis=0)
+
+    def to_standard(self, points: FloatArray, labels: IntArray) -> FloatArray:
+        offsets = points - self.means[labels]
+        if self.angles.size:
+            offsets[:, self.angles] -= whole_turns(_products(self._to_angles, labels, offsets))
+        return _products(self.roots, labels, offsets)
+
+    def from_standard(self, standard: FloatArray, labels: IntArray) -> FloatArray:
+        offsets = _products(self.axes, labels, standard)
+        if self.angles.size:
+            offsets[whole_turns(_products(self._to_angles, labels, offsets)).any(axis=1)] = np.nan
+        return self.means[labels] + offsets
+
+    def draw_labels(self, rng: np.random.Generator, count: int) -> IntArray:
+        return np.searchsorted(np.cumsum(self.weights)[:-1], rng.random(count))
+
+    def draw(self, rng: np.random.Generator, count: int) -> FloatArray:
+        labels = self.draw_labels(rng, count)
+        scales = np.sqrt(self.degrees[labels] / rng.chisquare(self.degrees[labels]))
+        return self.from_standard(rng.standard_normal((count, self.size)) * scales[:, None], labels)
+
+
+def whole_turns(offsets: FloatArray) -> FloatArray:
+    return 2 * np.pi * np.rint(offsets / (2 * np.pi))
+
+
+def _products(matrices: FloatArray, labels: IntArray, vectors: FloatArray) -> FloatArray:
+    """Multiply each vector by the matrix that its label names."""
+    if vectors.shape[1] <= _MOST_GATHERED:
+        return np.einsum("pij,pj->pi", matrices[labels], vectors)
+    products = np.empty((len(vectors), matrices.shape[1]))
+    for label in np.flatnonzero(np.bincount(labels)):
+        products[labels == label] = vectors[labels == label] @ matrices[label].T
+    return products
+
+
+def students(means: FloatArray, roots: FloatArray, angles: IntArray, weights: FloatArray) -> Mixture:
+    degrees = np.full(len(means), degrees_for(means.shape[1]))
+    return Mixture(weights / weights.sum(), means, roots, degrees, angles)
+
+
+def blended(parts: Sequence[Mixture], shares: Sequence[float]) -> Mixture:
+    weights = np.concatenate([share * part.weights for part, share in zip(parts, shares, strict=True)])
+    means, roots, degrees = (
+        np.concatenate([getattr(part, name) for part in parts]) for name in ("means", "roots", "degrees")
+    )
+    return Mixture(weights / weights.sum(), means, roots, degrees, parts[0].angles)

@@ -1,0 +1,180 @@
+"""Levenberg-Marquardt (Fisher scoring) from many starts at once, within bounds."""
+
+import numpy as np
+
+from mcfit.arrays import BoolArray, FloatArray, in_chunks
+from mcfit.inference.search.curvature import Curvature, blocked, curvature_at, newton_cost, prior_roots
+from mcfit.inference.search.landscape import Landscape
+from mcfit.target import Cost
+
+# Each step tries three dampings at once, because a call costs far more than a point. The first is
+# Gauss-Newton, whose predicted gain says when to stop.
+_DAMPING_TRIALS = np.array([0.0, 0.1, 10.0])
+_FIRST_DAMPING = 1e-3
+# The damping is multiplied by these after each trial wins, and by the last if none does.
+_DAMPING_CHANGES = np.array([0.03, 0.1, 3.0, 1000.0])
+# No gradient sees a step in the model, so such parameters also try this many random moves.
+_BLIND_TRIALS = 12
+_IDLE_STEPS = 6  # in a row, after which a climber stops
+_TYPICAL_STEPS = 12
+_LARGEST_LOG_STEP = 5.0
+_LARGEST = 1e150  # stops a climb that has no summit while squares are still finite
+# A climber stops if this far below the best even after as many more steps like its last.
+HOPELESS = 25.0
+
+
+def climb_cost(landscape: Landscape) -> Cost:
+    """The cost of a typical climb."""
+    trials = len(_DAMPING_TRIALS) + _BLIND_TRIALS * landscape.is_jumping.any()
+    newton, polish = newton_cost(landscape), landscape.profile_cost.times(1, landscape.density.cost.point)
+    return Cost(newton.point + trials * polish.point, newton.call + polish.call).times(_TYPICAL_STEPS)
+
+
+def _trials(
+    landscape: Landscape, points: FloatArray, damping: FloatArray, held: BoolArray, step: int
+) -> tuple[FloatArray, FloatArray, Curvature]:
+    """Return (point, trial, parameter) next points, each parameter's predicted gain, and the curvature."""
+    (count, size), repeats = points.shape, len(_DAMPING_TRIALS)
+    gradients, curvature = landscape.density.gradient(points)[1], curvature_at(landscape, points)
+    blind = landscape.is_jumping & ~held
+    held = held | blocked(landscape, points, gradients)
+    least = prior_roots(landscape, curvature)
+    lengths = np.hypot(curvature.lengths, least)
+    lengths = np.where(lengths > 0, lengths, 1 / np.maximum(np.abs(points), 1))
+    ratios = np.sqrt(damping[:, None] * _DAMPING_TRIALS[:, None] + 1e-28)
+    roots = np.hypot(ratios * lengths[:, None], least[:, None]).reshape(-1, size)
+    # Where there are steps, the damped trials leave those parameters to the random ones.
+    still = (held[:, None] | (blind[:, None] & (_DAMPING_TRIALS[:, None] > 1))).reshape(-1, size)
+    factor = curvature.repeated(repeats).factor(roots, still)
+    steps, gains = factor.newton(np.repeat(gradients, repeats, axis=0) * ~still)
+    steps = np.nan_to_num(steps, posinf=0, neginf=0).reshape(count, repeats, size)
+    if blind.any():
+        rng, shape = np.random.default_rng(step), (count, _BLIND_TRIALS, size)
+        scales = landscape.widths * 10 ** rng.uniform(-3.5, -0.5, (count, _BLIND_TRIALS, 1))
+        moving = blind[:, None] & (rng.random(shape) < 0.5 + 0.5 * (len(landscape.structure.jumping) == 1))
+        steps = np.hstack([steps, moving * scales * rng.standard_normal(shape)])
+    limit = np.where(landscape.space.log_scale, _LARGEST_LOG_STEP, np.inf)
+    trials = np.clip(points[:, None] + np.clip(steps, -limit, limit), landscape.lower, landscape.upper)
+    gains = np.where(blind, np.inf, gains[::repeats])
+    return np.clip(trials, -_LARGEST, _LARGEST), gains, curvature
+
+
+def _damping_changes(choices: np.ndarray, moved: BoolArray) -> FloatArray:
+    return _DAMPING_CHANGES[np.where(moved & (choices < len(_DAMPING_TRIALS)), choices, -1)]
+
+
+def _has_joined(
+    landscape: Landscape, points: FloatArray, values: FloatArray, rows: np.ndarray, curvature: Curvature
+) -> BoolArray:
+    """Mark the climbers among `rows` that have all but met a higher one."""
+    offsets = points[None] - points[rows, None]
+    if curvature.groups:
+        distances = ((offsets * curvature.lengths[:, None]) ** 2).sum(axis=2)
+    else:
+        distances = ((offsets @ curvature.outer.swapaxes(1, 2)) ** 2).sum(axis=2)
+    distances += ((offsets * np.where(landscape.is_jumping, 1e3, 1) * landscape.prior_root) ** 2).sum(axis=2)
+    return ((distances < 0.1) & (values > values[rows, None])).any(axis=1)
+
+
+def climb(
+    landscape: Landscape,
+    starts: FloatArray,
+    *,
+    held: BoolArray | bool = False,
+    tolerance: float = 1e-3,
+    steps: int = 200,
+    to_beat: float | None = -np.inf,
+) -> tuple[FloatArray, FloatArray]:
+    """Return where each start ends, and its log density there.
+
+    Those that join a higher one, or cannot come near it or `to_beat`, stop early. None lets all finish.
+    """
+    points, values = starts.copy(), landscape.density(starts)
+    held = np.broadcast_to(held, points.shape)
+    damping, recent = np.full((len(points), 1), _FIRST_DAMPING), np.zeros(len(points))
+    idle, rows = np.zeros(len(points), dtype=int), np.flatnonzero(values > -np.inf)
+    for step in range(steps):
+        if not rows.size:
+            break
+        trials, promised, curvature = _trials(landscape, points[rows], damping[rows], held[rows], step)
+        ends, heights = landscape.polish(landscape.in_order(trials.reshape(-1, landscape.size)))
+        choices = heights.reshape(len(rows), -1).argmax(axis=1)
+        chosen = choices + trials.shape[1] * np.arange(len(rows))
+        gains = np.maximum(heights[chosen] - values[rows], 0)
+        moved = gains > 0
+        points[rows[moved]], values[rows[moved]] = ends[chosen[moved]], heights[chosen[moved]]
+        damping[rows, 0] = np.minimum(damping[rows, 0] * _damping_changes(choices, moved), _LARGEST)
+        idle[rows] = np.where(gains > tolerance, 0, idle[rows] + 1)
+        recent[rows] = np.maximum(gains, recent[rows] / 2)
+        going = (promised.sum(axis=1) > tolerance) & (idle[rows] < _IDLE_STEPS)
+        if to_beat is not None and step >= 2:
+            hope = values[rows] + HOPELESS * (1 + np.where(recent[rows] > 0, recent[rows], np.inf))
+            going &= hope > max(to_beat, values.max())
+            going &= ~_has_joined(landscape, points, values, rows, curvature)
+        rows = rows[going]
+    return points, values
+
+
+def group_values(landscape: Landscape, points: FloatArray) -> FloatArray:
+    """Return the (point, group) parts of the log density."""
+    assert landscape.groups
+    jacobians = landscape.density.log_slopes(points)[:, landscape.groups.members].sum(axis=2)
+    return landscape.groups.values(landscape.density.to_user(points))[:, :-1] + jacobians
+
+
+def climb_groups(landscape: Landscape, starts: FloatArray, steps: int = 30) -> tuple[FloatArray, FloatArray]:
+    """Climb with the shared parameters held, each group by its own steps. Return (point, group) values."""
+    assert landscape.groups
+    members, shared = landscape.groups.members, landscape.marks(landscape.groups.shared)
+    points, values = starts.copy(), group_values(landscape, starts)
+    damping, idle = np.full(points.shape, _FIRST_DAMPING), np.zeros(values.shape, dtype=int)
+    rows, groups = np.arange(len(points)), np.arange(len(members))
+    for step in range(steps):
+        held = np.tile(shared, (len(rows), 1))
+        trials, promised, _ = _trials(landscape, points[rows], damping[rows], held, step)
+        heights = group_values(landscape, landscape.in_order(trials.reshape(-1, landscape.size)))
+        heights = heights.reshape(len(rows), -1, len(members))
+        choices, gains = heights.argmax(axis=1), heights.max(axis=1) - values[rows]
+        ends = trials[:, :, members][np.arange(len(rows))[:, None], choices, groups]
+        moved, cells = gains > 0, (rows[:, None, None], members)
+        points[cells] = np.where(moved[..., None], ends, points[cells])
+        values[rows] = np.maximum(values[rows], heights.max(axis=1))
+        damping[cells] = np.minimum(damping[cells] * _damping_changes(choices, moved)[..., None], _LARGEST)
+        idle[rows] = np.where(gains > 0.01, 0, idle[rows] + 1)
+        going = (promised[:, members].sum(axis=2) > 0.01) & (idle[rows] < _IDLE_STEPS)
+        if not (rows := rows[going.any(axis=1)]).size:
+            break
+    return points, values
+
+
+def newton_step(landscape: Landscape, points: FloatArray, free: BoolArray) -> tuple[FloatArray, FloatArray]:
+    """Return where one step in the `free` parameters leads, and the log density that it promises."""
+
+    def of_some(some: FloatArray) -> tuple[FloatArray, FloatArray]:
+        (values, gradients), curvature = landscape.density.gradient(some), curvature_at(landscape, some)
+        roots = prior_roots(landscape, curvature) + 1e-14 * curvature.lengths + 1e-150
+        steps, gains = map(np.nan_to_num, curvature.factor(roots, ~free).newton(gradients * free))
+        return np.clip(some + steps, landscape.lower, landscape.upper), values + gains.sum(axis=1)
+
+    return in_chunks(of_some, points, newton_cost(landscape).affords(0.02, 16, np.inf))
+
+
+def settle_scatter(landscape: Landscape, points: FloatArray) -> FloatArray:
+    """Move each scatter of a hierarchy to where the Laplace approximation of its marginal is highest."""
+    scatters = np.flatnonzero(landscape.is_scatter)
+    free = ~landscape.is_scatter & ~landscape.is_jumping
+    for spacing in (0.7, 0.15):
+        # Scatters are logarithms in natural coordinates, wherever that is possible.
+        offsets = np.outer(
+            spacing * np.arange(-4, 5), np.where(landscape.space.log_scale, 1, landscape.widths / 4)
+        )
+        moved = points[:, None, None] + offsets * np.eye(landscape.size)[scatters, None]
+        moved = np.clip(moved, landscape.lower, landscape.upper)
+        trials = moved.reshape(-1, landscape.size)
+        (values, gradients), curvature = landscape.density.gradient(trials), curvature_at(landscape, trials)
+        factor = curvature.factor(prior_roots(landscape, curvature) + 1e-150, ~free)
+        heights = values + factor.newton(gradients * free)[1].sum(axis=1) + factor.log_volumes
+        best = np.nan_to_num(heights, nan=-np.inf).reshape(moved.shape[:3]).argmax(axis=2)
+        points = points.copy()
+        points[:, scatters] = moved[np.arange(len(points))[:, None], np.arange(len(scatters)), best, scatters]
+    return points

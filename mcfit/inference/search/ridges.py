@@ -1,0 +1,69 @@
+"""Follows curved ridges, funnels and long tails out from a mode, and covers them with short Gaussians.
+
+A Gaussian at the mode leaves a curved ridge at a tangent. Proposals then never reach the ridge's
+ends, so no weight ever shows that they are missing.
+"""
+
+import numpy as np
+
+from mcfit.arrays import FloatArray, IntArray, any_along
+from mcfit.inference.search.climb import climb
+from mcfit.inference.search.landscape import Landscape
+from mcfit.inference.search.modes import Modes, describe, reach_of
+
+_PROBE_SDS = 3.0
+# A ridge is followed if its log mass at the probe exceeds what the Gaussian has there by this much,
+_EXCESS = 2.0
+# and until a stretch of it holds this log share of the mode's mass.
+_LEAST_LOG_SHARE = -8.5
+_MOST_RIDGES, _MOST_STEPS = 4, 24
+_FIRST_STEP_SDS, _STEP_GROWTH = 0.8, 1.6
+
+
+def _stretches(
+    landscape: Landscape, ends: Modes, axes: IntArray, steps: FloatArray
+) -> tuple[Modes, FloatArray]:
+    """Step along each end's tangent, climb back to the crest, and fit a Gaussian as long as the step.
+
+    Return the tangent's log density too.
+    """
+    shapes, rows = ends.gaussians.axes, np.arange(len(axes))
+    covariances = np.einsum("kij,kj->ki", shapes, shapes[rows, axes])
+    guesses = ends.points + covariances * (steps / covariances[rows, axes])[:, None]
+    points, tangent = landscape.polish(np.clip(guesses, landscape.lower, landscape.upper))
+    held, values = np.eye(landscape.size, dtype=bool)[axes], tangent.copy()
+    if len(landscape.searched) > 1:
+        points, values = climb(landscape, points, held=held, tolerance=0.05, steps=8, to_beat=None)
+    return describe(landscape, points, values, held * 2 / np.abs(steps[:, None])), tangent
+
+
+def ridges(landscape: Landscape, mode: Modes, axes: IntArray) -> Modes:
+    """Return stretches of the ridges along these axes that one mode's own Gaussian would miss."""
+    axes, reach = np.repeat(axes, 2), reach_of(landscape, mode)
+    sds = mode.gaussians.sds[0, axes] * np.resize([-1, 1], len(axes))
+    probes, tangent = _stretches(landscape, mode.take(0 * axes), axes, _PROBE_SDS * sds)
+    distances = (probes.points - mode.points)[np.arange(len(axes)), axes] / sds
+    masses = probes.log_masses - mode.log_masses + np.log1p(4 / _PROBE_SDS**2) / 2
+    excess = np.where(
+        masses > 2 * _LEAST_LOG_SHARE, masses - np.minimum(tangent - mode.values, -(distances**2) / 2), 0
+    )
+    tracks = np.argsort(-excess)[: min((excess > _EXCESS).sum(), 2 * _MOST_RIDGES)]
+    axes, steps, ends, found = (
+        axes[tracks],
+        _FIRST_STEP_SDS * sds[tracks],
+        mode.take(0 * tracks),
+        mode.take(slice(0)),
+    )
+    for _ in range(_MOST_STEPS):
+        if not len(axes):
+            break
+        later, rows = _stretches(landscape, ends, axes, steps)[0], np.arange(len(axes))
+        is_free = (later.points - ends.points)[rows, axes] / steps > 0.2  # or else it has met a bound
+        is_near = (np.abs(later.points - mode.points) < reach).all(axis=1)
+        going = is_free & is_near & (later.log_masses > mode.log_masses + _LEAST_LOG_SHARE)
+        steps = steps * np.where(np.abs(later.values - ends.values) < 1, _STEP_GROWTH, 1)
+        axes, steps, ends = axes[going], steps[going], later.take(going)
+        # Several axes may follow one ridge.
+        is_covered = any_along(np.triu(ends.distances(ends.points) < 1, 1), 0) if len(ends) else going[:0]
+        found = found.joined(ends.take(~is_covered))
+    return found

@@ -1,0 +1,158 @@
+"""The coordinates in which a proposal is fitted, and its first components there."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from mcfit.arrays import BoolArray, FloatArray, IntArray
+from mcfit.inference.coordinates.linear import Standardised
+from mcfit.inference.coordinates.natural import Coordinates, Natural
+from mcfit.inference.mixture import Mixture, roots_of_scatter, students
+from mcfit.inference.search.landscape import FAR, Landscape
+from mcfit.inference.search.modes import Modes, describe
+from mcfit.inference.search.search import Survey, blocks_of
+
+if TYPE_CHECKING:
+    from mcfit.inference.coordinates.groups import Sites
+
+# An amplitude with a logarithmic prior is Gaussian given the rest only this many sds clear of zero.
+_CLEAR_OF_ZERO = 5
+_PROBE_SDS = 0.02
+_WIDE_DEGREES = 6.0
+_WIDE_SDS = 10  # stand in for an improper prior's width
+
+
+class Choice(NamedTuple):
+    """Which coordinates: natural ones, standardised ones, or with sites the shared parameters alone."""
+
+    standardised: bool = False
+    sites: "Sites | None" = None
+    particles: int = 0
+
+
+class Chart:
+    def __init__(self, landscape: Landscape, survey: Survey, choice: Choice) -> None:
+        self.landscape = landscape if choice.sites else landscape.dense()
+        self.survey, self.choice = survey, choice
+        self.natural = Natural(landscape.target, survey.symmetry or None)
+        self.axes = self.landscape.outer  # the parameter that each coordinate stands for
+        self.is_solved: BoolArray = np.zeros(len(self.axes), dtype=bool)
+        self.coordinates: Coordinates = self.natural
+        if choice.sites:
+            from mcfit.inference.coordinates.groups import Marginal
+
+            self.coordinates = Marginal(self.natural, choice.sites, choice.particles)
+        elif choice.standardised:
+            self.coordinates = standardised = self._standardised()
+            self.is_solved[standardised.solved] = True
+
+    def own(self, modes: Modes) -> Modes:
+        """Describe the search's modes again, if it took apart groups that this chart keeps together."""
+        if len(modes.outer) == len(self.axes):
+            return modes
+        return describe(self.landscape, modes.points, self.landscape.density(modes.points))
+
+    @cached_property
+    def best(self) -> Modes:
+        return self.own(self.survey.modes.take(slice(1)))
+
+    def _standardised(self) -> Standardised:
+        landscape, point, sds = self.landscape, self.best.points[0], self.best.gaussians.sds[0]
+        assert landscape.projection
+        space, (linear, free, scale, _, root, *_) = landscape.space, landscape.projection
+        indices = linear.indices
+        # An improper prior is explored only so far: an amplitude could otherwise make up for any misfit.
+        root = np.where(
+            (space.proper | space.log_scale)[indices], root, 1 / (FAR * np.maximum(abs(point), sds))[indices]
+        )
+        projection = landscape.projection._replace(
+            linear=linear.around(self.natural.to_user(point[None])[0]),
+            free=free & ~(space.log_scale & (sds * _CLEAR_OF_ZERO > 1))[indices],
+            root=root,
+        )
+        prior = (0.0, 0.0) if scale is None else (landscape.centre[scale], landscape.prior_root[scale])
+        return Standardised(self.natural, projection, point, prior)
+
+    def components(self, modes: Modes) -> Mixture:
+        """Carry the modes' Gaussians into these coordinates, by differences along their axes."""
+        gaussians = self._unbiased(modes.gaussians)
+        if not self.is_solved.any():
+            return gaussians
+        steps = _PROBE_SDS * gaussians.axes.swapaxes(1, 2)
+        probes = gaussians.means[:, None] + np.hstack([0 * steps[:, :1], steps, -steps])
+        moved = self.coordinates.from_user(self.natural.to_user(probes.reshape(-1, len(self.axes))))
+        centres, above, below = np.split(moved.reshape(probes.shape), [1, 1 + len(self.axes)], axis=1)
+        axes = np.nan_to_num((above - below) / (2 * _PROBE_SDS), posinf=0, neginf=0).swapaxes(1, 2)
+        return replace(gaussians, means=np.nan_to_num(centres[:, 0]), roots=roots_of_scatter(axes))
+
+    def _unbiased(self, gaussians: Mixture) -> Mixture:
+        """The noise level at a maximum is too low, by the degrees of freedom that the fit uses up."""
+        landscape, linear = self.landscape, self.landscape.structure.linear
+        if not linear or linear.scale is None or not landscape.space.log_scale[linear.scale]:
+            return gaussians
+        used = landscape.size - ((gaussians.sds * landscape.prior_root[self.axes]) ** 2).sum(axis=1)
+        axis, means = self.axes == linear.scale, gaussians.means.copy()
+        rises = np.log(linear.rows / np.maximum(linear.rows - used, 1))[:, None] / 2
+        rises = np.minimum(rises, landscape.upper[linear.scale] - means[:, axis])
+        means[:, axis] += rises
+        return replace(gaussians, means=means, roots=gaussians.roots / np.exp(rises)[..., None])
+
+    def described(self, user: FloatArray) -> Mixture:
+        """Return a component at each point, shaped by the curvature there."""
+        points = self.natural.from_user(user)
+        found = self.components(describe(self.landscape, points, np.zeros(len(points))))
+        return replace(
+            found, means=self.coordinates.from_user(user), weights=np.full(len(user), 1 / len(user))
+        )
+
+    @cached_property
+    def blocks(self) -> list[IntArray]:
+        """The sets of coordinates that may wander together, as a peak's do when it vanishes."""
+        free = self.axes[~self.is_solved]
+        if (linear := self.landscape.structure.linear) and linear.scale is not None:
+            free = free[free != linear.scale]
+        return [np.searchsorted(self.axes, block) for block in blocks_of(self.landscape, free)]
+
+    def wide(self, base: Mixture) -> Mixture | None:
+        """For each block, a component that is as wide as the prior there, and elsewhere like `base`."""
+        if not self.blocks:
+            return None
+        landscape, count, size = self.landscape, len(self.blocks), len(self.axes)
+        is_known = landscape.prior_root[self.axes] > 0
+        centres = np.where(is_known, landscape.centre[self.axes], base.means[0])
+        sds = np.where(is_known, 1 / landscape.prior_root[self.axes], _WIDE_SDS * base.sds[0])
+        sds[base.angles] = 1.5
+        # Away from a mode, the solved parameters are standard normal whatever the rest are.
+        centres[self.is_solved], sds[self.is_solved] = 0, 1
+        is_wide = np.tile(self.is_solved, (count, 1))
+        for row, block in enumerate(self.blocks):
+            is_wide[row, block] = True
+        vectors = np.dstack([base.axes[0] * ~is_wide[..., None], np.eye(size) * (sds * is_wide)[:, None]])
+        means = np.where(is_wide, centres, base.means[0])
+        return students(means, roots_of_scatter(vectors), base.angles, np.ones(count)).widened(
+            1, _WIDE_DEGREES + size / 2
+        )
+
+    def fold(self, points: FloatArray) -> FloatArray:
+        """Sort the terms that can swap labels, and the parameters that constraints keep in order."""
+        points = points.copy()
+        for table in self._tables:
+            order = np.argsort(points[:, table[:, 0]], axis=1)
+            points[:, table] = np.take_along_axis(points[:, table], order[:, :, None], axis=1)
+        return points
+
+    @cached_property
+    def _tables(self) -> list[IntArray]:
+        tables = [*self.survey.symmetry.tables, *(row[:, None] for row in self.landscape.structure.ordered)]
+        own = [np.searchsorted(self.axes, table) for table in tables if np.isin(table, self.axes).all()]
+        return [table for table in own if not self.is_solved[table[:, 0]].any()]
+
+    @cached_property
+    def reach(self) -> tuple[FloatArray, FloatArray]:
+        """The range of each coordinate's prior. It is the same for those that `fold` may swap."""
+        low, high = (ends[self.axes] for ends in self.landscape.reach)
+        for table in self._tables:
+            low[table], high[table] = low[table].min(axis=0), high[table].max(axis=0)
+        return low, high

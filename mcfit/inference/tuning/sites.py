@@ -1,0 +1,127 @@
+"""Fits the sites by which each group is proposed, and finds how many particles they need."""
+
+import numpy as np
+
+from mcfit.arrays import FloatArray, diagonal, log_sum
+from mcfit.inference.coordinates.groups import Marginal, Sites, level_priors
+from mcfit.inference.coordinates.natural import Natural
+from mcfit.inference.mixture import whole_turns
+from mcfit.inference.search.climb import climb_groups, group_values
+from mcfit.inference.search.curvature import curvature_at
+from mcfit.inference.search.groups import group_modes
+from mcfit.inference.search.landscape import Landscape
+from mcfit.inference.search.modes import NEGLIGIBLE, Modes, laplace_factor
+from mcfit.target import defined, parents
+
+_MOST_MODES, _MOST_SEARCHED = 64, 8  # of the shared parameters that get sites, and a search of every group
+_LEAST_SHARE = 1e-4
+_MOST_SITES = 12
+_SEARCH_SECONDS = 0.1
+# Sites are taken at this log multiple of the fitted scatter, which leaves the groups' lesser modes in view.
+_LOOSENING = 0.7
+_FLAT_SDS = 6.0  # stand in for an improper prior's width
+_FLAT_SHARE = 0.1  # before it is measured
+_DEFENDED_GROUPS = 2  # the defensive share draws about this many groups of each particle
+
+
+def _sites_at(landscape: Landscape, leads: FloatArray) -> list[FloatArray]:
+    """Return the arrays of `Sites` for one mode, as (site, group, ...), from the (lead, parameter) maxima."""
+    assert landscape.groups
+    members, size = landscape.groups.members, landscape.groups.members.shape[1]
+    roots, centres = laplace_factor(landscape, leads).inner, leads[:, members]
+    locations, tightness = (np.moveaxis(array, 0, -1) for array in level_priors(landscape.density, leads))
+    values, is_angle = group_values(landscape, leads), landscape.space.periodic[members[0]]
+    masses = defined(values - np.log(diagonal(roots)).sum(axis=2))
+    for lead, centre in enumerate(centres):
+        offsets = centres - centre
+        offsets -= is_angle * whole_turns(offsets)
+        is_near = (np.einsum("gij,lgj->lgi", roots[lead], offsets) ** 2).sum(axis=2) < 1
+        is_lower = (values < values[lead]) | (
+            (values == values[lead]) & (np.arange(len(leads)) > lead)[:, None]
+        )
+        masses[is_near & is_lower & (masses[lead] > -np.inf)] = -np.inf
+    masses[masses < masses.max(axis=0) - NEGLIGIBLE] = -np.inf
+    precisions = roots.swapaxes(2, 3) @ roots
+    diagonal(precisions)[...] = np.maximum(diagonal(precisions) - tightness, 0)
+    slopes = tightness * (centres - locations)
+    heights = values + (slopes * (centres - locations)).sum(axis=2) / 2
+    heights = np.where(masses > -np.inf, heights - log_sum(masses), -np.inf)
+    # What a level's location and scale do is worked out exactly, and the rest to first order.
+    is_parent = landscape.marks([])
+    for level in landscape.structure.levels:
+        is_parent |= np.logical_or(*parents(level, landscape.density.to_user(leads[:1])))
+    couplings = -curvature_at(landscape, leads).inner[..., size:] * ~is_parent[landscape.outer]
+    rows = np.argsort(-masses, axis=0)[: np.clip((masses > -np.inf).sum(axis=0).max(), 1, _MOST_SITES)]
+    arrays = [
+        array[rows, np.arange(len(members))] for array in (centres, precisions, slopes, heights, couplings)
+    ]
+    root = np.where(is_angle, 0.7, landscape.prior_root[members])
+    own = diagonal(arrays[1][0]) / _FLAT_SDS**2
+    flat = (
+        np.where(landscape.prior_root[members] > 0, landscape.centre[members], arrays[0][0]),
+        np.eye(size) * np.where(tightness[0] > 0, 0, np.where(root > 0, root**2, own))[..., None],
+        0 * slopes[0],
+        np.full(len(members), np.log(_FLAT_SHARE)),
+        0 * couplings[0],
+    )
+    return [np.concatenate([array, last[None]]) for array, last in zip(arrays, flat, strict=True)]
+
+
+def first_sites(landscape: Landscape, modes: Modes, effort: float, rng: np.random.Generator) -> Sites:
+    assert landscape.groups
+    order = np.argsort(-modes.shares)[: min((modes.shares > _LEAST_SHARE).sum(), _MOST_MODES)]
+    modes, found = modes.take(order), []
+    points = modes.points + _LOOSENING * (landscape.is_scatter & landscape.space.log_scale)
+    points = np.minimum(points, landscape.upper)
+    points = climb_groups(landscape, points)[0] if landscape.is_scatter.any() else points
+    for rank, point in enumerate(points):
+        is_searched = rank < _MOST_SEARCHED and not landscape.is_linear[landscape.groups.members].all()
+        seconds = _SEARCH_SECONDS * effort**0.5 * max(modes.shares[rank], 0.2)
+        found.append(
+            _sites_at(
+                landscape, group_modes(landscape, point, seconds, rng).points if is_searched else point[None]
+            )
+        )
+    count = max(len(arrays[0]) for arrays in found)
+    for arrays in found:
+        own = len(arrays[0])
+        arrays[:] = [array[np.minimum(np.arange(count), own - 1)] for array in arrays]
+        arrays[3][own - 1 : -1] = -np.inf
+    centres, precisions, slopes, heights, couplings = (
+        np.stack(arrays, axis=1) for arrays in zip(*found, strict=True)
+    )
+    groups = len(landscape.groups.members)
+    return Sites(
+        modes.gaussians,
+        points,
+        np.moveaxis(centres, 3, 0),
+        np.moveaxis(precisions, (3, 4), (0, 1)),
+        np.moveaxis(slopes, 3, 0),
+        heights,
+        np.moveaxis(couplings, (4, 3), (0, 1)),
+        # Safeguards cost a little in every group, so the more groups, the lighter they must be.
+        degrees=float(np.clip(groups / 4, 6, 20)),
+        defensive_share=min(_DEFENDED_GROUPS / groups, 0.1),
+    )
+
+
+def reweighted(
+    natural: Natural, sites: Sites, shared: FloatArray, rng: np.random.Generator
+) -> tuple[Sites, float]:
+    """Correct each site's height by importance sampling at these (point, shared) values.
+
+    Also return the variance of the log density's estimate from one particle.
+    """
+    marginal = Marginal(natural, sites, particles := 16 * len(sites.log_heights))
+    conditional, modes = marginal.conditional(shared), marginal.nearest(shared)
+    members = conditional.draw(rng, particles)
+    parts = conditional.log_parts(members)
+    log_weights = defined(marginal.parts(shared, members)[2][..., :-1] - log_sum(parts))
+    weights = np.nan_to_num(np.exp(log_weights - log_sum(log_weights)))
+    measured = np.nansum(np.exp(parts - log_sum(parts)) * weights, axis=1)
+    expected, heights = np.exp(conditional.log_weights), sites.log_heights.copy()
+    for mode in np.flatnonzero(np.bincount(modes)):
+        counts = [particles * shares[:, modes == mode].sum(axis=1) + 0.5 for shares in (measured, expected)]
+        heights[:, mode] += np.log(counts[0] / counts[1])
+    variance = np.maximum(particles * (weights**2).sum(axis=0) - 1, 0).sum(axis=1).mean()
+    return sites._replace(log_heights=heights), float(variance)

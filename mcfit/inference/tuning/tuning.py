@@ -1,0 +1,206 @@
+"""Fits the independence proposal: a first mixture from the search, and then one loop that repairs it.
+
+The loop is population Monte Carlo. A population from the posterior keeps exploring. Wherever the proposal is
+thin it gains components (Raftery and Bao 2010), and is refitted, until a round costs more than it saves.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mcfit.arrays import FloatArray
+from mcfit.diagnostics import normalised_weights, weight_ess
+from mcfit.inference.coordinates.natural import Evaluated
+from mcfit.inference.mixture import Mixture, blended
+from mcfit.inference.search.modes import Modes
+from mcfit.inference.tuning import moves
+from mcfit.inference.tuning.chart import Chart, Choice
+from mcfit.inference.tuning.pool import FEWEST_POINTS, Pool, fill_pool, joined, pool_of, resample
+from mcfit.inference.tuning.refit import refit
+from mcfit.target import Cost
+
+# The defensive mixture (Hesterberg 1995): the shares of the fitted components, of their heavy-tailed copies,
+# and of what the search found, which tuning can then never lose.
+_SHARES = (0.92, 0.04, 0.04)
+_TAIL_COPIES, _TAIL_DEGREES = 6, 2.0
+_LEAST_SHARE = 1e-6  # of a mode that gets a component
+_PILOT_SECONDS, _FEWEST_PILOT, _MOST_PILOT = 0.02, 300, 1000
+_WIDE_POINTS = 100  # for each wide component, in a search of one round
+_POPULATION_PER_AXIS, _LARGEST_POPULATION = 600, 3000
+_BIRTHS, _MOST_BORN = 6, 48  # in a round, and in all
+_LONG_WAIT = 10  # steps, past which the proposal is thin at a point
+_MOST_ROUNDS, _PATIENCE = 30, 4
+_ROUND_GAIN = 0.5  # the share of the excess steps that a round is expected to remove
+_SECONDS_FOR_TAILS = 0.5  # spent on thin places even where that saves no time
+
+
+class Fitted(NamedTuple):
+    """A proposal, as it is stored."""
+
+    choice: Choice
+    searched: Mixture  # a component for each mode, stretch of ridge and block that may wander
+    core: Mixture  # the fitted components
+    steps: float  # predicted, per effective draw
+
+    @property
+    def proposal(self) -> Mixture:
+        core = self.core
+        heaviest = core.take(np.argsort(-core.weights)[:_TAIL_COPIES])
+        tails = heaviest.weighted(np.sqrt(heaviest.weights)).widened(
+            1 + 1 / np.sqrt(core.size + 1), _TAIL_DEGREES
+        )
+        return blended([core, tails, self.searched], _SHARES)
+
+
+class Tuned(NamedTuple):
+    chart: Chart
+    fitted: Fitted
+    pool: Pool  # fresh from the proposal
+    sample: Pool  # the best picture of the posterior so far, which the proposal may not cover
+
+    @property
+    def cost(self) -> Cost:
+        return proposal_cost(self.chart, self.fitted.proposal)
+
+
+def proposal_cost(chart: Chart, proposal: Mixture) -> Cost:
+    """The cost of drawing, evaluating, weighing and diagnosing a point."""
+    return chart.coordinates.cost.times(1, proposal.seconds + 1.3e-7 * chart.landscape.size)
+
+
+def _evened(mixture: Mixture) -> Mixture:
+    return mixture.weighted(np.sqrt(mixture.weights))
+
+
+def pilot(chart: Chart, modes: Modes, rng: np.random.Generator) -> Tuned:
+    """Try a component at each mode, and look for mass elsewhere with components as wide as the priors."""
+    core = chart.components(modes.take(modes.shares > _LEAST_SHARE))
+    wide = chart.wide(core.take(np.array([core.weights.argmax()])))
+    searched = blended([_evened(core), wide], [1, 1]) if wide else _evened(core)
+    fitted, cost = Fitted(chart.choice, searched, core, 0.0), chart.coordinates.cost
+    proposal = fitted.proposal
+    pool = fill_pool(
+        chart.coordinates, proposal, cost.affords(_PILOT_SECONDS, _FEWEST_PILOT, _MOST_PILOT), rng
+    )
+    fitted = fitted._replace(steps=pool.steps)
+    if not wide:
+        return Tuned(chart, fitted, pool, pool)
+    effort = chart.survey.effort
+    count = cost.affords(effort * _PILOT_SECONDS, _WIDE_POINTS, effort * _WIDE_POINTS * len(wide))
+    # A draw that is out of order stands for its sorted copy.
+    points = chart.fold(drawn := wide.draw(rng, count))
+    both = joined(pool.inside, chart.coordinates.evaluate(points, rng))
+    densities = wide.log_density(np.vstack([pool.inside.points, drawn]))
+    densities[pool.size :] = np.maximum(densities[pool.size :], wide.log_density(points))
+    # The balance heuristic (Veach and Guibas 1995).
+    densities = np.logaddexp(
+        densities + np.log(count), proposal.log_density(both.points) + np.log(pool.drawn)
+    )
+    return Tuned(chart, fitted, pool, pool_of(both, densities, 1))
+
+
+def as_sample(evaluated: Evaluated) -> Pool:
+    """Give equal weights to draws from the posterior."""
+    return pool_of(evaluated, evaluated.values, 1)
+
+
+def _waits(tuned: Tuned, points: Evaluated) -> FloatArray:
+    """Return how many independence steps a chain would wait at each point."""
+    return tuned.pool.holding_times(points.values - tuned.fitted.proposal.log_density(points.points))
+
+
+def _long_wait(tuned: Tuned) -> float:
+    return _LONG_WAIT * max(1, len(tuned.chart.axes) / 8)
+
+
+def _population_size(tuned: Tuned) -> int:
+    size = len(tuned.chart.axes)
+    wanted = min(_POPULATION_PER_AXIS * (1 + size / 2), _LARGEST_POPULATION)
+    return tuned.cost.affords(_SECONDS_FOR_TAILS / 5, int(wanted / 3), wanted)
+
+
+def _is_worth_a_round(tuned: Tuned, steps: float, goal: float, idle: int) -> bool:
+    size, count = len(tuned.chart.axes), _population_size(tuned)
+    # A mixture fitted to a finite population has errors of its own, and so do particles.
+    floor = (1.3 + 2 * size * (size + 3) / count) * (2 if tuned.fitted.choice.sites else 1)
+    return tuned.cost.of(_ROUND_GAIN / (1 + idle) * goal * (steps - floor)) > _round_seconds(tuned)
+
+
+def _round_seconds(tuned: Tuned) -> float:
+    return tuned.cost.of(3 * _population_size(tuned), 40)
+
+
+def _with_births(tuned: Tuned, population: Evaluated, waits: FloatArray, rng: np.random.Generator) -> Mixture:
+    """Add components at some of the points where a chain would wait longest."""
+    core, needs = tuned.fitted.core, np.clip(waits - 2, 0, 3 * _LONG_WAIT) ** 2
+    room = min(
+        _BIRTHS,
+        len(tuned.fitted.searched) + _MOST_BORN - len(core),
+        1 + _LARGEST_POPULATION // (1 + core.size) ** 2,
+    )
+    if room < 1 or not needs.any() or not core.size:
+        return core
+    rows = np.flatnonzero(np.bincount(resample(np.log(needs), room, rng)))
+    born = tuned.chart.described(population.user[rows])
+    born = born.take(np.flatnonzero(~np.triu(born.squared_distances(born.means) < 1, 1).any(axis=0)))
+    share = np.clip((waits > _LONG_WAIT / 3).mean(), 0.01, 0.5)
+    return blended([core, born], [1 - share, share])
+
+
+def _training_set(population: Evaluated, pool: Pool) -> tuple[FloatArray, FloatArray]:
+    # Capped, so that one lucky proposal cannot claim a component.
+    weights = np.minimum(normalised_weights(pool.log_weights), pool.size**-0.5) * weight_ess(pool.log_weights)
+    return np.vstack([pool.inside.points, population.points]), np.append(
+        weights, np.ones(len(population.points))
+    )
+
+
+def repaired(first: Tuned, goal: float, tail: float, rng: np.random.Generator) -> Tuned:
+    """Improve a proposal, if it needs it. `goal` is the ESS wanted, and `tail` the mass that matters."""
+    if first.pool.size < FEWEST_POINTS or not first.sample.size:
+        return first
+    weights, waits = normalised_weights(first.sample.log_weights), _waits(first, first.sample.inside)
+    steps = max(first.fitted.steps, float(weights @ (2 * waits - 1)))
+    if weights @ (waits > _long_wait(first)) < tail / 4 and not _is_worth_a_round(first, steps, goal, 0):
+        return first
+    chart, count, idle = first.chart, _population_size(first), 0
+    population = first.sample.inside.take(resample(first.sample.log_weights, count, rng))
+    best = latest = first._replace(fitted=first.fitted._replace(steps=np.inf))
+    training = [_training_set(population.take(slice(0)), first.sample)]
+
+    def explored(population: Evaluated, tuned: Tuned) -> Evaluated:
+        mixture = blended([tuned.fitted.core, tuned.fitted.searched], _SHARES[:2])
+        if not mixture.size:
+            return population
+        return moves.moved(chart, mixture, population.points, population, moves.EXPLORING, rng)[0]
+
+    for number in range(1, _MOST_ROUNDS + 1):
+        population = explored(population, latest)
+        training = [training[-1], _training_set(population, latest.pool)]
+        points, weights = map(np.concatenate, zip(*training, strict=True))
+        core = _with_births(latest, population, _waits(latest, population), rng)
+        for _ in range(3):
+            core = refit(core, points, weights)
+        fitted = latest.fitted._replace(core=core)
+        if (
+            pool := fill_pool(chart.coordinates, proposal := fitted.proposal, count, rng)
+        ).size < FEWEST_POINTS:
+            break
+        population = explored(population, latest := Tuned(chart, fitted, pool, pool))
+        log_weights = population.values - proposal.log_density(population.points)
+        waits = pool.holding_times(log_weights)
+        steps = (pool.steps + 2 * float(waits.mean()) - 1) / 2
+        # Each member takes one independence step, to a proposal that is already evaluated.
+        rows = np.arange(count) % pool.size
+        is_moved = moves.accepted(pool.log_weights[rows] - log_weights, rng)
+        population = population.updated(pool.inside.take(rows), is_moved)
+        latest = Tuned(chart, fitted._replace(steps=steps), pool, as_sample(population))
+        idle = 0 if steps < 0.9 * best.fitted.steps else idle + 1
+        # A later proposal has seen more of the tails, so it may replace one that seems a little better.
+        best = latest if steps < 1.2 * best.fitted.steps else best
+        is_thin = (waits > _long_wait(latest)).mean() > tail / 2 and number * _round_seconds(
+            best
+        ) < _SECONDS_FOR_TAILS
+        if idle >= _PATIENCE or not (is_thin or _is_worth_a_round(best, best.fitted.steps, goal, idle)):
+            break
+    return best if best.fitted.steps < np.inf else first
