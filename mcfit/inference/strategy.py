@@ -25,8 +25,8 @@ from mcfit.target import DEFAULT_CHAINS, Plan, ZeroDensityError
 # The thresholds, all in one place. Steps are independence steps per effective draw.
 MOST_MIXTURE_AXES = 100  # that are not standardised, past which no mixture is tried
 _MOST_TUNED_AXES = 40  # past which a mixture for one mode is not repaired
-_FEW_AXES = 10  # below which even a poor mixture outruns Hamiltonian paths
-_MOST_STEPS_IF_SMOOTH, MOST_STEPS = 25, 200  # past which chains that move locally take over
+FEW_AXES = 10  # below which even a poor mixture outruns Hamiltonian paths
+MOST_STEPS_IF_SMOOTH, MOST_STEPS = 25, 200  # past which chains that move locally take over
 _GOOD_STEPS = 2.0
 _MOST_JOINT_AXES = 20  # up to which groups with one mode each share one mixture
 MOST_PARTICLES = 24  # past which groups take Gibbs steps
@@ -86,12 +86,12 @@ class Strategy:
         ):
             return None
         if hasattr(sampler, "warmed_again"):
-            is_needed = sampler.is_unsound(state) or trouble.steps > _MOST_STEPS_IF_SMOOTH
+            is_needed = sampler.is_unsound(state) or trouble.steps > MOST_STEPS_IF_SMOOTH
             return sampler.warmed_again(state, trouble.draws, rng) if is_needed else None
         if not (fitted := getattr(state, "fitted", None)):
             return None
         if hasattr(state, "warm_up"):  # Gibbs steps
-            is_stuck = trouble.steps > _MOST_STEPS_IF_SMOOTH * _GOOD_STEPS and not self._has_rivals(fitted)
+            is_stuck = trouble.steps > MOST_STEPS_IF_SMOOTH * _GOOD_STEPS and not self._has_rivals(fitted)
             return self._local_state(None, True, rng) if is_stuck else None
         user = trouble.draws.reshape(-1, self.landscape.size)
         user = user[rng.integers(len(user), size=4000)]
@@ -169,7 +169,7 @@ class Strategy:
         return (
             len(tuned.chart.axes) <= _MOST_TUNED_AXES
             or self._has_rivals()
-            or tuned.fitted.steps < _MOST_STEPS_IF_SMOOTH
+            or tuned.fitted.steps < MOST_STEPS_IF_SMOOTH
         )
 
     def _pilot(self, rng: np.random.Generator) -> Tuned | None:
@@ -262,7 +262,7 @@ class Strategy:
                 np.empty((0, self.landscape.size)),
             )
         if tuned and tuned.chart.choice.sites:
-            if tuned.chart.choice.particles <= MOST_PARTICLES and tuned.fitted.steps < _MOST_STEPS_IF_SMOOTH:
+            if tuned.chart.choice.particles <= MOST_PARTICLES and tuned.fitted.steps < MOST_STEPS_IF_SMOOTH:
                 return independence.starting_state(tuned, chains, rng)
             from mcfit.inference.samplers.gibbs import GibbsState
 
@@ -271,8 +271,8 @@ class Strategy:
                 tuned.fitted, tuned.pool.inside.user[resample(tuned.pool.log_weights / 4, chains, rng)]
             )
         structure = self.landscape.structure
-        has_paths = not structure.jumping and (self.landscape.size >= _FEW_AXES or bool(structure.levels))
-        most = _MOST_STEPS_IF_SMOOTH if has_paths else MOST_STEPS
+        has_paths = not structure.jumping and (self.landscape.size >= FEW_AXES or bool(structure.levels))
+        most = MOST_STEPS_IF_SMOOTH if has_paths else MOST_STEPS
         if (
             tuned
             and tuned.pool.size

@@ -34,7 +34,6 @@ class Posterior:
 
     def __init__(self, model: Model, jobs: int = 1, *, parts: Sequence[Part] | None = None) -> None:
         self.model, self.prior_draws = model, PriorDraws(model)
-        self._threads = Threads(1 if model.python_calls else jobs)
         self._parts = parts if parts is not None else parts_of(model.datasets)
         self._likelihoods = [
             Term(part.frame, part.log_density, part.information, self._nudge) for part in self._parts
@@ -45,6 +44,9 @@ class Posterior:
         self._lower, self._upper = np.nan_to_num([self.space.lower, self.space.upper])  # so inf is outside
         self.rows = sum(part.observations for part in self._parts)
         self._cost = sum(term.cost for term in self._likelihoods)
+        self._call_cost = sum(term.call_cost for term in self._likelihoods)
+        # Dear calls hold the interpreter, and each thread's share would pay for one.
+        self._threads = Threads(1 if model.python_calls or self._call_cost else jobs)
         self._row_length = max(term.frame.rows for term in self._likelihoods)
         self._subsample_of: Posterior | None = None
 
@@ -100,7 +102,8 @@ class Posterior:
                 for term in self._likelihoods:
                     term.add_values(inside[chunk], totals[chunk])
 
-        size = max(64, 4_000_000 // self._cost) if self._cost >= THREADED_COST else len(inside) + 1
+        is_shared = self._cost >= THREADED_COST and not self._call_cost
+        size = max(64, 4_000_000 // self._cost) if is_shared else len(inside) + 1
         self._threads.run(
             add, [slice(first, first + size) for first in range(0, len(inside), size)], self._cost
         )
@@ -170,7 +173,7 @@ class Posterior:
         model, draws = self.model, self.prior_draws
         is_unbatched = not all(call.broadcasts for call in model.python_calls)
         point = _POINT + _ADDITION * self._cost * (_PYTHON_FACTOR if model.python_calls else 1)
-        call = _CALL + _ADDITION * sum(term.call_cost for term in self._likelihoods)
+        call = _CALL + _ADDITION * self._call_cost
         is_constrained = model.constraints or any(prior.conditional for prior in model.priors)
         return Structure(
             rows=self.rows,
