@@ -143,8 +143,8 @@ def plan_for(posterior: Posterior, seed: int, burn: int | None, prior_only: bool
             else 'Lower "ess" or "chains".'
         )
         raise InputError(
-            f"{config.source}: {draws:,} draws of {len(model.names) + derived:,} values are more than the limit of "
-            f"{MAX_STORED_VALUES:,} stored values. {remedy}"
+            f"{config.source}: {draws:,} draws of {len(model.names) + derived:,} values are more than the "
+            f"limit of {MAX_STORED_VALUES:,} stored values. {remedy}"
         )
     with np.errstate(all="ignore"):
         start = checked_start(posterior)
