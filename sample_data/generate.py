@@ -122,6 +122,19 @@ def plate(capacity: float, rate: float, midpoint: float, sigma: float) -> Column
     return {"well": labels, "dose": dose, "hours": hours, "od": RandomState(8).normal(od, sigma)}
 
 
+def reader() -> tuple[Columns, Columns]:
+    """Wells side by side, as a plate reader saves them, and their map. The medium darkens with time."""
+    hours, random = np.arange(0, 6.5, 0.5), RandomState(9)
+    wells = [f"{row}{column}" for row in "ABC" for column in range(1, 5)]
+    strains = np.repeat(["blank", "wild", "mutant"], 4)
+    growth = {"blank": 0, "wild": 0.02 * np.exp(0.5 * hours), "mutant": 0.02 * np.exp(0.35 * hours)}
+    readings = {
+        well: random.normal(0.09 + 0.004 * hours + growth[strain], 0.002).round(4)
+        for well, strain in zip(wells, strains, strict=True)
+    }
+    return {"hours": hours, **readings}, {"well": np.array(wells), "strain": strains}
+
+
 def write(path: Path, columns: Columns) -> None:
     with path.open("w", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
@@ -134,6 +147,8 @@ def main(folder: Path) -> None:
     experiments = decay, resonance, lifetime, dose_response, spectrum, inhibition, pendulum, bleaching, plate
     for simulate in experiments:
         write(folder / f"{simulate.__name__}.csv", simulate(**TRUTHS[simulate.__name__]))
+    for name, columns in zip(("reader", "reader_map"), reader(), strict=True):
+        write(folder / f"{name}.csv", columns)
 
 
 if __name__ == "__main__":
