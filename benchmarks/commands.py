@@ -82,6 +82,7 @@ def commands(bench: Bench) -> None:
         "mcfit summarize chain.npz",
         "mcfit summarize chain.npz --expr rate=1/tau",
         "mcfit plot chain.npz",
+        "mcfit report chain.npz",
         "mcfit predict chain.npz",
         "mcfit compare chain.npz other.npz",
         *(f"mcfit export chain.npz --format {name}" for name in ("csv", "getdist", "netcdf")),

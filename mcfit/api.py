@@ -62,6 +62,51 @@ class Chain(StoredChain):
 
         return summary_html(self.summary())
 
+    def predict(
+        self,
+        data: DataLike = None,
+        *,
+        at: Mapping[str, ArrayLike] | None = None,
+        expression: str | None = None,
+        dataset: str | None = None,
+        interval: float | None = None,
+        **columns: ArrayLike,
+    ) -> Arrays:
+        """Return the curve and its bands: at every combination of `columns`, or at the rows of `data`.
+
+        `at` takes the columns whose names cannot be keywords. By default, the rows are those fitted.
+        """
+        from mcfit.jobs.predict import predict
+
+        rows = {**(at or {}), **columns}
+        found = predict(
+            self,
+            at=rows,
+            data=data,
+            expression=expression,
+            dataset=dataset,
+            interval=interval,
+            config=self._config,
+        )
+        _warn(found.remarks)
+        return found.columns
+
+    def solve(
+        self,
+        column: str,
+        data: DataLike,
+        *,
+        by: str | None = None,
+        dataset: str | None = None,
+        interval: float | None = None,
+    ) -> Arrays:
+        """Read `column` off the fitted curve, for each measured response in `data`. `by` pools replicates."""
+        from mcfit.jobs.solve import solve
+
+        found = solve(self, column, data, by=by, dataset=dataset, interval=interval, config=self._config)
+        _warn(found.remarks)
+        return found.columns
+
     def plot(
         self,
         kind: str = "fit",

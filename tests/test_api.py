@@ -177,6 +177,47 @@ def test_a_family_has_an_axis_of_groups():
         grouped["tua"]
 
 
+def columns_of(text):
+    rows = list(csv.DictReader(io.StringIO(text)))
+    return {name: [row[name] for row in rows] for name in rows[0]}
+
+
+def test_predict_and_solve_give_what_their_command_prints(chain):
+    chain.save("chain.npz")
+    write_table("unknowns.csv", unknowns := {"y": [2.5, 1.5]})
+    pairs = [
+        (chain.predict(t=np.linspace(0, 9, 4), interval=0.5), ["--at", "t=0:9:4", "--interval", 0.5]),
+        (chain.predict(pd.DataFrame(COLUMNS)), ["--data", "decay.csv"]),
+        (chain.solve("t", unknowns), ["--data", "unknowns.csv", "--solve", "t"]),
+    ]
+    for found, options in pairs:
+        expected = columns_of(printed("predict", "chain.npz", *options))
+        assert list(found) == list(expected)
+        for name in ("median", "lower", "upper"):
+            assert found[name].tolist() == list(map(float, expected[name]))
+
+
+def test_a_function_predicts_while_it_is_in_memory(of_function):
+    assert of_function.predict(t=0)["median"] == pytest.approx([np.median(of_function["A"])], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda chain: chain.predict(time=[1]), 'does not use "time"'),
+        (lambda chain: chain.predict(t=[]), "one value, or a one-dimensional list"),
+        (lambda chain: chain.predict(COLUMNS, t=[1]), "Give one of them"),
+        (lambda chain: chain.solve("A", COLUMNS), '"A"'),
+        (lambda chain: chain.plot("traces"), 'Did you mean "trace"'),
+        (lambda chain: chain.groups("tau"), "has no groups"),
+    ],
+)
+def test_a_chain_refuses_bad_input_and_names_no_flag(chain, call, message):
+    with pytest.raises(mcfit.InputError, match=message) as caught:
+        call(chain)
+    assert "--" not in str(caught.value)
+
+
 def test_a_figure_has_real_axes_and_shows_in_a_notebook(of_function):
     figure = of_function.plot(logy=True, labels={"y": "Signal"})
     assert (figure.axes[0].get_yscale(), figure.axes[0].get_ylabel()) == ("log", "Signal")

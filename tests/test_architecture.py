@@ -1,6 +1,7 @@
 """Data flows one way through the package, and a heavy library loads only when a job needs it."""
 
 import ast
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -79,3 +80,16 @@ def test_a_plain_fit_loads_no_heavy_library(tmp_path):
     loaded = libraries_loaded("run", config, "--no-plots", "--seed", 1, "-o", tmp_path / "chain.npz")
     assert "numpy" in loaded
     assert not loaded & {"scipy", "matplotlib", "rich"}
+
+
+def test_only_the_command_line_names_a_flag():
+    """Elsewhere `errors.argument` spells a name as the caller knows it. Advice may quote a whole command."""
+    found = [
+        f"{path.relative_to(ROOT)}:{node.lineno}"
+        for path in PACKAGE.rglob("*.py")
+        if path.parent.name != "cli"
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+        if re.search(r"(?<![\w-])--[a-z]{2}", re.sub(r"[\"`](mcfit|dask) [^\"`]*", "", node.value))
+    ]
+    assert found == []

@@ -165,6 +165,19 @@ def test_the_scripts_of_a_page_run_in_order_and_print_what_it_shows(clone, page)
                 assert found[name] == pytest.approx((mean, sd), abs=0.2 * sd), name
 
 
+def test_the_notebook_runs_and_shows_its_results(clone):
+    import nbclient
+    import nbformat
+
+    Path("docs").mkdir()
+    notebook = nbformat.read(ROOT / "docs" / "notebook.ipynb", as_version=4)
+    nbclient.execute(notebook, cwd="docs", timeout=300)
+    outputs = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert sum("image/png" in output for output in outputs) == 2
+    assert any("Converged: " in output.get("text/html", "") for output in outputs)
+    assert "The fit converged." in Path("docs/dose_response.html").read_text(encoding="utf-8")
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_every_block_is_of_a_kind_that_is_checked(page):
     assert {block.language for block in blocks(page)} <= {"sh", "python", "yaml", "text"}

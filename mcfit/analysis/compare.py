@@ -60,7 +60,7 @@ def _entrant(name: str, chain: StoredChain) -> _Entrant:
             f"{name} holds draws from the priors alone. Run the fit without {argument('prior_only')}."
         )
     if not chain.draws.size:
-        raise InputError(f"{name} has no draws yet. Continue the run with --resume.")
+        raise InputError(f"{name} has no draws yet. Continue the run with {argument('resume')}.")
     try:
         return _Entrant(name, chain, model_of(chain))
     except InputError as error:

@@ -35,6 +35,12 @@ def split_override(text: str) -> tuple[str, str]:
     return key, value
 
 
+def split_expression(text: str) -> tuple[str, str]:
+    """Read NAME=FORMULA, where the name is optional."""
+    named = re.fullmatch(r"""([^=<>!("']+)=(?!=)(.*)""", text, re.DOTALL)
+    return (named[1].strip(), named[2].strip()) if named else ("", text.strip())
+
+
 def expand_patterns(_context: click.Context, _option: click.Parameter, files: Sequence[str]) -> list[str]:
     """Do for runs/*.csv what the shells of Windows do not."""
     if sys.platform != "win32":

@@ -13,7 +13,13 @@ from mcfit.output.text.tables import write_columns
 @options.chain_argument
 @table_options.at_option
 @click.option("--data", metavar="FILE", type=options.FILE, help="Predict at the rows of this file.")
-@click.option("--expr", "expression", metavar="FORMULA", help="Evaluate this formula in place of the model.")
+@click.option(
+    "--expr",
+    "expression",
+    metavar="FORMULA",
+    callback=lambda _context, _option, text: text and options.split_expression(text)[1],
+    help="Evaluate this formula in place of the model.",
+)
 @click.option("--solve", metavar="COLUMN", help="Find this column from the responses in --data.")
 @click.option("--by", metavar="COLUMN", help="With --solve, pool the rows that share a label in this column.")
 @table_options.dataset_option

@@ -55,7 +55,7 @@ def command(
     if pairs:
         from mcfit.jobs.summarize import expressions
 
-        extra = expressions(chain, pairs)
+        extra = expressions(chain, list(map(options.split_expression, pairs)))
     summary = summarize(chain, interval, hdi, extra)
     names = chosen_names(parameters, [*summary["parameters"], *summary["derived"]])
     print_summary(summary, format, sys.stdout, Contents(correlations, names, style, chain.labels))

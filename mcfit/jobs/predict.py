@@ -12,11 +12,10 @@ from mcfit.analysis.summary import interval_of, summarize
 from mcfit.arrays import FloatArray
 from mcfit.chain.restore import generator_for, runnable_model, some_draws
 from mcfit.chain.stored import StoredChain
-from mcfit.config.settings import Config
+from mcfit.config.settings import Config, Entry
 from mcfit.errors import InputError, argument, listing
 from mcfit.formula.tree import Node, walk
 from mcfit.jobs.rows import dataset_number, in_fitted_names, read_rows, table_at
-from mcfit.jobs.summarize import declaration_of
 from mcfit.model.dataset import Dataset
 from mcfit.model.frame import Frame, Lookup, columns_of
 from mcfit.model.model import Model
@@ -117,7 +116,7 @@ def _curve(model: Model, dataset: Dataset, expression: str | None, new: Collecti
     table = dataset.frame.table
     empty = {name: np.full(len(table), np.nan) for name in new if not table.find(name)}
     scope = model.scope_of_results([table.with_columns(empty)], dataset.model)
-    return scope.formula(declaration_of(expression).formula)
+    return scope.formula(Entry(expression, argument("expression")))
 
 
 def _table_of(given: Table, model: Model, trees: Sequence[Node]) -> Table:

@@ -87,7 +87,7 @@ def _invertible(standards: Dataset, name: str) -> str:
         raise InputError(f"{start} all the standards have the same {column}. Fit several values.")
     if standards.formula.couples_rows:
         raise InputError(f"{start} the Python function couples its rows, so it has only the fitted ones.")
-    if standards.covariance is not None:
+    if standards.data.covariance is not None:
         raise InputError(
             f"{start} the covariance matrix covers only the fitted rows, so new noise is unknown. "
             "Fit the standards with noise such as normal(sigma)."

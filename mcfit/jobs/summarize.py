@@ -1,6 +1,5 @@
 """Further formulas, evaluated at a finished chain's draws for its summary."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,25 +11,23 @@ from mcfit.errors import InputError, argument, listing
 from mcfit.formula.tree import Node, walk
 from mcfit.model.names import Declaration, declare
 
-_NAMED = re.compile(r"""([^=<>!("']+)=(?!=)(.*)""", re.DOTALL)
 _CONDITIONS = ("<", "<=", ">", ">=", "==", "!=", "and", "or", "not")
 
 
-def declaration_of(pair: str) -> Declaration:
-    """Read NAME=FORMULA, or a bare formula, which is its own name."""
-    if named := _NAMED.fullmatch(pair):
-        return declare(named[1].strip(), Entry(named[2].strip(), argument("expression")))
-    return Declaration(pair.strip(), None, Entry(pair.strip(), argument("expression")))
+def _declaration(name: str, formula: str) -> Declaration:
+    """A formula with no name is its own."""
+    entry = Entry(formula, argument("expression"))
+    return declare(name, entry) if name else Declaration(formula, None, entry)
 
 
-def expressions(chain: StoredChain, pairs: Sequence[str]) -> dict[str, np.ndarray]:
-    """Evaluate each formula at `chain.sample().values`. A formula may use those before it."""
+def expressions(chain: StoredChain, pairs: Sequence[tuple[str, str]]) -> dict[str, np.ndarray]:
+    """Evaluate each (name, formula) at `chain.sample().values`. A formula may use those before it."""
     if not pairs:
         return {}
     model, points = model_of(chain), chain.sample().values
     found: dict[str, np.ndarray] = {}
     for pair in pairs:
-        model = model.with_derived(declaration_of(pair))
+        model = model.with_derived(_declaration(*pair))
         quantity = model.derived[-1]
         _check_needs_no_code(quantity.tree)
         values = quantity.evaluate(points)

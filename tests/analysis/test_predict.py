@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from mcfit.chain.stored import Weighted
+from mcfit.cli.options import split_expression
 from mcfit.cli.table_options import read_at
 from mcfit.errors import InputError
 from mcfit.jobs.predict import predict
@@ -152,7 +153,8 @@ def test_bad_rows_are_explained(grouped, at, message):
 
 
 def test_expressions(grouped):
-    found = expressions(grouped, ['d = A["a"] - 3', "d <= 0", "same=d == d", "more[sample]=twice + dose"])
+    typed = ['d = A["a"] - 3', "d <= 0", "same=d == d", "more[sample]=twice + dose"]
+    found = expressions(grouped, list(map(split_expression, typed)))
     assert list(found) == ["d", "d <= 0", "same", "more[a]", "more[007]"]
     assert found["d <= 0"].dtype == bool
     assert found["same"].all()
@@ -163,4 +165,4 @@ def test_expressions(grouped):
 def test_expressions_of_a_weighted_chain_are_at_its_proposals():
     chain = chain_with(LINE, {"x": X, "y": X}, {"a": SLOPES})
     chain = replace(chain, weighted=Weighted(np.array([[1.0], [2.0]]), np.zeros(2)))
-    assert expressions(chain, ["a^2"])["a^2"].tolist() == [1, 4]
+    assert expressions(chain, [("", "a^2")])["a^2"].tolist() == [1, 4]

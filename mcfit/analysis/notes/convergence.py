@@ -8,19 +8,19 @@ from numpy.typing import NDArray
 
 from mcfit.chain.stored import StoredChain
 from mcfit.diagnostics import MAX_R_HAT, MIN_ESS, Diagnostics, pareto_smooth, pareto_threshold
-from mcfit.errors import listing
+from mcfit.errors import argument, listing
 from mcfit.records import Note
 
 # How a run ended early, and how to go on.
 _EARLY_STOPS = {
-    "time": ("stopped at its time limit", 'raise "max_seconds" and run again with --resume'),
+    "time": ("stopped at its time limit", 'raise "max_seconds" and run again with {resume}'),
     "draw_limit": ("stopped at the limit on stored draws", 'raise "thin", or lower "ess"'),
     "stalled": (
         "stopped as the ESS was barely growing",
-        "run again with --resume, or narrow the priors or simplify the model",
+        "run again with {resume}, or narrow the priors or simplify the model",
     ),
-    "interrupted": ("was interrupted", "run again with --resume"),
-    "running": ("had not finished", "wait for it, or if it was killed, run again with --resume"),
+    "interrupted": ("was interrupted", "run again with {resume}"),
+    "running": ("had not finished", "wait for it, or if it was killed, run again with {resume}"),
 }
 _MOST_NAMES_SHOWN = 5
 
@@ -85,7 +85,7 @@ def _early_stop(chain: StoredChain, diagnostics: Diagnostics) -> str:
     event, remedy = _EARLY_STOPS[chain.run.stopped]
     goal, reached = chain.run.ess_goal, np.nan_to_num(diagnostics.ess_bulk).min()
     short = f", at ESS {int(reached):,} of {goal:,.0f}" if goal and reached < goal else ""
-    return f"The run {event}{short}; to go on, {remedy}."
+    return f"The run {event}{short}; to go on, {remedy.format(resume=argument('resume'))}."
 
 
 def _figures(diagnostics: Diagnostics) -> str:

@@ -91,8 +91,12 @@ class Curves:
             curve = Curve(display_name(file), 1 / len(self._selection.files), self._for(file), self._shared)
             try:
                 curve = curve._replace(content=self._content(file))
-                is_split = self._selection.by or self._selection.each
-                yield from self._split(self._parsed(curve)) if is_split else [curve]
+                if self._selection.by or self._selection.each:
+                    yield from self._split(self._parsed(curve))
+                else:
+                    # A joined table is part of the curve's data, and a worker may not have its file.
+                    data = curve.config.datasets[0].data
+                    yield self._parsed(curve) if data and data.join else curve
             except InputError as error:
                 yield curve._replace(error=error)
 

@@ -60,3 +60,15 @@ def test_no_label_collides_or_leaves_the_folder_and_all_can_be_drawn():
     assert sorted(path.name for path in Path().iterdir()) == ["fit.yaml", "fits", "long.csv"]
     assert result.stderr.endswith("Saved the overview as fits/overview.png.\n")
     assert Path("fits/overview.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_rerun_notices_a_changed_table_that_is_joined():
+    write_rows("one.csv", ["well", "t", "y"], (("a", *row) for row in zip(TIMES, decay(20), strict=True)))
+    keys = ["--set=data.join={file: gains.csv, by: well}", "--set=model=y = gain * A * exp(-t / tau)"]
+    amplitudes = []
+    for gain in (1, 2):
+        write_rows("gains.csv", ["well", "gain"], [("a", gain)])
+        amplitudes.append(
+            float(rows_of(batch("one.csv", *keys, "-o", "fits", "--no-plots"))["one.csv"]["A_mean"])
+        )
+    assert amplitudes == pytest.approx([3, 1.5], rel=0.05)
