@@ -2,6 +2,9 @@
 
 usage: python benchmarks/peers.py [--cases FOLDER] [GLOB...] [--peers emcee,numpyro] [--cores 1] [--cap 25]
 
+A case with differential equations meets emcee with a fixed-step RK4 in Numba (unless it is too stiff), emcee
+with odeint, and Stan if CMDSTAN names a folder of CmdStan.
+
 The peers are spared a user's work: they get well-chosen, non-centred coordinates, the best point, the
 posterior's covariance, a calibrated run length and warm compile caches. mcfit gets only the config.
 All that is kept in .benchmark_cache/, with the results as JSON; delete it to calibrate again.
@@ -24,21 +27,21 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("globs", nargs="*", default=["*"], help="which cases to run")
     parser.add_argument("--cases", type=Path, help="a folder of cases, in place of the simulated ones")
-    parser.add_argument("--peers", type=lambda text: text.split(","), default=list(PEERS))
+    parser.add_argument("--peers", type=lambda text: text.split(","), help="by default, all")
     parser.add_argument("--cores", type=int, default=1)
     parser.add_argument("--cap", type=float, default=25, help="seconds; a longer run is extrapolated")
     parser.add_argument("--calibrate", action="store_true", help="only fill the cache")
     parser.add_argument("--results", type=Path, default=CACHE / "peers.json", help="where to save them")
     parser.add_argument("--show", action="store_true", help="only print the saved results")
     options = parser.parse_args()
-    if not set(options.peers) <= set(PEERS):
+    if not {peer.partition("+")[0] for peer in options.peers or ()} <= set(PEERS):
         parser.error(f"the peers are {', '.join(PEERS)}")
     return options
 
 
-def calibrate(workspace: Workspace, options: argparse.Namespace) -> None:
+def calibrate(workspace: Workspace, peers: list[str], options: argparse.Namespace) -> None:
     reference(workspace)
-    for peer in options.peers:
+    for peer in peers:
         found = pace(workspace, peer)
         steps = found.steps(options.cap)
         seconds, ess = found.other_seconds + steps * found.seconds_per_step, steps * found.ess_per_step
@@ -54,10 +57,12 @@ def run_cases(options: argparse.Namespace) -> Results:
         except UntranslatableError as error:
             print(f"  skipped, since it cannot be written for the peers: {error}", file=sys.stderr)
             continue
-        calibrate(workspace, options)
+        wanted = (peer for peer in workspace.translation.peers if peer in (options.peers or [peer]))
+        peers = list(filter(workspace.is_ready_for, wanted))
+        calibrate(workspace, peers, options)
         if not options.calibrate:
             results[case.name] = {"mcfit": time_mcfit(workspace)}
-            results[case.name] |= {peer: time_peer(workspace, peer, options.cap) for peer in options.peers}
+            results[case.name] |= {peer: time_peer(workspace, peer, options.cap) for peer in peers}
             save(results, options.results)
     return results
 

@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.integrate import odeint
 
 from contest.answers import LEVELS
 from harness.cases import Problem, write_problem
@@ -78,6 +79,48 @@ def pharmacokinetics(rng: np.random.Generator) -> Problem:
     return Problem(columns, {"model": model, "noise": "lognormal(sigma)", "priors": priors})
 
 
+def predator_and_prey(rng: np.random.Generator) -> Problem:
+    t = np.arange(25.0)
+    exact = odeint(lambda y, _: y * [0.7 - 0.04 * y[1], 0.02 * y[0] - 0.6], [45, 6], t, rtol=1e-10)
+    prey, predators = rng.lognormal(np.log(exact), 0.2).T
+    config = {
+        "odes": {"dx/dt": "(birth - kill * y) * x", "dy/dt": "(feed * x - death) * y"},
+        "initial": {"x": "x0", "y": "y0"},
+        "model": ["prey = x", "predators = y"],
+        "noise": "lognormal(sigma)",
+        "priors": dict.fromkeys(["birth", "death"], "lognormal(0, 0.7)")
+        | dict.fromkeys(["kill", "feed"], "lognormal(-3, 1)")
+        | dict.fromkeys(["x0", "y0"], "lognormal(3, 1)")
+        | {"sigma": "halfnormal(0.5)"},
+    }
+    return Problem({"t": t, "prey": prey, "predators": predators}, config)
+
+
+def stiff_enzyme(rng: np.random.Generator) -> Problem:
+    """An enzyme binds its substrate in milliseconds, and takes minutes to use it up."""
+
+    def rates(y: np.ndarray, _: float) -> list[float]:
+        binding = 40 * (0.1 - y[1]) * y[0] - 300 * y[1]
+        return [-binding, binding - 2 * y[1]]
+
+    t = np.logspace(-3.5, 2.5, 25)
+    exact = odeint(rates, [20, 0], [0, *t], rtol=1e-10, atol=1e-12)[1:]
+    substrate, bound = rng.lognormal(np.log(exact), 0.04).T
+    binding = "(on * (0.1 - C) * S - off * C)"
+    config = {
+        "odes": {"dS/dt": f"-{binding}", "dC/dt": f"{binding} - turnover * C"},
+        "initial": {"S": 20, "C": 0},
+        "model": ["substrate = S", "bound = C"],
+        "noise": "lognormal(0.04)",
+        "priors": {
+            "on": "loguniform(1, 1e3)",
+            "off": "loguniform(10, 1e4)",
+            "turnover": "loguniform(0.1, 30)",
+        },
+    }
+    return Problem({"t": t, "substrate": substrate, "bound": bound}, config)
+
+
 PROBLEMS = {
     "cooling": partial(cooling, rows=300),
     "gamma_line": gamma_line,
@@ -86,6 +129,8 @@ PROBLEMS = {
     "cooling_100k": partial(cooling, rows=100_000),
     "undersampled_tone": undersampled_tone,
     "pharmacokinetics": pharmacokinetics,
+    "ode_predator_and_prey": predator_and_prey,
+    "ode_stiff_enzyme": stiff_enzyme,
 }
 
 

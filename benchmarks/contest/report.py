@@ -9,7 +9,8 @@ from harness.tables import print_table
 
 Results = dict[str, dict[str, Result]]
 
-TITLES = {"numpyro": "NumPyro", "nutpie": "PyMC + nutpie"}
+TITLES = {"numpyro": "NumPyro", "nutpie": "PyMC + nutpie", "stan": "Stan"}
+TITLES |= {"emcee+rk4": "emcee + Numba RK4", "emcee+odeint": "emcee + odeint"}
 LEGEND = """
 A wrong answer is struck out, and left out of the ratios. ~ marks a time extrapolated from a run that
 reached under half the ESS, and > a run that was stopped. A ratio in bold is a case that mcfit loses."""
@@ -60,6 +61,12 @@ def _header(results: Results) -> list[str]:
 
 
 def print_report(results: Results) -> None:
+    """Cases that had the same peers share their tables."""
+    for samplers in dict.fromkeys(map(tuple, results.values())):
+        _print_tables({case: row for case, row in results.items() if tuple(row) == samplers})
+
+
+def _print_tables(results: Results) -> None:
     _print_speeds(f"Seconds from the command to ESS {ESS:,}", results, _seconds, lambda r: 1 / r.seconds)
     print(LEGEND)
     _print_speeds("Effective draws per second", results, _rate, lambda r: r.ess_per_second)

@@ -10,10 +10,9 @@ from contest.answers import ESS, fault, least_ess, reference_from
 from contest.workspace import Workspace
 
 # The steps of each peer's first pilot run: of all its walkers, or of one chain.
-PEERS = {"emcee": 150, "numpyro": 1500, "nutpie": 1500, "bumps": 150}
+PEERS = {"emcee": 150, "numpyro": 1500, "nutpie": 1500, "bumps": 150, "stan": 500}
 PILOT_ESS, PILOT_SECONDS = 1500, 3
 REPEATS, REPEAT_SECONDS = 3, 6  # the best of three runs, or of as many as start within this time
-REFERENCE_DRAWS = 20_000
 
 
 class Result(NamedTuple):
@@ -36,7 +35,7 @@ class Pace(NamedTuple):
 
 def _pilot(workspace: Workspace, peer: str) -> Pace:
     """Run until the ESS can be trusted, or time is up. This also warms the compile caches."""
-    steps = PEERS[peer]
+    steps = PEERS[peer.partition("+")[0]]
     while True:
         run, draws = workspace.run_peer(peer, steps, seed=0)
         if draws is None:
@@ -54,12 +53,14 @@ def pace(workspace: Workspace, peer: str) -> Pace:
 
 
 def reference(workspace: Workspace) -> dict:
-    """The case's own, or else a long run of NumPyro's, which sees only one mode."""
+    """The case's own, or else a long run of a peer's, which sees only one mode."""
     if (path := workspace.case / "reference.json").exists():
         return json.loads(path.read_text())
 
     def long_run() -> dict:
-        run, draws = workspace.run_peer("numpyro", REFERENCE_DRAWS, seed=99)
+        peer, steps = workspace.translation.reference_run
+        workspace.is_ready_for(peer)
+        run, draws = workspace.run_peer(peer, steps, seed=99)
         return sys.exit(run.errors) if draws is None else reference_from(workspace.translation.names, draws)
 
     return workspace.remembered("reference", long_run)

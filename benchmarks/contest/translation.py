@@ -6,6 +6,7 @@ straight ridge, so those may instead keep their walls.
 """
 
 import re
+from collections.abc import Callable, Sequence
 from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import NamedTuple
@@ -31,6 +32,7 @@ class Prior(NamedTuple):
     location: str = "0"
     scale: str = "1"
     is_logarithmic: bool = False
+    weight: str = ""  # a further log density, of the value "?"
 
 
 VARIATES = {
@@ -56,8 +58,10 @@ PRIORS = {
     "flat": Prior("flat"),
     "positive": Prior("positive"),
     "jeffreys": Prior("flat", is_logarithmic=True),
+    "normal above 0": Prior("positive", weight="-0.5 * ((? - {0}) / {1})**2"),
 }
 FUNCTIONS = ("abs", "arctan", "cos", "exp", "log", "log10", "log1p", "sin", "sqrt", "tan", "tanh", "where")
+LIBRARIES = {"numpy": "numpy", "jax": "jax.numpy", "pytensor": "pytensor.tensor"}
 KEYS = {"data", "model", "noise", "priors", "define", "derived", "labels", "plot"}
 
 # The NumPy density takes (coordinate, point, 1), and the others a single point.
@@ -68,7 +72,7 @@ _BATCH = (
 )
 # Small enough for the temporary arrays to stay in the processor's cache.
 _CHUNKS = """def batched(points):
-    points, step = points.T[..., None], max(1, 32768 // len(observed))
+    points, step = points.T[..., None], max(1, 32768 // ROWS)
     with np.errstate(all="ignore"):
         parts = [log_density(points[:, at : at + step]) for at in range(0, points.shape[1], step)]
     return np.fmax(np.concatenate(parts)[:, 0], -np.inf)"""
@@ -94,13 +98,18 @@ def python(formula: object) -> str:
 
 
 def _distribution(text: object, known: object) -> tuple[str, list[str]]:
-    name, _, arguments = str(text).partition("(")
+    text = re.sub(r"^normal(\(.*), *lower=0\)$", r"normal above 0\1)", str(text))
+    name, _, arguments = text.partition("(")
     if name not in known or "=" in arguments or "[" in arguments:
         raise UntranslatableError(text)
     return name, [f"({python(each)})" for each in re.split(r",(?![^(]*\))", arguments[:-1])]
 
 
-def _in_order(formulas: dict[str, str]) -> list[str]:
+def as_list(value: object) -> list:
+    return value if isinstance(value, list) else [value]
+
+
+def in_order(formulas: dict[str, str]) -> list[str]:
     needs = {
         name: [word for word in _NAME.findall(text) if word in formulas] for name, text in formulas.items()
     }
@@ -112,12 +121,20 @@ def _function(signature: str, lines: list[str]) -> str:
 
 
 class Translation:
+    """A subclass takes further keys, and has its own peers. "emcee+NAME" runs NAME_density.py."""
+
+    keys = KEYS
+    peers = ("emcee", "numpyro", "nutpie", "bumps")
+    reference_run = ("numpyro", 20_000)  # the peer and its steps, for a case that has no reference
+
     def __init__(self, case: Path, has_walls: bool = False) -> None:
         self.has_walls = has_walls
         self.config = {"noise": "normal(sigma)"} | yaml.safe_load((case / "config.yaml").read_text())
-        if extra := set(self.config) - KEYS:
+        if extra := set(self.config) - self.keys:
             raise UntranslatableError(", ".join(sorted(extra)))
-        if not isinstance(self.config["data"], str) or "=" not in self.config["model"]:
+        models, noises = as_list(self.config.get("model", "")), as_list(self.config["noise"])
+        self.responses = list(zip(models, noises * (len(models) // len(noises)), strict=True))
+        if not isinstance(self.config["data"], str) or not all("=" in model for model in models):
             raise UntranslatableError("only a plain CSV file and an equation are supported")
         self.data = case / self.config["data"]
         self.columns = read_columns(self.data)
@@ -125,6 +142,9 @@ class Translation:
         priors = ({"sigma": "jeffreys"} if self.config["noise"] == "normal(sigma)" else {}) | self.config[
             "priors"
         ]
+        self.fixed = {
+            python(name): str(priors.pop(name)) for name in [*priors] if str(priors[name])[0].isdigit()
+        }
         # Parameters with the same variate lie together, so that one array operation serves them all.
         self.parameters = sorted(map(self._parameter, priors, priors.values()), key=lambda p: p.prior.variate)
         self.names = [name for parameter in self.parameters for name in parameter.names]
@@ -140,8 +160,8 @@ class Translation:
         prior = PRIORS[family]
         if self.has_walls and prior.variate == "unit":
             prior = prior._replace(variate="walled")
-        location, scale = (part.format(*arguments) for part in (prior.location, prior.scale))
-        return Parameter(name, self.groups.get(column, []), prior._replace(location=location, scale=scale))
+        filled = {key: getattr(prior, key).format(*arguments) for key in ("location", "scale", "weight")}
+        return Parameter(name, self.groups.get(column, []), prior._replace(**filled))
 
     @property
     def numbers(self) -> dict[str, np.ndarray]:
@@ -161,26 +181,42 @@ class Translation:
             lines += [f"u = point[{first}:{first + size}]", f"{kind} = v = {VARIATES[kind].value}"]
             lines.append(f"prior = prior + ({VARIATES[kind].log_density}).sum(axis=0)")
             first += size
-        return lines + _in_order(values)
+        weights = [p.prior.weight.replace("?", f"{p.name}_") for p in self.parameters if p.prior.weight]
+        return lines + in_order(self.fixed | values) + [f"prior = prior + {weight}" for weight in weights]
 
-    def _likelihood(self) -> tuple[str, str]:
+    def _likelihood(self, model: str, noise: str, observed: str) -> tuple[str, str]:
         """Return what is observed, and the log likelihood up to a constant."""
-        response = python(self.config["model"].split("=", 1)[0].strip())
-        noise, (sd, *_) = _distribution(self.config["noise"], ("normal", "lognormal", "poisson"))
+        response = python(model.split("=", 1)[0].strip())
+        noise, (sd, *_) = _distribution(noise, ("normal", "lognormal", "poisson"))
         if noise == "poisson":
-            return response, "total(observed * log(model_) - model_)"
+            return response, f"total({observed} * log(model_) - model_)"
         response, fitted = (
             (f"np.log({response})", "log(model_)") if noise == "lognormal" else (response, "model_")
         )
         if set(_NAME.findall(sd)) <= {f"{parameter.name}_" for parameter in self.parameters}:
-            return response, f"-0.5 * total((observed - {fitted})**2) / {sd}**2 - len(observed) * log({sd})"
-        return response, f"-total(0.5 * ((observed - {fitted}) / {sd})**2 + log({sd}))"
+            return response, f"-0.5 * total(({observed} - {fitted})**2) / {sd}**2 - ROWS * log({sd})"
+        return response, f"-total(0.5 * (({observed} - {fitted}) / {sd})**2 + log({sd}))"
 
-    def source(self, library: str) -> str:
+    def sources(self) -> dict[str, str]:
+        """Return each NAME_density.py by its name. That of "numpy" is the exact one."""
+        return {name: self.source(library) for name, library in LIBRARIES.items()}
+
+    def files_for(self, peer: str, is_accurate: Callable[[str], bool]) -> dict[str, str] | None:
+        """Return any further files that a peer needs, or None if it cannot take this case.
+
+        `is_accurate` judges the source of a density against the exact one.
+        """
+        return {}
+
+    def source(self, library: str, preamble: str = "", first_lines: Sequence[str] = ()) -> str:
         """A module whose log_density takes coordinates that the matrix in start.npz makes isotropic."""
-        observed, likelihood = self._likelihood()
-        formulas = self.config.get("define", {}) | {"model": self.config["model"].split("=", 1)[1].strip()}
-        body = _in_order({f"{name}_": python(formula) for name, formula in formulas.items()})
+        definitions = {f"{name}_": python(formula) for name, formula in self.config.get("define", {}).items()}
+        body, observations = [*first_lines], []
+        for number, (model, noise) in enumerate(self.responses):
+            observed, likelihood = self._likelihood(model, noise, f"observed{number}")
+            observations.append(f"observed{number} = {observed}")
+            body += in_order(definitions | {"model_": python(model.split("=", 1)[1].strip())})
+            body.append(f"prior = prior + {likelihood}")
         columns = "".join(f"{python(name)}, " for name in self.numbers)
         moved = (
             "(CENTRE + z[..., 0].T @ AXES.T).T[..., None]" if library == "numpy" else "CENTRE + dot(AXES, z)"
@@ -190,12 +226,13 @@ class Translation:
                 f"import numpy as np\nfrom {library} import dot, {', '.join(FUNCTIONS)}\npi_ = np.pi",
                 f"{columns} = np.loadtxt('numbers.csv', delimiter=',', skiprows=1, ndmin=2).T.copy()",
                 *(f"{column}_ = {column}_.astype(int)" for column in self.groups),
-                f"observed = {observed}",
+                *observations,
+                f"ROWS = len(observed0)\n{preamble}",
                 "CENTRE, AXES = np.load('start.npz').values()\nSIZE = len(CENTRE)",
                 f"{_BATCH}\n{_CHUNKS}" if library == "numpy" else _ONE_POINT,
                 _function(
                     "log_density(z)",
-                    [f"point = {moved}", *self._unpacking(), *body, f"return prior + {likelihood}\n"],
+                    [f"point = {moved}", *self._unpacking(), *body, "return prior\n"],
                 ),
             ]
         )
@@ -210,6 +247,7 @@ class Translation:
         ends = np.cumsum([len(parameter.names) for parameter in self.parameters])
         blocks = dict(zip((f"{p.name}_" for p in self.parameters), np.split(values, ends[:-1]), strict=True))
         scope, points = vars(np) | {"pi_": np.pi} | blocks, []
+        exec("\n".join(in_order(self.fixed)), scope)
         for name, _, prior in self.parameters:
             value = f"log({name}_)" if prior.is_logarithmic else f"{name}_"
             variate = eval(f"({value} - {prior.location}) / ({prior.scale})", scope)
