@@ -5,6 +5,7 @@ Each function takes the true values, which the tests hold the fits against, and 
 
 import csv
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +38,9 @@ TRUTHS = {
     "pendulum": {"length": 0.75, "release": 2.4, "sigma": 0.03},
     "bleaching": {"mu": 3.4, "spread": 0.25, "sigma": 0.02},
     "plate": {"capacity": 1.1, "rate": 0.75, "midpoint": 7.0, "sigma": 0.015},
+    "reactions": {"k_on": 120.0, "k_off": 25.0, "k_cat": 0.05, "sigma": 0.012},
+    "dosing": {"absorption": 1.1, "volume": 35.0, "scatter": 0.08},
+    "epidemic": {"beta": 0.4, "contacts": 0.45, "infectious_days": 5.0, "first_cases": 6.0, "phi": 25.0},
 }
 
 
@@ -91,13 +95,12 @@ def inhibition(vmax: float, km: float, ki: float, scatter: float) -> Columns:
 
 def pendulum(length: float, release: float, sigma: float) -> Columns:
     """Integrated numerically, so that it checks the closed form in configs/pendulum.py."""
-    from scipy.integrate import odeint
 
     def motion(state: np.ndarray, _time: float) -> list[float]:
         return [state[1], -9.81 / length * np.sin(state[0])]
 
     t = np.arange(120) / 20
-    angle = odeint(motion, [release, 0], t, rtol=1e-11, atol=1e-11)[:, 0]
+    angle = solved(motion, [release, 0], t)[0]
     return {"t": t, "angle": RandomState(6).normal(angle, sigma)}
 
 
@@ -135,18 +138,61 @@ def reader() -> tuple[Columns, Columns]:
     return {"hours": hours, **readings}, {"well": np.array(wells), "strain": strains}
 
 
+def solved(rates: Callable, initial: list[float], times: np.ndarray) -> np.ndarray:
+    """Return (state, time) values from SciPy, so that the samples check mcfit's own solvers."""
+    from scipy.integrate import odeint
+
+    return odeint(rates, initial, [0, *times], rtol=1e-11, atol=1e-11, mxstep=100_000)[1:].T
+
+
+def reactions(k_on: float, k_off: float, k_cat: float, sigma: float) -> Columns:
+    def rates(state: np.ndarray, _time: float) -> list[float]:
+        binding = k_on * state[0] * state[1] - k_off * state[2]
+        return [-binding, -binding, binding - k_cat * state[2], k_cat * state[2]]
+
+    t = np.logspace(-3, 2.5, 23)
+    free, _, bound, product = RandomState(9).normal(solved(rates, [1, 0.8, 0, 0], t), sigma)
+    return {"t": t, "free": free, "bound": bound, "product": product}
+
+
+def dosing(absorption: float, volume: float, scatter: float) -> Columns:
+    """Each dose adds a curve of closed form."""
+    random, rows = RandomState(10), []
+    for patient, (dose, interval) in zip("ABCD", [(200, 12), (400, 24), (100, 8), (300, 12)], strict=True):
+        elimination, doses = random.lognormal(np.log(4), 0.3) / volume, np.arange(0, 48, interval)
+        rows += [(patient, hours, dose, np.nan) for hours in doses]
+        for hours in [0.5, 1, 2, 4, 7, 11, 23, 26, 30, 35, 42, 47]:
+            since = hours - doses[doses < hours]
+            shape = (np.exp(-elimination * since) - np.exp(-absorption * since)).sum()
+            level = dose / volume * absorption / (absorption - elimination) * shape
+            rows.append((patient, hours, np.nan, random.lognormal(np.log(level), scatter)))
+    columns = zip(*sorted(rows, key=lambda row: row[:2]), strict=True)
+    return dict(zip(["patient", "hours", "dose", "level"], map(np.array, columns), strict=True))
+
+
+def epidemic(beta: float, contacts: float, infectious_days: float, first_cases: float, phi: float) -> Columns:
+    def rates(state: np.ndarray, day: float) -> list[float]:
+        infections = beta * (1 if day < 35 else contacts) * state[0] * state[1] / 50_000
+        return [-infections, infections - state[1] / infectious_days]
+
+    days = np.arange(91)
+    expected = -np.diff(solved(rates, [50_000 - first_cases, first_cases], days)[0])
+    return {"day": days[1:], "cases": RandomState(11).negative_binomial(phi, phi / (phi + expected))}
+
+
 def write(path: Path, columns: Columns) -> None:
     with path.open("w", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(columns)
         for row in zip(*columns.values(), strict=True):
-            writer.writerow(cell if isinstance(cell, str) else f"{cell:.8g}" for cell in row)
+            writer.writerow(
+                cell if isinstance(cell, str) else f"{cell:.8g}".replace("nan", "") for cell in row
+            )
 
 
 def main(folder: Path) -> None:
-    experiments = decay, resonance, lifetime, dose_response, spectrum, inhibition, pendulum, bleaching, plate
-    for simulate in experiments:
-        write(folder / f"{simulate.__name__}.csv", simulate(**TRUTHS[simulate.__name__]))
+    for name, truths in TRUTHS.items():
+        write(folder / f"{name}.csv", globals()[name](**truths))
     for name, columns in zip(("reader", "reader_map"), reader(), strict=True):
         write(folder / f"{name}.csv", columns)
 
