@@ -127,6 +127,11 @@ class Model:
         header = find_column(self.tables, name) or ""
         return header if header == name or name not in (*CONSTANTS, "model") else ""
 
+    def with_events_of(self, table: Table) -> "Model":
+        """Take the events that rows list, such as doses, from this table if it has the columns for them."""
+        needed = self.symbols.names.uses_of(*(event.when for event in self.config.events)).columns
+        return self.with_runtime(events=table) if needed and all(map(table.find, needed)) else self
+
     def check_times(self, trees: Sequence[Node], frame: Frame) -> None:
         """Refuse rows at which the trees need a state before its differential equations start."""
         if states := self.symbols.names.of("state"):

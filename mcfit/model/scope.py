@@ -52,6 +52,7 @@ class Runtime(NamedTuple):
     workers: "Workers | None" = None  # to spread a slow Python function over
     refinement: int = 0  # of every numerical operator
     lookups: Mapping[str, FloatArray] = {}  # the x and y of each of the config's `tables`
+    events: Table | None = None  # whose rows list the doses and the like, in place of the fitted data's
 
 
 class Symbols(NamedTuple):
@@ -61,9 +62,7 @@ class Symbols(NamedTuple):
     runtime: Runtime = Runtime()
     parameters: Mapping[str, Node] = {}
     fixed: Mapping[str, Node] = {}  # bound once, so that mean(x) is the same number in every dataset
-    whole_tables: Mapping[
-        Table, Table
-    ] = {}  # each dataset's, with the rows that are not fitted, such as doses
+    whole_tables: Mapping[Table, Table] = {}  # each dataset's, with the rows that are not fitted
 
 
 def source_reader(config: Config, known: Mapping[str, Source] = {}) -> Callable[[str, str], Source]:

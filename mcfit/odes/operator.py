@@ -5,23 +5,28 @@ A call's arguments are the system's inputs, the schedule of events, and then one
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, IntArray
+from mcfit.arrays import FloatArray
 from mcfit.formula.derivative import is_opaque
-from mcfit.formula.operator import Operator, SlopeOf
-from mcfit.formula.tree import ZERO, Node, add_all, call, output, substitute, walk
+from mcfit.formula.functions import Function
+from mcfit.formula.operator import SlopeOf
+from mcfit.formula.operators.breaks import Evolving, breaks_of, holding
+from mcfit.formula.tree import ZERO, Node, add_all, call, number, output, substitute, value_at, walk
+from mcfit.odes.layout import Layout
 from mcfit.odes.solve import solve
 from mcfit.odes.switches import TIME
-from mcfit.odes.system import System
+from mcfit.odes.system import Event, System, cell_leaf, state_leaf
 
 _COMPLEX_STEP = 1e-25  # relative to the input; its square is lost in rounding
 _TYPICAL_RATES = 250  # evaluations of them in a solve
-_CALL_COST = 3000  # of calling NumPy, in additions
+_CALL_COST, _VALUE_COST = 3000, 7  # in additions: of calling NumPy, and of each value in a step
 _MOST_REMEMBERED = 200_000  # values
+
+_NEVER = number(math.inf)  # a time at which no state has a value
 
 _Solved = dict[int | None, FloatArray]
 _LATEST: dict[str, tuple[object, _Solved]] = {}
@@ -35,7 +40,9 @@ class Reading(NamedTuple):
     by_input: int | None = None
 
 
-class Solution(Operator):
+class Solution(Evolving):
+    failure = "a rate or an initial value is undefined, or a state blows up. Check them, and the priors."
+
     def __init__(
         self, system: System, readings: Sequence[Reading], refinement: int, trajectories: int
     ) -> None:
@@ -48,18 +55,15 @@ class Solution(Operator):
         self._varied = sorted({each.by_input for each in readings if each.by_input is not None})
         self._wanted = slice(min(each.state for each in readings), max(each.state for each in readings) + 1)
         per_rate = system.recorded.rates.calls + 5
-        self.cost = (per_rate + 5 * len(system.rates)) * (3 * len(self._varied) or 1)
+        self.cost = _VALUE_COST * (per_rate + 5 * len(system.rates)) * (3 * len(self._varied) or 1)
         self.call_cost = _TYPICAL_RATES * per_rate * _CALL_COST // (4 if system.recorded.linear else 1)
         self.kinks = bool(system.events or system.recorded.switch_times)
+        timings = {leaf for event in system.events for leaf in walk(*event.times)} - system.evolving
+        self.jumps = any(tree.by_point for tree in timings.intersection(system.inputs))  # past a row's time
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Solution) and (self._shared, self.readings) == (
-            other._shared,
-            other.readings,
-        )
-
-    def __hash__(self) -> int:
-        return hash((self._shared, self.readings))
+    @property
+    def settings(self) -> tuple[System, tuple[Reading, ...]]:
+        return self.system, self.readings
 
     @property
     def _shared(self) -> tuple[System, int]:
@@ -101,14 +105,64 @@ class Solution(Operator):
         has_begun = call(">=", time, substitute(system.start, values))
         return call("where", has_begun, substitute(system.rates[state], values), ZERO)
 
+    def _as_called(self, node: Node) -> System:
+        """An enclosing formula may have put other trees in the place of the inputs."""
+        inputs = dict(zip(self.system.inputs, node.arguments, strict=False))
+        return self.system.mapped(lambda tree: substitute(tree, inputs))
+
+    def time_of(self, node: Node) -> Node:
+        time = node.arguments[-1]
+        return time.arguments[2] if time.operation == "where" and time.arguments[1] is _NEVER else time
+
+    def turns(self, node: Node, index: Node) -> dict[Node, int]:
+        system, schedule = self._as_called(node), node.arguments[-2]
+        switches = breaks_of(TIME, *system.rates)
+        found = dict(zip(value_at(switches.formula, index), switches.counts, strict=True))
+        for times, _, cells in system.events:
+            leaves = {
+                cell_leaf(position): call(_cell_of(values), index, schedule)
+                for position, values in enumerate(() if cells is None else cells)
+            }
+            found |= {substitute(time, leaves): 1 if cells is None else cells.shape[1] for time in times}
+        return {time: count for time, count in found.items() if set(system.states).isdisjoint(walk(time))}
+
+    def integral(self, node: Node, f: Node, variable: Node, low: Node, high: Node) -> Node | None:
+        """An area is one more state. Only a polynomial is sure to have a value all the way from the start."""
+        settings, system = node.arguments[:-1], self._as_called(node)
+        leaves = {variable: TIME}
+        for each in walk(f):
+            is_ours = isinstance(each.label, Solution) and each.label._shared == self._shared
+            if is_ours and each.arguments[:-1] == settings and self.time_of(each) is variable:
+                (reading,) = each.label.readings
+                leaves |= {output(each): state_leaf(reading.state)} if reading.by_input is None else {}
+        rate = substitute(f, leaves)
+        varying = set().union(*(holding(leaf, rate) for leaf in leaves.values()))
+        # A fitted limit could lie before the start, where the area would not grow.
+        is_open = any(end.by_point or end is _NEVER for end in (low, high, system.start))
+        if (
+            is_open
+            or variable in walk(*settings)
+            or not all(_is_polynomial(each, varying) for each in varying)
+        ):
+            return None
+        area = len(system.rates)
+        events = tuple(
+            Event(times, (*states, state_leaf(area)), cells) for times, states, cells in system.events
+        )
+        system = System((*system.rates, rate), (*system.initial, ZERO), system.start, events)
+        above, below = (
+            state_at(system, area, settings[-1], limit, self.refinement, self.trajectories)
+            for limit in (high, low)
+        )
+        return above if low is system.start else above - below
+
     @classmethod
     def merged(cls, calls: Sequence[Node]) -> dict[Node, Node]:
         """Let one solve serve every state, time and derivative of the same trajectories."""
         alike: dict[object, list[Node]] = defaultdict(list)
         for node in calls:
-            depth = sum(
-                isinstance(part.label, Solution) for part in walk(node.arguments[-1])
-            )  # as in C(C(1))
+            # A time may itself need a solve, as in C(C(1)).
+            depth = sum(isinstance(part.label, Solution) for part in walk(node.arguments[-1]))
             alike[node.label._shared, node.arguments[:-1], node.by_row, node.by_point, depth].append(node)
         found: dict[Node, Node] = {}
         for group in alike.values():
@@ -122,7 +176,7 @@ class Solution(Operator):
 
     def outputs(self, *arguments: Any) -> list[FloatArray]:
         count = len(self.system.inputs) + 1
-        layout = _Layout(arguments[:count], arguments[count:])
+        layout = Layout(arguments[:count], arguments[count:])
         found = np.empty((len(self.readings), *layout.times.shape[1:]))
         for settings, times, rows, ranks, members in layout.batches():
             values = self._remembered(settings.reshape(count, -1), times.reshape(-1, settings[0].size))
@@ -169,66 +223,23 @@ class Solution(Operator):
 def state_at(
     system: System, state: int, schedule: Node, time: Node, refinement: int = 0, trajectories: int = 1
 ) -> Node:
-    return output(
-        call(Solution(system, [Reading(state)], refinement, trajectories), *system.inputs, schedule, time)
-    )
+    """Before the start, a state has no value. But if either time is fitted, it has its initial one."""
+    if not (time.by_point or system.start.by_point):
+        time = call("where", call("<", time, system.start), _NEVER, time)
+    solution = Solution(system, [Reading(state)], refinement, trajectories)
+    return output(call(solution, *system.inputs, schedule, time))
 
 
-class _Layout:
-    """Sorts elements into trajectories: those along the last axis whose settings are equal share one.
-
-    The other axes along which settings vary, such as that of the points, become the `points` here. All the
-    rest become `rows`.
-    """
-
-    def __init__(self, settings: Sequence[Any], times: Sequence[Any]) -> None:
-        self._shape = np.broadcast_shapes(*map(np.shape, (*settings, *times)))
-        shape = self._shape or (1,)
-        varied = np.broadcast_shapes((1,) * len(shape), *map(np.shape, settings))
-        self._axes = sorted(range(len(shape)), key=lambda axis: varied[axis] != 1 and axis < len(shape) - 1)
-        self._sorted_shape = [shape[axis] for axis in self._axes]
-        points = math.prod(varied[:-1])
-        self.times = np.empty((len(times), math.prod(shape) // max(points, 1), points))  # (time, row, point)
-        for row, values in zip(self.times, times, strict=True):
-            row.reshape(self._sorted_shape).transpose(np.argsort(self._axes))[...] = values
-        firsts, trajectories = _distinct([each for each in settings if np.shape(each)[-1:] > (1,)], varied)
-        self._settings = np.empty((len(settings), len(firsts), points))
-        for row, values in zip(self._settings, settings, strict=True):
-            own = np.take(values, firsts, axis=-1) if np.shape(values)[-1:] > (1,) else values
-            row.T.reshape(*varied[:-1], len(firsts))[...] = own
-        self._trajectories = np.resize(trajectories, self.times.shape[1])
-
-    def batches(self) -> Iterator[tuple[FloatArray, FloatArray, IntArray, IntArray, IntArray]]:
-        """Yield (setting, trajectory, point) and (time, rank, trajectory, point) arrays, padded with NaN.
-
-        With them come the rows that they hold, and each one's rank and trajectory. A trajectory with far more
-        rows than most comes in another batch, or its padding would fill the memory.
-        """
-        if not self.times.size:
-            return
-        counts = np.bincount(self._trajectories)
-        order = np.argsort(self._trajectories, kind="stable")
-        ranks = np.arange(len(order)) - np.repeat(np.cumsum(counts) - counts, counts)
-        sizes = np.log2(np.maximum(counts * len(counts) / len(order), 1)) // 2
-        for size in sorted(set(sizes.tolist())):
-            chosen = np.flatnonzero(sizes == size)
-            mine = sizes[self._trajectories[order]] == size
-            rows, members = order[mine], chosen.searchsorted(self._trajectories[order[mine]])
-            times = np.full((len(self.times), counts[chosen].max(), len(chosen), self.times.shape[2]), np.nan)
-            times[:, ranks[mine], members] = self.times[:, rows]
-            yield self._settings[:, chosen], times, rows, ranks[mine], members
-
-    def restored(self, values: FloatArray) -> FloatArray:
-        """Put (row, point) values back into the shape of the arguments."""
-        ordered = values.reshape(self._sorted_shape).transpose(np.argsort(self._axes))
-        return np.ascontiguousarray(ordered).reshape(self._shape)
+def _is_polynomial(node: Node, varying: set[Node]) -> bool:
+    is_scaled = node.operation == "/" and node.arguments[1] not in varying
+    return not node.arguments or is_scaled or node.operation in ("+", "-", "*", "unary -", "square")
 
 
-def _distinct(settings: Sequence[FloatArray], shape: tuple[int, ...]) -> tuple[IntArray, IntArray]:
-    """Number the places along the last axis by their settings. Return each number's first place, and all."""
-    if not settings or not math.prod(shape):
-        return np.zeros(min(shape[-1], 1), dtype=np.intp), np.zeros(shape[-1], dtype=np.intp)
-    stacked = np.vstack([np.reshape(each, (-1, shape[-1])) for each in settings], dtype=np.float64)
-    as_bytes = np.ascontiguousarray(stacked.T).view(f"V{8 * len(stacked)}").ravel()
-    _, firsts, numbers = np.unique(as_bytes, return_index=True, return_inverse=True)
-    return firsts, numbers
+def _cell_of(values: FloatArray) -> Function:
+    """Return the function that looks up one of an event's (occurrence, schedule) cells."""
+
+    def evaluate(occurrence: FloatArray, schedule: FloatArray) -> FloatArray:
+        rows = np.minimum(occurrence, len(values) - 1).astype(np.intp)
+        return values[rows, np.nan_to_num(schedule).astype(np.intp)]
+
+    return Function("cell(occurrence, schedule)", evaluate, "0", "0")

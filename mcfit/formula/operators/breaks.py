@@ -4,6 +4,7 @@ No sampling can be trusted to find a narrow peak between wide limits. But such a
 like `u - centre` vanishes, and that equation can be solved. A needless break costs only a little time.
 """
 
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from mcfit.arrays import FloatArray
 from mcfit.errors import InputError
 from mcfit.formula.derivative import derivatives
 from mcfit.formula.functions import Function
-from mcfit.formula.operator import Closure
+from mcfit.formula.operator import Closure, Operator
 from mcfit.formula.operators.table import Segments
 from mcfit.formula.parser import expand
 from mcfit.formula.tree import MINUS_ONE, ONE, ZERO, Node, call, inner_formula, number, substitute, walk
@@ -21,6 +22,21 @@ from mcfit.formula.tree import MINUS_ONE, ONE, ZERO, Node, call, inner_formula, 
 _INDEX = Node("stand_in", "index of a knot")
 _COMPARISONS = ("<", "<=", ">", ">=")
 _CROSSINGS = {name: [(0, 1)] for name in (*_COMPARISONS, "min", "max")} | {"clip": [(0, 1), (0, 2)]}
+
+
+class Evolving(Operator):
+    """An operator whose value follows a time, and which knows more of its course than its call shows."""
+
+    @abstractmethod
+    def time_of(self, node: Node) -> Node: ...
+
+    @abstractmethod
+    def turns(self, node: Node, index: Node) -> dict[Node, int]:
+        """Return the times at which it steps or bends. Each is a tree of `index`, with so many values."""
+
+    @abstractmethod
+    def integral(self, node: Node, f: Node, variable: Node, low: Node, high: Node) -> Node | None:
+        """Return the integral of a formula that holds this call, if it can do without quadrature."""
 
 
 def slope_by(tree: Node, leaf: Node) -> Node:
@@ -127,6 +143,9 @@ def breaks_of(variable: Node, *trees: Node) -> Breaks:
                 knots = node.label.knots
                 roots = solutions(node.arguments[0], call(_Knot(knots), _INDEX), variable)
                 counts |= dict.fromkeys(roots, len(knots))
+            elif isinstance(node.label, Evolving):
+                for time, count in node.label.turns(node, _INDEX).items():
+                    counts |= dict.fromkeys(solutions(node.label.time_of(node), time, variable), count)
     # One inside a nested operator may depend on that operator's own variable.
     free = frozenset().union(*(tree.variables for tree in trees))
     counts = {root: count for root, count in counts.items() if root.variables <= free} or {ZERO: 1}

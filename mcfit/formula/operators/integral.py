@@ -9,6 +9,7 @@ from mcfit.arrays import FloatArray
 from mcfit.formula.derivative import derivatives
 from mcfit.formula.operator import Closure, Operator, SlopeOf
 from mcfit.formula.operators.breaks import (
+    Evolving,
     break_values,
     breaks_of,
     has_hidden_steps,
@@ -80,6 +81,9 @@ def integral(refinement: int, f: Node, variable: Node, low: Node, high: Node) ->
     f = switched_off(f)
     if f is ONE:
         return factor * (high - low)
+    evolving = next((node for node in walk(f) if isinstance(node.label, Evolving)), None)
+    if evolving and (own := evolving.label.integral(evolving, f, variable, low, high)):
+        return factor * own
     breaks = breaks_of(variable, f)
     is_opaque = has_hidden_steps(f, variable) or any(
         _may_be_singular(f, variable, end) for end in (low, high)

@@ -1,6 +1,5 @@
 """Binds a config's differential equations, so that a state is a tree like any other."""
 
-import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
 from graphlib import CycleError, TopologicalSorter
@@ -12,7 +11,7 @@ from mcfit.arrays import BoolArray
 from mcfit.config.settings import Entry, EventSettings
 from mcfit.errors import InputError
 from mcfit.formula.parser import quoted
-from mcfit.formula.tree import ZERO, Node, call, number, parameters_in, substitute, walk
+from mcfit.formula.tree import ZERO, Node, parameters_in, substitute, walk
 from mcfit.limits import MAX_ODE_SEGMENTS
 from mcfit.model.frame import Frame, columns_of
 from mcfit.model.odes.equations import equations_of
@@ -24,8 +23,6 @@ from mcfit.tables.table import Table, find_column
 
 if TYPE_CHECKING:
     from mcfit.model.scope import Scope
-
-_NEVER = number(math.inf)  # a time at which no state has a value
 
 
 class BoundEquations:
@@ -48,12 +45,8 @@ class BoundEquations:
         return scope.on(tables).knowing(self._states | time)
 
     def state(self, name: str, time: Node) -> Node:
-        """Before the start, a state has no value. But if either time is fitted, it has its initial one."""
-        system = self._system
-        if not (time.by_point or system.start.by_point):
-            time = call("where", call("<", time, system.start), _NEVER, time)
         position, refinement = list(self._states).index(name), self._scope.symbols.runtime.refinement
-        return state_at(system, position, self._schedule, time, refinement, self._trajectories)
+        return state_at(self._system, position, self._schedule, time, refinement, self._trajectories)
 
     def time_column(self, state: str) -> Node:
         time, tables = self._equations.time, self._scope.tables
@@ -152,6 +145,8 @@ class BoundEquations:
         symbols, first = self._scope.symbols, events[0].when
         assert first
         needed = symbols.names.uses_of(*(event.when for event in events)).columns
+        if symbols.runtime.events:
+            return symbols.runtime.events
         known = list(symbols.whole_tables.values())
         for tables in ([table for table in self._scope.tables if table in known], known):
             found = _distinct(table for table in tables if all(map(table.find, needed)))
@@ -249,7 +244,7 @@ def event_rows(scope: "Scope", table: Table) -> BoolArray:
 def check_times(trees: Sequence[Node], frame: Frame, time: str) -> None:
     """Refuse rows that need a state before the start."""
     for node in walk(*trees, enter=lambda node: node.kind != "inner"):
-        if isinstance(node.label, Solution) and (asked := node.arguments[-1]).operation == "where":
-            is_early, never, times = asked.arguments
-            if never is _NEVER and (rows := frame.constant(is_early) > 0).any():
-                raise _before_start(frame.table.places(rows), time, frame.constant(times)[rows].min())
+        if isinstance(node.label, Solution) and not (asked := node.arguments[-1]).by_point:
+            times = frame.constant(node.label.time_of(node))
+            if (is_early := np.isinf(frame.constant(asked)) & np.isfinite(times)).any():
+                raise _before_start(frame.table.places(is_early), time, times[is_early].min())
