@@ -6,12 +6,16 @@ import numpy as np
 
 from mcfit.arrays import BoolArray
 from mcfit.errors import InputError
-from mcfit.formula.tree import ZERO, Node, walk
+from mcfit.formula.parser import quoted
+from mcfit.formula.tree import ZERO, Node, call, substitute, walk
 from mcfit.model.dataset import Dataset
+from mcfit.model.draws import PriorDraws
+from mcfit.model.frame import columns_of
 from mcfit.model.model import Model
 from mcfit.model.noise.kinds import MODEL, Noise
 
 _LEAVE_OUT = "Correct such rows, or leave them out with where, under data."
+_LARGEST = 700  # of an exponent
 
 
 Problems = Iterator[tuple[BoolArray, str]]  # the rows that have each problem, and what to say
@@ -28,7 +32,44 @@ def check_model(model: Model) -> None:
                 raise InputError(f"{dataset.frame.table.places(bad)}: {problem}")
         if dataset.correlation:
             dataset.correlation.check()
+        _check_exponents(model, dataset)
     _check_jeffreys(model)
+
+
+def _check_exponents(model: Model, dataset: Dataset) -> None:
+    """Refuse a * exp(b * year) if the data change so fast that no number is small enough for a."""
+    frame, curve = dataset.frame, dataset.model
+    if not (curve and dataset.response and dataset.settings.model) or len(dataset.inputs) != 1:
+        return
+    (name,) = dataset.inputs
+    x = frame.table.numbers(name)
+    if curve.couples_rows or frame.rows < 4 or not 0 < 10 * np.ptp(x) < np.abs(x).min():
+        return
+    # Medians of the first and the last third give the rate of change, whatever the noise.
+    first, _, last = np.array_split(np.argsort(x), 3)
+    y = np.abs(frame.constant(dataset.response))
+    (x0, x1), (y0, y1) = ([np.median(values[rows]) for rows in (first, last)] for values in (x, y))
+    if not (x1 > x0 and min(y0, y1) > 0 and abs(np.log(y1 / y0)) * np.abs(x).min() > _LARGEST * (x1 - x0)):
+        return
+    for node in walk(curve):
+        exponent = _exponent(node)
+        if not exponent.by_point or node.variables or columns_of(substitute(curve, {node: MODEL}))[0]:
+            continue
+        # Nothing overflows if the exponent is counted from an origin, such as a fitted midpoint.
+        at_zero = substitute(exponent, {Node("column", name): ZERO})
+        values, offsets = frame.take(last[-1:]).evaluate([exponent, at_zero], PriorDraws(model).samples())
+        if (offsets == 0).all() and (np.abs(values) > _LARGEST).any():
+            raise InputError(
+                f"{dataset.settings.model.place}: the exponential would overflow, since {quoted(name)} is so "
+                f"far from zero. Count from the first value: write ({quoted(name)} - {x.min():.15g}) instead."
+            )
+
+
+def _exponent(node: Node) -> Node:
+    """Return the logarithm of an exponential or a power, and zero for any other node."""
+    if node.operation == "^" and not columns_of(node.arguments[0])[0]:
+        return node.arguments[1] * call("log", node.arguments[0])
+    return node.arguments[0] if node.operation == "exp" else ZERO
 
 
 def _check_jeffreys(model: Model) -> None:
