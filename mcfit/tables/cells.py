@@ -40,6 +40,7 @@ _QUANTITY = (
     r"\s*(?P<unit>(?:[^\W\d_]|[%‰°€$£])(?:[^\W\d_]|[/·°^-])*(?:[2-4]|(?<=-)1)?)?"
 )
 _ALL_ONES = str.maketrans("0123456789", "1" * 10)
+_TO_ASCII = str.maketrans("−–－．０１２３４５６７８９", "---.0123456789")
 _TO_PYTHON = {
     mark: str.maketrans(f"dD{mark}", "ee.", _SPACERS + other) for mark, other in ((".", ","), (",", "."))
 }
@@ -93,8 +94,8 @@ def shape(text: str) -> str:
 
 
 def tidy(text: str) -> str:
-    """Replace typographic minus signs."""
-    return text.replace("−", "-").replace("–", "-")
+    """Replace typographic minus signs, and the wide digits of East Asian keyboards."""
+    return text if text.isascii() else text.translate(_TO_ASCII)
 
 
 def decimal_marks(text: str) -> str:
@@ -204,7 +205,7 @@ def plain_numbers(cells: Sequence[str], conventions: Conventions) -> FloatArray 
     """Convert, at speed, cells with one decimal mark, no thousands and nothing to ask about."""
     mark = conventions.decimal or conventions.usual_decimal or "."
     text = "\n".join(map(_GAPS.get, cells, cells))
-    text = text if text.isascii() else tidy(text)
+    text = tidy(text)
     if "_" in text or ("," if mark == "." else ".") in text or not text.isascii():
         return None
     try:
