@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mcfit.analysis.fit_view.polar import plane
 from mcfit.analysis.fit_view.view import Curves, Names, Points, View, Words
 from mcfit.analysis.fit_view.viewing import view_of
 from mcfit.analysis.loo import LeaveOneOut, leave_one_out
@@ -51,6 +52,9 @@ def views(chain: StoredChain, model: Model, numbers: Sequence[int] | None = None
             found.append(View(*parts) if all(parts) else None)
         else:
             found.append(view_of(chain, model, dataset, MAX_PYTHON_DRAWS if model.python_calls else None))
+        magnitude, phase = [None, *found][-2:]
+        if magnitude and phase and (magnitude.words.part, phase.words.part) == ("magnitude", "phase"):
+            found.insert(-2, plane(magnitude, phase, model.datasets[number - 1], dataset))
     return [view for view in found if view]
 
 

@@ -1,17 +1,22 @@
 """The fitted curve at any rows, with its credible and predictive bands, and residuals."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from mcfit.analysis.statistics import moments_of_sorted, quantiles_of_sorted
 from mcfit.arrays import FloatArray
-from mcfit.formula.tree import ZERO, Node, call
+from mcfit.formula.tree import ZERO, HasLabel, Node, call
+from mcfit.limits import MAX_PREDICTION_DRAWS, MAX_PREDICTION_VALUES
 from mcfit.model.dataset import Dataset
 from mcfit.model.frame import Frame
-from mcfit.model.noise.simulation import Replicator, marginal_noise
+from mcfit.model.noise.simulation import Replicator, marginal_noise, stratified_normal
 
 _FITTED = Node("column", ("median curve",))
+# Conditioning a process takes about this many additions in all, and holds this many values.
+_PROCESS_WORK, _PROCESS_VALUES = 200_000_000, 10_000_000
+_FEWEST_PROCESS_DRAWS, _BLOCK_VALUES = 16, 1_000_000
 
 
 class Bands(NamedTuple):
@@ -68,6 +73,59 @@ def bands(
                     replicates, levels[1:], stratified=True, whole=replicator.whole
                 )
     return Bands(*results)
+
+
+def process_trees(dataset: Dataset) -> list[Node]:
+    """Return what a Gaussian process reads at new rows, or nothing if the noise has none."""
+    process = dataset.correlation
+    if not (process and process.is_process):
+        return []
+    return [*process.trees, *([Node("column", HasLabel(process.by, ""))] if process.by else [])]
+
+
+def without_process(dataset: Dataset) -> Dataset:
+    """Return the dataset with only the noise that is left once its Gaussian process is taken out."""
+    if not (dataset.noise and process_trees(dataset)):
+        return dataset
+    return replace(dataset, noise=dataset.noise._replace(correlation=None))
+
+
+@np.errstate(all="ignore")
+def conditioned_bands(
+    dataset: Dataset, curve: Node, frame: Frame, points: FloatArray, interval: float, rng: np.random.Generator
+) -> Bands:
+    """Summarise a curve plus the Gaussian process, given the data. At a draw, each row's is normal."""
+    from mcfit.model.noise.correlated.factors import Factorised
+
+    assert isinstance(dataset.correlation, Factorised) and dataset.noise
+    rows = frame.rows + dataset.frame.rows
+    most = min(_PROCESS_WORK // (dataset.correlation.sizes()[0] * rows), _PROCESS_VALUES // rows)
+    points = points[:: -(-len(points) // max(most, _FEWEST_PROCESS_DRAWS))]
+    means, sds = dataset.correlation.conditioned(frame, points)
+    means = means + frame.evaluate([curve], points)[0]
+    white = dataset.noise.tree("sd", dataset.formula)
+    noise = frame.evaluate([white], points)[0] if frame.can_evaluate(white) else np.full(sds.shape, np.nan)
+    count = int(np.clip(MAX_PREDICTION_VALUES // (10 * frame.rows), 200, MAX_PREDICTION_DRAWS))
+    draws, normal = np.arange(count) * len(points) // count, stratified_normal(rng, count)[:, None]
+    levels = np.array([0.5, (1 - interval) / 2, (1 + interval) / 2])
+    results, step = np.zeros((len(Bands._fields), frame.rows)), _BLOCK_VALUES // count
+    for block in (slice(first, first + step) for first in range(0, frame.rows, step)):
+        mean, sd = means[draws, block], sds[draws, block]
+        true, measured = (
+            ordered_by_row(mean + each * normal) for each in (sd, np.hypot(sd, noise[draws, block]))
+        )
+        results[:2, block], results[2:5, block] = (
+            moments_of_sorted(true),
+            quantiles_of_sorted(true, levels, stratified=True),
+        )
+        results[5:7, block] = quantiles_of_sorted(measured, levels[1:], stratified=True)
+    return Bands(*results)
+
+
+def innovations(dataset: Dataset, points: FloatArray) -> FloatArray:
+    """Return the fitted rows' residuals with the process taken out, which leaves them independent."""
+    assert dataset.likelihood.residual
+    return dataset.frame.evaluate([dataset.likelihood.residual], np.median(points, axis=0)[None])[0][0]
 
 
 def ordered_by_row(values: FloatArray) -> FloatArray:

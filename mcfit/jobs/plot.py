@@ -133,7 +133,9 @@ def _fit_pages(
     if needs_code(model):
         _check_as_stored(chain, as_run)
     numbers = [n for n, each in enumerate(model.datasets) if dataset in (None, each.settings.table_name)]
-    if not numbers or (ax is not None and len(numbers) > 1):
+    # The two parts of complex data are one response, whose first view is its plane.
+    responses = [number for number in numbers if model.datasets[number].settings.part != "imag"]
+    if not numbers or (ax is not None and len(responses) > 1):
         numbers = [dataset_number([each.name for each in model.datasets], dataset)]
     found = views(chain, model, numbers)
     if ax is not None:

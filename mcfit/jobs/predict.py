@@ -7,7 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcfit.analysis.population import is_population, parts, populations, unmeasured_in
-from mcfit.analysis.predict import bands, curve_of, residuals
+from mcfit.analysis.predict import (
+    Bands,
+    bands,
+    conditioned_bands,
+    curve_of,
+    innovations,
+    process_trees,
+    residuals,
+    without_process,
+)
 from mcfit.analysis.summary import interval_of, summarize
 from mcfit.arrays import FloatArray
 from mcfit.chain.restore import generator_for, runnable_model, some_draws
@@ -26,6 +35,7 @@ from mcfit.tables.table import Table
 
 # These notes are on the parameters or on the run, and leave the curve and its bands as good as they were.
 _NOT_ON_THE_CURVE = ("rows_skipped", "interchangeable", "heavy_tails", "proposal_widths")
+_RESIDUALS = ("residual", "standardised_residual")
 
 
 class Prediction(NamedTuple):
@@ -49,21 +59,65 @@ def predict(
             f"{argument('at')} and {argument('data')} both say where to predict. Give one of them."
         )
     interval, model = interval_of(chain, interval), runnable_model(chain, config)
-    fitted = model.datasets[dataset_number([each.name for each in model.datasets], dataset)]
+    names = [each.name for each in model.datasets]
+    numbers = [n for n, each in enumerate(model.datasets) if dataset in (None, each.settings.table_name)]
+    if len({model.datasets[number].settings.table_name for number in numbers}) != 1 or expression:
+        numbers = [dataset_number(names, dataset)]
+    first = model.datasets[numbers[0]]
+    given = None if data is None else read_rows(data, first, () if expression else first.inputs)
+    model = model if given is None else model.with_events_of(given)
+    each = {
+        names[number]: _of_response(chain, model, number, at, given, expression, interval)
+        for number in numbers
+    }
+    remarks = [*repeated_notes(chain), *(remark for one in each.values() for remark in one.remarks)]
+    return Prediction(
+        _stacked({name: one.columns for name, one in each.items()}), list(dict.fromkeys(remarks))
+    )
+
+
+def _stacked(responses: Mapping[str, dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Put the rows of one table's responses below one another, under a column that names them."""
+    if len(responses) == 1:
+        return next(iter(responses.values()))
+    sizes = {name: len(next(iter(columns.values()))) for name, columns in responses.items()}
+    kinds = {name: values.dtype.kind for columns in responses.values() for name, values in columns.items()}
+    stacked = {
+        "response_name" if "response" in kinds else "response": np.repeat(list(sizes), list(sizes.values()))
+    }
+    for name in sorted(
+        kinds, key=lambda name: name.removeprefix("conditioned_") in (*Bands._fields, *_RESIDUALS)
+    ):
+        empty = "" if kinds[name] == "U" else np.nan
+        stacked[name] = np.concatenate(
+            [responses[key].get(name, np.full(size, empty)) for key, size in sizes.items()]
+        )
+    return stacked
+
+
+def _of_response(
+    chain: StoredChain,
+    model: Model,
+    number: int,
+    at: Mapping[str, ArrayLike],
+    given: Table | None,
+    expression: str | None,
+    interval: float,
+) -> Prediction:
+    fitted = model.datasets[number]
     if not (fitted.has_data or expression):
         raise InputError(
             f"The chain has no data, and so no curve. Give a formula with {argument('expression')}."
         )
-    given = None if data is None else read_rows(data, fitted, () if expression else fitted.inputs)
     curve = _curve(model, fitted, expression, at if given is None else given.names)
-    trees = [curve] if expression else [curve, *fitted.trees]
+    trees = [curve] if expression else [curve, *fitted.trees, *process_trees(fitted)]
     if given is None and not at:
         frame = fitted_rows(fitted)
     else:
         frame = Frame(table_at(at, model, fitted, trees) if given is None else _table_of(given, model, trees))
 
     has_noise = bool(fitted.noise and not expression)
-    noise = replicate_trees(fitted, len(model.names)) if has_noise else ()
+    noise = (*replicate_trees(fitted, len(model.names)), *process_trees(fitted)) if has_noise else ()
     rows = _Rows(model, frame, is_new=bool(at) or given is not None, is_typed=bool(at))
     rows.check(curve)
     remark = rows.why_no_band(fitted, noise)
@@ -75,7 +129,7 @@ def predict(
 
     columns = _columns_in_use(frame.table, [*trees, *_trees_of(priors)])
     columns |= {f"{name}_fit" if name in columns else name: values for name, values in results.items()}
-    remarks = [*repeated_notes(chain), remark, _on_populations(priors), _on_undefined(results["undefined"])]
+    remarks = [remark, _on_populations(priors), _on_undefined(results["undefined"])]
     return Prediction(columns, list(filter(None, remarks)))
 
 
@@ -100,13 +154,34 @@ def _evaluated(
     for rows, own, points in parts(model, frame, some_draws(chain, frame.rows), priors, rng):
         replicator = Replicator(measured, points, rng) if measured else None
         found = bands(curve, own, points, interval, replicator)._asdict()
-        if measured and all(map(own.can_evaluate, measured.trees)):
+        # A group that was never measured has no data to condition a process on.
+        if measured and process_trees(measured) and not priors:
+            found |= _with_process(measured, own, points, interval, rng)
+        elif measured and all(map(own.can_evaluate, measured.trees)):
             misses = residuals(measured, own, found["median"], points)
-            found |= {"residual": misses.raw, "standardised_residual": misses.standardised}
+            found |= dict(zip(_RESIDUALS, (misses.raw, misses.standardised), strict=True))
         for name, values in found.items():
             results.setdefault(name, np.full(frame.rows, np.nan))[rows] = values
     # It comes last, so that the other columns keep their places whether or not there are residuals.
     return {name: results[name] for name in sorted(results, key="undefined".__eq__)}
+
+
+def _with_process(
+    dataset: Dataset, frame: Frame, points: FloatArray, interval: float, rng: np.random.Generator
+) -> dict[str, FloatArray]:
+    """Return the columns that a Gaussian process adds or changes, once it is conditioned on the data."""
+    assert dataset.response
+    band = conditioned_bands(dataset, dataset.formula, frame, points, interval, rng)
+    found = {
+        f"conditioned_{name}": getattr(band, name) for name in ("mean", "sd", "median", "lower", "upper")
+    }
+    found |= {"predictive_lower": band.predictive_lower, "predictive_upper": band.predictive_upper}
+    if frame.can_evaluate(dataset.response):
+        misses = residuals(without_process(dataset), frame, band.median, points)
+        is_fitted = frame.table is dataset.frame.table
+        scaled = innovations(dataset, points) if is_fitted else misses.raw / np.hypot(misses.spread, band.sd)
+        found |= dict(zip(_RESIDUALS, (misses.raw, scaled), strict=True))
+    return found
 
 
 def _curve(model: Model, dataset: Dataset, expression: str | None, new: Collection[str]) -> Node:
@@ -164,7 +239,7 @@ class _Rows(NamedTuple):
             if columns := listing(sorted(unmeasured & set(lookup.labels))):
                 raise InputError(
                     f"{self.frame.table.source}: each {columns} has {lookup.what} of its own, so a new or "
-                    f'typical one has none. Time the {lookup.what} with "at", with their sizes in a column.'
+                    f"typical one has none. List them in a table, and give that as {argument('data')}."
                 )
         if self.is_new and curve.couples_rows:
             raise InputError(

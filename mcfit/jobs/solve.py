@@ -7,6 +7,7 @@ import numpy as np
 
 from mcfit.analysis.fit_view.grid import Groups, groups_by
 from mcfit.analysis.inverse import other_columns, read_unknowns, with_exact_x
+from mcfit.analysis.predict import process_trees
 from mcfit.analysis.summary import interval_of
 from mcfit.chain.restore import runnable_model
 from mcfit.chain.stored import StoredChain
@@ -87,6 +88,11 @@ def _invertible(standards: Dataset, name: str) -> str:
         raise InputError(f"{start} all the standards have the same {column}. Fit several values.")
     if standards.formula.couples_rows:
         raise InputError(f"{start} the Python function couples its rows, so it has only the fitted ones.")
+    if process_trees(standards):
+        raise InputError(
+            f"{start} with a Gaussian process the formula is only a part of the curve. Fit the standards "
+            'without "gp".'
+        )
     if standards.data.covariance is not None:
         raise InputError(
             f"{start} the covariance matrix covers only the fitted rows, so new noise is unknown. "

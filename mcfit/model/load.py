@@ -257,7 +257,7 @@ def _store_table(
     arrays[f"{prefix}/lines"] = table.lines
     arrays |= {f"{prefix}/numbers/{place}": table.numbers(name) for place, name in enumerate(numeric)}
     arrays |= {f"{prefix}/labels/{place}": table.labels(name) for place, name in enumerate(labelled)}
-    return {"numbers": numeric, "labels": labelled}
+    return {"numbers": numeric, "labels": labelled, "dates": list(filter(table.is_date, numeric))}
 
 
 def _restore_table(

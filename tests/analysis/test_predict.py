@@ -127,6 +127,31 @@ def test_the_notes_that_bear_on_a_prediction_are_repeated():
     assert "undefined in up to 5" in predict(chain, expression="sqrt(a - 3.01)").remarks[0]
 
 
+def test_the_responses_of_one_table_come_one_below_the_other():
+    config = LINE | {"model": ["u = a * x", "v = 2 * a * x"]}
+    chain = chain_with(config, {"x": X, "u": X, "v": X}, {"a": 3})
+    found = predict(chain, {"x": [1, 2]}).columns
+    assert (found["response"].tolist(), found["median"].tolist()) == (list("uuvv"), [3, 6, 6, 12])
+    assert list(predict(chain).columns)[:5] == ["response", "x", "u", "v", "mean"]
+    assert predict(chain, {"x": [1]}, dataset="v").columns["median"].tolist() == [6]
+
+
+def test_a_gaussian_process_is_conditioned_on_the_data():
+    config = LINE | {"noise": {"distribution": "normal(0.5)", "gp": "matern12(x, 2, 0.7)"}}
+    y, new = 3 * X + np.cos(5 * X), np.array([1.1, 2.5])
+    chain = chain_with(config, {"x": X, "y": y}, {"a": 3})
+    between, among = (4 * np.exp(-np.abs(x[:, None] - X) / 0.7) for x in (new, X))
+    gain = between @ np.linalg.inv(among + 0.25 * np.eye(len(X)))
+    mean, variance = 3 * new + gain @ (y - 3 * X), 4 - (gain * between).sum(axis=1)
+    found = predict(chain, {"x": new}).columns
+    np.testing.assert_allclose(found["median"], 3 * new)
+    for name, added in (("conditioned_upper", 0), ("predictive_upper", 0.25)):
+        below = stats.norm(mean, np.sqrt(variance + added)).cdf(found[name])
+        np.testing.assert_allclose(below, 0.975, atol=4 * quantile_error(0.975))
+    chi2 = (y - 3 * X) @ np.linalg.solve(among + 0.25 * np.eye(len(X)), y - 3 * X)
+    assert (predict(chain).columns["standardised_residual"] ** 2).sum() == pytest.approx(chi2)
+
+
 def test_another_formula_may_use_new_columns(grouped):
     found = predict(
         grouped, read_at(["u=1:100:3:log", "sample=007"]), expression="twice * u + mean(t)"

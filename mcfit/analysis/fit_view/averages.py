@@ -36,5 +36,6 @@ def averaged(points: Points, keys: np.ndarray) -> Points:
         limit=np.zeros(len(first)),
         residual=np.bincount(of_point, np.sqrt(weights) * exact.residual) / np.sqrt(totals),
         miss=mean(exact.miss),
+        bar_shift=np.where(counts == 1, exact.bar_shift[first], 0),
     )
     return joined([means, select(points, points.limit != 0)])

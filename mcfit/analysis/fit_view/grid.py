@@ -16,8 +16,8 @@ _SEARCHED, _MOST_KEPT = 20_000, 6000
 _EVEN_PLACES = 160
 # A straight segment may miss the curve by this share of its height: about a pixel.
 TOLERANCE = 0.002
-# Error bars and numbers of trials are smoothed over this many stretches of x.
-_STRETCHES = 10
+# Error bars and numbers of trials are smoothed over this many stretches of x, of about this many rows.
+_STRETCHES, _FEWEST_IN_STRETCH = 10, 5
 # The rows of each group at which the other columns are tested for following this one.
 _TESTED_ROWS = 200
 
@@ -132,7 +132,7 @@ def _typical(x: FloatArray, values: FloatArray, places: FloatArray) -> FloatArra
         return np.full(len(places), values[0])
     is_straight = abs(np.corrcoef(x, values)[0, 1]) > 0.999
     slope = np.cov(x, values)[0, 1] / x.var(ddof=1) if is_straight else 0.0
-    stretches = np.array_split(np.argsort(x), min(len(x), _STRETCHES))
+    stretches = np.array_split(np.argsort(x), min(len(x) // _FEWEST_IN_STRETCH + 1, _STRETCHES))
     centres, medians = ([np.median(column[rows]) for rows in stretches] for column in (x, values - slope * x))
     return np.interp(places, centres, medians) + slope * places
 

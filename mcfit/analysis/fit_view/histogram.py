@@ -67,4 +67,5 @@ def _bins(group: int, counts: IntArray, edges: FloatArray, shares: FloatArray) -
         np.zeros(len(counts)),
         (counts - expected) / np.sqrt(expected),
         (counts - expected) * per_count,
+        np.zeros(len(counts)),
     )

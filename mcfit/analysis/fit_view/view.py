@@ -22,7 +22,7 @@ class Words(NamedTuple):
     group: str
     remark: str  # for the user, on what the figure leaves out
     x_unit: str = ""  # "date" if x is in Unix seconds
-    part: str = ""  # of a complex response: "imaginary", "magnitude" or "phase"
+    part: str = ""  # of a complex response: "magnitude" or "phase"
 
 
 class Points(NamedTuple):
@@ -36,6 +36,7 @@ class Points(NamedTuple):
     limit: FloatArray  # as in `limit_directions`
     residual: FloatArray  # standardised
     miss: FloatArray  # the residual in the units of y
+    bar_shift: FloatArray  # from y up to the middle of its error bar, where that is asymmetric
 
 
 class Curves(NamedTuple):

@@ -1,6 +1,6 @@
 """Decides how a dataset's fit is best shown, and works out the numbers of its figure."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cached_property
 
@@ -8,15 +8,25 @@ import numpy as np
 
 from mcfit.analysis.fit_view.grid import TOLERANCE, Grid, groups_by
 from mcfit.analysis.fit_view.histogram import histograms
+from mcfit.analysis.fit_view.polar import polar_part, unwrapped
 from mcfit.analysis.fit_view.view import Curves, Names, Points, View, Words, select
-from mcfit.analysis.predict import bands, curve_of, limit_directions, residuals
+from mcfit.analysis.predict import (
+    bands,
+    conditioned_bands,
+    curve_of,
+    innovations,
+    limit_directions,
+    process_trees,
+    residuals,
+    without_process,
+)
 from mcfit.analysis.summary import DEFAULT_INTERVAL, interval_of
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.chain.restore import best_draw, generator_for, is_prior_only, some_draws
 from mcfit.chain.stored import StoredChain
 from mcfit.errors import InputError
 from mcfit.formula.parser import unquoted
-from mcfit.formula.tree import ZERO, Node, add_all, walk
+from mcfit.formula.tree import ZERO, HasLabel, Node, add_all, walk
 from mcfit.limits import MAX_FIGURE_ROWS
 from mcfit.model.dataset import Dataset
 from mcfit.model.frame import Frame, columns_of, couples_rows, distinct
@@ -34,23 +44,37 @@ _MOST_COLUMNS = 12
 _MOST_SERIES, _FEWEST_IN_SERIES = 12, 4
 # A curve stands for the fitted values if it misses none by more than this share of their range.
 _AGREEMENT = 0.02
+_CURVE_ALONE = "Without the process"
+_PROCESS_PLACES = 600
 
 
 def view_of(chain: StoredChain, model: Model, dataset: Dataset, most_draws: int | None = None) -> View | None:
     """Return the figure's contents, or None where no figure makes sense."""
     if not dataset.has_data:
         return None
+    number, most_draws = model.datasets.index(dataset), most_draws or _MOST_DRAWS
+    dates = chain.record.data.datasets[number].get("dates", ())
     with np.errstate(all="ignore"):
-        viewer = _Viewer(chain, model, dataset, most_draws or _MOST_DRAWS)
-        return viewer.regression() if dataset.model else viewer.density()
+        if not dataset.settings.part:
+            viewer = _Viewer(chain, model, dataset, dates, most_draws)
+            return viewer.regression() if dataset.model else viewer.density()
+        if model.subtracted or model.components:
+            raise InputError("plot.subtract and plot.components are for real data. Leave them out.")
+        # Of complex data, the real response is shown as the magnitude, and the imaginary one as the phase.
+        is_phase = dataset.settings.part == "imag"
+        real, imag = model.datasets[number - is_phase :][:2]
+        part, title = ("phase", "Phase (°)") if is_phase else ("magnitude", "Magnitude")
+        view = _Viewer(chain, model, polar_part(real, imag, part), dates, most_draws).regression()
+        view = view._replace(words=view.words._replace(y=title, part=part))
+        return unwrapped(view) if is_phase else view
 
 
 class _Viewer:
-    def __init__(self, chain: StoredChain, model: Model, dataset: Dataset, most_draws: int) -> None:
+    def __init__(
+        self, chain: StoredChain, model: Model, dataset: Dataset, dates: Collection[str], most_draws: int
+    ) -> None:
         self.chain, self.dataset, self.most_draws = chain, dataset, most_draws
-        self.labels, self.plot = model.config.labels, model.config.plot
-        described = chain.record.data.datasets[model.datasets.index(dataset)]
-        self.dates = described.get("dates", ())
+        self.labels, self.plot, self.dates = model.config.labels, model.config.plot, dates
         self.rng, self.best = generator_for(chain), best_draw(chain)[None]
         self.frame, self.fitted = fitted_rows(dataset), curve_of(dataset)
         self.subtracted = self._usable(model.subtracted) if dataset.model else {}
@@ -60,10 +84,13 @@ class _Viewer:
             )
         self.less = add_all(self.subtracted.values())
         self.curve = self.fitted - self.less  # as it is drawn
-        self.groups = groups_by(self.frame, self._group_columns(model))
         self.components = self._usable(model.components)
         given_x = model.plot_x if model.plot_x and self.frame.can_evaluate(model.plot_x) else None
-        self.shown = [self.curve, *self.components.values(), *filter(None, [given_x])]
+        # A Gaussian process is drawn with the curve, unless x folds it. Then it is taken from the data.
+        self.process = [] if is_prior_only(chain) else process_trees(dataset)
+        self.drawn_process = [] if given_x and _folds(given_x) else self.process
+        self.groups = groups_by(self.frame, self._group_columns(model))
+        self.shown = [self.curve, *self.components.values(), *self.drawn_process, *filter(None, [given_x])]
         self.is_coupled = couples_rows([*dataset.trees, *self.shown])
         self.swept = self._swept_column(given_x)
         self.x, self.x_name = (
@@ -76,7 +103,7 @@ class _Viewer:
     def _group_columns(self, model: Model) -> list[str]:
         if model.plot_group in self.frame.table.names:
             return [model.plot_group]
-        columns = sorted(columns_of(self.curve)[1]) or self._series_column(model.plot_x)
+        columns = sorted(columns_of(self.curve, *self.drawn_process)[1]) or self._series_column(model.plot_x)
         return sorted(columns, key=lambda name: -self._levels(name))
 
     def _levels(self, column: str) -> int:
@@ -117,7 +144,7 @@ class _Viewer:
         return None
 
     def _own_x(self) -> tuple[Node | None, str]:
-        names = [self.swept] if self.swept else self._varying(self.curve)
+        names = [self.swept] if self.swept else self._varying(self.curve, *self.drawn_process)
         if len(names) == 1 and names[0] not in columns_of(self.curve)[1]:
             return Node("column", names[0]), names[0]
         return None, ""
@@ -137,31 +164,35 @@ class _Viewer:
     def _view(self, kind: str, x_name: str, y_name: str, remark: str, points: Points, curves: Curves) -> View:
         titles = map(self._title, (x_name, y_name, ", ".join(self.groups.columns)))
         x, y, group = titles
+        taken = [*self.subtracted, *["process"] * bool(self.process and not self.drawn_process)]
         # A label is the user's own account of what is drawn.
-        y += "".join(f" − {_as_term(name)}" for name in self.subtracted if y_name not in self.labels)
+        y += "".join(f" − {_as_term(name)}" for name in taken if y_name not in self.labels)
         is_date = kind in ("curve", "rows", "density") and self.x and self.x.label in self.dates
         words = Words(kind, self.dataset.settings.table_name, x, y, group, remark, "date" if is_date else "")
-        names = Names(np.array(self.groups.labels, np.str_), np.array(list(self.components), np.str_))
+        names = Names(
+            np.array(self.groups.labels, np.str_),
+            np.array([*self.components, *[_CURVE_ALONE] * bool(self.drawn_process)], np.str_),
+        )
         return View(words, names, points, curves)
 
     def regression(self) -> View:
         curves = self._smooth_curves()
         rows = self._rows_to_draw(curves)
         # A function that couples rows must see them all, so its rows are thinned afterwards.
-        frame = self.frame if self.is_coupled else self.frame.take(rows)
-        group = self.groups.of_row if self.is_coupled else self.groups.of_row[rows]
+        kept = np.arange(self.frame.rows) if self.is_coupled else rows
+        frame = self.frame if self.is_coupled else self.frame.take(kept)
         kind, x_name = "curve", self.x_name
         if curves is None:
-            at_rows = self._curves(frame, group)
+            at_rows = self._curves(frame, self.groups.of_row[kept])
             kind, x_name, x = self._without_curve(at_rows)
-            points = self._points(frame, group, x)
+            points = self._points(frame, kept, x)
             curves = at_rows._replace(x=x)
             if self.is_coupled:
                 points, curves = select(points, rows), select(curves, rows)
             curves = select(curves, np.lexsort((curves.x, curves.group)))
         else:
             assert self.x
-            points = self._points(frame, group, self._at_best(self.x, frame))
+            points = self._points(frame, kept, self._at_best(self.x, frame))
         remark = f"{len(rows):,} of the {self.frame.rows:,} rows are drawn." * (len(rows) < self.frame.rows)
         return self._view(kind, x_name, self._response_name, remark, points, curves)
 
@@ -181,9 +212,11 @@ class _Viewer:
 
     def _without_curve(self, at_rows: Curves) -> tuple[str, str, FloatArray]:
         if self.x:
-            is_function = len(self._varying(self.curve, self.x)) <= 1 and self.x.kind == "column"
+            is_function = (
+                len(self._varying(self.curve, self.x, *self.drawn_process)) <= 1 and self.x.kind == "column"
+            )
             return "curve" if is_function else "rows", self.x_name, at_rows.x
-        if not self._varying(self.curve):
+        if not self._varying(self.curve, *self.drawn_process):
             return "groups", ", ".join(self.groups.columns), at_rows.group.astype(np.float64)
         return "parity", self._response_name, at_rows.median
 
@@ -192,43 +225,56 @@ class _Viewer:
         is_averaged = curves is not None and (self.plot.bins or self.plot.points == "mean")
         if self.frame.rows <= MAX_FIGURE_ROWS or is_averaged:
             return np.arange(self.frame.rows)
-        rows = self.rng.choice(self.frame.rows, MAX_FIGURE_ROWS, replace=False)
-        if curves is not None and self.x:
+        rows = generator_for(self.chain).choice(self.frame.rows, MAX_FIGURE_ROWS, replace=False)
+        # The two views of complex data must have the same rows.
+        if curves is not None and self.x and not self.dataset.settings.part:
             x = self._at_best(self.x, self.frame)
             order = np.argsort(x)
             rows = np.append(rows, order[np.minimum(np.searchsorted(x[order], curves.x), len(x) - 1)])
         return np.unique(rows)
 
-    def _points(self, frame: Frame, group: IntArray, x: FloatArray) -> Points:
+    def _points(self, frame: Frame, rows: IntArray, x: FloatArray) -> Points:
+        """`frame` has these `rows` of the dataset."""
         assert self.dataset.response
-        noise, draws = marginal_noise(self.dataset), self._draws(frame.rows, _RESIDUAL_VALUES)
+        white = without_process(self.dataset)
+        noise, draws = marginal_noise(white), self._draws(frame.rows, _RESIDUAL_VALUES)
         few = draws[:: frame.rows // (2 * MAX_FIGURE_ROWS) + 1]
-        misses = residuals(self.dataset, frame, _median(self.fitted, frame, few), draws)
-        trials = self._trials(frame)
+        fitted, taken = _median(self.fitted, frame, few), _median(self.less, frame, few)
+        if self.process:
+            process = conditioned_bands(self.dataset, ZERO, frame, few, DEFAULT_INTERVAL, self.rng).median
+            fitted, taken = fitted + process, taken + (0 if self.drawn_process else process)
+        misses, trials = residuals(white, frame, fitted, draws), self._trials(frame)
         nothing = np.full(frame.rows, np.nan)
         scale = noise.arguments.get(noise.kind.scale)
         # Fitted scatter is what the predictive band shows; bars are for errors that came with the data.
-        has_bars = scale and (not scale.by_point or columns_of(scale)[0] or frame.extra)
+        has_bars = noise.kind.error_bars or (scale and (not scale.by_point or _reads_columns(scale)))
+        sides = noise.kind.error_bars or ("0", "0")
+        below, above = (self._at_best(noise.tree(name, self.fitted), frame) for name in sides)
         x_sds = [uncertain.sd for uncertain in noise.uncertain if uncertain.column is self.x]
         return Points(
-            group,
-            x,
-            frame.constant(self.dataset.response) / trials - _median(self.less, frame, few),
-            self._at_best(x_sds[0], frame) if x_sds else nothing,
-            misses.spread if has_bars else nothing,
-            limit_directions(self.dataset, frame),
-            misses.standardised,
-            misses.raw / trials,
+            group=self.groups.of_row[rows],
+            x=x,
+            y=frame.constant(self.dataset.response) / trials - taken,
+            x_error=self._at_best(x_sds[0], frame) if x_sds else nothing,
+            y_error=misses.spread if has_bars else nothing,
+            limit=limit_directions(self.dataset, frame),
+            residual=innovations(self.dataset, draws)[rows] if self.process else misses.standardised,
+            miss=misses.raw / trials,
+            bar_shift=(above - below) / 2,
         )
 
     def _curves(self, frame: Frame, group: IntArray) -> Curves:
-        draws = self._draws(frame.rows, _CURVE_VALUES)
-        interval = interval_of(self.chain)
-        replicator = Replicator(self.dataset, draws, self.rng, whole=False) if self.dataset.noise else None
-        band = bands(self.fitted, frame, draws, interval, replicator, self.less)
-        trials = self._trials(frame)
+        draws, interval = self._draws(frame.rows, _CURVE_VALUES), interval_of(self.chain)
         few = self._draws(frame.rows, _RESIDUAL_VALUES)
         parts = [_median(tree, frame, few) for tree in self.components.values()]
+        if self.drawn_process:
+            band = conditioned_bands(self.dataset, self.curve, frame, few, interval, self.rng)
+            parts.append(_median(self.curve, frame, few))
+        else:
+            measured = without_process(self.dataset) if self.process else self.dataset
+            replicator = Replicator(measured, draws, self.rng, whole=False) if measured.noise else None
+            band = bands(self.fitted, frame, draws, interval, replicator, self.less)
+        trials = self._trials(frame)
         return Curves(
             group,
             self._at_best(self.x, frame) if self.x else np.zeros(frame.rows),
@@ -245,14 +291,8 @@ class _Viewer:
         if self.x is None or self.swept is None or self.is_coupled:
             return None
         grid = Grid(self.frame, self.swept, self.groups.rows())
-        pilots = np.vstack([self.best, some_draws(self.chain, 1, _PILOTS - 1)])
         try:
-            if self.groups.columns and self.dataset.model and grid.is_one_curve(self.curve, self.best):
-                first = Grid(self.frame, self.swept, grid.groups[:1])
-                whole = self._cycles(first, [(grid.values.min(), grid.values.max())])
-                places = first.places(self.curve, whole, pilots, len(grid.groups)) * len(grid.groups)
-            else:
-                places = grid.places(self.curve, self._cycles(grid, grid.spans()), pilots, len(grid.groups))
+            places = self._places(grid)
             frame = grid.frame_at(places, [*self.shown, self.x, *self.dataset.trees])
             group = np.repeat(np.arange(len(places)), [len(each) for each in places])
             if not self._follows_x(frame, group):
@@ -262,11 +302,24 @@ class _Viewer:
             return None
         return select(curves, np.lexsort((curves.x, curves.group)))
 
+    def _places(self, grid: Grid) -> list[FloatArray]:
+        """Choose the values of the swept column at which each group's curve is drawn."""
+        pilots, count = np.vstack([self.best, some_draws(self.chain, 1, _PILOTS - 1)]), len(grid.groups)
+        may_share = count > 1 and self.dataset.model and not columns_of(*self.drawn_process)[1]
+        if may_share and grid.is_one_curve(self.curve, self.best):
+            spans = [(grid.values.min(), grid.values.max())]
+            grid = Grid(self.frame, grid.column, grid.groups[:1])
+        else:
+            spans = grid.spans()
+        places = grid.places(self.curve, self._cycles(grid, spans), pilots, count)
+        if self.drawn_process:
+            places = [np.union1d(own, np.linspace(own[0], own[-1], _PROCESS_PLACES)) for own in places]
+        return places * (count // len(places))
+
     def _cycles(self, grid: Grid, spans: list[tuple[float, float]]) -> list[tuple[float, float]]:
         """Narrow each group's span to one cycle, if x folds the column."""
         assert self.x
-        folds = [node for node in walk(self.x) if node.operation == "mod" and node.by_row]
-        if not folds:
+        if not (folds := _folds(self.x)):
             return spans
         ends = grid.frame_at([np.array(span) for span in spans], [self.x])
         phases, periods = (self._at_best(tree, ends).reshape(-1, 2) for tree in folds[-1].arguments)
@@ -301,6 +354,14 @@ class _Viewer:
             return None
         found = histograms(values, self.groups.rows(), curves, rescale=not is_prior_only(self.chain))
         return found and self._view("density", varying[0], "Probability density", *found)
+
+
+def _reads_columns(tree: Node) -> bool:
+    return any(node.kind == "column" and not isinstance(node.label, HasLabel) for node in walk(tree))
+
+
+def _folds(x: Node) -> list[Node]:
+    return [node for node in walk(x) if node.operation == "mod" and node.by_row]
 
 
 def _median(tree: Node, frame: Frame, draws: FloatArray) -> FloatArray:

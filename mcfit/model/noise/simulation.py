@@ -48,7 +48,7 @@ def draw(kind: NoiseKind, source: Any, shape: tuple[int, ...], arguments: Sequen
     return drawn if possible.all() else np.where(possible, drawn, np.nan)
 
 
-def _stratified_normal(rng: np.random.Generator, count: int) -> FloatArray:
+def stratified_normal(rng: np.random.Generator, count: int) -> FloatArray:
     """Return standard normal values, one from each of `count` equally likely ranges, in random order."""
     ordered = np.sort(rng.standard_normal(count * _DRAWS_PER_STRATUM))
     return rng.permutation(ordered[_DRAWS_PER_STRATUM // 2 :: _DRAWS_PER_STRATUM])
@@ -58,7 +58,7 @@ class _SharedNoise:
     """Stands in for a Generator, and gives all rows the same noise, so that bands are smooth."""
 
     def __init__(self, rng: np.random.Generator, points: int) -> None:
-        self._normal = _stratified_normal(rng, points)[:, None]
+        self._normal = stratified_normal(rng, points)[:, None]
         self._seed = rng.integers(2**63)
 
     def standard_normal(self, shape: tuple[int, int]) -> FloatArray:
@@ -88,7 +88,7 @@ class Replicator:
         """With `whole` off, each count is spread over ±½, so that a drawn band does not flicker."""
         assert dataset.noise
         self.trees = replicate_trees(dataset, points.shape[1])
-        misses = [_stratified_normal(rng, len(points)) for _ in dataset.noise.uncertain]
+        misses = [stratified_normal(rng, len(points)) for _ in dataset.noise.uncertain]
         self.points = np.column_stack([points, *misses])
         self._kind = dataset.noise.kind
         self.whole = whole and self._kind.counts

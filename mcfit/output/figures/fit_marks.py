@@ -141,7 +141,9 @@ class Panel(NamedTuple):
             points = select(points, ~below)
         x, y, exact = points.x, points.y, points.limit == 0
         if len(x) <= MAX_ERROR_BARS:
-            self.draw_bars(x[exact], y[exact], points.y_error[exact], look)
+            self.draw_bars(
+                x[exact], (y + np.nan_to_num(points.bar_shift))[exact], points.y_error[exact], look
+            )
             self._segments(tuple(self.x.clipped(x + side * points.x_error) for side in (-1, 1)), (y, y), look)
         self.draw_dots(x[exact], y[exact], look, behind=len(x) > _MOST_IN_FRONT)
         for direction in (-1, 1):

@@ -29,7 +29,7 @@ from mcfit.output.text.escaping import counted
 _LEAST_OVERLAID, _LEAST_SHARED = 0.1, 0.25
 _MOST_NAMED_TICKS = 60
 # How far the bands may stretch the y axis, in heights of the data.
-_STRETCH, _PRIOR_STRETCH = 0.5, 20
+_STRETCH, _PRIOR_STRETCH = 1, 20
 _SECONDS_PER_DAY = 86400
 _BANDS = {
     "both": ["predictive", "credible"],
@@ -50,7 +50,7 @@ class Painter:
         self._is_overlaid = self.count > 1 and not self.has_panels and self.kind != "groups"
         self._is_one_curve = self._is_overlaid and view.has_one_curve()
         self.x = self._x_span()
-        self._is_averaged = bool(plot.bins or plot.points == "mean") and self.kind != "density"
+        self._is_averaged = bool(plot.bins or plot.points == "mean") and self.kind not in ("density", "plane")
         self.points = self._averages() if self._is_averaged else view.points
         self._shows_all = self._is_averaged and plot.points == "all"
         self._bands = _BANDS[plot.bands or ("credible" if self._is_overlaid or self._is_averaged else "both")]
@@ -64,7 +64,8 @@ class Painter:
         if self.kind == "plane":
             return False, False
         logx = suits_log(points.x) if plot.logx is None else plot.logx
-        logy = self.view.words.part == "magnitude" and suits_log(points.y) if plot.logy is None else plot.logy
+        is_bode = self.view.words.part == "magnitude" and logx and 0 < 10 * points.y.min() < points.y.max()
+        logy = bool(is_bode) if plot.logy is None else plot.logy
         has_scale = self.kind != "groups" and not self.view.words.x_unit
         return logx and has_scale, logy and self.view.words.part != "phase"
 
@@ -163,6 +164,7 @@ class Painter:
         if self.kind == "parity":
             axes.plot(self.x[:2], self.x[:2], color=self._look(-1).curve, linewidth=1.3, zorder=2)
         if self.kind == "plane":
+            # With free limits, Matplotlib widens one axis to make the units equal.
             axes.set_aspect("equal", adjustable="datalim")
             axes.autoscale()
         for rows, look in self._layers(every) if self._shows_all else []:
@@ -205,17 +207,19 @@ class Painter:
         for rows, look in self._layers(points):
             panel.draw_dots(points.x[rows], values[rows], look)
             if is_absolute and len(values) <= MAX_ERROR_BARS:
-                panel.draw_bars(points.x[rows], values[rows], points.y_error[rows], look)
+                middles = values + np.nan_to_num(points.bar_shift)
+                panel.draw_bars(points.x[rows], middles[rows], points.y_error[rows], look)
         is_short = size_of(axes)[1] < 5.5 * em()
         label = "Res." if is_short else "Residual"
         axes.set_ylabel(label if is_absolute else f"{label} / σ")
 
     def _label(self, name: str) -> str:
-        return label_for(name, self._chain.labels)
+        is_flipped = name.startswith("−") and name not in self._chain.labels
+        return "−" * is_flipped + label_for(name[is_flipped:], self._chain.labels)
 
     @property
     def y_label(self) -> str:
-        return _part_of(self._label(self.view.words.y), self.view.words.part)
+        return self._label(self.view.words.y)
 
     def group_name(self, group: int) -> str:
         """A bare number says too little, so it follows its column's name."""
@@ -236,8 +240,7 @@ class Painter:
 
     def label_x(self, axes: Axes) -> None:
         label = self._label(self.view.words.x)
-        label = f"Fitted {label}" if self.kind == "parity" else label
-        axes.set_xlabel(_part_of(label, "real" if self.kind == "plane" else ""))
+        axes.set_xlabel(f"Fitted {label}" if self.kind == "parity" else label)
         if names := self._named_ticks():
             width, height = size_of(axes)
             room, size = self.room_for_names(width), min(64 * em(), 60 * width / len(names))
@@ -313,11 +316,6 @@ class Painter:
                 "to a formula such as mod(t, period)."
             )
         return remarks
-
-
-def _part_of(label: str, part: str) -> str:
-    forms = {"real": "Re {}", "imaginary": "Im {}", "magnitude": "|{}|", "phase": "Phase of {} (°)"}
-    return forms.get(part, "{}").format(label)
 
 
 def _in_days(view: View) -> View:

@@ -119,7 +119,7 @@ def _set_log_ticks(axis: Axis, span: Span, most: int, minor: bool) -> None:
     steps = (1.0,) if decades > 2.3 else (1.0, 2.0, 5.0) if 3 * decades <= most + 1 else (1.0, 3.0)
     start = span.low if span.has_zero else 0
     axis.set_major_locator(_LogTicks(start, subs=steps, numticks=most + 2))
-    axis.set_major_formatter(_LogNumbers(is_plain=span.low > 1e-4 and span.high < 1e6))
+    axis.set_major_formatter(_LogNumbers(is_plain=span.low > 1e-4 and span.high < 1e5))
     has_minor = minor and decades < most
     axis.set_minor_locator(_LogTicks(start, subs=range(2, 10), numticks=99) if has_minor else NullLocator())
     axis.set_minor_formatter("")
