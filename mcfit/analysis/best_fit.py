@@ -14,7 +14,6 @@ from mcfit.inference.optimize.best_fit import Optimiser
 from mcfit.model.dataset import Dataset
 from mcfit.model.frame import indices_of
 from mcfit.model.model import Model
-from mcfit.model.noise.kinds import MODEL
 from mcfit.model.noise.simulation import fitted_rows
 from mcfit.model.priors import Prior
 from mcfit.posterior.posterior import Posterior
@@ -72,7 +71,7 @@ def is_least_squares(model: Model) -> bool:
 
 def is_noise_given(dataset: Dataset) -> bool:
     """Fitted noise brings χ² close to the number of rows, however wrong the model is."""
-    return dataset.noise is None or set(parameters_in(*dataset.noise.trees)) <= {MODEL}
+    return dataset.noise is None or dataset.noise.is_given
 
 
 def normal_priors(model: Model) -> list[Prior]:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import redirect_stdout
 from functools import partial
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -126,10 +127,24 @@ class PythonCall(Function):
 
     def _values(self, *arguments: Any) -> FloatArray:
         shape = np.broadcast_shapes(*map(np.shape, arguments))
-        batch = _as_batch(arguments, self.callee.by_row, shape)
+        pairs = zip(arguments, self.callee.by_row, strict=True)
+        if any(np.shape(value)[-1:] > (1,) and not by_row for value, by_row in pairs):
+            return self._by_runs(arguments, shape)
+        batch = _as_batch(arguments, shape)
         points, rows = np.broadcast_shapes((1, 1), *map(np.shape, batch))
-        at_once = _dimensions(batch) in self.traits.batches and rows == (shape or [1])[-1]
+        at_once = _dimensions(batch) in self.traits.batches
         return (self._at_once if at_once else self._one_by_one)(batch, (points, rows)).reshape(shape or 1)
+
+    def _by_runs(self, arguments: Sequence[Any], shape: tuple[int, ...]) -> FloatArray:
+        """An operator may lay points and rows along one axis. Make one call for each run of one point."""
+        flat = [np.broadcast_to(value, shape).T.ravel() for value in arguments]
+        pairs = list(zip(flat, self.callee.by_row, strict=True))
+        changes = np.any([values[1:] != values[:-1] for values, by_row in pairs if not by_row], axis=0)
+        results = np.empty(len(flat[0]))
+        for start, end in pairwise([0, *np.flatnonzero(changes) + 1, len(results)]):
+            run = [values[start:end] if by_row else values[start] for values, by_row in pairs]
+            results[start:end] = self.callee.one_by_one(run, (1, end - start))[0]
+        return results.reshape(shape[::-1]).T
 
     def _at_once(self, arguments: Sequence[Any], shape: tuple[int, int]) -> FloatArray:
         try:
@@ -165,13 +180,8 @@ def refused_call(parsed: Node) -> Function:
     return Function(f"{parsed.label}()", refuse, runs_code=True)
 
 
-def _as_batch(arguments: Sequence[Any], by_row: Sequence[bool], shape: tuple[int, ...]) -> list[Any]:
-    """Fold an operator's inner axes into the points. If a parameter varies along the rows, fold those too."""
-    pairs = zip(arguments, by_row, strict=True)
-    if any(np.ndim(value) and np.shape(value)[-1] > 1 and not varies for value, varies in pairs):
-        return [
-            np.broadcast_to(value, shape).reshape(-1, 1) if np.ndim(value) else value for value in arguments
-        ]
+def _as_batch(arguments: Sequence[Any], shape: tuple[int, ...]) -> list[Any]:
+    """Fold an operator's inner axes into the points."""
     return [
         np.broadcast_to(value, (*shape[:-1], value.shape[-1])).reshape(-1, value.shape[-1])
         if np.ndim(value) >= 2

@@ -7,7 +7,7 @@ import numpy as np
 from mcfit.config.settings import DatasetSettings, Entry, NoiseSettings
 from mcfit.errors import InputError, listing, suggestion
 from mcfit.formula.parser import expand, match_arguments, parse, unquoted
-from mcfit.formula.tree import ZERO, HasLabel, Node, substitute
+from mcfit.formula.tree import ZERO, HasLabel, Node, parameters_in, substitute
 from mcfit.model.distributions import BINOMIAL, NEGATIVE_BINOMIAL, POISSON, PRIORS, Distribution
 from mcfit.model.names import Names, column_named
 from mcfit.model.noise.correlated.base import Correlation
@@ -172,6 +172,7 @@ class UncertainColumn(NamedTuple):
     column: Node
     sd: Node
     population: tuple[Node, Node] | None  # the mean and sd of the true values, where they were measured
+    refinement: int  # of the integral over it
 
 
 class Noise(NamedTuple):
@@ -192,6 +193,12 @@ class Noise(NamedTuple):
         optional = [*(self.correlation.trees if self.correlation else ()), *self.limits]
         uncertain = [tree for x in self.uncertain for tree in (x.column, x.sd, *(x.population or ()))]
         return [*self.arguments.values(), *optional, *uncertain]
+
+    @property
+    def is_given(self) -> bool:
+        """Whether the scatter has no fitted parameter. A population of true x is no part of the scatter."""
+        alone = self._replace(uncertain=tuple(each._replace(population=None) for each in self.uncertain))
+        return not parameters_in(*alone.trees)
 
     def tree(self, formula: str, model: Node, y: Node = ZERO) -> Node:
         """Build one of the kind's formulas around a fitted value."""
@@ -267,11 +274,12 @@ def _uncertain(name: str, sd: Entry, dataset: DatasetSettings | None, scope: Sco
     column = scope.bind(column_named(name), sd.place)
     if column.kind != "column":
         raise InputError(f'{sd.place}: "{name}" must be a column.')
+    refinement = scope.symbols.runtime.refinement
     if dataset is None:
-        return UncertainColumn(column, scope.formula(sd), None)
+        return UncertainColumn(column, scope.formula(sd), None, refinement)
     names = scope.symbols.names.datasets[dataset.name].populations[name]
     mean, spread = (scope.bind(Node("name", key), sd.place) for key in names)
-    return UncertainColumn(column, scope.formula(sd), (mean, spread))
+    return UncertainColumn(column, scope.formula(sd), (mean, spread), refinement)
 
 
 def bind_noise(dataset: DatasetSettings, scope: Scope) -> Noise:

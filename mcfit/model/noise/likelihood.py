@@ -120,23 +120,38 @@ def _with_uncertain_x(y: Node, model: Node, noise: Noise) -> Likelihood:
 
 
 def _by_quadrature(y: Node, model: Node, noise: Noise, uncertain: UncertainColumn) -> Likelihood:
+    if any(node.function.couples_rows and uncertain.column in walk(node) for node in walk(model)):
+        raise InputError(
+            f"{noise.place}: the model's value at one row depends on the others, so it cannot have errors in "
+            f'"{uncertain.column.label}". Leave them out.'
+        )
     mean, sd = uncertain_x.true_x(uncertain)
 
-    def model_at(x: Node) -> Node:
+    def at(x: Node, formula: str = "model") -> Node:
         # Error bars stay as recorded; only the model moves with the true x.
-        return substitute(model, {uncertain.column: x})
+        return noise.tree(formula, substitute(model, {uncertain.column: x}))
 
-    def formula_at(formula: str, x: Node) -> Node:
-        return noise.tree(formula, model_at(x))
-
-    curve, spread = partial(formula_at, noise.kind.expected), partial(formula_at, noise.kind.spread)
-    row = uncertain_x.Row(y, mean, sd, curve, spread)
-    log_density = uncertain_x.integrated(lambda x: _independent(y, model_at(x), noise).log_density, row)
-    widened = call("hypot", spread(mean), uncertain_x.local_slope(curve, mean, sd) * sd)
-    linearised = _gaussian((y - curve(mean)) / widened, widened)
+    given_x, curve = _independent(y, at(uncertain_x.TRUE_X), noise), partial(at, formula=noise.kind.expected)
+    residual = (y - curve(uncertain_x.TRUE_X)) / at(uncertain_x.TRUE_X, noise.kind.spread)
+    spread, is_limit = at(mean, noise.kind.spread), add_all(noise.limits)
+    ceiling = expand(
+        "where(is_chance, 0, -log(w * sqrt(2 * pi)))",
+        is_chance=ONE if noise.kind.counts else is_limit,
+        w=spread,
+    )
+    log_density, chi2 = uncertain_x.integrated(given_x.log_density, residual, ceiling, uncertain)
+    # The curve's slope over the error bar turns the error in x into one in y, roughly.
+    rise = expand("(above - below) / 2", above=curve(mean + sd), below=curve(mean - sd))
+    widened = expand("hypot(w, where(rise == rise, rise, 0))", w=spread, rise=rise)
     return Likelihood(
         log_density,
-        [(curve(mean), ONE / widened), linearised.information[1]],
-        linearised.residual,
-        guide=_independent(y, model_at(mean), noise).guide,
+        [(curve(mean), ONE / widened), (widened, expand("sqrt(2) / w", w=widened))],
+        expand(
+            "where(is_limit, inf - inf, sign(miss) * sqrt(chi2))",
+            is_limit=is_limit,
+            miss=y - curve(mean),
+            chi2=chi2,
+        ),
+        chi2 if noise.kind.name == "normal" and not noise.limits else None,
+        _independent(y, at(mean), noise).guide,
     )

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
+from mcfit.model.python_source import module_of
+from mcfit.posterior.posterior import Posterior
 from tests.support.built_models import X, flat, log_likelihood, posterior
 
 ERROR = 0.2
@@ -14,12 +16,18 @@ CURVES = {
     "4 / (1 + exp(-a * (x - 2)))": lambda x: 4 / (1 + np.exp(-1.5 * (x - 2))),
     "a * (x - 1.6)^2": lambda x: 1.5 * (x - 1.6) ** 2,
     "sin(2 * a * x)": lambda x: np.sin(3 * x),
+    "sin(8 * a * x)": lambda x: np.sin(12 * x),
+    "expit(50 * (x - a))": lambda x: 1 / (1 + np.exp(-50 * (x - 1.5))),
+    "arcsinh(300 * (x - a))": lambda x: np.arcsinh(300 * (x - 1.5)),
+    "where(x < 1.1 * a, 0, 1)": lambda x: 1.0 * (x >= 1.65),
+    "max(x - a, 0)": lambda x: np.maximum(x - 1.5, 0),
+    "exp(-(8 * (x - a))^2)": lambda x: np.exp(-((8 * (x - 1.5)) ** 2)),
 }
 
 
 def integrated(log_density, population=None):
     """`log_density` maps (node, row) true values to each row's log density of y."""
-    true = X + ERROR * np.linspace(-9, 9, 40_001)[:, None]
+    true = X + ERROR * np.linspace(-9, 9, 100_001)[:, None]
     logs = (
         log_density(true) + stats.norm(true, ERROR).logpdf(X) + (population.logpdf(true) if population else 0)
     )
@@ -38,9 +46,7 @@ def test_normal_noise(formula, sd, key):
     expected = integrated(
         lambda x: stats.norm(curve(x), sd).logpdf(y), population and stats.norm(*population)
     )
-    # The rule is weakest where y pins x tightly on both sides of a turning point.
-    tolerance = 0.05 if sd < 0.01 and ("sin" in formula or "^2" in formula) else 0.002
-    assert log_likelihood(target, 1.5, *population) == pytest.approx(expected, abs=tolerance)
+    assert log_likelihood(target, 1.5, *population) == pytest.approx(expected, abs=0.002)
 
 
 K = np.array([1, 4, 2, 7, 5, 14])
@@ -79,3 +85,43 @@ def test_an_error_called_x_sd_is_not_the_population(columns, priors):
     noise = {"distribution": "normal(1)", "x_error": {"x": "x_sd"}}
     target = posterior({"x": X, "k": K} | columns, model="k = a * x", noise=noise, priors=flat("a") | priors)
     assert target.space.names == ("a", *priors, "true_x_mean", "true_x_sd")
+
+
+def jittered(formula, y, sd=0.05, **keys):
+    noise = {"distribution": f"normal({sd})", "x_jitter": {"x": ERROR}}
+    return posterior({"x": X, "y": y}, model=f"y = {formula}", **{"noise": noise, "priors": flat("a")} | keys)
+
+
+def test_a_true_x_far_beyond_its_error_bar():
+    y = np.array([1.0, 0, 0, 1, 1, 1])  # the first row must have missed by 7.5 sds
+    true = X + ERROR * np.linspace(-15, 15, 100_001)[:, None]
+    logs = stats.norm(special.expit(40 * (true - 1.9)), 0.02).logpdf(y) + stats.norm(X, ERROR).logpdf(true)
+    expected = np.log(integrate.simpson(np.exp(logs), x=true, axis=0)).sum()
+    assert log_likelihood(jittered("expit(40 * (x - a))", y, 0.02), 1.9) == pytest.approx(expected, abs=0.005)
+
+
+def test_the_gradient_and_chi_squared():
+    noise = {"distribution": "normal(s)", "x_error": {"x": "e"}}
+    target = jittered(
+        "tanh(a * (x - 1.6))", np.tanh(3 * (X + ERROR * MISSES - 1.6)), noise=noise, priors=flat("a s e")
+    )
+    point, steps = np.array([[3, 0.05, 0.2, 1.5, 1]]), 1e-5 * np.eye(5)
+    fine = Posterior(target.model.with_runtime(refinement=2))
+    expected = (fine(point + steps) - fine(point - steps)) / 2e-5
+    np.testing.assert_allclose(target.gradient(point)[1][0], expected, rtol=0.01, atol=0.01)
+    (dataset,) = jittered("a * x + 1e-9 * x^2", 2 * X + MISSES, 0.3).model.datasets
+    residuals = dataset.frame.evaluate([dataset.likelihood.residual], np.array([[2.0]]))[0][0]
+    np.testing.assert_allclose(residuals, MISSES / 0.5, atol=0.01)
+
+
+def test_a_python_model_is_called_once_for_many_values_of_x(tmp_path):
+    file = tmp_path / "curve.py"
+    file.write_text(
+        "import numpy as np\ncalls = []\ndef f(x, a):\n    calls.append(1)\n    return np.exp(float(a) * x)\n"
+    )
+    y, points = np.exp(0.8 * X), np.array([[0.7], [0.8]])
+    target = jittered(f'"{file}":f(x, a)', y)
+    calls = module_of(target.model.python_calls[0].callee.source).calls
+    calls.clear()
+    np.testing.assert_allclose(target(points), jittered("exp(a * x)", y)(points))
+    assert len(calls) < 40
