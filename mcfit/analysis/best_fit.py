@@ -15,7 +15,7 @@ from mcfit.model.dataset import Dataset
 from mcfit.model.frame import indices_of
 from mcfit.model.model import Model
 from mcfit.model.noise.simulation import fitted_rows
-from mcfit.model.priors import Prior
+from mcfit.model.priors.prior import Prior
 from mcfit.posterior.posterior import Posterior
 from mcfit.records import Estimate, Fit, plain
 

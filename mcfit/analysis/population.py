@@ -14,7 +14,7 @@ from mcfit.errors import InputError, listing
 from mcfit.formula.tree import Node, parameters_in
 from mcfit.model.frame import Frame, columns_of
 from mcfit.model.model import Model
-from mcfit.model.priors import Prior
+from mcfit.model.priors.prior import Prior
 
 UNMEASURED = ("new", "typical")
 

@@ -8,7 +8,7 @@ from mcfit.arrays import FloatArray
 from mcfit.chain.restore import best_draw
 from mcfit.chain.stored import StoredChain
 from mcfit.errors import InputError
-from mcfit.model.priors import Prior
+from mcfit.model.priors.prior import Prior
 
 _BINS = 72
 _SMOOTHING = np.array([1, 2, 3, 2, 1])

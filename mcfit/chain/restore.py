@@ -16,9 +16,9 @@ from mcfit.config.settings import Config, as_mapping
 from mcfit.errors import InputError, argument, listing
 from mcfit.formula.parser import PYTHON_FUNCTION
 from mcfit.limits import MAX_PREDICTION_DRAWS, MAX_PREDICTION_VALUES
+from mcfit.model.binding.scope import SourceReader, source_reader
 from mcfit.model.load import restore_model, stored_form
 from mcfit.model.model import Model
-from mcfit.model.scope import SourceReader, source_reader
 from mcfit.tables.read import files_of
 
 Plain = TypeVar("Plain")

@@ -29,7 +29,7 @@ from mcfit.model.dataset import Dataset
 from mcfit.model.frame import Frame, Lookup, columns_of
 from mcfit.model.model import Model
 from mcfit.model.noise.simulation import Replicator, fitted_rows, replicate_trees
-from mcfit.model.priors import Prior
+from mcfit.model.priors.prior import Prior
 from mcfit.rounding import percent
 from mcfit.tables.table import Table
 

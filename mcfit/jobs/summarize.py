@@ -9,7 +9,7 @@ from mcfit.chain.stored import StoredChain
 from mcfit.config.settings import Entry
 from mcfit.errors import InputError, argument, listing
 from mcfit.formula.tree import Node, walk
-from mcfit.model.names import Declaration, declare
+from mcfit.model.binding.names import Declaration, declare
 
 _CONDITIONS = ("<", "<=", ">", ">=", "==", "!=", "and", "or", "not")
 

@@ -14,13 +14,13 @@ from mcfit.formula.functions import COMPLEX
 from mcfit.formula.parser import left_side, parse, parse_equation, unquoted
 from mcfit.formula.structure import is_proportional
 from mcfit.formula.tree import Node, parameters_in, walk
+from mcfit.model.binding.names import Names
+from mcfit.model.binding.scope import Scope, Symbols
 from mcfit.model.frame import Frame, columns_of, single_row
-from mcfit.model.names import Names
 from mcfit.model.noise import likelihood
 from mcfit.model.noise.correlated.base import Blocks, Correlation, Scatter, bind_correlation
 from mcfit.model.noise.kinds import Noise, bind_noise
 from mcfit.model.noise.likelihood import Likelihood
-from mcfit.model.scope import Scope, Symbols
 from mcfit.tables.table import Table
 
 

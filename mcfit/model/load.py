@@ -12,20 +12,20 @@ from mcfit.config.settings import Config, DatasetSettings, DataSource, Entry
 from mcfit.errors import InputError, argument, listing
 from mcfit.formula.parser import parse_equation
 from mcfit.formula.tree import substitute
-from mcfit.model.computed import computed_names, with_computed
+from mcfit.model.binding.computed import computed_names, with_computed
+from mcfit.model.binding.equation import check_explicit, complete_equation
+from mcfit.model.binding.lookups import points_of
+from mcfit.model.binding.names import Names, likely_columns, names_of, shape_named
+from mcfit.model.binding.scope import Runtime, Scope, SourceReader, Symbols, source_reader
 from mcfit.model.dataset import Data, Dataset, responses_in
-from mcfit.model.draws import PriorDraws
-from mcfit.model.equation import check_explicit, complete_equation
-from mcfit.model.error_columns import ErrorBars, find_error_bars
 from mcfit.model.frame import Frame, columns_of, present_values
-from mcfit.model.lookups import points_of
 from mcfit.model.model import Model, bind_model
-from mcfit.model.names import Names, likely_columns, names_of, shape_named
 from mcfit.model.noise.checks import check_model
+from mcfit.model.noise.error_columns import ErrorBars, find_error_bars
 from mcfit.model.noise.kinds import MODEL, default_priors, leaves_out_noise, with_default_noise
-from mcfit.model.python_model import examine
-from mcfit.model.python_source import Source
-from mcfit.model.scope import Runtime, Scope, SourceReader, Symbols, source_reader
+from mcfit.model.priors.draws import PriorDraws
+from mcfit.model.python.call import examine
+from mcfit.model.python.source import Source
 from mcfit.model.shapes import SHAPES
 from mcfit.model.undefined import check_defined
 from mcfit.tables.read import read_matrix, read_table, read_tables

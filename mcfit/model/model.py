@@ -16,13 +16,13 @@ from mcfit.formula.complex import Pair
 from mcfit.formula.parser import parse, unquoted
 from mcfit.formula.tree import ZERO, Family, Node, number, parameters_in
 from mcfit.limits import MAX_PARAMETERS
+from mcfit.model.binding.names import CONSTANTS, Declaration, Names, Uses, declarations
+from mcfit.model.binding.scope import Runtime, Scope, Symbols, built_in_arguments
 from mcfit.model.dataset import Data, Dataset, bind_dataset
 from mcfit.model.distributions import PRIORS
 from mcfit.model.frame import Frame, columns_of, finest_column, frame_for, frames_covering, group_labels
-from mcfit.model.names import CONSTANTS, Declaration, Names, Uses, declarations
-from mcfit.model.priors import Prior
-from mcfit.model.python_model import PythonCall, python_calls_in
-from mcfit.model.scope import Runtime, Scope, Symbols, built_in_arguments
+from mcfit.model.priors.prior import Prior
+from mcfit.model.python.call import PythonCall, python_calls_in
 from mcfit.model.shapes import SHAPES
 from mcfit.tables.table import Table, find_column
 

@@ -11,9 +11,9 @@ from mcfit.config.settings import Entry
 from mcfit.errors import InputError
 from mcfit.formula.operator import Operator
 from mcfit.formula.tree import Node, output, walk
-from mcfit.model.draws import PriorDraws
 from mcfit.model.frame import Frame
 from mcfit.model.model import Model
+from mcfit.model.priors.draws import PriorDraws
 
 _DRAWS = (4, 64, 4096)  # from the priors; only a row that has failed them all so far is tried with more
 _ROWS = 256  # spread over the table, with its first and last

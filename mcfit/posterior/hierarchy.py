@@ -4,7 +4,7 @@ import numpy as np
 
 from mcfit.arrays import FloatArray
 from mcfit.formula.tree import Node
-from mcfit.model.priors import Prior
+from mcfit.model.priors.prior import Prior
 from mcfit.posterior.slopes import Nudge, Slopes
 from mcfit.posterior.term import add_slopes
 

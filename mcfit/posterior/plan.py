@@ -6,10 +6,10 @@ from mcfit.arrays import FloatArray
 from mcfit.config.settings import Config
 from mcfit.errors import InputError, listing
 from mcfit.limits import MAX_STORED_VALUES
-from mcfit.model.draws import PriorDraws
+from mcfit.model.binding.names import declarations, is_distribution
 from mcfit.model.model import Model
-from mcfit.model.names import declarations, is_distribution
-from mcfit.model.priors import Prior
+from mcfit.model.priors.draws import PriorDraws
+from mcfit.model.priors.prior import Prior
 from mcfit.posterior.posterior import Posterior
 from mcfit.target import DEFAULT_CHAINS, FEWEST_DRAWS_PER_CHAIN, Plan
 

@@ -10,10 +10,10 @@ from mcfit.arrays import FloatArray, IntArray
 from mcfit.formula.derivative import derivatives, is_opaque
 from mcfit.formula.structure import interchangeable, oscillating_parameters, term_parameters
 from mcfit.formula.tree import ZERO, Node, add_all, parameters_in, walk
-from mcfit.model.draws import PriorDraws
 from mcfit.model.frame import Frame, indices_of, single_row
 from mcfit.model.model import Model
-from mcfit.model.priors import Prior, require
+from mcfit.model.priors.draws import PriorDraws
+from mcfit.model.priors.prior import Prior, require
 from mcfit.posterior.hierarchy import PriorLevel, location_and_scale
 from mcfit.posterior.linear import Linear, find_linear, sole_scale
 from mcfit.posterior.parts import Part, parts_of, subsample_of

@@ -21,7 +21,7 @@ from click.testing import CliRunner
 from mcfit import load
 from mcfit.cli import main
 from mcfit.errors import McfitError
-from mcfit.model.python_model import PythonCall
+from mcfit.model.python.call import PythonCall
 from mcfit.workers.cluster import Cluster
 from mcfit.workers.tasks import Task, Workers
 from tests.support.command_line import COMMAND, shell
@@ -171,8 +171,8 @@ def test_a_slow_python_model_is_spread_with_the_same_draws(place, request, monke
     keys += ["start={A: 3, tau: 20, sigma: 0.05}", "proposal_widths={A: 0.03, tau: 0.3, sigma: 0.005}"]
     run = ["run", "fit.yaml", "--no-plots", *(f"--set={key}" for key in keys)]
     CliRunner().invoke(main, [*run, "--jobs=1", "-o", "alone.npz"])
-    monkeypatch.setattr("mcfit.model.python_model._SECONDS_BEFORE_SPREADING", 0)
-    monkeypatch.setattr("mcfit.model.python_model._WORTH_SPREADING_SECONDS", 0)
+    monkeypatch.setattr("mcfit.model.python.call._SECONDS_BEFORE_SPREADING", 0)
+    monkeypatch.setattr("mcfit.model.python.call._WORTH_SPREADING_SECONDS", 0)
     spread = PythonCall._one_by_one
 
     def spread_once(call, *arguments):

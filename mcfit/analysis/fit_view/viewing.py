@@ -32,7 +32,7 @@ from mcfit.model.dataset import Dataset
 from mcfit.model.frame import Frame, columns_of, couples_rows, distinct
 from mcfit.model.model import Model
 from mcfit.model.noise.simulation import Replicator, fitted_rows, marginal_noise
-from mcfit.model.python_model import UserCodeError
+from mcfit.model.python.call import UserCodeError
 
 _MOST_DRAWS = 2000
 # Draws times places: a few hundredths of a second.

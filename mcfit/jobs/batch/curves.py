@@ -17,11 +17,11 @@ from mcfit.errors import InputError, McfitError, argument, listing
 from mcfit.files.reading import display_name, read_bytes
 from mcfit.formula.parser import parse_equation
 from mcfit.formula.tree import walk
-from mcfit.model.computed import with_computed
-from mcfit.model.equation import left_of
+from mcfit.model.binding.computed import with_computed
+from mcfit.model.binding.equation import left_of
+from mcfit.model.binding.names import likely_columns, names_of
+from mcfit.model.binding.scope import source_reader
 from mcfit.model.load import Files, Loaded, load_model, read_lookups, rows_passing, stored_form
-from mcfit.model.names import likely_columns, names_of
-from mcfit.model.scope import source_reader
 from mcfit.model.shapes import SHAPES
 from mcfit.tables.read import read_matrix, read_table
 from mcfit.tables.table import Cells, Table, find_column, folded

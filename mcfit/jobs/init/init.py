@@ -27,12 +27,12 @@ from mcfit.jobs.init.parameters import Span, curve_parameters
 from mcfit.jobs.init.priors import suggest_priors
 from mcfit.jobs.init.profiles import RULED_OUT
 from mcfit.jobs.init.surface import Surface
-from mcfit.model.equation import complete_equation
-from mcfit.model.error_columns import error_headers, find_error_bars
+from mcfit.model.binding.equation import complete_equation
+from mcfit.model.binding.names import DatasetNames, Uses, names_of
+from mcfit.model.binding.scope import source_reader
 from mcfit.model.load import Files, Loaded, load_model, read_files, rows_passing
-from mcfit.model.names import DatasetNames, Uses, names_of
+from mcfit.model.noise.error_columns import error_headers, find_error_bars
 from mcfit.model.noise.kinds import NOISE_KINDS, leaves_out_noise
-from mcfit.model.scope import source_reader
 from mcfit.model.shapes import SHAPES
 from mcfit.tables.table import Table
 

@@ -17,16 +17,16 @@ from mcfit.formula.parser import parse, parse_equation, written
 from mcfit.formula.tree import Node, parameters_in, walk
 from mcfit.jobs.rows import combinations, dataset_number
 from mcfit.jobs.simulate.columns import recorded_columns
-from mcfit.model.computed import computed_calls, has_own_rows
+from mcfit.model.binding.computed import computed_calls, has_own_rows
+from mcfit.model.binding.equation import left_of
+from mcfit.model.binding.names import declarations, likely_columns, names_of
 from mcfit.model.dataset import Dataset
-from mcfit.model.equation import left_of
 from mcfit.model.frame import columns_of, indices_of
 from mcfit.model.load import load_model, read_files
 from mcfit.model.model import Model
-from mcfit.model.names import declarations, likely_columns, names_of
 from mcfit.model.noise.kinds import MODEL
 from mcfit.model.noise.simulation import simulate_responses
-from mcfit.model.priors import Prior
+from mcfit.model.priors.prior import Prior
 from mcfit.tables.read import files_of, read_table
 from mcfit.tables.table import ArrayTable, Table
 

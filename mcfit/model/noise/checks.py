@@ -9,10 +9,10 @@ from mcfit.errors import InputError
 from mcfit.formula.parser import quoted
 from mcfit.formula.tree import ZERO, Node, call, substitute, walk
 from mcfit.model.dataset import Dataset
-from mcfit.model.draws import PriorDraws
 from mcfit.model.frame import columns_of
 from mcfit.model.model import Model
 from mcfit.model.noise.kinds import MODEL, Noise
+from mcfit.model.priors.draws import PriorDraws
 
 _LEAVE_OUT = "Correct such rows, or leave them out with where, under data."
 _LARGEST = 700  # of an exponent

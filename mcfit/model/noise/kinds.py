@@ -8,10 +8,10 @@ from mcfit.config.settings import DatasetSettings, Entry, NoiseSettings
 from mcfit.errors import InputError, listing, suggestion
 from mcfit.formula.parser import expand, match_arguments, parse, unquoted
 from mcfit.formula.tree import ZERO, HasLabel, Node, parameters_in, substitute
+from mcfit.model.binding.names import Names, column_named
+from mcfit.model.binding.scope import Scope
 from mcfit.model.distributions import BINOMIAL, NEGATIVE_BINOMIAL, POISSON, PRIORS, Distribution
-from mcfit.model.names import Names, column_named
 from mcfit.model.noise.correlated.base import Correlation
-from mcfit.model.scope import Scope
 from mcfit.tables.table import Table
 
 

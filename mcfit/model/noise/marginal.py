@@ -97,9 +97,7 @@ class Marginal(Operator):
         first = _Panels(np.arange(len(mean)), mean - _REACH * sd, 2 * _REACH * sd)
         settled = list(self._settle(closures, first, totals, highest))
         # Further out, the density of x is too low for even a perfect fit of y to matter.
-        reach = np.minimum(
-            np.sqrt(2 * (ceiling - totals - np.log(_NEGLIGIBLE * self._share))), _MOST_REACH
-        )
+        reach = np.minimum(np.sqrt(2 * (ceiling - totals - np.log(_NEGLIGIBLE * self._share))), _MOST_REACH)
         if (far := np.flatnonzero((reach > _REACH) & (totals > -np.inf))).size:
             starts = np.column_stack([mean - reach * sd, mean + _REACH * sd])[far].ravel()
             tails = _Panels(np.repeat(far, 2), starts, np.repeat(((reach - _REACH) * sd)[far], 2))

@@ -22,7 +22,7 @@ from mcfit.odes.system import Event, System, cell_leaf, state_leaf
 from mcfit.tables.table import Table, find_column
 
 if TYPE_CHECKING:
-    from mcfit.model.scope import Scope
+    from mcfit.model.binding.scope import Scope
 
 
 class BoundEquations:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import integrate, special, stats
 
-from mcfit.model.python_source import module_of
+from mcfit.model.python.source import module_of
 from mcfit.posterior.posterior import Posterior
 from tests.support.built_models import X, flat, log_likelihood, posterior
 

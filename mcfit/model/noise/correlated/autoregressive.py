@@ -10,6 +10,7 @@ from mcfit.config.settings import NoiseSettings
 from mcfit.errors import InputError, listing
 from mcfit.formula.parser import expand, quoted
 from mcfit.formula.tree import Node, call
+from mcfit.model.binding.scope import Scope
 from mcfit.model.frame import block_rows, columns_of
 from mcfit.model.noise.correlated.base import (
     Blocks,
@@ -20,7 +21,6 @@ from mcfit.model.noise.correlated.base import (
     linear_map,
     row_constants,
 )
-from mcfit.model.scope import Scope
 
 
 class Autoregressive(Correlation):

@@ -12,8 +12,8 @@ from mcfit.config.settings import Entry, NoiseSettings
 from mcfit.formula.functions import Function
 from mcfit.formula.parser import unquoted
 from mcfit.formula.tree import ZERO, Node, call, parameters_in
+from mcfit.model.binding.scope import Scope
 from mcfit.model.frame import Frame, distinct
-from mcfit.model.scope import Scope
 
 # Each kind's key under `noise`, and its class, which is imported only when it is used.
 CORRELATIONS = {

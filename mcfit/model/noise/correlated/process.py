@@ -12,12 +12,12 @@ from mcfit.errors import InputError, listing, suggestion
 from mcfit.formula.parser import expand, match_arguments, parse
 from mcfit.formula.tree import Node, add_all, call, walk
 from mcfit.limits import MAX_DENSE_PROCESS_ROWS
+from mcfit.model.binding.scope import Scope
 from mcfit.model.frame import Frame, distinct
 from mcfit.model.noise.correlated.base import Scatter, group_column
 from mcfit.model.noise.correlated.factors import DenseFactor, Factor, Factorised, as_batch
 from mcfit.model.noise.correlated.kalman import KalmanFactor, Layout
 from mcfit.model.noise.correlated.kernels import KERNELS, Kernel
-from mcfit.model.scope import Scope
 
 # New rows that are conditioned at once under a dense kernel.
 _NEW_ROWS = 1000

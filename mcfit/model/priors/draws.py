@@ -11,8 +11,8 @@ from mcfit.formula.program import Program
 from mcfit.formula.tree import ZERO, Node, call, parameters_in
 from mcfit.model.frame import indices_of
 from mcfit.model.model import Model
-from mcfit.model.plausible import DataScales
-from mcfit.model.priors import Prior
+from mcfit.model.priors.plausible import DataScales
+from mcfit.model.priors.prior import Prior
 from mcfit.target import Allowed
 
 # Rejection draws this many values at a time, and gives way to splitting if it would need more in all.

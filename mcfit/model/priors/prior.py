@@ -12,9 +12,9 @@ from mcfit.config.settings import Entry
 from mcfit.errors import InputError
 from mcfit.formula.parser import expand, match_arguments, parse
 from mcfit.formula.tree import ZERO, Node, add_all, call, number
+from mcfit.model.binding.scope import Scope
 from mcfit.model.distributions import NEGATIVE_LOGUNIFORM, PRIORS, Distribution
 from mcfit.model.frame import Frame, frame_for, indices_of
-from mcfit.model.scope import Scope
 
 _REDRAWS = 8  # before a truncated draw is found by the slower inversion
 # Further into a tail, the log density and the log mass cancel to rounding noise, and a search finds

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mcfit.model.error_columns import find_error_bars
+from mcfit.model.noise.error_columns import find_error_bars
 from mcfit.tables.table import ArrayTable
 
 X, ONES = np.arange(1.0, 13), np.ones(12)

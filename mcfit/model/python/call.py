@@ -15,7 +15,7 @@ from mcfit.errors import InputError, McfitError, argument
 from mcfit.formula.functions import Function
 from mcfit.formula.tree import ONE, Node, substitute, walk
 from mcfit.model.frame import Frame
-from mcfit.model.python_source import Source
+from mcfit.model.python.source import Source
 
 if TYPE_CHECKING:
     from mcfit.workers.tasks import Workers

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from mcfit.errors import InputError
-from mcfit.model.python_source import module_of, read_source
+from mcfit.model.python.source import module_of, read_source
 
 FILES = {
     "model.py": "import math, helper, lib.units\ndef f():\n    from loose import late\n"

@@ -19,12 +19,12 @@ from mcfit.formula.parser import expand, match_arguments, parse, quoted, written
 from mcfit.formula.spellings import call_hint, name_hint
 from mcfit.formula.tree import ONES, HasLabel, Node, call, number, substitute, walk
 from mcfit.limits import MAX_DEFINITION_CALLS, MAX_DEFINITION_DEPTH
+from mcfit.model.binding.lookups import function_of
+from mcfit.model.binding.names import CONSTANTS, Declaration, Names, compared_text, is_python
 from mcfit.model.distributions import PRIORS, cumulative, density
 from mcfit.model.frame import Frame, columns_of, finest_column, group_labels, in_group
-from mcfit.model.lookups import function_of
-from mcfit.model.names import CONSTANTS, Declaration, Names, compared_text, is_python
-from mcfit.model.python_model import PythonCall, Traits, refused_call
-from mcfit.model.python_source import Source, read_source
+from mcfit.model.python.call import PythonCall, Traits, refused_call
+from mcfit.model.python.source import Source, read_source
 from mcfit.model.shapes import SHAPES
 from mcfit.tables.reductions import REDUCTIONS, RUNNING, SUMMARIES, summarised
 from mcfit.tables.table import Table, find_column

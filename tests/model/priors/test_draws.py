@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import mcfit
-from mcfit.model.draws import PriorDraws
+from mcfit.model.priors.draws import PriorDraws
 from tests.support.built_models import loaded
 
 NAMES = [f"m{index}" for index in range(12)]

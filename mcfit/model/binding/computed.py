@@ -14,9 +14,9 @@ from mcfit.config.settings import entries_in
 from mcfit.errors import InputError
 from mcfit.formula.parser import parse_equation, written
 from mcfit.formula.tree import Node, walk
+from mcfit.model.binding.names import Names
+from mcfit.model.binding.scope import Scope, Symbols, is_computed
 from mcfit.model.frame import Frame
-from mcfit.model.names import Names
-from mcfit.model.scope import Scope, Symbols, is_computed
 from mcfit.tables.cells import Numbers
 from mcfit.tables.reductions import reduced
 from mcfit.tables.table import Cells, Table

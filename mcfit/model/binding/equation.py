@@ -8,9 +8,9 @@ from mcfit.errors import InputError, listing, suggestion
 from mcfit.formula.parser import left_side, parse_equation, quoted
 from mcfit.formula.spellings import derivative_hint
 from mcfit.formula.tree import ONES, Node, walk
+from mcfit.model.binding.names import Names, shape_named
+from mcfit.model.binding.scope import SourceReader, built_in_arguments
 from mcfit.model.dataset import Dataset
-from mcfit.model.names import Names, shape_named
-from mcfit.model.scope import SourceReader, built_in_arguments
 from mcfit.model.shapes import SHAPES
 from mcfit.tables.table import Table, folded
 

@@ -1,0 +1,1 @@
+"""Priors: each alone, and draws from all of them together."""
