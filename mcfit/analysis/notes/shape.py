@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import yaml
 
 from mcfit.analysis.modes import Split, flattest, on_flattest_scale
 from mcfit.analysis.statistics import Marginal, marginal
@@ -186,7 +187,29 @@ def at_bound(shape: Shape) -> Iterator[Note]:
     )
     if any(_spans_a_turn(chain.about(name)) for name in names):
         message += ' For a phase in radians, use the prior "angle", which has no edge.'
+    elif priors := _wider_priors(chain, piled):
+        message += "\n" + yaml.safe_dump({"priors": priors}, sort_keys=False, allow_unicode=True).rstrip()
     yield Note(kind="at_bound", message=message, parameters=names)
+
+
+def _wider_priors(chain: StoredChain, piled: Mapping[tuple[str, float], list[str]]) -> dict[str, str]:
+    """Move each end of a uniform prior that the draws pile against. An end at 0 or 1 is likely physical."""
+    ends: dict[str, dict[str, float]] = {}
+    wider = {}
+    for (side, bound), names in piled.items():
+        for name in names if bound not in (0, 1) else ():
+            about, key = chain.about(name), _prior_key(chain, name)
+            kind = str((chain.record.config.get("priors") or {}).get(key)).partition("(")[0]
+            if kind not in ("uniform", "loguniform") or about.lower is None or about.upper is None:
+                continue
+            direction = 1 if side == "upper" else -1
+            moved = bound + 3 * direction * (about.upper - about.lower)
+            if kind == "loguniform":
+                moved = bound * 100.0 ** math.copysign(1, direction * bound)
+            own = ends.setdefault(key, {"lower": about.lower, "upper": about.upper})
+            own[side] = moved if moved * bound > 0 else 0
+            wider[key] = f"{kind}({own['lower']:.12g}, {own['upper']:.12g})"
+    return wider
 
 
 def _piled_sides(one: Marginal, bounds: Mapping[str, float], ess: float) -> list[str]:

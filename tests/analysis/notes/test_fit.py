@@ -152,3 +152,10 @@ def test_a_new_note_is_one_function(monkeypatch):
     config, data = LINE | {"noise": "normal(1)"}, DATA | {"y": DATA["y"] + 9 * (X == 0)}
     assert "Note (outlier): A row is far" in render_summary(summary_of(config, data))
     assert "outlier" in notes_at_best(config, data)
+
+
+@pytest.mark.parametrize("prior", ["uniform(-1, 0.5)", "loguniform(5, 50)"])
+def test_following_the_config_at_a_bound_frees_the_posterior(prior):
+    config, data = {"model": "y = b * x", "priors": {"b": prior}}, {"x": X, "y": 2 * X + NOISE}
+    advice = notes_of(summary_of(config, data))["at_bound"].partition("\n")[2]
+    assert "at_bound" not in notes_of(summary_of(config | yaml.safe_load(advice), data))
