@@ -144,7 +144,7 @@ def residuals(dataset: Dataset, frame: Frame, fitted: FloatArray, points: FloatA
     if noise.uncertain and dataset.likelihood.residual:
         standardised = dataset.likelihood.residual
     frame = frame.with_extra({_FITTED: fitted})
-    typical = np.median(points, axis=0)[None]
+    typical = np.sort(points, axis=0)[None, len(points) // 2]  # np.median would import numpy.ma
     raw, scaled, scatter = (row[0] for row in frame.evaluate([miss, standardised, spread], typical))
     exact = limit_directions(dataset, frame) == 0
     return Residuals(np.where(exact, raw, np.nan), np.where(exact, scaled, np.nan), scatter)

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePath
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,6 @@ from mcfit.model.binding.scope import SourceReader, source_reader
 from mcfit.model.load import restore_model, stored_form
 from mcfit.model.model import Model
 from mcfit.tables.read import files_of
-
-Plain = TypeVar("Plain")
 
 _FEWEST_DRAWS = 200
 # Per chain. Few, since a Python function may be slow.
@@ -84,8 +82,8 @@ def runnable_model(chain: StoredChain, config: Config | None) -> Model:
     return model
 
 
-def without_folders(value: Plain, config: Config, also: Sequence[str] = ()) -> Plain:
-    """Cut the paths in plain values down to file names, where they would tell of folders outside the fit."""
+def folder_remover(config: Config, also: Sequence[str] = ()) -> Callable[[Any], Any]:
+    """Return a function that cuts paths in plain values to file names, if they tell of outside folders."""
     sources = [*(each.data for each in config.datasets), *config.tables.values()]
     files = [*also, *(file for source in sources if source for file in files_of(source))]
     as_mapping(config, lambda file: files.append(file) or file)  # type: ignore[func-returns-value]
@@ -100,7 +98,7 @@ def without_folders(value: Plain, config: Config, also: Sequence[str] = ()) -> P
             text = text.replace(path, PurePath(path).name)
         return text
 
-    return _with_texts(value, shortened)
+    return lambda value: _with_texts(value, shortened)
 
 
 def _leads_out(file: str) -> bool:
@@ -166,7 +164,7 @@ def check_resumable(chain: StoredChain, model: Model, prior_only: bool) -> None:
             f"The chain was cut or changed after its run, so it cannot be resumed. Run without {resume}."
         )
     then, now = (
-        _fixed_keys(without_folders(each.plain, config))
+        _fixed_keys(folder_remover(config)(each.plain))
         for each in (read_config(chain.record.config, name="the chain's config"), config)
     )
     changed = [f'"{key}"' for key in sorted(then.keys() | now.keys()) if then.get(key) != now.get(key)]

@@ -11,6 +11,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, is_dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -105,7 +106,7 @@ class StackSettings(NamedTuple):
         return self
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class TableSource:
     """The keys that say how to read a table, wherever a config names one."""
 
@@ -130,7 +131,7 @@ class TableSource:
         return replace(self, place=fields["file"].place) if "file" in fields else self
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class JoinSource(TableSource):
     by: Annotated[tuple[str, ...], listed(text)] = ()
 
@@ -143,7 +144,7 @@ class JoinSource(TableSource):
         return super().checked(fields)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class DataSource(TableSource):
     join: Annotated[tuple[JoinSource, ...], listed(Section(JoinSource, short_for="file"))] = ()
     where: Annotated[Entry | None, formula("a condition")] = None
@@ -153,7 +154,7 @@ def _outside(raw: RawValue) -> float | str:
     return "nearest" if str(raw.python()).lower() == "nearest" else raw.number("a number, or nearest")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class FunctionSource(DataSource):
     """One of `tables`."""
 
@@ -331,7 +332,7 @@ _SAMPLERS_THAT_USE = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Config:
     source: str  # what messages call it, such as "fit.yaml"
     folder: Path
@@ -389,7 +390,7 @@ class Config:
             )
         return replace(self, sampler=sampler)
 
-    @property
+    @cached_property
     def plain(self) -> dict[str, Any]:
         """The form to store and to compare."""
         return as_mapping(self, self._name_from_folder)

@@ -1,7 +1,7 @@
 """Trees compiled to a list of NumPy calls on a batch of points."""
 
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import itemgetter
 from typing import Any
 
@@ -28,10 +28,8 @@ class Program:
         self, roots: Sequence[Node], column: Column, reader: Reader, exact: int | None = None
     ) -> None:
         self._roots, self._column, self._reader = _with_closures(roots), column, reader
-        faster = Rearrangement(self._roots)
-        watched = faster.reordered.intersection(walk(*faster.roots[:exact]))
         try:
-            self._steps = _Steps(faster.roots, column, reader, watched)
+            self._steps = _Steps(_faster_layout(tuple(self._roots), exact), column, reader)
         except _OutOfRangeError:  # in a product of the data alone
             self._steps = self._plain
         self.width = self._steps.width  # the most (point, row) arrays held at once
@@ -40,7 +38,7 @@ class Program:
 
     @cached_property
     def _plain(self) -> "_Steps":
-        return _Steps(self._roots, self._column, self._reader, ())
+        return _Steps(_Layout(self._roots, ()), self._column, self._reader)
 
     def __call__(self, points: Any) -> list[Any]:
         if self._most_points and len(points) > self._most_points:
@@ -79,10 +77,10 @@ class _OutOfRangeError(Exception):
 _Step = tuple[Callable[..., Any], Callable[[list[Any]], Any], int | None, list[int], int, bool]
 
 
-class _Steps:
-    def __init__(
-        self, roots: Sequence[Node], column: Column, reader: Reader, watched: Collection[Node]
-    ) -> None:
+class _Layout:
+    """The steps and their registers, which are the same for any data."""
+
+    def __init__(self, roots: Sequence[Node], watched: Collection[Node]) -> None:
         order = walk(*roots)
         self.varying = [node for node in order if node.by_point]
         fixed = [node for node in order if not node.by_point]
@@ -106,23 +104,37 @@ class _Steps:
                 node in watched,
             )
 
-        self._inputs = [(register[node], reader(node)) for node in self.varying if not node.arguments]
-        self._steps = [step(node) for node in self.varying if node.arguments]
-        self._outputs = [register[root] for root in roots]
-        self._registers = [
-            np.float64(node.label)
-            if node.kind == "number"
-            else column(node)
-            if node.kind == "column"
-            else None
-            for node in order
-        ]
-        with np.errstate(all="ignore"):
-            _run([step(node) for node in fixed if node.kind in ("call", "output")], self._registers)
+        self.inputs = [(register[node], node) for node in self.varying if not node.arguments]
+        self.columns = [(register[node], node) for node in fixed if node.kind == "column"]
+        self.numbers = [np.float64(node.label) if node.kind == "number" else None for node in order]
+        self.first_steps = [step(node) for node in fixed if node.kind in ("call", "output")]
+        self.steps = [step(node) for node in self.varying if node.arguments]
+        self.outputs = [register[root] for root in roots]
         self.width = alive = 0
         for node in self.varying:
             alive += node.by_row - sum(part.by_row and part.by_point for part in spent(node))
             self.width = max(self.width, alive)
+
+
+# A fit compiles some fifty programs, and every curve of a batch the same ones.
+@lru_cache(maxsize=128)
+def _faster_layout(roots: tuple[Node, ...], exact: int | None) -> _Layout:
+    faster = Rearrangement(roots)
+    return _Layout(faster.roots, faster.reordered.intersection(walk(*faster.roots[:exact])))
+
+
+class _Steps:
+    """A layout with its data."""
+
+    def __init__(self, layout: _Layout, column: Column, reader: Reader) -> None:
+        self.varying, self.width = layout.varying, layout.width
+        self._steps, self._outputs = layout.steps, layout.outputs
+        self._inputs = [(register, reader(node)) for register, node in layout.inputs]
+        self._registers: list[Any] = list(layout.numbers)
+        for register, node in layout.columns:
+            self._registers[register] = column(node)
+        with np.errstate(all="ignore"):
+            _run(layout.first_steps, self._registers)
 
     def evaluate(self, points: Any) -> list[Any]:
         values = self._registers.copy()

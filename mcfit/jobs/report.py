@@ -8,7 +8,6 @@ from dataclasses import replace
 from io import BytesIO
 from itertools import takewhile
 from pathlib import Path, PurePath
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from mcfit.analysis.priors import prior_and_posterior
 from mcfit.analysis.summary import summarize
 from mcfit.chain.format import read_chain
 from mcfit.chain.record import ReadingRecord
-from mcfit.chain.restore import model_of, without_folders
+from mcfit.chain.restore import folder_remover, model_of
 from mcfit.chain.stored import StoredChain
 from mcfit.config.settings import as_mapping
 from mcfit.errors import InputError
@@ -29,6 +28,7 @@ from mcfit.jobs.plot import KINDS, figures
 from mcfit.limits import MAX_REPORT_FIGURES, MAX_REPORT_PRIORS, MAX_REPORT_SKETCHES
 from mcfit.model.frame import columns_of
 from mcfit.model.model import Model
+from mcfit.model.priors import Prior
 from mcfit.model.shapes import SHAPES
 from mcfit.output.figures.overview import Overview
 from mcfit.output.figures.saving import write_figure
@@ -89,10 +89,7 @@ def _anonymous(chain: StoredChain) -> StoredChain:
     """A chain of the first release may hold whole paths."""
     record, config = chain.record, model_of(chain).config
     sources = [str(each.get("source")) for each in record.data.datasets]
-
-    def shortened(value: Any) -> Any:
-        return without_folders(value, config, sources)
-
+    shortened = folder_remover(config, sources)
     data = record.data._replace(datasets=shortened(list(record.data.datasets)))
     changes = {"config": shortened(dict(record.config)), "notes": shortened(list(record.notes)), "data": data}
     return replace(chain, record=record._replace(**changes))
@@ -129,21 +126,21 @@ def _with_palette(png: BytesIO) -> bytes:
 
 
 def _model_text(chain: StoredChain, model: Model) -> ModelText:
-    datasets = []
+    datasets, shortened = [], folder_remover(model.config)
     for dataset in model.datasets:
         alone = dataset.settings._replace(name="", listed_in=None)
         keys = as_mapping(replace(model.config, datasets=(alone,)))
-        datasets.append((dataset.name, without_folders(keys, model.config)))
+        datasets.append((dataset.name, shortened(keys)))
     called = re.findall(r"(?<![\w:])(\w+)\s*\(", str([keys for _, keys in datasets]).lower())
     shapes = [
         f"{name}(x, {', '.join(SHAPES[name].parameters)}) = {SHAPES[name].formula}"
         for name in dict.fromkeys(called)
         if name in SHAPES and name not in model.symbols.names.declared
     ]
-    priors = {prior.name + _group_key(prior.leaf): prior.text for prior in model.priors}
+    priors = {_key_of(prior): prior.text for prior in model.priors}
     fixed = {name: entry.text for name, entry in model.fixed.items()}
     return ModelText(
-        without_folders(model.config.plain, model.config),
+        shortened(model.config.plain),
         datasets,
         priors,
         fixed,
@@ -152,8 +149,8 @@ def _model_text(chain: StoredChain, model: Model) -> ModelText:
     )
 
 
-def _group_key(leaf: Any) -> str:
-    return f"[{leaf.label.column}]" if leaf.kind == "grouped" else ""
+def _key_of(prior: Prior) -> str:
+    return f"{prior.name}[{prior.leaf.label.column}]" if prior.leaf.kind == "grouped" else prior.name
 
 
 def _priors(chain: StoredChain, model: Model) -> list[PriorRow]:

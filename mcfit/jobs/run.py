@@ -16,7 +16,7 @@ from mcfit.analysis.notes.fit import Fitted, fit_notes
 from mcfit.analysis.summary import summarize
 from mcfit.arrays import FloatArray
 from mcfit.chain.record import DataRecord, PriorRecord, ReadingRecord, Record, RunRecord
-from mcfit.chain.restore import check_resumable, fingerprint, without_folders
+from mcfit.chain.restore import check_resumable, fingerprint, folder_remover
 from mcfit.chain.stored import BurnIn, StoredChain, Weighted
 from mcfit.diagnostics import Diagnostics
 from mcfit.formula.tree import parameters_in
@@ -67,7 +67,8 @@ def fit(
         if model.python_calls and (jobs > 1 or scheduler) and (not functions or can_travel(functions)):
             model = model.with_runtime(workers=stack.enter_context(open_workers(jobs, scheduler)))
         earlier = resume.run if resume else RunRecord()
-        model = model.with_runtime(refinement=earlier.refinement)
+        if earlier.refinement:
+            model = model.with_runtime(refinement=earlier.refinement)
         posterior = Posterior(model, jobs)
         if resume:
             check_resumable(resume, model, prior_only)
@@ -132,13 +133,13 @@ def _draws_of(chain: StoredChain) -> Draws:
     return Draws(chain.draws, chain.log_posterior, trace, iterations, proposals, log_weights, chain.state)
 
 
-class _Recorder(NamedTuple):
+class _Recorder:
     """Turns what the sampler returns into a chain."""
 
-    loaded: Loaded
-    posterior: Posterior
-    seed: int
-    earlier: RunRecord  # of the run that this one continues
+    def __init__(self, loaded: Loaded, posterior: Posterior, seed: int, earlier: RunRecord) -> None:
+        """`earlier` is of the run that this one continues."""
+        self.loaded, self.posterior, self.seed, self.earlier = loaded, posterior, seed, earlier
+        self.without_folders = folder_remover(loaded.model.config)
 
     @np.errstate(all="ignore")
     def draws_alone(self, result: Result, stopped: str) -> StoredChain:
@@ -146,7 +147,7 @@ class _Recorder(NamedTuple):
         model, kept, run = self.loaded.model, result.kept, RunRecord(**result.record)
         descriptions, arrays = stored_form(model)
         record = Record(
-            config=without_folders(model.config.plain, model.config),
+            config=self.without_folders(model.config.plain),
             seed=self.seed,
             versions=_versions(),
             interval=model.config.interval,
@@ -159,11 +160,11 @@ class _Recorder(NamedTuple):
             ),
             parameters=_prior_records(self.posterior, result.best),
             data=DataRecord(
-                without_folders(descriptions, model.config),
+                self.without_folders(descriptions),
                 fingerprint(model),
-                [_reading_record(reading, model) for reading in self.loaded.readings],
+                list(map(self._reading_record, self.loaded.readings)),
             ),
-            notes=without_folders(data_notes(self.loaded.readings), model.config),
+            notes=self.without_folders(data_notes(self.loaded.readings)),
         )
         weighted = None
         if kept.proposals is not None and kept.log_weights is not None:
@@ -205,15 +206,16 @@ class _Recorder(NamedTuple):
             parameters={**record.parameters, **unjudged},
             fit=best.fit,
             least_squares=best.least_squares_table(),
-            notes=[*without_folders(notes, self.loaded.model.config), *record.notes],
+            notes=[*self.without_folders(notes), *record.notes],
         )
 
-
-def _reading_record(reading: Reading, model: Model) -> ReadingRecord:
-    table, skipped = reading.table, len(reading.skipped)
-    texts = without_folders({"source": table.source, "reading": table.reading}, model.config)
-    used = len(table) - reading.filtered - skipped - reading.only_events
-    return ReadingRecord(reading.dataset, texts["source"], texts["reading"], used, reading.filtered, skipped)
+    def _reading_record(self, reading: Reading) -> ReadingRecord:
+        table, skipped = reading.table, len(reading.skipped)
+        texts = self.without_folders({"source": table.source, "reading": table.reading})
+        used = len(table) - reading.filtered - skipped - reading.only_events
+        return ReadingRecord(
+            reading.dataset, texts["source"], texts["reading"], used, reading.filtered, skipped
+        )
 
 
 def _with_derived(chain: StoredChain, model: Model) -> StoredChain:

@@ -264,7 +264,7 @@ def _scanned(
     for base in bases:
         one = modes.take(np.array([base]))
         for block in blocks_of(landscape, landscape.searched):
-            others = np.isin(modes.outer, np.setdiff1d(landscape.searched, block))
+            others = np.isin(modes.outer, np.setdiff1d(landscape.searched, block, assume_unique=True))
             if not (base and _is_scanned(one, scanned, others)[0]):
                 tasks.append(Task(one.points[0], list(block[:, None])))
         scanned = np.vstack([scanned, one.points])
