@@ -28,7 +28,7 @@ from mcfit.jobs.plot import KINDS, figures
 from mcfit.limits import MAX_REPORT_FIGURES, MAX_REPORT_PRIORS, MAX_REPORT_SKETCHES
 from mcfit.model.frame import columns_of
 from mcfit.model.model import Model
-from mcfit.model.priors import Prior
+from mcfit.model.priors.prior import Prior
 from mcfit.model.shapes import SHAPES
 from mcfit.output.figures.overview import Overview
 from mcfit.output.figures.saving import write_figure
@@ -88,7 +88,7 @@ def _short_names(names: Sequence[str]) -> dict[str, str]:
 def _anonymous(chain: StoredChain) -> StoredChain:
     """A chain of the first release may hold whole paths."""
     record, config = chain.record, model_of(chain).config
-    sources = [str(each.get("source")) for each in record.data.datasets]
+    sources = [each["source"] for each in record.data.datasets]
     shortened = folder_remover(config, sources)
     data = record.data._replace(datasets=shortened(list(record.data.datasets)))
     changes = {"config": shortened(dict(record.config)), "notes": shortened(list(record.notes)), "data": data}
