@@ -2,11 +2,16 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import mcfit
 from mcfit.errors import InputError
 from mcfit.formula.functions import FUNCTIONS, Function
-from tests.support.built_models import X, fitted, flat, loaded, posterior
+from mcfit.model.distributions import Distribution
+from mcfit.model.noise.correlated.base import CORRELATIONS
+from mcfit.model.noise.correlated.factors import DenseFactor, Factorised
+from mcfit.model.noise.kinds import NOISE_KINDS, NoiseKind
+from tests.support.built_models import X, Y, fitted, flat, loaded, log_likelihood, posterior
 from tests.support.toy_operator import with_average
 
 
@@ -22,6 +27,62 @@ def test_a_function(monkeypatch):
     target = posterior(model="y = softplus(a * x)", noise="normal(1)", priors=flat("a"))
     np.testing.assert_allclose(fitted(target.model, 2), np.log1p(np.exp(2 * X)))
     assert_gradient_is_right(target, 1.5)
+
+
+def test_a_noise_model(monkeypatch):
+    laplace = Distribution(
+        "laplace",
+        ("centre", "scale"),
+        "two-sided exponential",
+        "-abs(x - centre) / scale - log(2 * scale)",
+        lambda rng, shape, centre, scale: centre + scale * laplace_from(rng.standard_normal(shape)),
+        positive=("scale",),
+        information=(("x - centre", "1 / scale"), ("scale", "1 / scale")),
+    )
+    kind = NoiseKind(laplace, ("scale",), "sharp scatter", ("model", "scale"), spread="scale", scale="scale")
+    monkeypatch.setitem(NOISE_KINDS, "laplace", kind)
+    config = {"model": "y = a * x", "noise": "laplace(s)", "priors": {"a": "flat", "s": "jeffreys"}}
+    assert log_likelihood(posterior(**config), 2, 0.3) == pytest.approx(
+        stats.laplace(2 * X, 0.3).logpdf(Y).sum()
+    )
+    assert_recovers(config, {"a": 2, "s": 0.3})
+
+
+def laplace_from(z):
+    return stats.laplace.ppf(stats.norm.cdf(z))
+
+
+def assert_recovers(config, truth):
+    data = mcfit.simulate(config, at={"x": np.linspace(1, 3, 40)}, values=truth, seed=1)
+    chain = mcfit.run(config | {"ess": 400}, data, seed=1)
+    assert all(abs(chain[name].mean() - value) < 4 * chain[name].std() for name, value in truth.items())
+    band = chain.predict(x=[2.0])
+    assert band["predictive_lower"] < band["lower"] < band["upper"] < band["predictive_upper"]
+
+
+class SharedOffset(Factorised):
+    """One unknown offset for all the rows. It borrows the key ar1, since a test cannot add a key."""
+
+    def __init__(self, settings, scope, scatter):
+        super().__init__(settings, scope, scatter)
+        self.added_sd = scope.formula(settings.ar1)
+        self.trees = self.arguments = [self.added_sd]
+
+    def sizes(self):
+        return self.scatter.frame.rows**2, self.scatter.frame.rows
+
+    def factor(self, sd, offset):
+        return DenseFactor([(np.arange(self.scatter.frame.rows), offset[:, :, None] ** 2)], sd)
+
+
+def test_a_kind_of_correlated_noise(monkeypatch):
+    monkeypatch.setitem(CORRELATIONS, "ar1", f"{__name__}:SharedOffset")
+    config = {"model": "y = a * x", "noise": {"distribution": "normal(0.2)", "ar1": "s"}}
+    config["priors"] = {"a": "flat", "s": "halfnormal(1)"}
+    target, exact = posterior(**config), stats.multivariate_normal(2 * X, 0.25 + 0.04 * np.eye(len(X)))
+    assert log_likelihood(target, 2, 0.5) == pytest.approx(exact.logpdf(Y))
+    assert_gradient_is_right(target, 1.9, 0.5)
+    assert_recovers(config, {"a": 2, "s": 0.5})
 
 
 def test_a_function_across_rows_is_never_cut_into_blocks(monkeypatch):
@@ -56,7 +117,7 @@ def test_an_operator(monkeypatch):
     assert_gradient_is_right(target, 2, 3)
     assert target.linear.indices.tolist() == [0]
     plain = posterior(model="y = a * exp(-x / b)", noise="normal(1)", priors=flat("a b"))
-    assert target.cost > 2 * plain.cost
+    assert target.structure.cost.point > 2 * plain.structure.cost.point
 
 
 def test_an_operator_cannot_vary_a_function_across_rows(monkeypatch):

@@ -11,6 +11,7 @@ from mcfit.jobs.models import catalogue
 from mcfit.output.text.tables import Row, text_column, write_table
 
 _HEADINGS = {"shape": "Shapes", "prior": "Priors (each also takes lower= and upper=)", "noise": "Noise"}
+_HEADINGS["kernel"] = "Kernels (for gp, under noise)"
 
 
 @click.command("models")

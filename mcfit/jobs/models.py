@@ -2,34 +2,28 @@
 
 from collections.abc import Sequence
 
-from mcfit.formula.functions import FUNCTIONS
+from mcfit.model.binding.scope import built_in_arguments
 from mcfit.model.distributions import PRIORS
+from mcfit.model.noise.correlated.kernels import KERNELS
 from mcfit.model.noise.kinds import NOISE_KINDS
 from mcfit.model.shapes import SHAPES
-from mcfit.tables.reductions import REDUCTIONS
 
 
 def catalogue() -> list[dict[str, str | None]]:
-    """List the shapes, priors, noise models and functions, each with its usage."""
-    functions = [name for name, function in FUNCTIONS.items() if name.isidentifier() and function.partials]
+    """List the shapes, priors, noise models, kernels and functions, each with its usage."""
+    built_in = built_in_arguments()
     return [
         *(
-            _entry("shape", name, ("x", *shape.parameters), shape.description, shape.formula)
-            for name, shape in SHAPES.items()
+            _entry("shape", name, built_in[name], each.description, each.formula)
+            for name, each in SHAPES.items()
         ),
         *(_entry("prior", name, prior.arguments, prior.description) for name, prior in PRIORS.items()),
         *(_entry("noise", name, kind.arguments, kind.description) for name, kind in NOISE_KINDS.items()),
         *(
-            _entry("function", name, FUNCTIONS[name].arguments)
-            for name in functions
-            if name not in ("and", "or", "not")
+            _entry("kernel", name, ("t", "sd", *each.arguments), each.description)
+            for name, each in KERNELS.items()
         ),
-        *(_entry("function", name, ["column"]) for name in REDUCTIONS if name not in FUNCTIONS),
-        *(
-            _entry("function", f"{name}_pdf", ("x", *prior.arguments))
-            for name, prior in PRIORS.items()
-            if prior.arguments
-        ),
+        *(_entry("function", name, arguments) for name, arguments in built_in.items() if name not in SHAPES),
     ]
 
 

@@ -118,3 +118,46 @@ def test_one_seed_gives_all_datasets_the_same_parameters():
 def test_what_cannot_be_simulated_is_explained(changes, values, message):
     with pytest.raises(InputError, match=message):
         simulated(changes, values=values)
+
+
+def test_the_name_of_the_noise_may_be_in_any_case():
+    assert_follows(simulated({"noise": "Poisson"}).columns["y"], stats.poisson(6))
+
+
+def test_every_response_of_a_list_is_filled_where_the_file_has_it(tmp_path):
+    (tmp_path / "data.csv").write_text("x,u\n1,0\n2,\n3,0\n")
+    changes = {
+        "model": ["u = a * x", "v = a + x"],
+        "noise": "normal(1e-9)",
+        "data": str(tmp_path / "data.csv"),
+    }
+    columns = simulated(changes, ()).columns
+    np.testing.assert_allclose([columns["u"], columns["v"]], [[3, np.nan, 9], [4, 5, 6]])
+
+
+@pytest.mark.parametrize(
+    ("left", "expected"), [("u + 1j * v", [3, 2]), ("u * exp(1j * radians(v))", [13**0.5, 33.690068])]
+)
+def test_complex_data(left, expected):
+    columns = simulated({"model": f"{left} = a + 1j * x", "noise": "normal(1e-9)"}, ["x=2"]).columns
+    np.testing.assert_allclose([columns["u"][0], columns["v"][0]], expected)
+
+
+def test_rows_that_give_a_dose_stay_in_the_file(tmp_path):
+    (tmp_path / "plan.csv").write_text("t,amt\n0,10\n1,\n2,\n")
+    changes = {
+        "odes": {"dC/dt": "-C / a"},
+        "initial": {"C": 0},
+        "events": [{"when": "amt > 0", "add": {"C": "amt"}}],
+    }
+    changes |= {"model": "y = C", "noise": "lognormal(1e-9)", "data": str(tmp_path / "plan.csv")}
+    columns = simulated(changes, ()).columns
+    np.testing.assert_allclose(columns["y"], [np.nan, *(10 * np.exp(-np.array([1, 2]) / 3))], rtol=1e-4)
+    assert float(columns["amt"][0]) == 10
+
+
+def test_a_gaussian_process():
+    noise = {"distribution": "normal(1e-6)", "gp": "matern12(x, 2, 1)"}
+    result = simulated({"noise": noise}, [f"x=0:{(ROWS - 1) / 2}:{ROWS}"]).columns
+    misses, rho = (result["y"] - 3 * result["x"]) / 2, np.exp(-0.5)
+    assert_follows((misses[1:] - rho * misses[:-1]) / np.sqrt(1 - rho**2), stats.norm())

@@ -5,7 +5,7 @@ import numpy as np
 from mcfit.arrays import BoolArray, FloatArray
 from mcfit.errors import InputError, argument
 from mcfit.formula.parser import expand
-from mcfit.formula.tree import Node, walk
+from mcfit.formula.tree import ONE, Node, substitute, walk
 from mcfit.model.dataset import Dataset
 from mcfit.model.frame import Frame, columns_of
 
@@ -19,7 +19,7 @@ def recorded_columns(
 
     `limits_known` says that the dataset's own response is real, so that its marked rows give the limits.
     """
-    assert dataset.noise
+    assert dataset.noise and dataset.response
     changed: dict[str, np.ndarray] = {}
     sides = [(dataset.noise.upper_limit, -1), (dataset.noise.lower_limit, 1)]
     censored = []
@@ -31,7 +31,7 @@ def recorded_columns(
             censored.append((marks, beyond))
     if censored:
         changed = _flags(dataset, censored)
-    changed[column] = _solved(dataset, column, drawn)
+    changed[column] = _solved(dataset, dataset.response, column, drawn)
     result = Frame(dataset.frame.table.with_columns(changed))
     if any(((result.constant(marks) != 0) != beyond).any() for marks, beyond in censored):
         raise InputError(
@@ -39,6 +39,21 @@ def recorded_columns(
             f"by a column of their own, or by a condition such as {column} <= 0.5."
         )
     return changed
+
+
+def complex_columns(imaginary: Dataset, drawn: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the two columns of complex data that are given as a size and an angle."""
+    assert imaginary.response and imaginary.settings.model
+    sines = [node for node in walk(imaginary.response) if node.operation == "sin"]
+    sides = [substitute(imaginary.response, {sines[0]: ONE}), sines[0].arguments[0]] if sines else []
+    columns = [name for side in sides for name in columns_of(side)[0]]
+    if not len(columns) == len(set(columns)) == 2:
+        raise InputError(
+            f'{imaginary.settings.model.place}: "{imaginary.response_text}" cannot be simulated. Write '
+            "complex data as re + 1j * im, or as size * exp(1j * angle)."
+        )
+    each = zip(sides, columns, (np.abs(drawn), np.angle(drawn)), strict=True)
+    return {column: _solved(imaginary, side, column, values) for side, column, values in each}
 
 
 def _limits(dataset: Dataset, marks: Node, limits_known: bool) -> FloatArray:
@@ -69,11 +84,11 @@ def _flags(dataset: Dataset, censored: list[tuple[Node, BoolArray]]) -> dict[str
     return flags | {name: frame.table.labels(name)[examples] for name in labelled - fixed}
 
 
-def _solved(dataset: Dataset, column: str, drawn: FloatArray) -> FloatArray:
+def _solved(dataset: Dataset, response: Node, column: str, drawn: FloatArray) -> FloatArray:
     """Undo the left of the model's "=", one function at a time."""
-    assert dataset.response and dataset.settings.model
+    assert dataset.settings.model
     place, leaf = dataset.settings.model.place, Node("column", column)
-    side, result = dataset.response, _DRAWN
+    side, result = response, _DRAWN
     while side is not leaf:
         holding = [index for index, part in enumerate(side.arguments) if leaf in walk(part)]
         if len(holding) != 1 or not side.function.inverses:
@@ -88,7 +103,7 @@ def _solved(dataset: Dataset, column: str, drawn: FloatArray) -> FloatArray:
     if result is _DRAWN:
         return drawn
     values = Frame(dataset.frame.table, {_DRAWN: drawn}).constant(result)
-    again = Frame(dataset.frame.table, {leaf: values}).constant(dataset.response)
+    again = Frame(dataset.frame.table, {leaf: values}).constant(response)
     if (wrong := ~np.isclose(again, drawn, rtol=1e-6, atol=1e-9 * np.abs(drawn).max())).any():
         raise InputError(
             f'{place}: the noise made "{dataset.response_text}" equal {drawn[wrong][0]:g}, which no value of '

@@ -195,10 +195,13 @@ class Noise(NamedTuple):
         return [*self.arguments.values(), *optional, *uncertain]
 
     @property
+    def scatter_trees(self) -> list[Node]:
+        """The trees, but for those of a population of true x, which is no part of the scatter."""
+        return self._replace(uncertain=tuple(each._replace(population=None) for each in self.uncertain)).trees
+
+    @property
     def is_given(self) -> bool:
-        """Whether the scatter has no fitted parameter. A population of true x is no part of the scatter."""
-        alone = self._replace(uncertain=tuple(each._replace(population=None) for each in self.uncertain))
-        return not parameters_in(*alone.trees)
+        return not parameters_in(*self.scatter_trees)
 
     def tree(self, formula: str, model: Node, y: Node = ZERO) -> Node:
         """Build one of the kind's formulas around a fitted value."""
@@ -220,6 +223,11 @@ def with_default_noise(settings: DatasetSettings) -> DatasetSettings:
     return settings._replace(noise=noise._replace(distribution=Entry("normal(sigma)", noise.place)))
 
 
+def _is_default_written_out(settings: DatasetSettings) -> bool:
+    tree = parse(*settings.noise.distribution) if settings.noise and settings.noise.distribution else ZERO
+    return tree.arguments == (Node("name", "sigma"),) and tree.label.lower() == "normal"
+
+
 def default_priors(names: Names, settings: DatasetSettings, table: Table) -> dict[str, Entry]:
     """Return priors for the noise scale that a config leaves out, and for populations of true x."""
     if not settings.model:
@@ -236,6 +244,8 @@ def default_priors(names: Names, settings: DatasetSettings, table: Table) -> dic
                 'the noise yourself: add "noise: normal(scatter)" and the prior "scatter: jeffreys".'
             )
         priors |= {} if column else {"sigma": "jeffreys"}
+    elif _is_default_written_out(settings) and not (table.find("sigma") or "sigma" in own.curve.values):
+        priors["sigma"] = "jeffreys"
     for key, (mean, sd) in own.populations.items():
         if (column := table.find(unquoted(key))) and np.isfinite(values := table.numbers(column)).any():
             centre, spread = np.nanmean(values), 10 * (np.nanstd(values) or 1.0)

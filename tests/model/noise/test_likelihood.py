@@ -213,3 +213,8 @@ def test_split_normal_judges_a_model_above_by_the_upper_bar():
             chance = np.exp(log_likelihood(posterior({"y": [y]}, noise=noise, **keys), 0))
             assert chance == pytest.approx(share, abs=4 * np.sqrt(0.25 / 20_000))
     assert (drawn < 0).mean() == pytest.approx(0.8, abs=0.012)
+
+
+def test_the_default_noise_written_out_has_the_default_prior():
+    target = posterior(model="y = a * x", noise="Normal( sigma )", priors=flat("a"))
+    assert [prior.text for prior in target.model.priors] == ["flat", "jeffreys"]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,9 +17,9 @@ from mcfit.model.frame import Frame, distinct
 
 # Each kind's key under `noise`, and its class, which is imported only when it is used.
 CORRELATIONS = {
-    "ar1": "mcfit.model.noise.correlated.autoregressive.Autoregressive",
-    "covariance": "mcfit.model.noise.correlated.covariance.Covariance",
-    "gp": "mcfit.model.noise.correlated.process.GaussianProcess",
+    "ar1": "mcfit.model.noise.correlated.autoregressive:Autoregressive",
+    "covariance": "mcfit.model.noise.correlated.covariance:Covariance",
+    "gp": "mcfit.model.noise.correlated.process:GaussianProcess",
 }
 
 Blocks = Iterator[tuple[IntArray, FloatArray]]  # some rows, and their (point, row) values
@@ -91,8 +91,7 @@ class Correlation(ABC):
 def bind_correlation(settings: NoiseSettings, scope: Scope, scatter: Scatter) -> Correlation | None:
     for key, path in CORRELATIONS.items():
         if getattr(settings, key):
-            module, _, name = path.rpartition(".")
-            return getattr(import_module(module), name)(settings, scope, scatter)
+            return resolve_name(path)(settings, scope, scatter)
     return None
 
 
