@@ -21,7 +21,7 @@ from mcfit.config.read import read_config
 from mcfit.config.settings import Config
 from mcfit.errors import InputError
 from mcfit.files.writing import PathLike, Writer
-from mcfit.records import Comparison, Optimum, Summary, plain
+from mcfit.records import Comparison, Description, Optimum, Summary, plain
 from mcfit.workers import available_cores
 
 if TYPE_CHECKING:
@@ -225,7 +225,7 @@ def init(
     return draft_mapping(draft_config(read_config(given, name="mcfit.init"), jobs=_jobs(jobs)))
 
 
-def check(config: ConfigLike, data: DataLike = None) -> Mapping[str, Any]:
+def check(config: ConfigLike, data: DataLike = None) -> Description:
     """Return what was read and understood, or raise the InputError that would keep a run from starting."""
     from mcfit.jobs.check import check_fit, describe
     from mcfit.model.load import load_model

@@ -158,6 +158,66 @@ class Comparison(TypedDict):
     notes: list[Note]
 
 
+class DataDescription(TypedDict):
+    """The rows of one table that are fitted."""
+
+    file: str
+    reading: str
+    columns: list[str]
+    rows: int
+    rows_in_words: str
+    lines: list[int]  # the first and the last
+    skipped_lines: list[int]
+    ranges: dict[str, list[float]]
+    first_lines: list[int]
+    first_rows: dict[str, list[float | str]]
+    last_lines: list[int]
+    last_rows: dict[str, list[float | str]]
+
+
+class DatasetDescription(TypedDict):
+    name: str
+    model: str | None
+    log_likelihood: str | None
+    noise: str | None
+    data: DataDescription | None
+
+
+class ParameterDescription(TypedDict):
+    name: str
+    prior: str
+    proper: bool
+
+
+class Description(TypedDict):
+    """What `check` gives."""
+
+    config: str
+    datasets: list[DatasetDescription]
+    assumptions: list[str]
+    parameters: list[ParameterDescription]
+    fixed: dict[str, str]
+    define: dict[str, str]
+    derived: dict[str, str]
+    constraints: list[str]
+    sampler: str
+    notes: list[Note]
+
+
+class StoredColumns(TypedDict):
+    """The names of a table's arrays in a chain."""
+
+    numbers: list[str]
+    labels: list[str]
+    dates: NotRequired[list[str]]  # among the numbers
+
+
+class StoredDataset(StoredColumns):
+    source: str
+    equation: str | None
+    whole: NotRequired[StoredColumns]  # with the rows that only time events
+
+
 def plain(record: Record) -> Record:
     """Copy nested values into built-in types, with None for NaN and infinity, which JSON lacks."""
     return _plain(record)

@@ -6,7 +6,7 @@ Every field has a default, so one that is added here is simply absent from older
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from mcfit.records import Estimate, Evidence, Fit, Note
+from mcfit.records import Estimate, Evidence, Fit, Note, StoredDataset
 
 
 class RunRecord(NamedTuple):
@@ -58,7 +58,7 @@ class ReadingRecord(NamedTuple):
 
 
 class DataRecord(NamedTuple):
-    datasets: Sequence[Mapping[str, Any]] = ()
+    datasets: Sequence[StoredDataset] = ()
     fingerprint: Mapping[str, int] = {}
     readings: Sequence[ReadingRecord] = ()
 

@@ -99,7 +99,7 @@ class StoredChain:
     @property
     def data_names(self) -> list[str]:
         """The names of the files that were fitted, without their folders."""
-        return [PurePath(str(dataset.get("source"))).name for dataset in self.record.data.datasets]
+        return [PurePath(dataset["source"]).name for dataset in self.record.data.datasets]
 
     @property
     def iterations(self) -> IntArray:

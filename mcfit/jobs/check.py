@@ -1,7 +1,5 @@
 """What a config and its data were understood to mean, found without sampling."""
 
-from typing import Any
-
 import numpy as np
 
 from mcfit.analysis.notes.data import data_notes
@@ -17,13 +15,13 @@ from mcfit.model.noise.kinds import leaves_out_noise
 from mcfit.output.text.escaping import counted
 from mcfit.posterior.plan import plan_for, zero_density
 from mcfit.posterior.posterior import Posterior
+from mcfit.records import DataDescription, DatasetDescription, Description
 from mcfit.target import ZeroDensityError
 
 _FIRST_ROWS, _LAST_ROWS = 5, 3
 
 
-def describe(loaded: Loaded) -> dict[str, Any]:
-    """Return plain values, ready for JSON."""
+def describe(loaded: Loaded) -> Description:
     model, config = loaded.model, loaded.model.config
     readings = {reading.dataset: reading for reading in loaded.readings}
     return {
@@ -93,14 +91,14 @@ def assumptions(loaded: Loaded) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _dataset(model: Model, dataset: Dataset, reading: Reading | None) -> dict[str, Any]:
+def _dataset(model: Model, dataset: Dataset, reading: Reading | None) -> DatasetDescription:
     settings = dataset.settings
     return {
         "name": dataset.name,
-        "model": settings.model and settings.model.text,
-        "log_likelihood": settings.log_likelihood and settings.log_likelihood.text,
+        "model": settings.model.text if settings.model else None,
+        "log_likelihood": settings.log_likelihood.text if settings.log_likelihood else None,
         "noise": _noise(dataset),
-        "data": reading and _data(model, dataset, reading),
+        "data": _data(model, dataset, reading) if reading else None,
     }
 
 
@@ -116,7 +114,7 @@ def _noise(dataset: Dataset) -> str | None:
     return ", ".join(parts)
 
 
-def _data(model: Model, dataset: Dataset, reading: Reading) -> dict[str, Any]:
+def _data(model: Model, dataset: Dataset, reading: Reading) -> DataDescription:
     table = dataset.frame.table
     numeric, labelled = columns_of(*dataset.trees)
     labelled |= model.columns[1]

@@ -28,6 +28,7 @@ from mcfit.model.python.call import examine
 from mcfit.model.python.source import Source
 from mcfit.model.shapes import SHAPES
 from mcfit.model.undefined import check_defined
+from mcfit.records import StoredColumns, StoredDataset
 from mcfit.tables.read import read_matrix, read_table, read_tables
 from mcfit.tables.table import ArrayTable, Table
 
@@ -224,23 +225,23 @@ def _examined(model: Model) -> Model:
     return model.with_runtime(traits=examine(uses, PriorDraws(model).samples(32)))
 
 
-def stored_form(model: Model) -> tuple[list[dict[str, Any]], dict[str, np.ndarray]]:
+def stored_form(model: Model) -> tuple[list[StoredDataset], dict[str, np.ndarray]]:
     """Return the description and the arrays that `restore_model` needs: only the columns in use."""
     numeric, labelled = model.columns
     columns = numeric | computed_names(model.symbols.names), labelled
-    descriptions = []
+    descriptions: list[StoredDataset] = []
     arrays: dict[str, np.ndarray] = {}
     for number, dataset in enumerate(model.datasets):
         table, whole = dataset.frame.table, dataset.data.whole
-        described: dict[str, Any] = {"numbers": [], "labels": []}
+        equation = dataset.settings.model.text if dataset.settings.model else None
+        described = StoredDataset(source=table.source, equation=equation, numbers=[], labels=[])
         if dataset.has_data:
-            described = _store_table(table, columns, f"data/{number}", arrays)
+            described = {**described, **_store_table(table, columns, f"data/{number}", arrays)}
         if model.config.odes and whole and len(whole) > len(table):
             described["whole"] = _store_table(whole, columns, f"data/{number}/whole", arrays)
         if dataset.data.covariance is not None:
             arrays[f"data/{number}/covariance"] = dataset.data.covariance
-        equation = dataset.settings.model.text if dataset.settings.model else None
-        descriptions.append({"source": table.source, "equation": equation, **described})
+        descriptions.append(described)
     lookups = model.symbols.runtime.lookups
     return descriptions, arrays | {
         f"data/tables/{place}": lookups[name] for place, name in enumerate(sorted(lookups))
@@ -249,7 +250,7 @@ def stored_form(model: Model) -> tuple[list[dict[str, Any]], dict[str, np.ndarra
 
 def _store_table(
     table: Table, columns: tuple[set[str], set[str]], prefix: str, arrays: dict[str, np.ndarray]
-) -> dict[str, Any]:
+) -> StoredColumns:
     """Add those of the columns in use that a table has to `arrays`, and return their names."""
     numeric = [name for name in table.names if name in columns[0] or name == "row"]
     numeric = [name for name in numeric if not table.cells(name).numbers.faulty_rows().size]
@@ -261,20 +262,20 @@ def _store_table(
 
 
 def _restore_table(
-    source: str, described: Mapping[str, Any], prefix: str, arrays: Mapping[str, np.ndarray]
+    source: str, described: StoredColumns | None, prefix: str, arrays: Mapping[str, np.ndarray]
 ) -> Table | None:
-    if (lines := arrays.get(f"{prefix}/lines")) is None:
+    if not described or (lines := arrays.get(f"{prefix}/lines")) is None:
         return None
     numbers, labels = (
-        {name: arrays[f"{prefix}/{kind}/{place}"] for place, name in enumerate(described[kind])}
-        for kind in ("numbers", "labels")
+        {name: arrays[f"{prefix}/{kind}/{place}"] for place, name in enumerate(names)}
+        for kind, names in [("numbers", described["numbers"]), ("labels", described["labels"])]
     )
     return ArrayTable(source, numbers, labels, lines)
 
 
 def restore_model(
     plain_config: Mapping[str, Any],
-    descriptions: Sequence[Mapping[str, Any]],
+    descriptions: Sequence[StoredDataset],
     arrays: Mapping[str, np.ndarray],
     read_source: SourceReader = None,
     refinement: int = 0,
@@ -285,11 +286,9 @@ def restore_model(
     for settings in config.datasets:
         number, described = len(data), descriptions[len(data)]
         table = _restore_table(described["source"], described, f"data/{number}", arrays)
-        whole = _restore_table(
-            described["source"], described.get("whole", {}), f"data/{number}/whole", arrays
-        )
+        whole = _restore_table(described["source"], described.get("whole"), f"data/{number}/whole", arrays)
         if settings.model:
-            settings = settings._replace(model=Entry(described["equation"], settings.model.place))
+            settings = settings._replace(model=Entry(described["equation"] or "", settings.model.place))
         data += responses_in(Data(settings, table, arrays.get(f"data/{number}/covariance"), whole), names)
     lookups = {name: arrays[f"data/tables/{place}"] for place, name in enumerate(sorted(config.tables))}
     return _examined(bind(config, data, Runtime(read_source, refinement=refinement, lookups=lookups)))

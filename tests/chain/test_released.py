@@ -52,6 +52,8 @@ def holds(found, wanted):
     """Whether `found` has all that `wanted` has. A null field may be left out."""
     if isinstance(wanted, dict):
         return all(holds(found.get(key), value) for key, value in wanted.items())
+    if isinstance(wanted, list):
+        return len(found) == len(wanted) and all(map(holds, found, wanted))
     return json.dumps(found) == json.dumps(wanted)
 
 

@@ -86,6 +86,13 @@ def test_resume_starts_anew_then_extends_then_refuses_other_data():
     assert files_here() == before
 
 
+def test_derived_values_count_towards_the_size_of_a_chain(monkeypatch):
+    monkeypatch.setattr("mcfit.posterior.plan.MAX_STORED_VALUES", 4 * 1000 * 4)
+    size = ("--set", "chains=4", "--set", "iterations=1000", "--set", "burn=0")
+    assert mcfit("check", "fit.yaml", *size).exit_code == 0
+    assert "more than the limit of 16,000" in refusal(*RUN, *size, "--set", "derived.rate=1 / tau")
+
+
 def refusal(*arguments, input=None):
     """Return the message, having checked the exit code and that no file changed."""
     Path("chain.npz").write_bytes(b"an earlier chain")

@@ -61,6 +61,7 @@ def test_the_brackets_that_are_left_out_were_not_needed(text):
         ("y = A * exp(-t / tau1)", "y=A*exp(-((t)/(τ_1)))"),
         ("2 * pi * lambda * Omega", "2*π*λ*Ω"),
         ("K_m <= 1.5e-7", "K_m≤1.5×10^(-7)"),
+        ("a + 1j * b - 2j", "a+i*b-2*i"),
         ("abs(rate) * 2", "|rate|*2"),
         ("models.py:decay(t, k=2)", "decay(t,k=2)"),
         ("not a formula (", "not a formula ("),

@@ -118,6 +118,9 @@ def _applied(node: Node, parts: Sequence[_Term]) -> _Term:
             return _prefixed(tag("mtext", "not\xa0"), _at_least(value, _COMPARISON), _COMPARISON, 4)
         case "sqrt", [value] if is_narrow:
             return _Term([tag("msqrt", *value.pieces)], value.width + 2, _POWER, True)
+        case "complex value", [_, size]:  # a number such as 2j
+            unit = _Term([tag("mi", "i", mathvariant="normal")], 1, is_letter=True)
+            return unit if node.arguments[1].label == 1 else _infix(size, "", unit, _PRODUCT)
         case "abs", [value]:
             return _fenced(value, "||")
         case "integral", [body, variable, low, high] if not _has_keywords(node):
@@ -182,7 +185,8 @@ def _infix(left: _Term, sign: str, right: _Term, binding: int) -> _Term:
     else:
         between = tag("mspace", width="0.17em")
     pieces = [*left.pieces, joined([between, right.pieces[0]]), *right.pieces[1:]]
-    return _Term(pieces, left.width + 2 * len(sign) + right.width, binding)
+    width = left.width + 2 * len(sign) + right.width
+    return _Term([joined(pieces)] if width <= _WIDEST // 2 else pieces, width, binding)
 
 
 def _prefixed(mark: Html, term: _Term, binding: int, width: int) -> _Term:
@@ -207,9 +211,7 @@ def _subscripted(base: _Term, below: _Term) -> _Term:
     return base._replace(pieces=[tag("msub", base.whole, below.whole)], width=base.width + below.width)
 
 
-def _number(value: complex) -> _Term:
-    if isinstance(value, complex):
-        return _infix(_number(value.imag), "", _name("i"), _PRODUCT)
+def _number(value: float) -> _Term:
     digits, _, power = f"{value:.15g}".replace("inf", "∞").partition("e")
     if not power:
         return _Term([tag("mn", digits)], len(digits))

@@ -103,7 +103,7 @@ def batch_headline(batch: BatchReport) -> Headline:
 
 def fit_methods(fit: FitReport) -> str:
     summary, sampler = fit.summary, fit.summary["sampler"]
-    rows = sum(table.reading.used for table in fit.tables)
+    rows = 0 if sampler["name"] == "prior" else sum(table.reading.used for table in fit.tables)
     method = sampler["method"] or "its default method"
     if sampler["name"] in ("auto", "metropolis"):
         method = f"Markov chain Monte Carlo ({method})"
@@ -132,12 +132,12 @@ def _program(model: ModelText) -> str:
 
 def _model_in_words(model: ModelText, data: str) -> str:
     models = listing(dict.fromkeys(_dataset_in_words(keys) for _, keys in model.datasets))
-    sentences = [f"We fitted {models} to {data}." if data else f"We studied {models}."]
+    sentences = [f"We fitted {models} to {data}." if data else f"We studied {models.removesuffix(',')}."]
     config = model.config
     equations = [
-        f"{name} = {text}"
+        f"{name} = {text}" + " initially" * (key == "initial")
         for _, keys in model.datasets
-        for key in ("odes", "define")
+        for key in ("odes", "initial", "define")
         for name, text in keys.get(key, {}).items()
     ]
     if equations := list(dict.fromkeys(equations)):

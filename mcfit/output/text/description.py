@@ -1,16 +1,14 @@
 """What a config and its data were understood to mean, in words."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from mcfit.errors import listing
 from mcfit.output.text.summary import render_prose
-from mcfit.output.text.tables import Column, render_table, text_column
+from mcfit.output.text.tables import Column, Row, render_table, text_column
+from mcfit.records import DatasetDescription, Description
 
 _MOST_COLUMNS = 30
 
 
-def render_description(description: Mapping[str, Any], colour: bool = False) -> str:
+def render_description(description: Description, colour: bool = False) -> str:
     blocks = [block for dataset in description["datasets"] for block in _dataset(dataset, colour)]
     priors = [
         {**row, "prior": row["prior"] + ("" if row["proper"] else " (improper)")}
@@ -19,10 +17,15 @@ def render_description(description: Mapping[str, Any], colour: bool = False) -> 
     blocks.append(
         render_table([text_column("name", "parameter"), text_column("prior")], priors, "table", colour)
     )
+    named = {
+        "Fixed": description["fixed"],
+        "Defined": description["define"],
+        "Derived": description["derived"],
+    }
     facts = [
         (topic, f"{name} = {formula}")
-        for topic, field in [("Fixed", "fixed"), ("Defined", "define"), ("Derived", "derived")]
-        for name, formula in description[field].items()
+        for topic, formulas in named.items()
+        for name, formula in formulas.items()
     ]
     facts += [("Constraint", constraint) for constraint in description["constraints"]]
     facts += [("Assumed", assumption) for assumption in description["assumptions"]]
@@ -30,9 +33,10 @@ def render_description(description: Mapping[str, Any], colour: bool = False) -> 
     return "\n".join([*blocks, render_prose(facts, description["notes"], colour=colour)])
 
 
-def _dataset(dataset: Mapping[str, Any], colour: bool) -> list[str]:
-    topics = {"name": "Data set", "model": "Model", "log_likelihood": "Log density", "noise": "Noise"}
-    facts = [(topic, dataset[field]) for field, topic in topics.items() if dataset[field]]
+def _dataset(dataset: DatasetDescription, colour: bool) -> list[str]:
+    topics = {"Data set": dataset["name"], "Model": dataset["model"]}
+    topics |= {"Log density": dataset["log_likelihood"], "Noise": dataset["noise"]}
+    facts = [(topic, text) for topic, text in topics.items() if text]
     if not (data := dataset["data"]):
         return [render_prose(facts, [])]
     facts += [
@@ -44,10 +48,8 @@ def _dataset(dataset: Mapping[str, Any], colour: bool) -> list[str]:
             for name, (low, high) in data["ranges"].items()
         ),
     ]
-    first, last = (
-        list(zip(data[f"{end}_lines"], *data[f"{end}_rows"].values(), strict=True))
-        for end in ("first", "last")
-    )
+    first = list(zip(data["first_lines"], *data["first_rows"].values(), strict=True))
+    last = list(zip(data["last_lines"], *data["last_rows"].values(), strict=True))
     gap = [("...",) * len(first[0])] * (len(first) + len(last) < data["rows"])
     rows = [{"cells": cells} for cells in (*first, *gap, *last)]
     columns = [_column(title, place) for place, title in enumerate(["line", *data["first_rows"]])]
@@ -57,7 +59,7 @@ def _dataset(dataset: Mapping[str, Any], colour: bool) -> list[str]:
 def _column(title: str, place: int) -> Column:
     """Show every digit, since this is where a misread number would be seen."""
 
-    def show(row: Mapping[str, Any]) -> str:
+    def show(row: Row) -> str:
         cell = row["cells"][place]
         return cell if isinstance(cell, str) else repr(cell).removesuffix(".0")
 
