@@ -25,6 +25,7 @@ _COMPLEX_STEP = 1e-25  # relative to the input; its square is lost in rounding
 _TYPICAL_RATES = 250  # evaluations of them in a solve
 _CALL_COST, _VALUE_COST = 3000, 7  # in additions: of calling NumPy, and of each value in a step
 _MOST_REMEMBERED = 200_000  # values
+_FEW_TIMES = 400
 
 _NEVER = number(math.inf)  # a time at which no state has a value
 
@@ -178,30 +179,30 @@ class Solution(Evolving):
         count = len(self.system.inputs) + 1
         layout = Layout(arguments[:count], arguments[count:])
         found = np.empty((len(self.readings), *layout.times.shape[1:]))
+        # In a small batch every state is read, at no cost, in case the next call wants another.
+        wanted = self._wanted if layout.times.size > _FEW_TIMES else slice(0, len(self.system.rates))
         for settings, times, rows, ranks, members in layout.batches():
-            values = self._remembered(settings.reshape(count, -1), times.reshape(-1, settings[0].size))
+            flat = settings.reshape(count, -1), times.reshape(-1, settings[0].size)
+            solved = self._remembered(*flat, wanted)
             for result, (state, time, by_input) in zip(found, self.readings, strict=True):
-                result[rows] = values[by_input][state - self._wanted.start].reshape(times.shape)[
-                    time, ranks, members
-                ]
+                values = solved[by_input][state - wanted.start].reshape(times.shape)
+                result[rows] = values[time, ranks, members]
         return [layout.restored(result) for result in found]
 
-    def _remembered(self, settings: FloatArray, times: FloatArray) -> _Solved:
+    def _remembered(self, settings: FloatArray, times: FloatArray, wanted: slice) -> _Solved:
         """A search asks for the gradient and then for the curvature, which need the very same solve."""
         if settings.size + times.size > _MOST_REMEMBERED:
-            return self._solved(settings, times)
-        key = (self._shared, self._wanted, self._varied, settings.tobytes(), times.tobytes())
+            return self._solved(settings, times, wanted)
+        key = (self._shared, wanted, self._varied, settings.tobytes(), times.tobytes())
         if (found := _LATEST.get("solve")) is None or found[0] != key:
-            found = _LATEST["solve"] = key, self._solved(settings, times)
+            found = _LATEST["solve"] = key, self._solved(settings, times, wanted)
         return found[1]
 
-    def _solved(self, settings: FloatArray, times: FloatArray) -> _Solved:
+    def _solved(self, settings: FloatArray, times: FloatArray, wanted: slice) -> _Solved:
         """Return (state, time, lane) values: the states under None, and the slopes under each input."""
         inputs, schedules = settings[:-1], np.nan_to_num(settings[-1]).astype(np.intp)
         if not self._varied:
-            return {
-                None: solve(self.system.recorded, inputs, schedules, times, self._wanted, self.refinement)
-            }
+            return {None: solve(self.system.recorded, inputs, schedules, times, wanted, self.refinement)}
         copies = len(self._varied)
         steps = _COMPLEX_STEP * np.where(inputs[self._varied] == 0, 1, np.abs(inputs[self._varied]))
         moved = np.repeat(inputs[:, None], copies, axis=1).astype(complex)
@@ -211,7 +212,7 @@ class Solution(Evolving):
             moved.reshape(len(inputs), -1),
             np.tile(schedules, copies),
             np.tile(times, copies),
-            self._wanted,
+            wanted,
             self.refinement,
         ).reshape(-1, len(times), copies, len(schedules))
         found: _Solved = {None: values.real[:, :, 0]}

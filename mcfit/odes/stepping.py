@@ -14,7 +14,10 @@ from mcfit.odes.methods import Explicit, Implicit, Method, flat
 from mcfit.odes.system import Recorded
 from mcfit.odes.tape import Array, Call
 
-_SAFETY, _MOST_SHRINKING, _MOST_GROWTH = 0.85, 0.2, 6.0
+_SAFETY, _MOST_SHRINKING, _MOST_GROWTH = 0.92, 0.2, 6.0
+# Steps are rounded down to three binary digits. Nearby points then take the very same steps, so that the
+# solution is smooth between them, and its slopes are those of its values.
+_ROUNDING = np.array(-1 << 50)
 _REVIEW_EVERY = 4  # steps; scales, stiffness and failures are looked at no more often
 STEPS_IN_ROUND = 48  # their polynomials are held, and read all at once
 _FEWEST_TO_DROP = 150  # finished lanes; for fewer, laying out the calls again costs more than it saves
@@ -120,7 +123,8 @@ class _Round:
         """Take a fraction of the time in which the fastest state would change by its own size."""
         speeds = np.abs(self.method.rates.real) * self.length.real
         fastest = np.maximum.reduce(np.where(self.peaks > 0, speeds / self.peaks, 10.0 * (speeds > 0)))
-        np.fmin(0.25 / fastest, np.minimum(self.longest, 1), out=self.step, where=is_new)
+        first = np.fmin(0.25 / fastest, np.minimum(self.longest, 1))
+        np.bitwise_and(first.view(np.int64), _ROUNDING, out=self.step.view(np.int64), where=is_new)
         self._halt(~np.isfinite(np.add.reduce(speeds)), self.failed)
 
     def _halt(self, lanes: BoolArray, reason: BoolArray) -> None:
@@ -160,6 +164,7 @@ class _Round:
             (np.fmax, (worst, np.array(_MOST_SHRINKING), worst)),
             (np.fmin, (worst, np.array(_MOST_GROWTH), worst)),
             (np.multiply, (step, worst, step)),
+            (np.bitwise_and, (step.view(np.int64), _ROUNDING, step.view(np.int64))),
             (np.subtract, (self.goal, self.progress, worst)),
             (np.fmin, (step, worst, step)),
         ]
