@@ -3,7 +3,8 @@
 usage: python benchmarks/peers.py [--cases FOLDER] [GLOB...] [--peers emcee,numpyro] [--cores 1] [--cap 25]
 
 A case with differential equations meets emcee with a fixed-step RK4 in Numba (unless it is too stiff), emcee
-with odeint, and Stan if CMDSTAN names a folder of CmdStan.
+with odeint, and Stan if CMDSTAN names a folder of CmdStan. A reconvolution meets emcee with a batched FFT,
+and a Gaussian process emcee with celerite2.
 
 The peers are spared a user's work: they get well-chosen, non-centred coordinates, the best point, the
 posterior's covariance, a calibrated run length and warm compile caches. mcfit gets only the config.

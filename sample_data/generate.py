@@ -42,6 +42,14 @@ TRUTHS = {
     "dosing": {"absorption": 1.1, "volume": 35.0, "scatter": 0.08},
     "epidemic": {"beta": 0.4, "contacts": 0.45, "infectious_days": 5.0, "first_cases": 6.0, "phi": 25.0},
 }
+# Of the samples that only the manual's worked pages use.
+MANUAL_TRUTHS = {
+    "fluorescence": {"A1": 6.0, "tau1": 0.8, "A2": 2.0, "tau2": 3.2, "shift": 0.02, "background": 3.0},
+    "impedance": {"Rs": 25.0, "Rp": 800.0, "Q": 4e-6, "n": 0.88, "share": 0.01},
+    "orbit": {"K": 30.0, "P": 23.4, "periastron": 98.0, "e": 0.3, "omega": 0.9, "jitter": 2.0},
+    "wide_bins": {"height": 900.0, "centre": 21.3, "fwhm": 1.5, "level": 20.0},
+    "seedlings": {"sd_start": 3.0, "sd_growth": 0.4, "rho": 0.7, "sigma": 0.5},
+}
 
 
 def combinations(slow: object, fast: object) -> list[np.ndarray]:
@@ -180,6 +188,49 @@ def epidemic(beta: float, contacts: float, infectious_days: float, first_cases: 
     return {"day": days[1:], "cases": RandomState(11).negative_binomial(phi, phi / (phi + expected))}
 
 
+def fluorescence(A1: float, tau1: float, A2: float, tau2: float, shift: float, background: float) -> Columns:
+    random, t = RandomState(21), np.arange(400) * 0.05
+    prompt = random.poisson(4000 * np.exp(-0.5 * ((t - 2) / 0.15) ** 2))
+    since = np.arange(0.001, 20, 0.002)
+    decay = A1 * np.exp(-since / tau1) + A2 * np.exp(-since / tau2)
+    expected = 0.002 * np.interp(t[:, None] - shift - since, t, prompt) @ decay + background
+    return {"t": t, "counts": random.poisson(expected), "prompt": prompt}
+
+
+def impedance(Rs: float, Rp: float, Q: float, n: float, share: float) -> Columns:
+    f = np.logspace(-1, 5, 49)
+    z = Rs + 1 / (1 / Rp + Q * (2j * np.pi * f) ** n)
+    real, imaginary = RandomState(22).normal([z.real, z.imag], share * np.abs(z))
+    return {"f": f, "Zre": real, "Zim": imaginary}
+
+
+def orbit(K: float, P: float, periastron: float, e: float, omega: float, jitter: float) -> Columns:
+    random = RandomState(23)
+    day, error = np.sort(random.uniform(0, 200, 50)), random.uniform(1.5, 3, 50).round(2)
+    anomaly = mean_anomaly = 2 * np.pi * (day - periastron) / P
+    for _ in range(50):
+        anomaly = mean_anomaly + e * np.sin(anomaly)
+    true_anomaly = 2 * np.arctan(np.sqrt((1 + e) / (1 - e)) * np.tan(anomaly / 2))
+    expected = K * (np.cos(true_anomaly + omega) + e * np.cos(omega)) + np.where(day < 90, 12, -7)
+    velocity = random.normal(expected, np.hypot(error, jitter))
+    return {"day": day, "velocity": velocity, "error": error, "instrument": np.where(day < 90, "old", "new")}
+
+
+def wide_bins(height: float, centre: float, fwhm: float, level: float) -> Columns:
+    edges = np.arange(0.0, 42, 2)
+    cumulative = height * fwhm / 2 * np.arctan(2 * (edges - centre) / fwhm) + level * edges
+    return {"low": edges[:-1], "high": edges[1:], "counts": RandomState(24).poisson(np.diff(cumulative))}
+
+
+def seedlings(sd_start: float, sd_growth: float, rho: float, sigma: float) -> Columns:
+    random = RandomState(25)
+    first, second = random.standard_normal((2, 24))
+    start, growth = 20 + sd_start * first, 1.5 + sd_growth * (rho * first + np.sqrt(1 - rho**2) * second)
+    plant, day = combinations(np.arange(24), np.arange(0, 15, 2))
+    height = random.normal(start[plant] + growth[plant] * day, sigma)
+    return {"plant": np.char.mod("P%d", plant + 1), "day": day, "height": height}
+
+
 def write(path: Path, columns: Columns) -> None:
     with path.open("w", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
@@ -191,7 +242,7 @@ def write(path: Path, columns: Columns) -> None:
 
 
 def main(folder: Path) -> None:
-    for name, truths in TRUTHS.items():
+    for name, truths in (TRUTHS | MANUAL_TRUTHS).items():
         write(folder / f"{name}.csv", globals()[name](**truths))
     for name, columns in zip(("reader", "reader_map"), reader(), strict=True):
         write(folder / f"{name}.csv", columns)

@@ -121,6 +121,35 @@ def stiff_enzyme(rng: np.random.Generator) -> Problem:
     return Problem({"t": t, "substrate": substrate, "bound": bound}, config)
 
 
+def reconvolution(rng: np.random.Generator) -> Problem:
+    """Two lifetimes in 1,024 channels, through a response that was measured beside them."""
+    t, since = np.arange(1024) / 40, np.arange(0.0025, 26, 0.005)
+    prompt = rng.poisson(6000 * np.exp(-0.5 * ((t - 1.5) / 0.15) ** 2))
+    decay = 3 * np.exp(-since / 0.7) + np.exp(-since / 4)
+    counts = rng.poisson(0.005 * np.interp(t[:, None] - 0.03 - since, t, prompt) @ decay + 5)
+    priors = dict.fromkeys(["A1", "A2", "dark"], "uniform(0, 50)") | {"shift": "uniform(-0.3, 0.3)"}
+    convolution = "convolve(A1 * exp(-t / tau1) + A2 * exp(-t / tau2), irf(t - shift), t, 0, inf)"
+    config = {
+        "tables": {"irf": {"file": "data.csv", "columns": {"x": "t", "y": "prompt"}, "outside": 0}},
+        "model": f"counts = {convolution} + dark",
+        "noise": "poisson",
+        "priors": priors | {"tau1": "loguniform(0.1, 2)", "tau2": "loguniform(2, 20)"},
+    }
+    return Problem({"t": t, "counts": counts, "prompt": prompt}, config)
+
+
+def wandering_baseline(rng: np.random.Generator) -> Problem:
+    t = np.sort(rng.uniform(0, 60, 250))
+    gaps = np.sqrt(3) * np.abs(t - t[:, None]) / 5
+    covariance = 0.6**2 * (1 + gaps) * np.exp(-gaps) + 0.2**2 * np.eye(len(t))
+    y = rng.multivariate_normal(2 + 5 * np.exp(-0.5 * (t - 35) ** 2), covariance, method="cholesky")
+    priors = {"level": "normal(0, 10)", "height": "uniform(0, 20)", "centre": "uniform(0, 60)"}
+    priors |= dict.fromkeys(["sigma", "wander"], "loguniform(0.01, 10)") | {"length": "loguniform(1, 50)"}
+    noise = {"distribution": "normal(sigma)", "gp": "matern32(t, wander, length)"}
+    model = "y = level + gaussian(t, height, centre, 1)"
+    return Problem({"t": t, "y": y}, {"model": model, "noise": noise, "priors": priors})
+
+
 PROBLEMS = {
     "cooling": partial(cooling, rows=300),
     "gamma_line": gamma_line,
@@ -129,6 +158,8 @@ PROBLEMS = {
     "cooling_100k": partial(cooling, rows=100_000),
     "undersampled_tone": undersampled_tone,
     "pharmacokinetics": pharmacokinetics,
+    "reconvolution": reconvolution,
+    "wandering_baseline": wandering_baseline,
     "ode_predator_and_prey": predator_and_prey,
     "ode_stiff_enzyme": stiff_enzyme,
 }

@@ -13,6 +13,7 @@ import numpy as np
 import yaml
 
 from contest.odes import OdeTranslation
+from contest.operators import ConvolutionTranslation, ProcessTranslation
 from contest.translation import Translation
 from harness.cases import write_columns
 from harness.processes import MCFIT, Run, measure
@@ -21,12 +22,13 @@ CACHE = Path(__file__).resolve().parents[2] / ".benchmark_cache"
 SCRIPTS = Path(__file__).resolve().parent / "scripts"
 WALLS_COST = 0.2  # walls end Hamiltonian paths, so they must be clearly better to be chosen
 ACCURACY = 0.05  # mcfit's own rule: how far a solver's error may move the log density from draw to draw
-# Configs with one of these keys have a translation, and peers, of their own.
-TRANSLATIONS = {"odes": OdeTranslation}
+# Configs with one of these keys, at the top or under `noise`, have a translation, and peers, of their own.
+TRANSLATIONS = {"odes": OdeTranslation, "tables": ConvolutionTranslation, "gp": ProcessTranslation}
 
 
 def translation_of(case: Path, has_walls: bool = False) -> Translation:
-    keys = yaml.safe_load((case / "config.yaml").read_text())
+    config = yaml.safe_load((case / "config.yaml").read_text())
+    keys = [*config, *(noise if isinstance(noise := config.get("noise"), dict) else ())]
     return next((TRANSLATIONS[key] for key in keys if key in TRANSLATIONS), Translation)(case, has_walls)
 
 

@@ -6,7 +6,7 @@ the rows' spacing gets a short rule at each row instead. Whatever neither settle
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
@@ -21,7 +21,7 @@ from mcfit.formula.operators.breaks import (
     moving_steps,
     slope_by,
 )
-from mcfit.formula.operators.decay import Decay, exponentials
+from mcfit.formula.operators.decay import Decay, decays_through_gaussian, exponentials
 from mcfit.formula.operators.integral import (
     constant_factor,
     edge_slopes,
@@ -33,13 +33,14 @@ from mcfit.formula.operators.integral import (
 from mcfit.formula.operators.lattice import Response, Signal, between_nodes, on_lattice
 from mcfit.formula.operators.layout import is_on_lattice, sharing_parameters
 from mcfit.formula.operators.quadrature import integrate
-from mcfit.formula.operators.responses import formula_responses, table_response
+from mcfit.formula.operators.responses import formula_responses, reach_of, table_response
 from mcfit.formula.operators.table import Segments
 from mcfit.formula.tree import ZERO, Node, add_all, call, inner_formula, number, output, substitute, walk
 
 _INFINITY, _MINUS_INFINITY = number(np.inf), number(-np.inf)
 _BLOCK_VALUES = 60_000
 _NODES_PER_ROW = 24  # with more, the short rule is quicker than the lattice
+_MOST_PROBED = 32  # breaks; more belong to a table
 _SHORT_RULE = 9  # nodes
 
 
@@ -63,6 +64,8 @@ def _convolved(refinement: int, f: Node, g: Node, t: Node, low: Node, high: Node
         return integral(refinement, substitute(f, {t: u}) * substitute(g, {t: t - u}), u, low, high)
     if (found := _shifted_table(g, t)) and g.label.outside == 0:
         return _with_table(refinement, f, *found, t, low, high)
+    if high is _INFINITY and low is not _MINUS_INFINITY and (exact := decays_through_gaussian(f, g, t, low)):
+        return exact
     signal_breaks, response_breaks = breaks_of(t, f), breaks_of(t, g)
     operator = FormulaConvolution(refinement, signal_breaks.counts, response_breaks.counts)
     arguments = inner_formula([t], f), t, low, high, signal_breaks.formula
@@ -118,6 +121,14 @@ def _with_causal_table(refinement: int, f: Node, g: Node, t: Node, low: Node, st
     )
 
 
+class _Kernel(NamedTuple):
+    """The formula g, for quadrature. Its functions take the problem of each element."""
+
+    values: Callable[[FloatArray, IntArray], FloatArray]
+    breaks: Callable[[IntArray], FloatArray]
+    reach: FloatArray  # (2, problem) limits, beyond which it is zero
+
+
 class _Convolution(Operator):
     failure = (
         "the integral of f(u) g(t - u) diverges, or has no value somewhere. To start a decay at 0, write "
@@ -170,15 +181,14 @@ class TableConvolution(_Convolution):
         return self._by_problem(self._solve, *arguments)
 
     def _solve(self, signal: Signal, t: FloatArray, shift: FloatArray) -> FloatArray:
+        knots = self.table.knots[:, None]
+        kernel = _Kernel(
+            lambda v, problems: self.table.evaluate(v - shift[problems]),
+            lambda problems: knots + shift[problems],
+            knots[[0, -1]] + shift,
+        )
         response = table_response(self.table, shift, t, self.refinement)
-
-        def g(v: FloatArray, problems: IntArray) -> FloatArray:
-            return self.table.evaluate(v - shift[problems])
-
-        def cuts(problems: IntArray) -> FloatArray:
-            return self.table.knots[:, None] + shift[problems]
-
-        return _evaluated(signal, t, [(np.arange(len(shift)), response)], g, cuts, is_bounded=True)
+        return _evaluated(signal, t, kernel, [(np.arange(len(shift)), response)])
 
     def slopes(self, node: Node, leaves: Sequence[Node], slope_of: SlopeOf) -> Sequence[Sequence[Node]]:
         f, t, low, high, _, shift = node.arguments
@@ -216,10 +226,15 @@ class FormulaConvolution(_Convolution):
 
     def _solve(self, signal: Signal, t: FloatArray, g: Closure, breaks: Closure) -> FloatArray:
         cuts = break_values(breaks, self.response_counts, len(signal.low))
-        is_plain = max(self.response_counts) == 1  # a table's corners are too rough
-        responses = formula_responses(g, cuts, self.refinement) if is_plain else ()
+        reach = (
+            reach_of(g, cuts) if len(cuts) < _MOST_PROBED else np.tile([[-np.inf], [np.inf]], cuts.shape[1])
+        )
+        kernel = _Kernel(
+            lambda v, problems: g.take(problems).stacked(v)[0], lambda problems: cuts[:, problems], reach
+        )
+        is_plain = max(self.response_counts) == 1  # a table's corners are too rough for a lattice
         return _evaluated(
-            signal, t, responses, lambda v, which: g.take(which).stacked(v)[0], lambda which: cuts[:, which]
+            signal, t, kernel, formula_responses(g, cuts, reach, self.refinement) if is_plain else ()
         )
 
     def slopes(self, node: Node, leaves: Sequence[Node], slope_of: SlopeOf) -> Sequence[Sequence[Node]]:
@@ -246,14 +261,9 @@ class FormulaConvolution(_Convolution):
 
 
 def _evaluated(
-    signal: Signal,
-    t: FloatArray,
-    responses: Iterable[tuple[IntArray, Response]],
-    g: Callable[[FloatArray, IntArray], FloatArray],
-    cuts: Callable[[IntArray], FloatArray],
-    is_bounded: bool = False,
+    signal: Signal, t: FloatArray, kernel: _Kernel, responses: Iterable[tuple[IntArray, Response]]
 ) -> FloatArray:
-    """Return (output, problem, row) values. With `is_bounded`, g is zero beyond its first and last cuts."""
+    """Return (output, problem, row) values."""
     outputs = len(signal.f.take(slice(1)).stacked(np.zeros(1)))
     values = np.full((outputs, len(signal.low), t.shape[1]), np.nan)
     for problems, response in responses:
@@ -264,10 +274,10 @@ def _evaluated(
     if np.isnan(values.sum()):
         problems, rows = np.nonzero(np.isnan(values).any(axis=0))
         times = np.broadcast_to(t, values.shape[1:])[problems, rows]
-        size = max(1, 4 * _BLOCK_VALUES // len(cuts(problems[:1]).reshape(-1)) if problems.size else 1)
+        size = max(1, 4 * _BLOCK_VALUES // len(kernel.breaks(problems[:1])))
         for first in range(0, len(problems), size):
             some = slice(first, first + size)
-            found = _by_quadrature(signal, problems[some], times[some], g, cuts, is_bounded)
+            found = _by_quadrature(signal, kernel, problems[some], times[some])
             values[:, problems[some], rows[some]] = found
     return values
 
@@ -324,21 +334,12 @@ def _by_short_rule(signal: Signal, response: Response, t: FloatArray) -> FloatAr
     return np.where(is_outside, 0, np.where(is_rough, np.nan, values))
 
 
-def _by_quadrature(
-    signal: Signal,
-    problems: IntArray,
-    t: FloatArray,
-    g: Callable[[FloatArray, IntArray], FloatArray],
-    cuts: Callable[[IntArray], FloatArray],
-    is_bounded: bool,
-) -> FloatArray:
+def _by_quadrature(signal: Signal, kernel: _Kernel, problems: IntArray, t: FloatArray) -> FloatArray:
     f, low, high, breaks, refinement = signal.take(problems)
-    corners = t - cuts(problems)
-    if is_bounded:
-        low, high = np.clip([corners[-1], corners[0]], low, high)
+    low, high = np.clip(t - kernel.reach[::-1, problems], low, high)
 
     def integrand(u: FloatArray, which: IntArray) -> FloatArray:
-        response = g(t[which] - u, problems[which])
+        response = kernel.values(t[which] - u, problems[which])
         return np.where(response == 0, 0, f.take(which).stacked(u) * response)
 
-    return integrate(integrand, low, high, np.vstack([breaks, corners]), refinement)
+    return integrate(integrand, low, high, np.vstack([breaks, t - kernel.breaks(problems)]), refinement)

@@ -1,4 +1,4 @@
-"""A sum of exponentials convolved with a table, in closed form: the commonest convolution."""
+"""A sum of exponentials convolved with a table or a Gaussian: the commonest cases, in closed form."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +10,8 @@ from mcfit.formula.operator import Operator, SlopeOf
 from mcfit.formula.operators.breaks import holding, is_straight, slope_by
 from mcfit.formula.operators.layout import is_on_lattice, sharing_parameters
 from mcfit.formula.operators.table import Segments
-from mcfit.formula.tree import ZERO, Node, call, number, output, substitute
+from mcfit.formula.parser import expand
+from mcfit.formula.tree import ONE, ZERO, Node, add_all, call, number, output, substitute
 
 _MOST_TERMS = 16
 _BLOCK_VALUES = 100_000
@@ -40,6 +41,21 @@ def exponentials(tree: Node, t: Node, start: Node) -> list[tuple[Node, Node]] | 
         return first + [(height if node.operation == "+" else -height, rate) for height, rate in second]
 
     return terms(tree)
+
+
+def decays_through_gaussian(f: Node, g: Node, t: Node, start: Node) -> Node | None:
+    """Return the convolution from `start` on, if f is a sum of exponentials and g is a Gaussian."""
+    if g.operation != "exp" or not (terms := exponentials(f, t, start)):
+        return None
+    slope = slope_by(g.arguments[0], t)
+    if not is_straight(slope, holding(t, slope)) or any(node.function.jumps for node in holding(t, g)):
+        return None
+    curvature = slope_by(slope, t)
+    centre, sd = -substitute(slope, {t: ZERO}) / curvature, call("sqrt", -ONE / curvature)
+    formula = "height * (area * exp(k * (k * sd^2 / 2 - x) + log_ndtr(x / sd - k * sd)))"
+    area = substitute(g, {t: centre}) * expand("sd * sqrt(2 * pi)", sd=sd)
+    x = t - (start + centre)
+    return add_all(expand(formula, height=height, k=rate, area=area, sd=sd, x=x) for height, rate in terms)
 
 
 class Decay(Operator):

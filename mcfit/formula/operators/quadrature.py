@@ -19,6 +19,8 @@ Integrand = Callable[[FloatArray, IntArray], FloatArray]
 NODES = 17
 # With more breaks than this, as in a table, the pieces are short enough to try a smaller rule first.
 _MANY_BREAKS, FEW_NODES = 16, 7
+# A piece whose first error is below this share gets a larger rule, before the dearer logarithmic one.
+_PROMISING, _MANY_NODES = 0.02, 41
 _TOLERANCE = 1e-7  # of an error estimate that is itself cautious, as a share of the integral of |f|
 _BLOCK_VALUES = 32_768  # evaluated at once, so that they stay in the cache
 _BLOCK_PIECES = 2048  # refined together
@@ -91,15 +93,14 @@ def integrate(
 ) -> FloatArray:
     """Return (output, integral) values, or NaN where there is none. `breaks` are (break, integral)."""
     count, tolerance = len(low), max(_TOLERANCE / 100**refinement, 1e-13)
-    first_nodes = FEW_NODES if len(breaks) > _MANY_BREAKS else NODES
     pieces = _cut(np.minimum(low, high), np.maximum(low, high), breaks)
-    value, error, size = _plain(integrand, pieces, first_nodes)
+    value, error, size = _plain(integrand, pieces, FEW_NODES if len(breaks) > _MANY_BREAKS else NODES)
     # Against its own size, since another piece's may yet prove far smaller than it seems.
-    unsettled = np.flatnonzero(~(error <= tolerance * size).all(axis=0) | ~np.isfinite(size).all(axis=0))
-    if first_nodes < NODES and unsettled.size:
-        value[:, unsettled], error, again = _plain(integrand, pieces.take(unsettled), NODES)
-        size[:, unsettled] = again
-        unsettled = unsettled[~((error <= tolerance * again) & np.isfinite(again)).all(axis=0)]
+    is_settled = ((error <= tolerance * size) & np.isfinite(size)).all(axis=0)
+    if (near := np.flatnonzero(~is_settled & (error < _PROMISING * size).all(axis=0))).size:
+        value[:, near], error, size[:, near] = _plain(integrand, pieces.take(near), _MANY_NODES)
+        is_settled[near] = (error <= tolerance * size[:, near]).all(axis=0)
+    unsettled = np.flatnonzero(~is_settled)
     if unsettled.size:
         size[:, unsettled] = 0
         known = _sums(size, pieces.owners, count)

@@ -50,37 +50,48 @@ def _projected(table: Segments, cells: int) -> list[FloatArray]:
     return [(before + after)[None] / 2, falls[None] / 2][: 1 + bool(falls.any())]
 
 
-def formula_responses(g: Closure, breaks: FloatArray, refinement: int) -> Iterator[tuple[IntArray, Response]]:
-    """Yield some problems and their response. Those whose g is rough, or never fades, are left out."""
+def reach_of(g: Closure, breaks: FloatArray) -> FloatArray:
+    """Return the (2, problem) limits beyond which g is negligible. They are infinite if it fades slowly."""
+    reach = np.empty((2, breaks.shape[1]))
     size = max(1, _BLOCK_VALUES // (2 * len(_DISTANCES) * len(breaks)))
-    for start in range(0, breaks.shape[1], size):
-        problems = np.arange(start, min(start + size, breaks.shape[1]))
-        anchors = np.nan_to_num(breaks[:, problems], posinf=0, neginf=0)
-        probes = np.sort(np.vstack([anchors, *(anchors - _DISTANCES), *(anchors + _DISTANCES)]), axis=0)
-        first, last = _reach(g.take(problems), probes)
-        first, last = _reach(g.take(problems), np.linspace(first, last, 65), is_bounded=True)
-        for cells in _CELLS:
-            nodes = np.linspace(first, last, cells * 2**refinement + 1)
-            values = g.take(problems).stacked(nodes)[0]
-            is_smooth = _is_smooth(values, nodes, g.take(problems), anchors, refinement)
-            if is_smooth.any():
-                step = (last - first) / (len(nodes) - 1)
-                yield (
-                    problems[is_smooth],
-                    Response(first, step, [CUBIC], [values.T]).take(np.flatnonzero(is_smooth)),
-                )
-            if not (left := np.flatnonzero(~is_smooth & np.isfinite(first))).size:
-                break
-            problems, first, last, anchors = problems[left], first[left], last[left], anchors[:, left]
+    for first in range(0, breaks.shape[1], size):
+        block = slice(first, first + size)
+        part, anchors = g.take(block), np.nan_to_num(breaks[:, block], posinf=0, neginf=0)
+        probes = np.vstack([anchors, *(anchors - _DISTANCES), *(anchors + _DISTANCES)])
+        ends, peak = _faded(part, np.sort(probes, axis=0))
+        farther = np.abs(part.stacked(2 * ends - ends[::-1])[0]).max(axis=0)
+        ends = _faded(part, np.linspace(ends[0], ends[1], 65))[0]
+        reach[:, block] = np.where(
+            (farther <= _FADED**1.5 * peak) & (peak < np.inf), ends, [[-np.inf], [np.inf]]
+        )
+    return reach
 
 
-def _reach(g: Closure, probes: FloatArray, is_bounded: bool = False) -> FloatArray:
-    """Return the probes just beyond those at which g has not faded, or NaN if there are none."""
+def _faded(g: Closure, probes: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Return the probes just beyond those at which g has not faded, and g's peak."""
     sizes = np.abs(g.stacked(probes)[0])
     matters = ~(sizes <= _FADED * sizes.max(axis=0))
     ends = np.array([matters.argmax(axis=0) - 1, len(probes) - matters[::-1].argmax(axis=0)])
-    found = np.take_along_axis(probes, np.clip(ends, 0, len(probes) - 1), 0)
-    return np.where(is_bounded | ((ends[0] >= 0) & (ends[1] < len(probes))), found, np.nan)
+    return np.take_along_axis(probes, np.clip(ends, 0, len(probes) - 1), 0), sizes.max(axis=0)
+
+
+def formula_responses(
+    g: Closure, breaks: FloatArray, reach: FloatArray, refinement: int
+) -> Iterator[tuple[IntArray, Response]]:
+    """Yield some problems and their response. Those whose g is rough, or never fades, are left out."""
+    bounded = np.flatnonzero(np.isfinite(reach).all(axis=0))
+    for problems in np.array_split(bounded, 1 + len(bounded) * _CELLS[1] // _BLOCK_VALUES):
+        for cells in _CELLS:
+            if not problems.size:
+                break
+            nodes, step = np.linspace(
+                reach[0, problems], reach[1, problems], cells * 2**refinement + 1, retstep=True
+            )
+            values = g.take(problems).stacked(nodes)[0]
+            is_smooth = _is_smooth(values, nodes, g.take(problems), breaks[:, problems], refinement)
+            response = Response(nodes[0], step, [CUBIC], [values.T])
+            yield problems[is_smooth], response.take(np.flatnonzero(is_smooth))
+            problems = problems[~is_smooth]
 
 
 def _is_smooth(
@@ -92,5 +103,7 @@ def _is_smooth(
     places = np.nan_to_num(np.clip((breaks - nodes[0]) / (nodes[1] - nodes[0]), 0, len(nodes) - 1))
     cells = np.minimum(places.astype(np.intp), len(nodes) - 2)
     left, right = (np.take_along_axis(values, cells + side, 0) for side in (0, 1))
-    surprise = np.abs(g.stacked(breaks)[0] - (left + (places - cells) * (right - left)))
+    surprise = np.abs(
+        g.stacked(nodes[0] + places * (nodes[1] - nodes[0]))[0] - left - (places - cells) * (right - left)
+    )
     return is_smooth & (surprise.max(axis=0) < 0.005 * peak)

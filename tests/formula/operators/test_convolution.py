@@ -90,9 +90,9 @@ def test_other_ways_to_write_it(text):
     assert_close(formula(), decay_through_table(EVEN[::8], 2), 1e-5)
 
 
-@pytest.mark.parametrize("t", [EVEN, UNEVEN])
-def test_a_decay_through_a_gaussian_of_any_width(t):
-    formula = Formula("convolve(exp(-x / tau), normal_pdf(x, c, s), x, 0, inf)", "tau c s", t)
+@pytest.mark.parametrize(("t", "high"), [(EVEN, "1e9"), (UNEVEN, "1e9"), (UNEVEN, "inf")])
+def test_a_decay_through_a_gaussian_of_any_width(t, high):
+    formula = Formula(f"convolve(exp(-x / tau), normal_pdf(x, c, s), x, 0, {high})", "tau c s", t)
 
     @QUICK
     @given(decades(-1.5, 2), st.floats(0, 1), decades(-5, 0.5))
@@ -169,6 +169,7 @@ def test_groups_have_their_own_parameters():
         "convolve(b * exp(-x / a) + 1, irf(x - b), x, a, inf)",
         "convolve(where(x < 3 * a, 1, x), irf(x), x, b, inf)",
         "convolve(exp(-x / a), gaussian(x, a, b, a / 3), x, 0, inf)",
+        "convolve(exp(-x / a), gaussian(x, a, b, a / 3), x, 0, 5)",
         "convolve(sin(b * x), abs(x - b) < a, x)",
         "derivative(convolve(exp(-x / a), gaussian(x, 1, b, 0.4), x, 0, inf), x)",
         "irf(a * x - b)",
