@@ -117,7 +117,7 @@ def test_an_operator(monkeypatch):
     assert_gradient_is_right(target, 2, 3)
     assert target.linear.indices.tolist() == [0]
     plain = posterior(model="y = a * exp(-x / b)", noise="normal(1)", priors=flat("a b"))
-    assert target.structure.cost.point > 2 * plain.structure.cost.point
+    assert target.structure.cost.point > plain.structure.cost.point
 
 
 def test_an_operator_cannot_vary_a_function_across_rows(monkeypatch):

@@ -32,7 +32,7 @@ class Covariance(Factorised):
         return {self.added_sd: np.sqrt(np.diag(self._matrix))}
 
     def sizes(self) -> tuple[int, int]:
-        return len(self._matrix) + len(self._matrix) ** 2 // 30, len(self._matrix)
+        return 20 * len(self._matrix) + len(self._matrix) ** 2 // 10, len(self._matrix)
 
     def factor(self, sd: FloatArray, *_: FloatArray) -> Factor:
         return DenseFactor([(np.arange(len(self._matrix)), self._matrix)], sd)

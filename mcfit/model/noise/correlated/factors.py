@@ -3,9 +3,11 @@
 In a tree, one node holds the factors of a batch, and all that is to be whitened shares it.
 """
 
+import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, reduce
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -27,8 +29,8 @@ class Factor(Protocol):
 
     sds: FloatArray  # its diagonal
 
-    def whiten(self, residuals: FloatArray) -> FloatArray:
-        """Return L⁻¹ r."""
+    def whiten(self, *residuals: FloatArray) -> Sequence[FloatArray]:
+        """Return L⁻¹ r, for each of several (point, row) residuals."""
 
     def colour(self, deviates: FloatArray) -> FloatArray:
         """Return L z."""
@@ -40,6 +42,10 @@ class Factor(Protocol):
 class Factorised(Correlation):
     arguments: Sequence[Node] = ()  # on which the covariance depends, beside the sd
 
+    @property
+    def inputs(self) -> list[Node]:
+        return [self.scatter.sd, *self.arguments]
+
     @abstractmethod
     def factor(self, sd: FloatArray, *arguments: FloatArray) -> Factor:
         """Factorise the covariance. Each array is (point, row) or (point, 1)."""
@@ -49,7 +55,7 @@ class Factorised(Correlation):
         """Return a factor's cost in additions, and the values that it holds, for each row and point."""
 
     def whitened(self) -> tuple[Node, Node]:
-        factors = call(_Factorise(self), self.scatter.sd, *self.arguments)
+        factors = call(_Factorise(self), *self.inputs)
         return output(call(_Whiten(self), output(factors), self.scatter.residual)), output(factors, 1)
 
     def batches(self, points: FloatArray, values_per_point: int = 0) -> Iterator[FloatArray]:
@@ -57,7 +63,7 @@ class Factorised(Correlation):
         return (points[first : first + size] for first in range(0, len(points), size))
 
     def _factors(self, points: FloatArray, tree: Node) -> Iterator[tuple[Factor, FloatArray]]:
-        program = self.scatter.frame.compile([tree, self.scatter.sd, *self.arguments])
+        program = self.scatter.frame.compile([tree, *self.inputs])
         for batch in self.batches(points):
             values, *arguments = as_batch(program(batch), len(batch))
             yield self.factor(*arguments), values
@@ -90,7 +96,7 @@ class _AcrossRows(Operator):
         self.noise, rows = noise, noise.scatter.frame.rows
         self.couples_rows, self.takes_scalars, self.keeps_apart = True, True, noise.kept_apart()
         self.most_points = max(1, _BATCH_VALUES // (noise.sizes()[1] * rows))
-        self.call_cost = 2000 * rows
+        self.call_cost = 200_000 * math.isqrt(rows)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and other.noise is self.noise
@@ -102,57 +108,77 @@ class _AcrossRows(Operator):
         return rows
 
 
-class _Difference(NamedTuple):
-    """The factors at points that were moved a step each way, as one batch."""
+class _Differences(NamedTuple):
+    """The factors at points that were moved a step each way in several directions, all as one batch."""
 
     factor: Factor
-    steps: FloatArray
+    steps: FloatArray  # (direction, point, 1)
 
-    def of(self, values: FloatArray) -> FloatArray:
-        above, below = np.split(values, 2)
-        return (above - below) / (2 * self.steps)
+    def of(self, values: FloatArray) -> list[FloatArray]:
+        above, below = values.reshape(2, *self.steps.shape[:2], -1)
+        return list((above - below) / (2 * self.steps))
 
-    def of_whitened(self, residuals: FloatArray) -> FloatArray:
-        residuals = np.broadcast_to(residuals, (len(self.steps), np.shape(residuals)[-1]))
-        return self.of(self.factor.whiten(np.vstack([residuals, residuals])))
+    def of_whitened(self, residuals: FloatArray) -> list[FloatArray]:
+        rows = np.shape(residuals)[-1]
+        repeated = np.broadcast_to(residuals, (2, *self.steps.shape[:2], rows)).reshape(-1, rows)
+        return self.of(self.factor.whiten(repeated)[0])
 
 
-_SLOPE_OF_WHITENED = Function("slope of whitened(difference, residual)", _Difference.of_whitened)
+_SLOPES_OF_WHITENED = Function("slopes of whitened(differences, residual)", _Differences.of_whitened)
 
 
 class _Factorise(_AcrossRows):
-    """Gives the factor and its sds. The slope of the factor is a `_Difference`."""
+    """Gives the factor and its sds."""
 
     signature = "factorise(sd)"
 
     def __init__(self, noise: Factorised) -> None:
         super().__init__(noise)
-        self.cost = noise.sizes()[0]
-        self._differences = Function(
-            "differences()", self._difference, cost=2 * self.cost, couples_rows=True, takes_scalars=True
-        )
+        self.cost, self._differences = noise.sizes()[0], cache(self._function_of_differences)
+        self._recent: deque[tuple[Sequence[FloatArray], Factor]] = deque(maxlen=2)
+
+    def _factor(self, batch: Sequence[FloatArray]) -> Factor:
+        """A climb asks for the gradient and then the curvature, which need the same two small batches."""
+        for earlier, factor in tuple(self._recent):
+            if all(map(np.array_equal, earlier, batch)):
+                return factor
+        factor = self.noise.factor(*batch)
+        if 4 * len(batch[0]) <= (self.most_points or 0):
+            self._recent.append(([values.copy() for values in batch], factor))
+        return factor
 
     def outputs(self, *arguments: Any) -> Sequence[Any]:
-        factor = self.noise.factor(*as_batch(arguments))
+        factor = self._factor(as_batch(arguments))
         return factor, factor.sds if any(np.ndim(value) == 2 for value in arguments) else factor.sds[0]
 
     def slopes(self, node: Node, leaves: Sequence[Node], slope_of: SlopeOf) -> Sequence[Sequence[Node]]:
-        def slope(leaf: Node) -> list[Node]:
-            rates = [slope_of(argument, leaf) for argument in node.arguments]
-            moved = call(self._differences, *node.arguments, *rates)
-            return [ZERO, ZERO] if set(rates) == {ZERO} else [output(moved), output(moved, 1)]
+        """The slope of the sds stands for the factor's too: `_Whiten` finds the differences behind it."""
+        rates = [slope_of(argument, leaf) for leaf in leaves for argument in node.arguments]
+        moved = call(self._differences(len(leaves)), *node.arguments, *rates)
+        return [[output(moved, direction)] * 2 for direction in range(len(leaves))]
 
-        return [slope(leaf) for leaf in leaves]
+    def _function_of_differences(self, directions: int) -> Function:
+        """Its outputs are the slope of the sds in each direction, and last the `_Differences`."""
 
-    def _difference(self, *values: Any) -> tuple[_Difference, FloatArray]:
-        batch = as_batch(values)
-        pairs = list(zip(batch[: len(batch) // 2], batch[len(batch) // 2 :], strict=True))
-        shares = (np.nan_to_num(np.abs(rate / value), posinf=0).max(axis=1) for value, rate in pairs)
-        fastest = reduce(np.maximum, shares)[:, None]
-        steps = _STEP / np.where(fastest > 0, fastest, 1)
-        moved = (np.vstack([value + steps * rate, value - steps * rate]) for value, rate in pairs)
-        difference = _Difference(self.noise.factor(*moved), steps)
-        return difference, difference.of(difference.factor.sds)
+        def evaluate(*values: Any) -> list[Any]:
+            batch, count = as_batch(values), len(values) // (directions + 1)
+            pairs = [
+                (batch[at], np.stack(np.broadcast_arrays(*batch[count + at :: count]))) for at in range(count)
+            ]
+            shares = (np.nan_to_num(np.abs(rates / value), posinf=0).max(axis=2) for value, rates in pairs)
+            fastest = reduce(np.maximum, shares)[..., None]
+            steps = _STEP / np.where(fastest > 0, fastest, 1)
+            moved = (
+                np.vstack([*(value + steps * rates), *(value - steps * rates)]) for value, rates in pairs
+            )
+            differences = _Differences(self._factor(list(moved)), steps)
+            return [*differences.of(differences.factor.sds), differences]
+
+        function = Function(
+            "differences()", evaluate, cost=2 * directions * self.cost, couples_rows=True, takes_scalars=True
+        )
+        function.most_points = max(1, (self.most_points or 1) // (2 * directions))
+        return function
 
 
 class _Whiten(_AcrossRows):
@@ -164,19 +190,31 @@ class _Whiten(_AcrossRows):
         self.cost = noise.sizes()[1]
 
     def outputs(self, *arguments: Any) -> Sequence[Any]:
-        factor, residuals = arguments
-        whitened = factor.whiten(np.atleast_2d(residuals))
-        is_fixed = np.ndim(residuals) < 2 and not any(
-            tree.by_point for tree in (self.noise.scatter.sd, *self.noise.arguments)
-        )
-        return [whitened[0] if is_fixed else whitened]
+        factor, *residuals = arguments
+        whitened = factor.whiten(*map(np.atleast_2d, residuals))
+        is_fixed = np.ndim(residuals[0]) < 2 and not any(tree.by_point for tree in self.noise.inputs)
+        return [each[0] for each in whitened] if is_fixed else whitened
+
+    @classmethod
+    def merged(cls, calls: Sequence[Node]) -> Mapping[Node, Node]:
+        """One pass along the rows serves all the residuals of a factor."""
+        found: dict[Node, Node] = {}
+        for factor in dict.fromkeys(node.arguments[0] for node in calls):
+            own = [node for node in calls if node.arguments[0] is factor and node.by_point]
+            if len(own) > 1:
+                joint = Node("call", own[0].label, (factor, *(node.arguments[1] for node in own)))
+                found |= {output(node): output(joint, position) for position, node in enumerate(own)}
+        return found
 
     def slopes(self, node: Node, leaves: Sequence[Node], slope_of: SlopeOf) -> Sequence[Sequence[Node]]:
         factor, residual = node.arguments
 
         def slope(leaf: Node) -> Node:
-            direct, difference = output(call(self, factor, slope_of(residual, leaf))), slope_of(factor, leaf)
-            return direct if difference is ZERO else direct + call(_SLOPE_OF_WHITENED, difference, residual)
+            direct = output(call(self, factor, slope_of(residual, leaf)))
+            if (of_sds := slope_of(factor, leaf)) is ZERO:
+                return direct
+            differences = output(of_sds.arguments[0], -1)
+            return direct + output(call(_SLOPES_OF_WHITENED, differences, residual), of_sds.label)
 
         return [[slope(leaf)] for leaf in leaves]
 
@@ -204,14 +242,14 @@ class DenseFactor:
             results[:, rows] = work(lower, values[:, rows])
         return results
 
-    def whiten(self, residuals: FloatArray) -> FloatArray:
-        return self._by_series(_substitute_forward, residuals)
+    def whiten(self, *residuals: FloatArray) -> Sequence[FloatArray]:
+        return [self._by_series(_substitute_forward, each) for each in residuals]
 
     def colour(self, deviates: FloatArray) -> FloatArray:
         return self._by_series(lambda lower, values: np.einsum("...ij,...j->...i", lower, values), deviates)
 
     def precision(self, residuals: FloatArray) -> tuple[FloatArray, FloatArray]:
-        whitened = self.whiten(residuals)
+        (whitened,) = self.whiten(residuals)
         pull, diagonal = np.empty_like(whitened), np.empty_like(whitened)
         for rows, lower in self.lowers:
             inverse = np.linalg.inv(lower)

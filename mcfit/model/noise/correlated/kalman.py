@@ -9,6 +9,7 @@ side. What each stretch inherits from the one before is worked out exactly. Arra
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -121,25 +122,30 @@ class KalmanFactor:
         """Return the state before each stretch, from those at which they end if they begin at zero."""
         starts = np.zeros(ends.shape)
         for at in range(self._stretches - 1):
-            starts[:, at + 1] = ends[:, at] + _applied(transfer[:, :, at], starts[:, at])
+            starts[..., at + 1, :] = ends[..., at, :] + _applied(transfer[:, :, at], starts[..., at, :])
         return starts
 
-    def _innovations(self, residuals: FloatArray) -> FloatArray:
-        """Return how far each row is from its prediction by those before it."""
-        values = np.broadcast_to(
-            self._layout.arranged(residuals), (self._steps, self._stretches, len(residuals))
+    def _innovations(self, *residuals: FloatArray) -> FloatArray:
+        """Return, for each set of residuals, how far each row is from its prediction by those before it."""
+        misses = np.empty(
+            (len(residuals), self._steps, self._stretches, max(self._points, *map(len, residuals)))
         )
-        misses = np.empty((self._steps, self._stretches, max(self._points, len(residuals))))
-        mean, (links, weights, _, reaches, transfer) = np.zeros((self._states, *misses.shape[1:])), self._pass
+        for each, values in zip(misses, residuals, strict=True):
+            each[:] = self._layout.arranged(values)
+        links, weights, _, reaches, transfer = self._pass
+        mean = np.zeros((self._states, *misses[:, 0].shape))
         for step in range(self._steps):
-            mean = _applied(self._moves[:, :, step], mean)
-            mean += links[:, step] * (np.subtract(values[step], mean[0], out=misses[step]) * weights[step])
+            mean, miss = _applied(self._moves[:, :, step], mean), misses[:, step]
+            miss -= mean[0]
+            mean += (links[:, step, None] * weights[step]) * miss
         if self._stretches > 1:
-            misses -= np.einsum("ik...,i...->k...", reaches, self._carried(mean, transfer))
+            misses -= np.einsum("ik...,ir...->rk...", reaches, self._carried(mean, transfer))
         return misses
 
-    def whiten(self, residuals: FloatArray) -> FloatArray:
-        return self._layout.by_row(self._innovations(residuals) * self._scales)
+    def whiten(self, *residuals: FloatArray) -> Sequence[FloatArray]:
+        misses = self._innovations(*residuals)
+        misses *= self._scales
+        return [self._layout.by_row(each) for each in misses]
 
     def colour(self, deviates: FloatArray) -> FloatArray:
         pulls = self._layout.arranged(deviates) * self._scales
@@ -186,7 +192,7 @@ class KalmanFactor:
         return scores, informations
 
     def precision(self, residuals: FloatArray) -> tuple[FloatArray, FloatArray]:
-        misses, weights = self._innovations(residuals), self._pass.weights
+        (misses,), weights = self._innovations(residuals), self._pass.weights
         added, taken = self._smoothed(misses)
         return self._layout.by_row((misses - added) * weights), self._layout.by_row(
             weights + weights**2 * taken
@@ -194,7 +200,7 @@ class KalmanFactor:
 
     def unobserved(self, residuals: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return the mean and variance of the process, which hold at the rows that were not observed."""
-        misses = self._innovations(residuals)
+        (misses,) = self._innovations(residuals)
         added, taken = self._smoothed(misses)
         return residuals + self._layout.by_row(added - misses), self._layout.by_row(
             self._pass.links[0] - taken

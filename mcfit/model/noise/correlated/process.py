@@ -89,10 +89,10 @@ class GaussianProcess(Factorised):
     def sizes(self) -> tuple[int, int]:
         if self._is_linear:
             states = sum(term.kernel.states for term in self._terms)
-            return 10 + 8 * states**2 + states**3, (states + 2) ** 2
+            return 100 + 50 * states**2 + 10 * states**3, (states + 2) ** 2
         counts = np.bincount(self._rows.series)
         width = int(counts @ counts // counts.sum())
-        return 10 * width * len(self._terms) + width**2 // 30, 2 * width
+        return 60 * width * len(self._terms) + width**2 // 10, 2 * width
 
     def _by_term(self, values: Sequence[FloatArray]) -> Iterator[tuple[Kernel, FloatArray, list[FloatArray]]]:
         """Deal out the values of `arguments`: each kernel's sd, and its others."""
@@ -154,7 +154,7 @@ class GaussianProcess(Factorised):
                 own.rows :
             ]
         new = _Rows([frame.constant(term.time) for term in self._terms], series)
-        at_own = own.compile([self.scatter.residual, self.scatter.sd, *self.arguments])
+        at_own = own.compile([self.scatter.residual, *self.inputs])
         at_new = frame.compile(self.arguments)
         condition = self._by_smoothing if self._is_linear else self._by_solving
         added = frame.rows if self._is_linear else min(frame.rows, _NEW_ROWS)
@@ -188,7 +188,7 @@ class GaussianProcess(Factorised):
         residuals, sd, *own_arguments = own
         factor, means = self._dense(sd, own_arguments), np.zeros((len(sd), len(new.series)))
         whitened, variances = (
-            factor.whiten(residuals),
+            factor.whiten(residuals)[0],
             means + sum(size**2 for _, size, _ in self._by_term(arguments)),
         )
         for series, (rows, lower) in enumerate(factor.lowers):
