@@ -49,19 +49,38 @@ class RowParser(NamedTuple):
             return None  # a comment would pass for a label
         for gap, nan in self.gaps.items():
             text = f"\n{text}\n".replace(gap, nan)[1:-1]
-        lines = text.split("\n")
-        if text.isspace() or not text or lines[-1].count('"') % 2:  # NumPy would warn, or close the quote
+        values = self._load_flat(text)
+        if values is None and (values := self._load_lines(text)) is None:
             return None
-        values = self._load(lines, None)
-        if values is None:
-            values = self._load(lines, dict.fromkeys(self.columns, _number))
-            if values is None:
-                return None
-            self._note_gaps(lines[row] for row in np.flatnonzero(np.isnan(values).any(axis=1))[:20])
         if np.isfinite(values).all():
             return values
         is_empty_row = np.isnan(values[np.isnan(values[:, 0])]).all(axis=1)
         return None if np.isinf(values).any() or is_empty_row.any() else values
+
+    def _load_flat(self, text: str) -> FloatArray | None:
+        """Rows of nothing but numbers parse faster as one long line."""
+        width = len(self.pattern)
+        if len(self.columns) < width or self.delimiter == SPACES or not text:
+            return None
+        row = f"{self.delimiter * (width - 1)}\n".encode()
+        separators = text.encode().translate(None, b"0123456789.+-eEna ") + b"\n"
+        if separators != row * (len(separators) // width):
+            return None
+        try:
+            line = text.replace("\n", self.delimiter)
+            return np.loadtxt([line], delimiter=self.delimiter, comments=None).reshape(-1, width)
+        except ValueError:
+            return None
+
+    def _load_lines(self, text: str) -> FloatArray | None:
+        lines = text.split("\n")
+        if not text.strip() or lines[-1].count('"') % 2:  # NumPy would warn, or close the quote
+            return None
+        if (values := self._load(lines, None)) is not None:
+            return values
+        if (values := self._load(lines, dict.fromkeys(self.columns, _number))) is not None:
+            self._note_gaps(lines[row] for row in np.flatnonzero(np.isnan(values).any(axis=1))[:20])
+        return values
 
     def _note_gaps(self, lines: Iterable[str]) -> None:
         """NumPy reads "nan" by itself, four times as fast as it calls `_number` for every cell."""
