@@ -1,7 +1,7 @@
 """From a file's text, or a sheet's cells, to the columns of its table."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import zip_longest
 
@@ -21,7 +21,8 @@ from mcfit.tables.cells import (
     text_numbers,
     typed_numbers,
 )
-from mcfit.tables.layout.choose import check_table, choose_delimiter, choose_table, describe
+from mcfit.tables.layout.check import check_table
+from mcfit.tables.layout.choose import choose_delimiter, choose_table, describe
 from mcfit.tables.layout.page import (
     BLANK,
     COMMENT,
@@ -87,12 +88,9 @@ def read_text(text: str, source: TableSource, search: Search, grid: Grid | None 
     marked = [split(line, delimiter) for line in sample if has_error(line)]
     with_errors = {column for cells in marked for column, cell in enumerate(cells) if has_error(cell)}
     columns = [(name, body.cells(at, at in with_errors)) for at, name in enumerate(_headers(page, table))]
-    header, left_out = describe(page, table, tables)
     how = "" if grid is not None else delimiter_name(delimiter) if table.width > 1 else "one column"
     commas = "decimal commas" if (source.decimal or usual_decimal) == "," else ""
-    reading = ", ".join(filter(None, [how, commas, header])) + f"; left out: {', '.join(left_out)}" * bool(
-        left_out
-    )
+    reading = ", ".join(filter(None, [how, commas, describe(page, table, tables)]))
     found = Table(search.name, columns, body.origin, reading)
     found.is_alone = len(tables) == 1
     return found
@@ -220,7 +218,7 @@ class _Body:
         parts = [(values[start:at], stretches[at]) for start, at in zip(starts, stretches, strict=False)]
         return np.concatenate([*(part for pair in parts for part in pair), values[starts[-1] :]])
 
-    def _split(self, lines: list[str]) -> list[str]:
+    def _split(self, lines: Iterable[str]) -> list[str]:
         """Return the cells, row after row."""
         cells, width = [], self._table.width
         for row in split_rows(lines, self._page.delimiter):
@@ -235,13 +233,7 @@ class _Body:
     def _all_cells(self) -> list[str]:
         if not self._stretches:
             return self._examined_cells
-        cells, width = [], self._table.width
-        for at in range(len(self._table.rows)):
-            if stretch := self._stretches.get(at):
-                cells += self._split(stretch.text.split("\n"))
-            else:
-                cells += self._examined_cells[at * width : (at + 1) * width]
-        return cells
+        return self._split(line for index in self._table.rows for line in self._page.text(index).split("\n"))
 
     def _column(self, column: int) -> Sequence[object]:
         if self._grid is None:

@@ -1,5 +1,5 @@
 """Finding the table among a file's titles, comments and totals.
 
-`page` reduces each line to the kinds of its cells, `rows` and `header` find the tables on the page, and
-`choose` picks one and checks it against what that leaves out. `skim` spares a long table most of this.
+`page` reduces each line to the kinds of its cells, `rows` and `header` find the tables on the page, `choose`
+picks one, and `check` refuses a choice that is in doubt. `skim` spares a long table most of this.
 """

@@ -1,32 +1,24 @@
-"""Choose the delimiter and the table, check the choice against what it leaves out, and say what it is."""
+"""Choose the delimiter and the table, and say what that leaves out."""
 
 import re
 from bisect import bisect_right
 from collections import Counter
-from itertools import groupby, pairwise, takewhile
 
-import numpy as np
-
-from mcfit.errors import InputError, listing
-from mcfit.tables.cells import Conventions, text_numbers
-from mcfit.tables.layout.header import MIXED, ROW, Header, begins_with_a_word, numeric_columns, role
+from mcfit.tables.layout.header import ROW, Header, role
 from mcfit.tables.layout.page import (
     BLANK,
     COMMENT,
     EMPTY,
     FAULTY,
-    NUMBER,
     SPACES,
-    TEXT,
     Page,
     Search,
-    delimiter_name,
     patterns_of,
     possible_delimiters,
     split_lines,
 )
-from mcfit.tables.layout.rows import MOST_FOOTER_ROWS, Candidate, find_tables, next_step
-from mcfit.tables.table import folded, lines_advice
+from mcfit.tables.layout.rows import Candidate, find_tables
+from mcfit.tables.table import folded
 
 
 def choose_delimiter(sample: str, search: Search) -> str:
@@ -62,14 +54,10 @@ def choose_table(page: Page) -> tuple[Candidate | None, list[Candidate]]:
 
     def rank(table: Candidate) -> tuple[int, bool, bool, int]:
         is_wide_enough = table.width > max(search.positions, default=0)
-        return (
-            table.matches,
-            is_wide_enough,
-            not table.is_settings,
-            0 if table.matches else page.size(table.rows),
-        )
+        size = 0 if table.matches else page.size(table.rows)
+        return table.matches, is_wide_enough, not table.is_settings, size
 
-    marked = _marked(page, tables)
+    marked = marked_tables(page, tables)
     return marked[0] if marked else max(tables, key=rank, default=None), tables
 
 
@@ -86,7 +74,7 @@ def _under_keys(page: Page) -> Candidate | None:
     return None
 
 
-def _marked(page: Page, tables: list[Candidate]) -> list[Candidate]:
+def marked_tables(page: Page, tables: list[Candidate]) -> list[Candidate]:
     """Return the first table below each line that holds the text of `after`."""
     tables = [table for table in tables if not table.is_settings or (table.matches and len(table.rows) > 1)]
     ends = [page.numbers[table.rows[-1]] for table in tables]
@@ -94,207 +82,8 @@ def _marked(page: Page, tables: list[Candidate]) -> list[Candidate]:
     return [tables[position] for position in positions if position < len(tables)]
 
 
-def check_table(page: Page, table: Candidate, tables: list[Candidate]) -> None:
-    """Refuse a reading that may have taken cells from the wrong rows or columns."""
-    if len(marked := _marked(page, tables)) > 1:
-        raise _refusal(page, marked, 'the text of "after" stands over several tables')
-    if page.search.has_keys and table.usual == FAULTY:
-        _check_widths(page, table, {each for each in set(page.patterns) if each[table.width :].strip(EMPTY)})
-        return
-    _check_header(page, table)
-    if not page.search.lines:
-        _check_wrapping(page, table)
-    _check_widths(page, table, _misfits(page, table))
-    if not page.search.lines:
-        _check_left_out(page, table, tables)
-        _check_restarts(page, table)
-        _check_last_rows(page, table)
-
-
-def _refusal(page: Page, tables: list[Candidate], problem: str, index: int | None = None) -> InputError:
-    keys = listing((f'"lines: {page.span(table.lines)}"' for table in tables), 4).replace(" and ", " or ")
-    index = tables[0].lines[0] if index is None else index
-    return page.error(index, f'{problem}. Under "data", say which to read: {keys}.')
-
-
-def _check_header(page: Page, table: Candidate) -> None:
-    advice = 'Give each column one name, or pick columns by position with "columns" under "data".'
-    above = page.filled(max(table.rows[0] - 10, 0), table.rows[0])[-2:]
-    for index in above if page.search.wanted and not table.matches else ():
-        if page.search.wanted <= set(re.findall(r"\w+", folded(page.texts[index]))):
-            commas = " Numbers with commas in them need quotes, or another delimiter." * (
-                page.delimiter == ","
-            )
-            raise page.error(
-                index,
-                f'the header "{page.texts[index].strip()[:80]}" does not fit the rows below it, which have '
-                f"{len(table.usual)} cells separated by {delimiter_name(page.delimiter)}. {advice}{commas}",
-            )
-    if table.header and table.matches and page.delimiter == SPACES and _is_shifted(page, table, table.header):
-        raise page.error(table.header.line, f"the names do not sit over their columns. {advice}")
-    first = page.patterns[table.rows[0]]
-    is_doubtful = role(first, table.usual) == MIXED and begins_with_a_word(first, table.usual)
-    if is_doubtful and not table.header and not page.search.lines:
-        rows = [index for index in table.rows if page.patterns[index] == table.usual]
-        problem = "this may be a row or a heading"
-        raise _refusal(page, [table._replace(rows=rows), table], problem, table.rows[0])
-
-
-def _is_shifted(page: Page, table: Candidate, header: Header) -> bool:
-    """Say whether names that were spaced out by eye stand over later columns than their order says."""
-    text, row = (page.texts[index].expandtabs() for index in (header.line, table.rows[-1]))
-    columns = [found.span() for found in re.finditer(r"\S+", row)]
-    if "   " not in text or "  " not in row or len(columns) != len(header.names):
-        return False
-    words, end = [], 0
-    for name in header.names:
-        start = text.find(name, end)
-        words.append((start, end := start + len(name)))
-    under = [
-        [at for at, (left, right) in enumerate(columns) if left < end and start < right]
-        for start, end in words
-    ]
-    is_late = [bool(found) and found[0] > at for at, found in enumerate(under)]
-    # Long names over narrow columns drift to the right, but then the last is beyond them all.
-    first = 1 if header.names[0] in "#%!" else 0
-    return any(is_late[: first + 1]) or (any(is_late) and len(columns) - 1 in under[-1])
-
-
-def _misfits(page: Page, table: Candidate) -> set[str]:
-    counts, usual, width = Counter([page.patterns[index] for index in table.rows]), table.usual, table.width
-    is_last_unnamed = not any(table.header.names[width - 1 :]) if table.header else False
-
-    def is_pushed_along(pattern: str) -> bool:
-        """Remarks may spill over at the end of a row; a number there comes from a stray separator."""
-        if len(pattern) <= width:
-            return is_last_unnamed and usual.endswith(NUMBER + EMPTY) and pattern[width - 1 :] == NUMBER
-        return pattern[width] in (NUMBER, FAULTY) or (
-            pattern[width - 1] == NUMBER != usual[width - 1 : width]
-        )
-
-    # Some programs leave off empty last cells, but a lone short row has more likely lost a separator.
-    # Between spaces, nothing shows which cell is missing.
-    short = {pattern for pattern in counts if 1 < len(pattern) <= numeric_columns(usual)[-1]}
-    is_short_wrong = page.delimiter.startswith(" ") or sum(counts[pattern] for pattern in short) == 1
-    # Settings that touch a table with labels would pass for its first or last rows.
-    sides = ((page.patterns[index] for index in rows) for rows in (table.rows, reversed(table.rows)))
-    ends = {each for side in sides for each in takewhile(lambda each: each != usual, side)}
-    last_used = max(table.used(page.search), default=width)
-    settings = {each for each in short & ends if each[0] == TEXT and len(each) > last_used}
-    return set(filter(is_pushed_along, counts)) | settings | (short if is_short_wrong else set())
-
-
-def _check_widths(page: Page, table: Candidate, misfits: set[str]) -> None:
-    wrong = [index for index in table.rows if page.patterns[index] in misfits] if misfits else []
-    if not wrong:
-        return
-    sound = {each for each in set(page.patterns) - misfits if role(each, table.usual) == ROW}
-    runs = groupby(table.rows, lambda index: page.patterns[index] in sound)
-    good = max((list(run) for is_sound, run in runs if is_sound), key=page.size, default=[])
-    raise page.error(
-        wrong[0],
-        f'"{page.texts[wrong[0]].strip()[:80]}" has {len(page.patterns[wrong[0]])} cells, but the table has '
-        f"{table.width} columns. Look for a stray or missing separator; write NA for a missing value, "
-        "and put quotes around text that holds the separator."
-        + (lines_advice(page.span(good)) if 2 * page.size(good) > page.size(table.rows) else ""),
-    )
-
-
-def _check_left_out(page: Page, table: Candidate, tables: list[Candidate]) -> None:
-    if page.search.markers:
-        return
-    others = [each for each in tables if each is not table]
-    rivals = [each for each in others if not each.is_settings or (table.is_settings and each.matches > 0)]
-    used, unused = page.size(table.rows), sum(page.size(each.rows) for each in rivals)
-    if unused > used:
-        problem = f"reading this table of {used:,} rows would leave out {unused:,} other rows of numbers"
-        raise _refusal(page, [table, *rivals], problem)
-    near = [
-        each for each in tables if each is table or not each.is_settings or 0 < table.matches == each.matches
-    ]
-    position = near.index(table)
-    for first, second in pairwise(near[max(position - 1, 0) : position + 2]):
-        if len(first.usual) != len(second.usual):
-            continue
-        step = next_step(page, table, first.rows, second.rows)
-        between = range(first.rows[-1] + 1, second.lines[0])
-        is_alike = first.header and second.header and first.header.names == second.header.names
-        # Two tables under one header are apart only if x starts again, after a blank line or a title.
-        if (step >= 0 or np.isnan(step) or not between) if is_alike else 0 < step < 3:
-            whole = first._replace(rows=second.rows)
-            problem = "this may begin another table, or go on with the one above"
-            raise _refusal(page, [first, second, whole], problem, second.lines[0])
-
-
-def _check_restarts(page: Page, table: Candidate) -> None:
-    """Scans that are parted by remarks must not be pooled. A row that is commented out parts nothing."""
-    titles = {
-        each
-        for each in set(page.patterns)
-        if each[:1] == TEXT and NUMBER not in each and len(each.rstrip(EMPTY)) < len(table.usual)
-    }
-    rows = [index for index in table.rows if page.patterns[index] not in titles]
-
-    def is_remark(index: int) -> bool:
-        if page.patterns[index] != COMMENT:
-            return page.patterns[index] in titles
-        return patterns_of([page.texts[index].lstrip("#%!/; ")], page.delimiter) != [table.usual]
-
-    gaps = {
-        at: range(rows[at - 1] + 1, rows[at]) for at in range(1, len(rows)) if rows[at] > rows[at - 1] + 1
-    }
-    cuts, starts = [at for at, gap in gaps.items() if any(map(is_remark, gap))], [0]
-    for before, at, after in zip([0, *cuts], cuts, [*cuts[1:], len(rows)], strict=False):
-        step = next_step(page, table, rows[max(starts[-1], min(before, at - 4)) : at], rows[at:after])
-        between = {page.patterns[index] for index in gaps[at]}
-        if step < 0 or (np.isnan(step) and BLANK in between and between & titles):
-            starts.append(at)
-    if len(starts) > 1:
-        first, second, *_ = (rows[start:stop] for start, stop in pairwise([*starts, len(rows)]))
-        choices = [table._replace(rows=first), Candidate(None, second, table.usual), table]
-        raise _refusal(
-            page, choices, "the rows start again here, after a remark, as in another scan", second[0]
-        )
-
-
-def _check_last_rows(page: Page, table: Candidate) -> None:
-    """Settings right below a table pass for rows if their names stand in a column that is not in use."""
-    count = len(list(takewhile(lambda index: page.patterns[index][0] == TEXT, reversed(table.rows))))
-    if table.usual[0] == TEXT or not 0 < count <= MOST_FOOTER_ROWS or 0 in table.used(page.search):
-        return
-    rows, last = table.rows[:-count], table.rows[-count:]
-    # That column counts the rows, or is empty. Any other may hold labels, of which only some are numbers.
-    steps = np.diff(text_numbers([page.cells(index)[0] for index in rows[-4:]], Conventions()).values)
-    is_plain = (steps > 0).all() or all(page.patterns[index][0] == EMPTY for index in rows)
-    if is_plain and len(rows) > 2 and not 0 <= next_step(page, table, rows, last) < 1.5:
-        raise _refusal(page, [table._replace(rows=rows), table], "this may be a row or a footer", last[0])
-
-
-def _check_wrapping(page: Page, table: Candidate) -> None:
-    """Some formats wrap one series over the lines, several points to each, with one x or one each."""
-    width, rows = len(table.usual), [at for at in table.rows[:200] if page.patterns[at] == table.usual]
-    if table.matches or width < 3 or len(rows) < 3 or table.usual != NUMBER * width:
-        return
-    cells = [cell for index in rows for cell in page.cells(index)]
-    values = text_numbers(cells, Conventions()).values.reshape(-1, width) / 1e9  # no sum overflows
-    y = values[:, 1:]
-    along, around, down = (np.abs(each).mean() for each in (np.diff(y), y[1:, 0] - y[:-1, -1], np.diff(y.T)))
-    is_paired = width % 2 == 0 and abs(np.sign(np.diff(values[:, ::2].ravel())).mean()) == 1
-    preamble, count = "\n".join(page.texts[: rows[0]][-200:]), page.size(table.rows)
-    stated = set(map(int, re.findall(r"(?i)(?:points|pts|values|channels)\W+(\d{1,12})\b", preamble)))
-    is_counted = count not in stated and any(
-        (count - 1) * each < total <= count * each for total in stated for each in (width, width - 1)
-    )
-    if is_counted or (width > 3 and (is_paired or max(along, around) < down / 2)):
-        raise page.error(
-            rows[0],
-            "the values seem to run on along the lines, several points to each. Save the file with one point "
-            f'on each line or, if it has that already, set "lines: {page.span(table.lines)}" under "data".',
-        )
-
-
-def describe(page: Page, table: Candidate, tables: list[Candidate]) -> tuple[str, list[str]]:
-    """Return where the header is, and phrases for all that was left out."""
+def describe(page: Page, table: Candidate, tables: list[Candidate]) -> str:
+    """Say where the header is, and all that was left out."""
     patterns, rows, (top, bottom) = page.patterns, table.rows, table.lines
     others = [each.rows[0] for each in tables if not each.is_settings]
 
@@ -307,14 +96,15 @@ def describe(page: Page, table: Candidate, tables: list[Candidate]) -> tuple[str
     comments = [at for at in between if re.match(r"\s*#\d", page.texts[at])]
     comments += [index for index in inside if patterns[index] == COMMENT]
     repeats = [index for index in inside if patterns[index] not in (BLANK, COMMENT)]
+    above = "an earlier table" if any(at < top for at in others) else "title"
+    below = "a further table" if any(at > bottom for at in others) else "footer"
     parts = {
-        "an earlier table" if any(at < top for at in others) else "title": filled(0, top),
+        above: filled(0, top),
         "units": [index for index in between if patterns[index] != COMMENT],
         f"{len(comments):,} comment{'s' * (len(comments) > 1)}": comments,
         f"{len(repeats):,} repeated header{'s' * (len(repeats) > 1)}": repeats,
-        "a further table" if any(at > bottom for at in others) else "footer": filled(
-            bottom + 1, len(patterns)
-        ),
+        below: filled(bottom + 1, len(patterns)),
     }
     left_out = [f"{what} on {page.where(indices)}" for what, indices in parts.items() if indices]
-    return f"header on {page.where([top])}" if table.header else "no header", left_out
+    header = f"header on {page.where([top])}" if table.header else "no header"
+    return f"{header}; left out: {', '.join(left_out)}" if left_out else header

@@ -71,9 +71,7 @@ def find_header(page: Page, rows: list[int], usual: str, ceiling: int) -> tuple[
     # Numbers may be names too, such as wavelengths, if they are asked for or begin with an empty corner.
     own, columns = _header(page, rows[0], page.cells(rows[0])), numeric_columns(usual)
     is_asked_for = any(folded(own.names[at]) in page.search.wanted for at in columns if at < len(own.names))
-    header = max(
-        candidates.values(), key=lambda header: header.matches, default=None
-    )  # of equals, the nearest
+    header = max(candidates.values(), key=lambda each: each.matches, default=None)  # the nearest of equals
     if len(rows) > 1 and is_asked_for and own.matches > (header.matches if header else 0):
         return own, rows[1:]
     top = header.line if header and header.matches else None

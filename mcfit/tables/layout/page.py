@@ -69,10 +69,6 @@ class Stretch(NamedTuple):
     span: slice
     values: FloatArray  # (row, column), for the columns of plain numbers
 
-    @property
-    def text(self) -> str:
-        return self.source[self.span]
-
 
 class Page(NamedTuple):
     """A file as one delimiter reads it. All else refers to a line by its index here."""
@@ -86,6 +82,11 @@ class Page(NamedTuple):
 
     def cells(self, index: int) -> list[str]:
         return split(self.texts[index], self.delimiter)
+
+    def text(self, index: int) -> str:
+        """Return a line, or all the lines that it stands for."""
+        stretch = self.stretches.get(index)
+        return stretch.source[stretch.span] if stretch else self.texts[index]
 
     def filled(self, start: int, stop: int) -> list[int]:
         return [index for index in range(start, stop) if self.patterns[index] != BLANK]

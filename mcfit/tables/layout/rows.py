@@ -112,10 +112,7 @@ def _tables_between(page: Page, usual: str, start: int, stop: int) -> Iterator[C
 
 def _is_repeated(page: Page, index: int, top: int) -> bool:
     """Say whether a line heads another page of the table that begins at `top`."""
-    text = page.texts[index].strip()
-    return text in map(str.strip, page.texts[max(top - 10, 0) : top]) or bool(
-        re.search(r"(?i)\bpage \d", text)
-    )
+    return page.texts[index].strip() in map(str.strip, page.texts[max(top - 10, 0) : top])
 
 
 def _stray_rows(page: Page, usual: str, rows: list[int], below: int) -> list[int]:
@@ -176,15 +173,11 @@ def _without_totals(page: Page, usual: str, rows: list[int]) -> list[int]:
         is_total = re.fullmatch(_TOTALS, labels[0]) or (
             is_evident and all(re.fullmatch(_STATISTICS, label) for label in labels)
         )
-        if is_total and not _has_label(page, rows[:position], labels[0]):
+        # A label that other rows have too is no total.
+        start = rf'\n[ "]*{re.escape(labels[0])}["{re.escape(page.delimiter)} ]'
+        if is_total and not re.search(start, "\n" + "\n".join(map(page.text, rows[:position])).lower()):
             return rows[:position]
     return rows
-
-
-def _has_label(page: Page, rows: list[int], label: str) -> bool:
-    texts = (page.stretches[at].text if at in page.stretches else page.texts[at] for at in rows)
-    start = rf'\n[ "]*{re.escape(label)}["{re.escape(page.delimiter)} ]'
-    return bool(re.search(start, "\n" + "\n".join(texts).lower()))
 
 
 def _with_last_rows(page: Page, usual: str, rows: list[int], stop: int) -> list[int]:

@@ -96,27 +96,16 @@ class RowParser(NamedTuple):
                     self.gaps[before + cell + after] = f"{before}nan{after}"
 
     def _load(self, lines: list[str], converters: Any) -> FloatArray | None:
-        width, count = len(self.pattern), len(self.columns)
-        # The numbers come first in each record, so that they can be viewed as one array.
-        order = dict(zip(self.columns, range(count), strict=True))
-        dtype: Any = np.float64
-        if count < width:
-            offsets = [8 * order.get(at, count + (at == width - 1)) for at in range(width)]
-            formats = ["f8" if at in order else "U1" for at in range(width)]
-            names = [str(at) for at in range(width)]
-            dtype = np.dtype(
-                {"names": names, "formats": formats, "offsets": offsets, "itemsize": 8 * count + 16}
-            )
+        numeric = set(self.columns)
+        dtype = [(str(at), "f8" if at in numeric else "U1") for at in range(len(self.pattern))]
         delimiter = None if self.delimiter == SPACES else self.delimiter
         try:
-            rows = np.loadtxt(lines, dtype, None, delimiter, converters, ndmin=2, quotechar='"')
+            rows = np.loadtxt(lines, dtype, None, delimiter, converters, ndmin=1, quotechar='"')
         except ValueError:
             return None
-        if rows.shape != (len(lines), width if count == width else 1):
-            return None
-        if self.pattern.endswith(NUMBER + EMPTY) and (rows[str(width - 1)] != "").any():
-            return None  # a cell has been pushed along
-        return np.ndarray((len(lines), count), np.float64, rows, 0, (rows.strides[0], 8))
+        is_pushed_along = self.pattern.endswith(NUMBER + EMPTY) and (rows[dtype[-1][0]] != "").any()
+        is_whole = len(rows) == len(lines) and not is_pushed_along
+        return np.stack([rows[str(at)] for at in self.columns], axis=1) if is_whole else None
 
 
 def _number(cell: str) -> float:
