@@ -69,10 +69,16 @@ def read_files(config: Config, tables: Mapping[str, Table] = {}) -> Files:
                 raise InputError(
                     f'{config.source}: there is no data. Add "data: FILE", or give {argument("data")}.'
                 )
-            sources.setdefault(settings.table_name, (settings.data, likely_columns(config, settings)))
+            sources.setdefault(settings.table_name, (settings.data, sought_columns(config, settings)))
         if settings.noise and settings.noise.covariance:
             covariances[settings.name] = read_matrix(*settings.noise.covariance)
     return Files({**tables, **read_tables(sources)}, covariances, {}, read_lookups(config))
+
+
+def sought_columns(config: Config, settings: DatasetSettings) -> set[str]:
+    """Return the names to find a table by. Those of `where` and of groups may tell its scans apart."""
+    names, where = names_of(config), settings.data.where if settings.data else None
+    return {*likely_columns(config, settings), *names.uses_of(where).columns, *names.in_model().labels}
 
 
 def read_lookups(config: Config) -> dict[str, FloatArray]:

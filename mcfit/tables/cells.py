@@ -284,6 +284,6 @@ def _no_number(text: str) -> str:
         return _UNCALCULATED
     if text[0] in "<≤>≥" or text.lower() in ("bdl", "lod", "loq", "blq", "bql"):
         return _CENSORED.format("lower" if text[0] in ">≥" else "upper")
-    if (match := quantity(text)) and match["unit"]:
+    if (match := quantity(text)) and match["unit"] not in (None, "O", "o", "l", "I"):  # slips for 0 and 1
         return _MIXED_UNITS
     return _INFINITE if text.lower().lstrip("+-") in ("inf", "infinity") else NOT_A_NUMBER

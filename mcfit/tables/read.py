@@ -116,6 +116,10 @@ def _read_source(
         table = concatenate(
             [_read_file(file, source, needed, None, has_keys) for file in files], files, needed
         )
+    asked = set(map(folded, needed))
+    is_pair = set(table.names) - {"file", "row"} == {"column1", "column2"}
+    if is_pair and asked & {"x", "y"} and not asked & {"column1", "column2"}:
+        table = table.select({"x": "column1", "y": "column2", "file": "file"})
     if source.stack:
         from mcfit.tables.combine import stack
 
@@ -209,10 +213,8 @@ def _read_workbook(content: bytes, source: TableSource, needed: Collection[str],
 
 
 def _named(table: Table, source: TableSource, needed: Collection[str], is_in_memory: bool = False) -> Table:
-    """Apply `columns`, and name the columns that have no header: two are x and y, if a formula asks."""
+    """Apply `columns`, and name the columns that have no header."""
     headers = [name for name, _ in table.columns]
-    is_pair = headers == ["", ""] and not source.columns and {"x", "y"} & set(map(folded, needed))
-    headers = ["x", "y"] if is_pair and not {"column1", "column2"} & set(needed) else headers
     given = {
         name: _position(column, headers, source, table.source)
         for name, column in source.columns.items()
@@ -220,7 +222,7 @@ def _named(table: Table, source: TableSource, needed: Collection[str], is_in_mem
         if not (is_in_memory and name in headers and column not in headers)
     }
     named: Columns = []
-    for position, (header, (_, cells)) in enumerate(zip(headers, table.columns, strict=True)):
+    for position, (header, cells) in enumerate(table.columns):
         numbered = f"column{position + 1}"
         names = [name for name, found in given.items() if found == position]
         is_unnamed = not header or header in given or (numbered in needed and numbered not in headers)

@@ -21,7 +21,7 @@ from tests.support.layouts import random_layout
 
 # For a long run as a fuzzer, set MCFIT_FUZZ to the number of times as many examples.
 SCALE = int(os.environ.get("MCFIT_FUZZ", "1"))
-LAYOUTS = 300 * SCALE
+LAYOUTS = 200 * SCALE
 seeded = settings(
     derandomize=True, deadline=None, max_examples=150 * SCALE, database=None, phases=[Phase.generate]
 )

@@ -21,7 +21,15 @@ from mcfit.model.binding.computed import with_computed
 from mcfit.model.binding.equation import left_of
 from mcfit.model.binding.names import likely_columns, names_of
 from mcfit.model.binding.scope import source_reader
-from mcfit.model.load import Files, Loaded, load_model, read_lookups, rows_passing, stored_form
+from mcfit.model.load import (
+    Files,
+    Loaded,
+    load_model,
+    read_lookups,
+    rows_passing,
+    sought_columns,
+    stored_form,
+)
 from mcfit.model.shapes import SHAPES
 from mcfit.tables.read import read_matrix, read_table
 from mcfit.tables.table import Cells, Table, find_column, folded
@@ -55,7 +63,7 @@ class Curve(NamedTuple):
         tables = dict(self.files.tables)
         for settings in self.config.datasets:
             if settings.data and settings.table_name not in tables:
-                needed = {*likely_columns(self.config, settings), *also}
+                needed = {*sought_columns(self.config, settings), *also}
                 tables[settings.table_name] = read_table(settings.data, needed, self.content)
         return self.files._replace(tables=tables)
 

@@ -52,6 +52,14 @@ def test_refusals(text, advice):
     assert advice in refusal(XY, model=text, priors=flat("a"))
 
 
+@pytest.mark.parametrize(("key", "where", "rows"), [("a[scan]", None, 8), ("a", "scan == 2", 4)])
+def test_scans_may_be_told_apart_by_a_group_or_by_where(tmp_path, key, where, rows):
+    scans = (f"# scan {scan}\n" + "".join(f"{scan},{x},5\n" for x in range(4)) for scan in (1, 2))
+    (tmp_path / "d.csv").write_text("scan,x,y\n" + "".join(scans))
+    data = {"file": tmp_path / "d.csv", "where": where}
+    assert len(loaded(None, data=data, model="y = a * x", priors=flat(key)).model.tables[0]) == rows
+
+
 def test_two_unnamed_columns_are_x_and_y(tmp_path):
     (tmp_path / "d.txt").write_text("1 2\n2 5\n3 6\n")
     model = loaded(None, data=tmp_path / "d.txt", model="log(y) = a * x", priors=flat("a")).model

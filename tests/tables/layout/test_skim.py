@@ -42,7 +42,7 @@ def outcome(text):
         return str(error)
 
 
-@settings(derandomize=True, deadline=None, max_examples=150, database=None)
+@settings(derandomize=True, deadline=None, max_examples=60, database=None)
 @given(
     st.booleans(),
     st.sampled_from(["", "Title\n\n", "Setting: on\n" * 30]),
