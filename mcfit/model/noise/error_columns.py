@@ -130,6 +130,10 @@ def _errors_of(table: Table, column: str, headers: Sequence[str], *, is_response
         text, its_unit = (header, "") if f"({name})" in header else _name_and_unit(header)
         text = _squeezed(text)
         for kind, pattern in patterns.items():
+            # Compiling every pattern would take a tenth of a small fit, and most headers have no such word.
+            may_be_short = kind == "error" and (_squeezed(name) in text or "y" in text)
+            if not (may_be_short or re.search(_KINDS[kind], text)):
+                continue
             # A weight in grams is no statistical one.
             if (match := re.fullmatch(pattern, text)) and not (kind == "weight" and its_unit):
                 side = "".join(filter(None, match.groups()))
