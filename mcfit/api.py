@@ -296,6 +296,8 @@ def batch(
     from mcfit.output.progress import ProgressBar
 
     is_files = isinstance(data, list | tuple) and all(isinstance(file, str | os.PathLike) for file in data)
+    if isinstance(data, list | tuple) and not (is_files or by or each):
+        raise InputError("Curves in memory go in one table. Give `by` the column that tells them apart.")
     selection = Selection(list(map(os.fspath, data)) if is_files else [], by, each, _listed(keep), group)
     settings = _read(config, None if is_files else data, seed)
     fits = Batch(settings, selection, None if output is None else Path(output), overwrite, plots)

@@ -81,13 +81,13 @@ def test_a_chain_can_be_extended(chain):
 def test_a_function_gives_the_posterior_of_its_formula(chain, of_function):
     mine, theirs = (each.summary()["parameters"]["tau"] for each in (of_function, chain))
     assert abs(mine["mean"] - theirs["mean"]) < 4 * np.hypot(mine["mcse_mean"], theirs["mcse_mean"])
-    assert list(of_function) == ["A", "tau", "sigma"]
+    assert list(of_function) == list(dict(of_function)) == ["A", "tau", "sigma"]
 
 
 def test_a_saved_function_is_only_a_name_until_its_config_is_given(of_function):
     of_function.save("chain.npz")
     assert command_line.mcfit("plot", "chain.npz", "--kind", "fit").exit_code == 0
-    with pytest.raises(mcfit.InputError, match="never runs code"):
+    with pytest.raises(mcfit.InputError, match=r"never runs code.*mcfit\.load\(path, config\)"):
         mcfit.load("chain.npz").to_arviz()
     assert "log_likelihood" in mcfit.load("chain.npz", WITH_FUNCTION).to_arviz()
     changed = partial(curve, offset=1.0)
@@ -279,6 +279,8 @@ def test_the_package_is_typed():
     ("call", "message"),
     [
         (lambda: mcfit.run(CONFIG, {"t": TIMES, "y": [1, 2]}), '"y" has 2 values but "t" has 80'),
+        (lambda: mcfit.run(CONFIG, pd.DataFrame(COLUMNS)[:0]), "is empty"),
+        (lambda: mcfit.batch(CONFIG, [COLUMNS, COLUMNS]), "go in one table"),
         (lambda: mcfit.run(CONFIG), "there is no data"),
         (lambda: mcfit.run(pd.DataFrame(COLUMNS), CONFIG), "must be a path or a dict, not a DataFrame"),
         (lambda: mcfit.run(CONFIG, COLUMNS, seed=-1), "must be a whole number"),

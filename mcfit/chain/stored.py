@@ -74,6 +74,9 @@ class StoredChain:
             return self.derived[:, :, self.derived_names.index(name)]
         return np.stack([self[f"{name}[{group}]"] for group in self.groups(name)], axis=-1)
 
+    def keys(self) -> list[str]:
+        return list(self)
+
     def groups(self, family: str) -> list[str]:
         """Return the labels along the last axis of `chain[family]`."""
         if members := self._members(str(family)):

@@ -15,7 +15,7 @@ import click
 
 from mcfit import __version__
 from mcfit.errors import McfitError, spelled, suggestion
-from mcfit.workers import one_blas_thread
+from mcfit.workers.threads import one_blas_thread
 
 NOT_CONVERGED = 3
 INTERRUPTED = 130

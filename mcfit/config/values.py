@@ -232,7 +232,9 @@ def file_names(raw: RawValue) -> str | tuple[str, ...]:
 
 def file_name(raw: RawValue) -> str:
     """Return the name by which a file is opened; "-" is standard input."""
-    if isinstance(raw.value, Sized) and not isinstance(raw.value, str) and len(raw.value):
+    if isinstance(raw.value, Sized) and not isinstance(raw.value, str):
+        if not len(raw.value):
+            raise raw.error(f'"{raw.key}" is empty. Give a file, or data that have rows.')
         data = InMemory(raw.place if "datasets" in raw.place else f"the {raw.key.replace('file', 'data')}")
         data.value = _unwrapped(raw.value)
         return data

@@ -9,8 +9,8 @@ from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from mcfit.workers import one_blas_thread
 from mcfit.workers.tasks import Result, Workers
+from mcfit.workers.threads import one_blas_thread
 
 # Without this, Python would look in the working folder for every module, and run a user's signal.py.
 _SAFE_PATH = "PYTHONSAFEPATH"

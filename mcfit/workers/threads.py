@@ -10,6 +10,16 @@ if TYPE_CHECKING:
 
 # Below this many array elements per point, threads mostly wait for each other's turn at the lock.
 THREADED_COST = 20_000
+# Each library obeys its own variable and, failing that, OpenMP's.
+_BLAS_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS")
+
+
+def one_blas_thread() -> dict[str, str]:
+    """Return the environment that keeps BLAS to one thread, unless the user has chosen a number.
+
+    The work is already spread over threads or processes, and idle BLAS threads are slow to start.
+    """
+    return {} if any(map(os.environ.get, _BLAS_VARIABLES)) else dict.fromkeys(_BLAS_VARIABLES, "1")
 
 
 @lru_cache(maxsize=4)

@@ -56,7 +56,10 @@ def reports(tmp_path_factory):
         mcfit.batch("fit.yaml", files, output="fits", plots=False, jobs=1)
         inputs = (["plain.npz"], ["awkward.npz"], ["plain.npz", "rival.npz"], ["fits"])
         for page, paths in zip(PAGES, inputs, strict=True):
-            result = report(*(folder / path for path in paths), "-o", f"{page}.html")
+            with pytest.MonkeyPatch.context() as patch:
+                if page == "both":  # Its figures would be those of "plain" again.
+                    patch.setattr("mcfit.jobs.report._images", lambda pages, kind: [])
+                result = report(*(folder / path for path in paths), "-o", f"{page}.html")
             assert (result.exit_code, result.stdout) == (0, f"{page}.html\n"), result.stderr
     return folder
 
@@ -80,7 +83,7 @@ def shown(reports):
 
 
 @pytest.mark.parametrize("width", [400, 1200])
-@pytest.mark.parametrize(("page", "figures"), list(zip(PAGES, (3, 3, 6, 2), strict=True)))
+@pytest.mark.parametrize(("page", "figures"), list(zip(PAGES, (3, 3, 0, 2), strict=True)))
 def test_a_browser_draws_everything_within_the_window(shown, page, figures, width):
     found = shown[page, width]
     assert (found["overflowing"], found["scrolls"]) == ([], False)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mcfit.arrays import FloatArray
+from mcfit.config.functions import MEMORY_FILE
 from mcfit.errors import InputError, McfitError, argument
 from mcfit.formula.functions import Function
 from mcfit.formula.tree import ONE, Node, substitute, walk
@@ -172,9 +173,11 @@ def refused_call(parsed: Node) -> Function:
     """Stand in for a function whose code must not run."""
 
     def refuse(*_: object) -> FloatArray:
+        remedy = f"Name the config that it was fitted with: {argument('config')} FILE."
+        if parsed.label.startswith(MEMORY_FILE):
+            remedy = "Give it the function again, in Python: mcfit.load(path, config)."
         raise InputError(
-            f"This needs the Python model {parsed.label}, and a chain never runs code that it names. "
-            f"Name the config that it was fitted with: {argument('config')} FILE."
+            f"This needs the Python model {parsed.label}, and a chain never runs code that it names. {remedy}"
         )
 
     return Function(f"{parsed.label}()", refuse, runs_code=True)

@@ -45,7 +45,7 @@ def fit_sketch(view: View, logx: bool | None, logy: bool | None) -> Html:
     return _drawing(
         "The data and the fitted curve",
         tag("path", d="".join(f"M{line}" for line in lines if line), class_="curve"),
-        tag("path", d=marks and f"M{marks}h0", class_="points"),
+        tag("path", d=marks and f"M{marks}h0", class_="points", stroke_width=str(12 - len(shown) // 20)),
     )
 
 
