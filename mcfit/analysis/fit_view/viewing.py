@@ -75,7 +75,8 @@ class _Viewer:
     ) -> None:
         self.chain, self.dataset, self.most_draws = chain, dataset, most_draws
         self.labels, self.plot, self.dates = model.config.labels, model.config.plot, dates
-        self.rng, self.best = generator_for(chain), best_draw(chain)[None]
+        self.pilots = np.vstack([some_draws(chain, 1, _PILOTS - 1), best_draw(chain)])
+        self.rng, self.best = generator_for(chain), self.pilots[-1:]
         self.frame, self.fitted = fitted_rows(dataset), curve_of(dataset)
         self.subtracted = self._usable(model.subtracted) if dataset.model else {}
         if self.subtracted and self._is_proportion:
@@ -247,7 +248,9 @@ class _Viewer:
         nothing = np.full(frame.rows, np.nan)
         scale = noise.arguments.get(noise.kind.scale)
         # Fitted scatter is what the predictive band shows; bars are for errors that came with the data.
-        has_bars = noise.kind.error_bars or (scale and (not scale.by_point or _reads_columns(scale)))
+        has_bars = noise.kind.error_bars or (
+            scale and (not scale.by_point or _number_leaves(scale) - _number_leaves(self.fitted))
+        )
         sides = noise.kind.error_bars or ("0", "0")
         below, above = (self._at_best(noise.tree(name, self.fitted), frame) for name in sides)
         x_sds = [uncertain.sd for uncertain in noise.uncertain if uncertain.column is self.x]
@@ -304,14 +307,14 @@ class _Viewer:
 
     def _places(self, grid: Grid) -> list[FloatArray]:
         """Choose the values of the swept column at which each group's curve is drawn."""
-        pilots, count = np.vstack([self.best, some_draws(self.chain, 1, _PILOTS - 1)]), len(grid.groups)
+        count = len(grid.groups)
         may_share = count > 1 and self.dataset.model and not columns_of(*self.drawn_process)[1]
         if may_share and grid.is_one_curve(self.curve, self.best):
             spans = [(grid.values.min(), grid.values.max())]
             grid = Grid(self.frame, grid.column, grid.groups[:1])
         else:
             spans = grid.spans()
-        places = grid.places(self.curve, self._cycles(grid, spans), pilots, count)
+        places = grid.places(self.curve, self._cycles(grid, spans), self.pilots, count)
         if self.drawn_process:
             places = [np.union1d(own, np.linspace(own[0], own[-1], _PROCESS_PLACES)) for own in places]
         return places * (count // len(places))
@@ -356,8 +359,8 @@ class _Viewer:
         return found and self._view("density", varying[0], "Probability density", *found)
 
 
-def _reads_columns(tree: Node) -> bool:
-    return any(node.kind == "column" and not isinstance(node.label, HasLabel) for node in walk(tree))
+def _number_leaves(tree: Node) -> set[Node]:
+    return {node for node in walk(tree) if node.kind == "column" and not isinstance(node.label, HasLabel)}
 
 
 def _folds(x: Node) -> list[Node]:

@@ -37,6 +37,7 @@ _MOST_ACROSS = 12
 _MOST_PARAMETERS = 12
 _MOST_NAMED_TICKS = 24
 _MOST_POINTS = _MOST_DRAWS = 300
+_FEW_POINTS = 60
 _MOST_GROUPS = 12
 # An axis is logarithmic if its values span more than this factor.
 _LOG_BEYOND = 200
@@ -230,7 +231,8 @@ def _draw_fit(axes: Axes, box: FloatArray, path: Path) -> None:
     x = span_of(points.x, logx)._replace(has_zero=logx)
     y = span_of(points.y, bool(plot.logy), view.curves.median, 0.2)
     places = _placed(points.x, x, box[0]), _placed(points.y, y, box[1])
-    axes.plot(*places, ".", color=DARK, markersize=1.8, markeredgewidth=0, alpha=0.7)
+    size, order = (4, 3) if len(points.x) <= _FEW_POINTS else (1.8, 2)
+    axes.plot(*places, ".", color=DARK, markersize=size, markeredgewidth=0, alpha=0.8, zorder=order)
     for group in np.unique(view.curves.group)[:_MOST_GROUPS]:
         curves: Curves = select(view.curves, view.curves.group == group)
         along, colour = _placed(curves.x, x, box[0]), COLOURS[group % len(COLOURS)]

@@ -86,7 +86,7 @@ def suits_log(values: FloatArray) -> bool:
     """Tell whether values span decades, so that a linear axis would crowd half of them into its start."""
     levels = np.unique(values[np.isfinite(values) & (values != 0)])
     return bool(
-        len(levels) > 3 and 0 < 100 * levels[0] < levels[-1] and np.median(levels) < 0.12 * levels[-1]
+        len(levels) > 3 and 0 < 150 * levels[0] < levels[-1] and np.median(levels) < 0.12 * levels[-1]
     )
 
 
