@@ -62,7 +62,7 @@ ASSAYS = {
 
 
 def fitted(config, data, rng):
-    return mcfit.run(config | {"ess": 1000}, data, seed=int(rng.integers(2**31)), jobs=1)
+    return mcfit.run(config | {"ess": 500}, data, seed=int(rng.integers(2**31)), jobs=1)
 
 
 def share_held(found, truth, band=""):

@@ -21,12 +21,15 @@ from mcfit.formula.tree import Node
 from mcfit.model.dataset import Dataset
 from mcfit.model.frame import Frame, columns_of
 from mcfit.model.noise.simulation import Replicator
+from mcfit.model.python.call import UserCodeError
 from mcfit.tables.table import ArrayTable
 
 STATUSES = ("", "ok", "below", "above", "ambiguous")
 _UNREAD, _OK, _BELOW, _ABOVE, _AMBIGUOUS = range(len(STATUSES))
 # The places within the standards' range, and on each side of it, which reach this many ranges away.
-_INSIDE, _OUTSIDE, _REACH = 700, 300, 1e6
+_INSIDE, _OUTSIDE, _REACH = 700, 300, 1e3
+# A curve is level where it changes by less than this share of its range from place to place.
+_LEVEL = 1e-7
 # Draws times rows that are held at once, and about how many places one unknown's search visits.
 _BLOCK_VALUES, _VISITS = 1_000_000, 10
 
@@ -97,6 +100,10 @@ class _StandardCurve:
         self._replicators: list[Replicator] = []
         standards = dataset.frame.table.numbers(column)
         self.places = _places(standards)
+        try:
+            self._at_best("model", np.zeros(1, np.intp), np.arange(len(self.places)))
+        except UserCodeError:  # the function accepts only values like the standards'
+            self.places = self.places[(self.places >= standards.min()) & (self.places <= standards.max())]
         self.first, self.last = np.searchsorted(self.places, [standards.min(), standards.max()])
 
     def _at(self, rows: IntArray, places: IntArray) -> Frame:
@@ -158,7 +165,7 @@ def _places(standards: FloatArray) -> FloatArray:
         least = standards[standards > 0].min()
         parts += [
             np.geomspace(least, high, _INSIDE),
-            np.geomspace(least / _REACH, least, _OUTSIDE),
+            np.geomspace(least / _REACH**2, least, _OUTSIDE),
             np.zeros(1),
         ]
     return np.unique(np.concatenate(parts))
@@ -186,13 +193,11 @@ class _Search:
     def read(self, readings: FloatArray, limits: FloatArray) -> tuple[FloatArray, IntArray]:
         """Map (sample, row) readings to x's median, lower and upper, (3, sample), and each one's status."""
         standard, means = self._standard, (self._weights[self._design_of] * readings).sum(axis=1)
-        branches = _Branches(*np.zeros((4, len(means)), dtype=np.intp))
+        parts = np.zeros((len(_Branches._fields), len(means)), dtype=np.intp)
         for design, curve in enumerate(self._curves):
             own = self._design_of == design
-            for part, values in zip(
-                branches, _branches(curve, means[own], standard.first, standard.last), strict=True
-            ):
-                part[own] = values
+            parts[:, own] = _branches(curve, means[own], standard.first, standard.last)
+        branches = _Branches(*parts)
         # Where the curve rises, the band's upper edge is the first to meet the reading.
         edges = np.where(branches.sign > 0, [[0], [2], [1]], [[0], [1], [2]])
         median, lower, upper = (
@@ -201,18 +206,13 @@ class _Search:
         ends = standard.places[[standard.first, standard.last]]
         status = np.select([median < ends[0], median > ends[1]], [_BELOW, _ABOVE], _OK)
         median[np.isinf(median)], lower[lower == np.inf], upper[upper == -np.inf] = np.nan, np.nan, np.nan
-        found = np.array(
-            [
-                median,
-                np.where(lower == -np.inf, self._end(branches.first, -1), lower),
-                np.where(upper == np.inf, self._end(branches.last, 1), upper),
-            ]
-        )
+        lower = np.where(lower == -np.inf, self._end(branches.first, -1), lower)
+        upper = np.where(upper == np.inf, self._end(branches.last, 1), upper)
         # A reading that is only a limit gives no value.
         is_limit = limits.any(axis=1)
         status[is_limit] = np.where(limits.sum(axis=1) * branches.sign < 0, _BELOW, _ABOVE)[is_limit]
         status[branches.sign == 0] = _AMBIGUOUS
-        return np.where(is_limit | (branches.sign == 0), np.nan, found), status
+        return np.where(is_limit | (branches.sign == 0), np.nan, [median, lower, upper]), status
 
     def _end(self, places: IntArray, side: int) -> FloatArray:
         """Return the x at which the curve stops being defined, as at a dose of 0, or else infinity."""
@@ -261,30 +261,31 @@ class _Search:
         return np.where(is_found, x[near] + share * (x[far] - x[near]), direction * np.inf)
 
 
+def _monotone_stretches(curve: FloatArray, first: int, last: int) -> tuple[IntArray, IntArray]:
+    """Return the (stretch, 2) ends of those that reach between `first` and `last`, and each one's sign."""
+    steps, inside = np.diff(curve), np.nan_to_num(curve[first : last + 1], posinf=0, neginf=0)
+    # Steps that are lost in rounding, or in a solver's error, follow the slope before them.
+    sloping = np.flatnonzero(np.abs(steps) > _LEVEL * np.ptp(inside) + 1e-14 * np.abs(inside).max())
+    before = np.maximum(np.searchsorted(sloping, np.arange(len(steps)), "right") - 1, 0)
+    slopes = np.sign(steps[sloping[before]]) if sloping.size else 0
+    signs = np.where(np.isfinite(steps), slopes, 0).astype(np.intp)
+    turns = np.flatnonzero(np.diff(signs)) + 1
+    ends = np.column_stack([np.append(0, turns), np.append(turns, len(signs))])
+    ends = ends[(ends[:, 1] > first) & (ends[:, 0] < last) & (signs[ends[:, 0]] != 0)]
+    return ends, signs[ends[:, 0]]
+
+
 def _branches(curve: FloatArray, readings: FloatArray, first: int, last: int) -> _Branches:
     """Find the branch that gives each reading between the places `first` and `last`, or else leads to it."""
-    steps = np.diff(curve)
-    signs = np.sign(
-        np.where(np.abs(steps) < 1e-12 * np.nanmax(np.abs(curve[first : last + 1]), initial=0), 0, steps)
-    )
-    # A level stretch belongs to the branch before it, or to the first. NaN differs from every sign.
-    sloping = np.flatnonzero(signs != 0)
-    signs = (
-        signs[sloping[np.maximum(np.searchsorted(sloping, np.arange(len(signs)), "right") - 1, 0)]]
-        if sloping.size
-        else signs
-    )
-    turns = np.flatnonzero(signs[1:] != signs[:-1]) + 1
-    ends = np.column_stack([np.append(0, turns), np.append(turns, len(signs))])
-    ends = ends[(ends[:, 1] > first) & (ends[:, 0] < last) & (np.abs(signs[ends[:, 0]]) == 1)]
+    ends, signs = _monotone_stretches(curve, first, last)
     within = curve[ends.clip(first, last)]
     holds = (within.min(axis=1) <= readings[:, None]) & (readings[:, None] <= within.max(axis=1))
     if len(ends):
-        outside, sides = ~holds.any(axis=1), signs[ends[[0, -1], 0]]
-        holds[:, 0] |= outside & (sides[0] * (readings - within[0, 0]) < 0)
-        holds[:, -1] |= outside & (sides[1] * (readings - within[-1, 1]) > 0)
+        outside = ~holds.any(axis=1)
+        holds[:, 0] |= outside & (signs[0] * (readings - within[0, 0]) < 0)
+        holds[:, -1] |= outside & (signs[-1] * (readings - within[-1, 1]) > 0)
     found = _Branches(*np.zeros((4, len(readings)), dtype=np.intp))
-    for (low, high), own in zip(ends, holds.T & (holds.sum(axis=1) == 1), strict=True):
-        found.first[own], found.last[own], found.sign[own] = low, high, signs[low]
-        found.start[own] = low + np.searchsorted(signs[low] * curve[low:high], signs[low] * readings[own])
+    for (low, high), sign, own in zip(ends, signs, holds.T & (holds.sum(axis=1) == 1), strict=True):
+        found.first[own], found.last[own], found.sign[own] = low, high, sign
+        found.start[own] = low + np.searchsorted(sign * curve[low:high], sign * readings[own])
     return found

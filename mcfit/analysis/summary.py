@@ -47,12 +47,14 @@ def summarize(
     hdi: bool = False,
     extra: Mapping[str, FloatArray] | None = None,
     diagnostics: Diagnostics | None = None,
+    correlations: bool = True,
 ) -> Summary:
     """Summarise a chain.
 
     `interval` is the probability inside each interval, by default the run's; `hdi` makes it the shortest.
     `extra` adds derived values, each evaluated at `chain.sample().values` or given as (chain, draw).
     `diagnostics` saves diagnosing `chain.draws` again; importance sampling ignores it.
+    `correlations` can be left out, as they grow with the square of the parameters.
     """
     interval, sample = interval_of(chain, interval), chain.sample()
     marginals = {
@@ -90,7 +92,7 @@ def summarize(
         derived=derived,
         interval=interval,
         hdi=hdi,
-        correlation=named_correlations(chain.names, correlation_matrix(*sample)),
+        correlation=named_correlations(chain.names, correlation_matrix(*sample)) if correlations else {},
         least_squares=None if least_squares is None else plain(dict(least_squares)),
         fit=plain(chain.record.fit),
         log_evidence=plain(chain.run.log_evidence) if verdict.converged else None,

@@ -12,7 +12,7 @@ from mcfit.config.read import Overrides, read_config
 from mcfit.config.settings import Config
 from mcfit.errors import InputError, argument, listing, suggestion
 from mcfit.files.writing import PathLike
-from mcfit.jobs.rows import dataset_number
+from mcfit.jobs.rows import responses_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -132,11 +132,10 @@ def _fit_pages(
     plot = model.config.plot
     if needs_code(model):
         _check_as_stored(chain, as_run)
-    numbers = [n for n, each in enumerate(model.datasets) if dataset in (None, each.settings.table_name)]
+    numbers = None if dataset is None and ax is None else responses_of(model, dataset)
     # The two parts of complex data are one response, whose first view is its plane.
-    responses = [number for number in numbers if model.datasets[number].settings.part != "imag"]
-    if not numbers or (ax is not None and len(responses) > 1):
-        numbers = [dataset_number([each.name for each in model.datasets], dataset)]
+    if ax is not None and numbers and len(numbers) > 1 and not model.datasets[numbers[0]].settings.part:
+        raise InputError(f"One response goes in {argument('ax')}. Choose it with {argument('dataset')}.")
     found = views(chain, model, numbers)
     if ax is not None:
         return iter([fit_in_axes(chain, view, plot, ax) for view in found[:1]])

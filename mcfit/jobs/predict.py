@@ -19,12 +19,12 @@ from mcfit.analysis.predict import (
 )
 from mcfit.analysis.summary import interval_of, summarize
 from mcfit.arrays import FloatArray
-from mcfit.chain.restore import generator_for, runnable_model, some_draws
+from mcfit.chain.restore import generator_for, is_prior_only, runnable_model, some_draws
 from mcfit.chain.stored import StoredChain
 from mcfit.config.settings import Config, Entry
 from mcfit.errors import InputError, argument, listing
 from mcfit.formula.tree import Node, walk
-from mcfit.jobs.rows import dataset_number, in_fitted_names, read_rows, table_at
+from mcfit.jobs.rows import dataset_number, in_fitted_names, read_rows, responses_of, table_at
 from mcfit.model.dataset import Dataset
 from mcfit.model.frame import Frame, Lookup, columns_of
 from mcfit.model.model import Model
@@ -60,9 +60,7 @@ def predict(
         )
     interval, model = interval_of(chain, interval), runnable_model(chain, config)
     names = [each.name for each in model.datasets]
-    numbers = [n for n, each in enumerate(model.datasets) if dataset in (None, each.settings.table_name)]
-    if len({model.datasets[number].settings.table_name for number in numbers}) != 1 or expression:
-        numbers = [dataset_number(names, dataset)]
+    numbers = [dataset_number(names, dataset)] if expression else responses_of(model, dataset)
     first = model.datasets[numbers[0]]
     given = None if data is None else read_rows(data, first, () if expression else first.inputs)
     model = model if given is None else model.with_events_of(given)
@@ -123,7 +121,7 @@ def _of_response(
     remark = rows.why_no_band(fitted, noise)
     noise = () if remark else noise
     priors = rows.populations([curve, *noise])
-    results = _evaluated(chain, model, fitted if noise else None, curve, frame, priors, interval)
+    results = _evaluated(chain, model, fitted, curve, frame, priors, interval, has_band=bool(noise))
     if not has_noise:
         del results["predictive_lower"], results["predictive_upper"]
 
@@ -135,30 +133,36 @@ def _of_response(
 
 def repeated_notes(chain: StoredChain) -> list[str]:
     """Return the summary's notes that put a prediction in doubt."""
-    notes = [note for note in summarize(chain)["notes"] if note["kind"] not in _NOT_ON_THE_CURVE]
-    return [f"Note ({note['kind']}): {note['message']}" for note in notes]
+    notes = summarize(chain, correlations=False)["notes"]
+    return [
+        f"Note ({note['kind']}): {note['message']}" for note in notes if note["kind"] not in _NOT_ON_THE_CURVE
+    ]
 
 
 def _evaluated(
     chain: StoredChain,
     model: Model,
-    measured: Dataset | None,
+    fitted: Dataset,
     curve: Node,
     frame: Frame,
     priors: Sequence[Prior],
     interval: float,
+    has_band: bool,
 ) -> dict[str, FloatArray]:
-    """Return the columns of results. `measured` is the dataset whose noise a new measurement has, if any."""
+    """Return the columns of results. `has_band` tells whether the noise is known at these rows."""
     results: dict[str, FloatArray] = {}
     rng = generator_for(chain)
+    # Neither the priors alone nor an unmeasured group have data to condition a process on.
+    process = (
+        process_trees(fitted) if curve is fitted.formula and not (priors or is_prior_only(chain)) else []
+    )
     for rows, own, points in parts(model, frame, some_draws(chain, frame.rows), priors, rng):
-        replicator = Replicator(measured, points, rng) if measured else None
+        replicator = Replicator(fitted, points, rng) if has_band else None
         found = bands(curve, own, points, interval, replicator)._asdict()
-        # A group that was never measured has no data to condition a process on.
-        if measured and process_trees(measured) and not priors:
-            found |= _with_process(measured, own, points, interval, rng)
-        elif measured and all(map(own.can_evaluate, measured.trees)):
-            misses = residuals(measured, own, found["median"], points)
+        if process and all(map(own.can_evaluate, process)):
+            found |= _with_process(fitted, own, points, interval, rng)
+        elif has_band and all(map(own.can_evaluate, fitted.trees)):
+            misses = residuals(fitted, own, found["median"], points)
             found |= dict(zip(_RESIDUALS, (misses.raw, misses.standardised), strict=True))
         for name, values in found.items():
             results.setdefault(name, np.full(frame.rows, np.nan))[rows] = values
@@ -170,13 +174,12 @@ def _with_process(
     dataset: Dataset, frame: Frame, points: FloatArray, interval: float, rng: np.random.Generator
 ) -> dict[str, FloatArray]:
     """Return the columns that a Gaussian process adds or changes, once it is conditioned on the data."""
-    assert dataset.response
     band = conditioned_bands(dataset, dataset.formula, frame, points, interval, rng)
     found = {
         f"conditioned_{name}": getattr(band, name) for name in ("mean", "sd", "median", "lower", "upper")
     }
     found |= {"predictive_lower": band.predictive_lower, "predictive_upper": band.predictive_upper}
-    if frame.can_evaluate(dataset.response):
+    if all(map(frame.can_evaluate, dataset.trees)):
         misses = residuals(without_process(dataset), frame, band.median, points)
         is_fitted = frame.table is dataset.frame.table
         scaled = innovations(dataset, points) if is_fitted else misses.raw / np.hypot(misses.spread, band.sd)

@@ -38,6 +38,14 @@ def dataset_number(names: Sequence[str], wanted: str | None) -> int:
     raise InputError(f'{dataset}: there is no dataset "{wanted}".{hint}')
 
 
+def responses_of(model: Model, wanted: str | None) -> list[int]:
+    """Number the datasets that are asked for: all the responses of one table, or one of them."""
+    tables = [each.settings.table_name for each in model.datasets]
+    if wanted in tables or (wanted is None and len(set(tables)) == 1):
+        return [number for number, table in enumerate(tables) if wanted in (None, table)]
+    return [dataset_number([each.name for each in model.datasets], wanted)]
+
+
 def combinations(at: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
     """Return a row for every combination of the values; the first column changes slowest."""
     axes = {name: _values(name, values) for name, values in at.items()}

@@ -99,6 +99,17 @@ def test_readings_near_and_beyond_a_plateau():
     assert found["upper"][3] == found["upper"][4] == np.inf and 10 < found["lower"][4] < 20
 
 
+def test_a_steep_curve_is_level_down_to_where_it_ends():
+    chain = known("y = top / (1 + (3 / x)^7.5)", "normal(0.05)", top=1)
+    assert solve(chain, "x", {"y": [0.01]}).columns["lower"][0] == 0
+
+
+def test_the_time_of_a_differential_equation():
+    config = {"odes": {"dC/dx": "-k * C"}, "initial": {"C": 1}, "model": "y = C", "noise": "lognormal(0.1)"}
+    chain = chain_with(config | {"priors": {"k": "flat"}}, {"x": X, "y": X + 1}, {"k": 0.5})
+    assert_levels(solve(chain, "x", {"y": [np.exp(-2)]}).columns, stats.norm(4, 0.2).cdf)
+
+
 def test_a_reading_on_both_sides_of_a_peak_is_ambiguous():
     found = solve(known("y = a * x * (14 - x)", "normal(0.1)", a=1), "x", {"y": [13, 45, 60, -15]}).columns
     assert found["status"].tolist() == ["ok", "ambiguous", "ambiguous", "ambiguous"]

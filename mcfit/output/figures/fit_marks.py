@@ -65,9 +65,15 @@ def cycles_in(values: FloatArray) -> float:
     return np.count_nonzero(np.abs(np.diff(turns)) > 0.03 * np.ptp(values)) / 2
 
 
-def is_blur(values: FloatArray, inches: float) -> bool:
-    """Tell whether a curve has too many cycles to draw within this width."""
-    return cycles_in(values) > _MOST_CYCLES * inches
+def cycles_per_inch(x: FloatArray, y: FloatArray, span: Span, inches: float) -> float:
+    """`inches` is the width of the panel, of which the curve may cross only a part."""
+    shares = np.nan_to_num(span.shares(x))
+    return cycles_in(y) / (inches * max(np.ptp(shares), 0.1)) if len(x) else 0
+
+
+def is_blur(curves: Curves, span: Span, inches: float) -> bool:
+    """Tell whether a curve has too many cycles to draw."""
+    return cycles_per_inch(curves.x, curves.median, span, inches) > _MOST_CYCLES
 
 
 class Panel(NamedTuple):
@@ -82,7 +88,7 @@ class Panel(NamedTuple):
         for band in bands:
             lower, upper = map(self.y.clipped, _ends(curves, band))
             x, alpha = curves.x, BAND_ALPHAS[band]
-            if is_blur(curves.median, self.inches):
+            if is_blur(curves, self.x, self.inches):
                 # The envelope of the median stands for the credible band.
                 if band == "credible":
                     continue
@@ -97,13 +103,13 @@ class Panel(NamedTuple):
         self._line(curves.x, curves.median, color=look.curve, linewidth=1.3, zorder=order, gid=MEDIAN)
 
     def _line(self, x: FloatArray, y: FloatArray, **line: Any) -> None:
-        y, cycles = self.y.clipped(y), cycles_in(y)
-        if cycles > _FINE_CYCLES * self.inches:
+        y, density = self.y.clipped(y), cycles_per_inch(x, y, self.x, self.inches)
+        if density > _FINE_CYCLES:
             line |= {"linewidth": 0.5, "zorder": 2}
-        if not is_blur(y, self.inches):
+        if density <= _MOST_CYCLES:
             self.axes.plot(x, y, **line)
             return
-        x, lower, upper = _envelope(x, y, y, cycles)
+        x, lower, upper = _envelope(x, y, y, cycles_in(y))
         self.axes.fill_between(x, lower, upper, color=line["color"], alpha=ENVELOPE_ALPHA, lw=0, zorder=1)
         self.axes.plot(x, np.column_stack([lower, upper]), **line)
 

@@ -182,7 +182,7 @@ class Painter:
         if not self._is_line:
             panel.draw_intervals(curves, look, self._bands, with_median=self.kind != "parity")
             return
-        self._has_envelope |= marks.is_blur(curves.median, panel.inches)
+        self._has_envelope |= marks.is_blur(curves, self.x, panel.inches)
         if self._is_one_curve:
             # Only the noise differs from group to group.
             panel.draw_bands(curves, look, [band for band in self._bands if band == "predictive"])
@@ -283,7 +283,8 @@ class Painter:
         curves, is_prior = self.view.curves, is_prior_only(self._chain)
         colour = "0.4" if self._is_overlaid else self._look(-1).curve
         blurs = [
-            marks.is_blur(curves.median[curves.group == group], width) for group in np.unique(curves.group)
+            marks.is_blur(select(curves, curves.group == group), self.x, width)
+            for group in np.unique(curves.group)
         ]
         is_envelope = self._is_line and all(blurs)
         handles: list[Artist] = []

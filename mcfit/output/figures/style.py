@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import matplotlib
@@ -121,7 +122,8 @@ def mathtext(label: str) -> str:
     if "$" not in label:
         return label
     try:
-        MathTextParser("path").parse(label)
+        # It would log each character that its own font lacks.
+        MathTextParser("path").parse(label.encode("ascii", "replace").decode())
     except (ValueError, RecursionError):
         return literal(label)
     return label
@@ -159,6 +161,8 @@ def _missing_from(font: FT2Font, text: str) -> set[str]:
 def _family_with(characters: str) -> str | None:
     # The Last Resort font has a box for every character.
     fonts = [font for font in font_manager.fontManager.ttflist if "Last Resort" not in font.name]
+    # Its list of fonts is kept from run to run, and may be stale.
+    fonts = [font for font in fonts if Path(font.fname).exists()]
     for font in sorted(fonts, key=lambda font: ("Sans" not in font.name, font.name)):
         if (
             font.style == "normal"
