@@ -215,7 +215,7 @@ _SPECIAL = (
         "1 / (1 - e * cos(result))",
         "sin(result) / (1 - e * cos(result))",
         inverses=["result - e * sin(result)", "(result - M) / sin(result)"],
-        cost=30,
+        cost=80,
         oscillates=True,
     ),
     Function(

@@ -63,9 +63,12 @@ class Operator(Function, ABC):
     signature: str  # of a call in a tree
     is_exact = False  # whether it has no numerical error for the accuracy check to look for
     linear_arguments: Sequence[str] = ()  # as Function's `linear_in`
+    overhead = 0  # as Function's `call_cost`
 
     def __init__(self, refinement: int = 0) -> None:
-        super().__init__(self.signature, self.outputs, linear_in=self.linear_arguments)
+        super().__init__(
+            self.signature, self.outputs, linear_in=self.linear_arguments, call_cost=self.overhead
+        )
         self.refinement = refinement
 
     def __eq__(self, other: object) -> bool:

@@ -63,7 +63,7 @@ def _config_lines(dataset: Dataset, noise: Mapping[str, str], priors: Mapping[st
         value for key, value in settings._asdict().items() if key not in ("place", "distribution")
     )
     changed = dict(noise) if has_options or len(noise) > 1 else noise["distribution"]
-    return config_lines(dataset.name, {"noise": changed}, priors)
+    return config_lines(dataset.settings.table_name, {"noise": changed}, priors)
 
 
 def _distribution(dataset: Dataset) -> str:

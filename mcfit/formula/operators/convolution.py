@@ -130,6 +130,7 @@ class _Kernel(NamedTuple):
 
 
 class _Convolution(Operator):
+    overhead = 4_000_000
     failure = (
         "the integral of f(u) g(t - u) diverges, or has no value somewhere. To start a decay at 0, write "
         "convolve(f, g, t, 0, inf)."
@@ -140,7 +141,7 @@ class _Convolution(Operator):
         self.counts = counts
 
     def evaluations(self, rows: int) -> int:
-        return 4 * (rows + 500)
+        return 50 * (rows + 500)
 
     def _by_problem(
         self,
@@ -217,9 +218,6 @@ class FormulaConvolution(_Convolution):
     @property
     def settings(self) -> tuple[Any, ...]:
         return self.counts, self.response_counts
-
-    def evaluations(self, rows: int) -> int:
-        return 16 * (rows + 200)
 
     def outputs(self, *arguments: Any) -> Sequence[Any]:
         return self._by_problem(self._solve, *arguments)

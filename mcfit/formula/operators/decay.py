@@ -62,6 +62,7 @@ class Decay(Operator):
     """The integral of exp(-rate * u) * table(t - shift - u), from u = 0 on."""
 
     signature = "convolve(t, rate, shift)"
+    overhead = 600_000
     is_exact = True
 
     def __init__(self, table: Segments) -> None:
@@ -73,7 +74,7 @@ class Decay(Operator):
         return self.table
 
     def evaluations(self, rows: int) -> int:
-        return 4 * rows + 8 * len(self.table.knots)
+        return 25 * rows + 60 * len(self.table.knots)
 
     def outputs(self, *arguments: Any) -> Sequence[Any]:
         return list(sharing_parameters(self._solve, np.asarray(arguments[0]), arguments[1:]))

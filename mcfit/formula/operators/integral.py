@@ -38,6 +38,7 @@ _BLOCK_BREAKS = 200_000
 class Integral(Operator):
     signature = "integral(f, low, high, breaks)"
     linear_arguments = ("f",)
+    overhead = 1_500_000
     failure = "it diverges, or f has no value somewhere between the limits. Check f and the limits."
 
     def __init__(self, refinement: int = 0, counts: tuple[int, ...] = (), is_opaque: bool = False) -> None:
@@ -53,7 +54,7 @@ class Integral(Operator):
         return not self._is_opaque
 
     def evaluations(self, rows: int) -> int:
-        return rows * (4 * NODES + FEW_NODES * sum(self.counts))
+        return rows * (12 * NODES + 2 * FEW_NODES * sum(self.counts))
 
     def outputs(self, *arguments: Any) -> Sequence[Any]:
         shape, (f, low, high, breaks) = along_one_axis(*arguments)

@@ -26,6 +26,7 @@ _DISTANCES = 10.0 ** np.arange(-20, 30.1, 0.2)[:, None, None]
 
 class Argmax(Operator):
     signature = "argmax(f, low, high, breaks)"
+    overhead = 3_000_000
     failure = "f has no value between the limits, or rises for ever. Check f, or give finite limits."
 
     def __init__(self, refinement: int = 0, counts: tuple[int, ...] = ()) -> None:

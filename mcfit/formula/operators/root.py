@@ -21,10 +21,11 @@ _INSETS = 10.0 ** np.array([-100, -30, -15, -12, -9, -6, -3])[:, None]
 
 class Root(Operator):
     signature = "solve(f, low, high)"
+    overhead = 3_000_000
     failure = "left - right has the same sign at both limits. Choose limits with one root between them."
 
     def evaluations(self, rows: int) -> int:
-        return 40 * rows
+        return 200 * rows
 
     def outputs(self, *arguments: Any) -> Sequence[Any]:
         shape, (f, low, high) = along_one_axis(*arguments)
