@@ -210,9 +210,9 @@ def _reading(model: Model, data: Data, dataset: Dataset, table: Table, complete:
         unused = find_error_bars(dataset.frame.table, dataset.response_text, dataset.inputs, used, "sigma")
     is_event = np.zeros_like(complete)
     if model.config.events:
-        from mcfit.model.odes.binding import event_rows
+        from mcfit.model.odes.events import event_rows
 
-        is_event = event_rows(model.scope, dataset.frame.table) & ~complete
+        is_event = event_rows(model.scope.for_odes(), dataset.frame.table) & ~complete
     skipped = dataset.frame.table.lines[~complete & ~is_event]
     where = data.settings.data.where if data.settings.data else None
     labels = tuple(filter(None, map(table.find, (model.uses | model.symbols.names.uses_of(where)).labels)))

@@ -135,7 +135,7 @@ class Model:
     def check_times(self, trees: Sequence[Node], frame: Frame) -> None:
         """Refuse rows at which the trees need a state before its differential equations start."""
         if states := self.symbols.names.of("state"):
-            from mcfit.model.odes.binding import check_times
+            from mcfit.model.odes.states import check_times
 
             check_times(trees, frame, time=states.popitem()[1].arguments[0])
 

@@ -49,7 +49,7 @@ class System:
 
     def __eq__(self, other: object) -> bool:
         """Equal systems share a solve, wherever they were bound."""
-        return isinstance(other, System) and self._identity == other._identity
+        return type(other) is type(self) and self._identity == other._identity
 
     def __hash__(self) -> int:
         return hash(self._identity)

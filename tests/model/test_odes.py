@@ -200,7 +200,7 @@ MANY = {f"dC{at or ''}/dt": "-k" for at in range(MAX_ODE_STATES + 1)}
         ({"events": [{"add": {"C": 1}}]}, "an event needs its time"),
         ({"events": [{"at": 1}]}, 'an event needs "add" or "set"'),
         ({"events": [{"at": -1, "add": {"C": 1}}]}, "at: t = -1 is before"),
-        ({"events": [{"at": "C", "add": {"C": 1}}]}, "an event's time cannot depend on a state"),
+        ({"events": [{"at": "C", "add": {"C": 1}}]}, "at: this time cannot depend on a state"),
         ({"events": [{"when": "C > 1", "set": {"C": 1}}]}, '"when" picks rows before the fit'),
         ({"events": [{"when": "heat > 9", "set": {"C": 1}}]}, 'no row of data.csv meets "when"'),
         ({"events": [{"when": "amt > 0", "set": {"C": 1}}]}, 'when: the formula uses "amt"'),

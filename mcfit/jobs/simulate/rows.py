@@ -94,9 +94,9 @@ def _only_events(names: Names, table: Table) -> np.ndarray:
     """In a table that has no response yet, a row that gives a dose is taken to be no measurement."""
     if not names.config.events:
         return np.zeros(len(table), dtype=bool)
-    from mcfit.model.odes.binding import event_rows
+    from mcfit.model.odes.events import event_rows
 
-    return event_rows(Scope(Symbols(names), [table]), table)
+    return event_rows(Scope(Symbols(names), [table]).for_odes(), table)
 
 
 def _other_tables(config: Config, table: Table) -> dict[str, Table]:

@@ -30,7 +30,8 @@ from mcfit.tables.reductions import REDUCTIONS, RUNNING, SUMMARIES, summarised
 from mcfit.tables.table import Table, find_column
 
 if TYPE_CHECKING:
-    from mcfit.model.odes.binding import BoundEquations
+    from mcfit.model.odes.formulas import Context
+    from mcfit.model.odes.states import States
     from mcfit.workers.tasks import Workers
 
 # Gives the code of a Python file that a config names, from the file as typed and its place.
@@ -115,7 +116,7 @@ class Scope:
         self._definitions: dict[tuple[object, ...], Node] = {}  # bound so far, by name and arguments
         self._open: tuple[str, ...] = ()  # the definitions being bound
         self._arguments: Mapping[str, Node] = {}  # of the innermost
-        self._equations: list[BoundEquations] = []  # once they are bound; every copy shares this
+        self._states: list[States] = []  # once they are bound; every copy shares this
 
     def knowing(self, known: Mapping[str, Node], groups: Mapping[str, str | None] = {}) -> "Scope":
         scope = copy(self)
@@ -123,9 +124,14 @@ class Scope:
         scope._definitions = {}  # any of them may use the new names
         return scope
 
-    def on(self, tables: Sequence[Table]) -> "Scope":
-        """Return the scope of other tables, which knows only the config's own names."""
-        return Scope(self.symbols, tables, wraps_angles=self._wraps_angles)
+    def for_odes(self) -> "Context":
+        from mcfit.model.odes.formulas import Context
+
+        def bind(formula: Entry, tables: Sequence[Table], known: Mapping[str, Node]) -> Node:
+            return Scope(self.symbols, tables, known, wraps_angles=self._wraps_angles).formula(formula)
+
+        symbols, runtime = self.symbols, self.symbols.runtime
+        return Context(symbols.names, bind, symbols.whole_tables, runtime.events, runtime.refinement)
 
     def formula(self, entry: Entry) -> Node:
         return self.bind(parse(*entry), entry.place)
@@ -244,7 +250,7 @@ class Scope:
         return self._definitions[key]
 
     def _state(self, declaration: Declaration, arguments: Mapping[str, Node], place: str) -> Node:
-        from mcfit.model.odes.binding import BoundEquations
+        from mcfit.model.odes.states import States
 
         name, (time,) = declaration.name, declaration.arguments
         if name in self._known:
@@ -252,12 +258,9 @@ class Scope:
                 f"{place}: {name}(...) is a state at another time, which the equations cannot use. "
                 "For a delay, pass it through a chain of further states."
             )
-        if not self._equations:
-            self._equations.append(BoundEquations(self))
-        equations = self._equations[0]
-        return equations.state(
-            name, arguments.get(time) or self._known.get(time) or equations.time_column(name)
-        )
+        if not self._states:
+            self._states.append(States(self.for_odes(), self.tables))
+        return self._states[0].at(name, arguments.get(time) or self._known.get(time))
 
     def _lookup(self, name: str, place: str) -> Function:
         if (points := self.symbols.runtime.lookups.get(name)) is None:

@@ -30,6 +30,7 @@ class Key(NamedTuple):
 
     labels: Sequence[str]
     numbers: Sequence[str]
+    required: Sequence[str] = ()  # those that no row with a time may leave empty
 
 
 def rows_meeting(condition: Node, table: Table) -> BoolArray:
@@ -49,14 +50,11 @@ def _presence(table: Table, key: Key) -> dict[str, BoolArray]:
     return present | {name: ~np.isnan(table.numbers(name)) for name in key.numbers}
 
 
-def find_schedules(
-    events: Sequence[RowEvent], table: Table, time: str, key: Key, by: Sequence[str]
-) -> Schedules:
-    """`by` are those of the key's columns that the events name."""
+def find_schedules(events: Sequence[RowEvent], table: Table, time: str, key: Key) -> Schedules:
     are_events = [rows_meeting(event.condition, table) for event in events]
     present = _presence(table, Key(key.labels, [time, *key.numbers]))
     for name, is_present in present.items():
-        is_needed = present[time] if name in by else np.zeros(len(table), dtype=bool)
+        is_needed = present[time] if name in key.required else np.zeros(len(table), dtype=bool)
         if (is_empty := np.any([is_needed, *are_events], axis=0) & ~is_present).any():
             raise InputError(
                 f'{table.places(is_empty)}: column "{name}" is empty, so it is not known when or to which '
@@ -144,7 +142,7 @@ def _lookup(examples: Table, key: Key, schedules: IntArray) -> Node:
     A prediction can then change the others, such as a subject's weight, and keep the subject's doses.
     """
     for name in reversed([*key.labels, *key.numbers]):
-        fewer = Key(*([other for other in names if other != name] for names in key))
+        fewer = Key(*([other for other in names if other != name] for names in key[:2]))
         firsts, groups = _numbered(_columns(examples, fewer), len(examples))
         if (schedules[firsts][groups] == schedules).all():
             key = fewer
