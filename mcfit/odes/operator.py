@@ -21,7 +21,8 @@ from mcfit.odes.solve import solve
 from mcfit.odes.switches import TIME
 from mcfit.odes.system import Event, System, cell_leaf, state_leaf
 
-_COMPLEX_STEP = 1e-25  # relative to the input; its square is lost in rounding
+# Shares of an input. The first one's square is lost in rounding, and the second outweighs a solve's error.
+_COMPLEX_STEP, _DIFFERENCE = 1e-25, 2e-3
 _TYPICAL_RATES = 250  # evaluations of them in a solve
 _CALL_COST, _VALUE_COST = 3000, 7  # in additions: of calling NumPy, and of each value in a step
 _MOST_REMEMBERED = 200_000  # values
@@ -75,9 +76,7 @@ class Solution(Evolving):
 
     @property
     def has_derivatives(self) -> bool:
-        """Where only the solution shows when a rate jumps, how that moment moves is not known."""
-        recorded = self.system.recorded
-        return not (self._varied or recorded.has_hidden_jumps or is_opaque(*recorded.rates.trees))
+        return not (self._varied or is_opaque(*self.system.recorded.rates.trees))
 
     def evaluations(self, rows: int) -> int:
         return _TYPICAL_RATES * min(rows, self.trajectories) + rows
@@ -201,24 +200,27 @@ class Solution(Evolving):
     def _solved(self, settings: FloatArray, times: FloatArray, wanted: slice) -> _Solved:
         """Return (state, time, lane) values: the states under None, and the slopes under each input."""
         inputs, schedules = settings[:-1], np.nan_to_num(settings[-1]).astype(np.intp)
-        if not self._varied:
-            return {None: solve(self.system.recorded, inputs, schedules, times, wanted, self.refinement)}
-        copies = len(self._varied)
-        steps = _COMPLEX_STEP * np.where(inputs[self._varied] == 0, 1, np.abs(inputs[self._varied]))
-        moved = np.repeat(inputs[:, None], copies, axis=1).astype(complex)
-        moved.imag[self._varied, range(copies)] = steps
-        values = solve(
-            self.system.recorded,
-            moved.reshape(len(inputs), -1),
-            np.tile(schedules, copies),
-            np.tile(times, copies),
-            wanted,
-            self.refinement,
-        ).reshape(-1, len(times), copies, len(schedules))
-        found: _Solved = {None: values.real[:, :, 0]}
-        for at, position in enumerate(self._varied):
-            found[position] = values.imag[:, :, at] / steps[at]
-        return found
+        recorded, count = self.system.recorded, len(self._varied)
+        sizes = np.where(inputs[self._varied] == 0, 1, np.abs(inputs[self._varied]))
+
+        def moved_by(step: complex, refinement: int) -> FloatArray:
+            """Return (varied input, state, time, lane) values, with each such input moved in turn."""
+            moved = np.repeat(inputs[:, None], count, axis=1).astype(type(step))
+            moved[self._varied, range(count)] += step * sizes
+            copies = moved.reshape(len(inputs), -1), np.tile(schedules, count), np.tile(times, count)
+            values = solve(recorded, *copies, wanted, refinement)
+            return np.moveaxis(values.reshape(-1, len(times), count, len(schedules)), 2, 0)
+
+        if count and not recorded.has_hidden_jumps:
+            moved = moved_by(1j * _COMPLEX_STEP, self.refinement)
+            values, changes = moved.real[0], moved.imag / _COMPLEX_STEP
+        else:
+            values = changes = solve(recorded, inputs, schedules, times, wanted, self.refinement)
+        if count and recorded.has_hidden_jumps:  # a complex step would not move the jump
+            above, below = (moved_by(sign * _DIFFERENCE, self.refinement + 1) for sign in (1, -1))
+            changes = (above - below) / (2 * _DIFFERENCE)
+        found: _Solved = {position: changes[at] / sizes[at] for at, position in enumerate(self._varied)}
+        return found | {None: values}
 
 
 def state_at(

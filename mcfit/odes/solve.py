@@ -5,7 +5,7 @@ import numpy as np
 from mcfit.arrays import BoolArray, FloatArray, IntArray
 from mcfit.limits import MAX_ODE_SEGMENTS, MAX_ODE_STEPS
 from mcfit.odes.linear import MOST_SQUARINGS, Propagator
-from mcfit.odes.stepping import STEPS_IN_ROUND, Segment, Trajectories, step_across
+from mcfit.odes.stepping import Segment, Trajectories, step_across
 from mcfit.odes.switches import TIME
 from mcfit.odes.system import Recorded, cell_leaf
 from mcfit.odes.tape import Array
@@ -32,11 +32,11 @@ def solve(
     """
     size, count = system.size, wanted.stop - wanted.start
     values = np.empty((count, *times.shape), inputs.dtype)
-    per_lane = system.rates.width + size * (20 + 5 * size) + 5 * STEPS_IN_ROUND * count + 8 * len(times)
-    per_lane += size * (MOST_SQUARINGS * size + 3 * len(times)) if system.linear else 0
-    per_lane += sum(
-        3 * len(tape.trees) * (1 if cells is None else cells.shape[1]) for tape, _, cells in system.events
+    events = sum(
+        len(tape.trees) * (1 if cells is None else cells.shape[1]) for tape, _, cells in system.events
     )
+    per_lane = 10 + len(inputs) + 4 * size + 3 * events + (3 + 2 * count) * len(times)
+    per_lane += size * (MOST_SQUARINGS * size + 3 * len(times)) if system.linear else 0
     chunks = -(-len(schedules) * per_lane * inputs.itemsize // _MOST_BYTES)
     width = -(-len(schedules) // max(chunks, 1))
     with np.errstate(all="ignore"):

@@ -19,7 +19,8 @@ _SAFETY, _MOST_SHRINKING, _MOST_GROWTH = 0.92, 0.2, 6.0
 # solution is smooth between them, and its slopes are those of its values.
 _ROUNDING = np.array(-1 << 50)
 _REVIEW_EVERY = 4  # steps; scales, stiffness and failures are looked at no more often
-STEPS_IN_ROUND = 48  # their polynomials are held, and read all at once
+_STEPS_IN_ROUND = 48  # their polynomials are held, and read all at once
+_ROUND_BYTES = 12_000_000
 _FEWEST_TO_DROP = 150  # finished lanes; for fewer, laying out the calls again costs more than it saves
 
 # Errors are relative to a state's size, but to no less than this share of its own peak...
@@ -65,10 +66,15 @@ class Segment:
 def step_across(trajectories: Trajectories, segment: Segment, lanes: IntArray) -> None:
     """Begin with explicit steps, and hand each lane that proves stiff to the implicit method."""
     crossing = _Crossing(trajectories, segment)
+    system, read = trajectories.system, len(segment.values)
+    per_lane = system.rates.width + system.size * (20 + 4 * system.size) + 5 * _STEPS_IN_ROUND * read
+    per_lane = (per_lane + 12 * len(segment.elapsed)) * segment.values.itemsize
     for method in (Explicit, Implicit):
         mine = lanes[trajectories.is_stiff[lanes] == (method is Implicit)]
         while (mine := mine[crossing.progress[mine] < 1]).size:
-            _Round(crossing, method, mine).run()
+            # The slow lanes of all the parts go on together in the next round.
+            for part in np.array_split(mine, min(len(mine), 1 + len(mine) * per_lane // _ROUND_BYTES)):
+                _Round(crossing, method, part).run()
             mine = mine[trajectories.is_stiff[mine] == (method is Implicit)]
 
 
@@ -209,12 +215,12 @@ class _Round:
         before, after = self._control()
         before += method.calls
         wanted = method.stages[:, self.crossing.segment.wanted]
-        polynomials = np.empty((STEPS_IN_ROUND, len(method.dense_weights), *wanted.shape[1:]), wanted.dtype)
+        polynomials = np.empty((_STEPS_IN_ROUND, len(method.dense_weights), *wanted.shape[1:]), wanted.dtype)
         stages, recorded, weights = flat(wanted, 1), flat(polynomials, 2), method.dense_weights
-        bounds = np.empty((STEPS_IN_ROUND + 1, lanes))
+        bounds = np.empty((_STEPS_IN_ROUND + 1, lanes))
         bounds[0] = progress
         handed_over = np.zeros(lanes, dtype=bool)
-        for taken in range(1, STEPS_IN_ROUND + 1):
+        for taken in range(1, _STEPS_IN_ROUND + 1):
             for function, arguments in before:
                 function(*arguments)
             np.matmul(weights, stages, recorded[taken - 1])

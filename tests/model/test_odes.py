@@ -169,9 +169,9 @@ def test_a_table_in_a_rate_has_its_narrow_pulse():
 def test_the_gradient_agrees_with_finite_differences(changes):
     config = DOSED | {"priors": {"k[id]": "uniform(0, 3)", "sigma": 3, "lag": "uniform(0, 1)"}} | changes
     target, point = posterior(DOSES, **config), np.array([0.9, 0.5, 1.1, 0.3])
-    fine, moves = type(target)(target.model.with_runtime(refinement=2)), 1e-4 * np.eye(4)
-    exact = (fine(point + moves) - fine(point - moves)) / 2e-4
-    assert_allclose(fine.gradient(point[None])[1][0], exact, atol=5e-3 * np.abs(exact).max())
+    fine, moves = type(target)(target.model.with_runtime(refinement=2)), 1e-3 * np.eye(4)
+    exact = (fine(point + moves) - fine(point - moves)) / 2e-3
+    assert_allclose(target.gradient(point[None])[1][0], exact, atol=5e-3 * np.abs(exact).max())
 
 
 MANY = {f"dC{at or ''}/dt": "-k" for at in range(MAX_ODE_STATES + 1)}
