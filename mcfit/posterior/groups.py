@@ -83,7 +83,7 @@ class _Parts:
                 if groups[0] == self._groups:
                     term.add_values(points, totals[:, -1])
                     continue
-                for chunk in chunks(len(points), term.frame.rows, term.rows.width):
+                for chunk in chunks(len(points), term.frame.rows, term.rows.width, term.call_cost):
                     sums.add(term.rows(points[chunk])[0], totals[chunk])
             return defined(totals)
 
