@@ -60,7 +60,10 @@ def predict(
         )
     interval, model = interval_of(chain, interval), runnable_model(chain, config)
     names = [each.name for each in model.datasets]
-    numbers = [dataset_number(names, dataset)] if expression else responses_of(model, dataset)
+    numbers = responses_of(model, dataset)
+    if expression:  # the two parts of complex data have one model
+        is_complex = len(numbers) == 2 and model.datasets[numbers[0]].complex_model
+        numbers = numbers[:1] if is_complex else [dataset_number(names, dataset)]
     first = model.datasets[numbers[0]]
     given = None if data is None else read_rows(data, first, () if expression else first.inputs)
     model = model if given is None else model.with_events_of(given)
@@ -193,7 +196,7 @@ def _curve(model: Model, dataset: Dataset, expression: str | None, new: Collecti
     # Columns that the fit never read are added empty, so that mean(x) and the like stay the fitted data's.
     table = dataset.frame.table
     empty = {name: np.full(len(table), np.nan) for name in new if not table.find(name)}
-    scope = model.scope_of_results([table.with_columns(empty)], dataset.model)
+    scope = model.scope_of_results([table.with_columns(empty)], dataset.complex_model or dataset.model)
     return scope.formula(Entry(expression, argument("expression")))
 
 

@@ -52,6 +52,7 @@ class Dataset:
     formula: Node  # the model, or the log likelihood
     response: Node | None = None
     noise: Noise | None = None
+    complex_model: Node | None = None  # of which `formula` is one part, for complex data
 
     @property
     def settings(self) -> DatasetSettings:
@@ -147,13 +148,14 @@ def bind_dataset(data: Data, symbols: Symbols) -> Dataset:
         raise InputError(f'{place}: the left of "=" must be a column, or a formula of columns.')
     of_curve = scope.knowing({"model": model})
     noise = bind_noise(settings, of_curve if settings.part else scope)
+    complex_model = model if settings.part else None
     if settings.part:
         _check_complex(model, response, noise, settings)
         model, response = (getattr(parts(tree), settings.part) for tree in (model, response))
     if settings.noise and noise.kind.name == "normal":
         scatter = Scatter(frame, model, response - model, noise.tree("sd", model), data.covariance)
         noise = noise._replace(correlation=bind_correlation(settings.noise, of_curve, scatter))
-    return Dataset(data, frame, model, response, noise)
+    return Dataset(data, frame, model, response, noise, complex_model)
 
 
 def responses_in(data: Data, names: Names) -> list[Data]:
