@@ -1,10 +1,13 @@
 """The fits that the priors must leave room for: the best, in its plainest form, and its real rivals."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from mcfit.arrays import BoolArray, FloatArray
+from mcfit.errors import InputError
 from mcfit.inference.optimize.best_fit import Optimiser
 from mcfit.jobs.init.parameters import Parameter
 from mcfit.jobs.init.profiles import RULED_OUT
@@ -15,6 +18,7 @@ from mcfit.posterior.posterior import Posterior
 from mcfit.target import ZeroDensityError
 
 _RIVAL = 3.0  # standard deviations below the best fit, where a peak of equal width holds 1% as much
+_TIE = 0.02  # in log likelihood
 _ROUNDING = 1e-11
 _MOST_RIVALS = 24
 _FAR = 1e3  # times a value, or over it: where the curve has all but reached its limit
@@ -27,10 +31,41 @@ class Fits(NamedTuple):
     orderings: list[list[Parameter]]  # each in increasing order, so that components keep their names
 
 
-def best_fits(posterior: Posterior, seed: int) -> FloatArray:
-    """Return the (fit, parameter) local maxima, best first."""
+def best_fits(
+    surface: Surface, parameters: list[Parameter], with_positive: Callable[[list[str]], Posterior]
+) -> FloatArray:
+    """Return the (fit, parameter) local maxima, best first.
+
+    Most laws have positive constants, and a search among those alone finds fits that one among all signs
+    misses. The second search is made only if the first ends at a negative constant.
+    """
+    constants = [one for one in parameters if not one.has_origin]
+    indices = [index for one in constants for index in one.indices]
+
+    def among_all() -> FloatArray:
+        return _maxima(surface.density)
+
+    def among_positive() -> FloatArray:
+        found = _maxima(with_positive([one.name for one in constants]))
+        return surface.climb(found[:_MOST_RIVALS], surface.in_curve, tolerance=1e-4, steps=30)[0]
+
+    # Negative rates make differential equations blow up, which is slow to find out.
+    is_differential = bool(surface.model.config.odes)
+    first, second = (among_positive, among_all) if is_differential else (among_all, among_positive)
+    found = first()
+    if (found[0, indices] < 0).any() and not all(one.is_linear for one in parameters):
+        with suppress(InputError):  # the model may be undefined wherever its constants are positive
+            more = second()
+            heights = surface.density(np.array([found[0], more[0]]))
+            return np.vstack([more, found] if heights[1] > heights[0] + _TIE else [found, more])
+    return found
+
+
+def _maxima(posterior: Posterior) -> FloatArray:
+    # A fixed seed, so that the same file always gives the same config.
+    rng = np.random.default_rng(posterior.model.config.seed or 0)
     try:
-        return Optimiser(posterior).maxima(checked_start(posterior), np.random.default_rng(seed))
+        return Optimiser(posterior).maxima(checked_start(posterior), rng)
     except ZeroDensityError:
         raise zero_density(posterior) from None
 
@@ -86,7 +121,7 @@ def _least_noise(surface: Surface, best: FloatArray) -> float:
 
 def _negatives(symmetries: Symmetries, point: FloatArray) -> int:
     """Count the negative values, but for those whose sign depends on the choice of an origin."""
-    counted = symmetries.mask(*(one for one in symmetries.signed if not (one.is_offset or one.column)))
+    counted = symmetries.mask(*(one for one in symmetries.signed if not one.has_origin))
     return int((point[counted] < 0).sum())
 
 

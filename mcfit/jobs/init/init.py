@@ -23,7 +23,7 @@ from mcfit.formula.parser import match_arguments, parse, parse_equation, quoted
 from mcfit.formula.tree import Node, walk
 from mcfit.jobs.check import what_was_read
 from mcfit.jobs.init.fits import best_fits
-from mcfit.jobs.init.parameters import Span, curve_parameters
+from mcfit.jobs.init.parameters import Parameter, Span, curve_parameters
 from mcfit.jobs.init.priors import suggest_priors
 from mcfit.jobs.init.profiles import RULED_OUT
 from mcfit.jobs.init.surface import Surface
@@ -34,6 +34,7 @@ from mcfit.model.load import Files, Loaded, load_model, read_files, rows_passing
 from mcfit.model.noise.error_columns import error_headers, find_error_bars
 from mcfit.model.noise.kinds import NOISE_KINDS, leaves_out_noise
 from mcfit.model.shapes import SHAPES
+from mcfit.posterior.posterior import Posterior
 from mcfit.tables.table import Table
 
 # Data often set no limit on these arguments of the noise, so no best fit can place their priors.
@@ -61,6 +62,7 @@ class _Unknowns(NamedTuple):
 class _Search(NamedTuple):
     loaded: Loaded
     surface: Surface
+    parameters: list[Parameter]
     found: FloatArray
 
 
@@ -76,9 +78,9 @@ def draft_config(config: Config, jobs: int = 1) -> Draft:
         remarks.append(remark)
     config, unknowns = _unknowns(config, table)
     with np.errstate(all="ignore"):
-        loaded, surface, found = _search(config, files, unknowns, jobs)
+        loaded, surface, parameters, found = _search(config, files, unknowns, jobs)
         noise = {name: np.array(loaded.model.indices_of(name, _PLACE)) for name in unknowns.noise}
-        suggested = suggest_priors(surface, curve_parameters(loaded.model, unknowns.curve), noise, found)
+        suggested = suggest_priors(surface, parameters, noise, found)
     _check_sizes(loaded, suggested.needed)
     priors = {key: suggested.priors[name] for name, key in (unknowns.curve | unknowns.noise).items()}
     orders = [Entry(" < ".join(map(quoted, names)), _PLACE) for names in suggested.orders]
@@ -157,7 +159,9 @@ def _unknowns(config: Config, table: Table) -> tuple[Config, _Unknowns]:
         if name not in columns and not (name == "e" and is_euler)
     }
     curve = {name: key for name, key in keys.items() if name in uses.curve.values}
-    if len(curve) > 1 and not columns.keys() & {*uses.curve.values, *uses.curve.variables}:
+    if len(curve) > 1 and not (
+        columns.keys() & uses.curve.values or any(map(table.find, uses.curve.variables))
+    ):
         headers = [quoted(name) for name in table.names if name != "row"]
         renaming = _likely_renaming([*uses.response.values, *uses.curve.unknown], table)
         raise InputError(
@@ -214,20 +218,25 @@ def _signs_of_shapes(config: Config) -> dict[str, str]:
 def _search(config: Config, files: Files, unknowns: _Unknowns, jobs: int) -> _Search:
     """Fit under flat priors, with the signs that shapes give unless those make the fit clearly worse."""
 
-    def search(signs: Mapping[str, str]) -> _Search:
+    def load(signs: Mapping[str, str]) -> Loaded:
         priors = {key: signs.get(name, "flat") for name, key in unknowns.curve.items()}
-        loaded = load_model(
-            _with_priors(config, priors | dict.fromkeys(unknowns.noise.values(), "positive")), files
-        )
-        surface = Surface(loaded.model, jobs)
+        priors |= dict.fromkeys(unknowns.noise.values(), "positive")
+        return load_model(_with_priors(config, priors), files)
+
+    def search(signs: Mapping[str, str]) -> _Search:
+        surface = Surface((loaded := load(signs)).model, jobs)
         if unknowns.noise and surface.rows <= surface.in_curve.sum():
             raise InputError(
                 f"{files.tables[''].source}: {surface.rows} rows cannot give both the scatter and "
                 f"{surface.in_curve.sum()} parameters. Give the error bars, as in "
                 f"{argument('noise')} 'normal(0.1)', or fix a parameter."
             )
-        # A fixed seed, so that the same file always gives the same config.
-        return _Search(loaded, surface, best_fits(surface.density, config.seed or 0))
+        parameters = curve_parameters(loaded.model, unknowns.curve)
+
+        def positive(names: list[str]) -> Posterior:
+            return Posterior(load(dict.fromkeys(names, "positive") | dict(signs)).model, jobs)
+
+        return _Search(loaded, surface, parameters, best_fits(surface, parameters, positive))
 
     signed = search(signs := _signs_of_shapes(config))
     surface, best = signed.surface, signed.found[0]

@@ -41,6 +41,11 @@ class Parameter:
     column: Span | None  # the range of the column that it is a place along, as x0 is in x - x0
     is_break: bool  # whether the curve has a jump or a kink at that place
 
+    @property
+    def has_origin(self) -> bool:
+        """Whether its sign depends only on where x or y is counted from."""
+        return self.is_offset or self.column is not None
+
 
 def curves_of(model: Model) -> list[Node]:
     return [dataset.model for dataset in model.datasets if dataset.model]

@@ -95,7 +95,7 @@ def _range(
     if not (column or parameter.is_offset or possible.low < 0 < possible.high):
         # A sign that the data settle is kept, which also leaves out every mirror image.
         limits = limits.within(Span(-math.inf, 0) if possible.low < 0 else Span(0, math.inf))
-    is_scale = not (parameter.column or parameter.is_offset) and 0 in limits and math.isinf(limits.width)
+    is_scale = not parameter.has_origin and 0 in limits and math.isinf(limits.width)
     if is_scale and all(one.profile.start for one in allowed) and _spans_factors(allowed):
         needed = hull([end for one in allowed for end in _with_margins(one, is_logarithmic=True)])
         if not (parameter.is_linear and _may_be_absent(surface, symmetries, fits.best, parameter)):
@@ -171,7 +171,10 @@ def _room(allowed: Allowed) -> Span:
 
 
 def _noise_range(surface: Surface, allowed: list[Allowed], indices: IntArray) -> Range:
-    high = max(one.high.possible if one.is_determined else one.profile.start for one in allowed)
+    high = max(
+        min(one.high.possible, _NOISE_ROOM * one.high.likely) if one.is_determined else one.profile.start
+        for one in allowed
+    )
     lows = [one.low.possible / _NOISE_ROOM for one in allowed if one.low.is_ruled_out]
     # A level that the data cannot tell from zero has no smallest decade.
     low = min(lows, default=surface.lower[indices].min())
