@@ -56,8 +56,8 @@ def curve_parameters(model: Model, names: Collection[str]) -> list[Parameter]:
     curves = curves_of(model)
     priors = [prior for prior in model.priors if prior.name in names]
     linear = linear_parameters(curves, [prior.leaf for prior in priors])
-    offsets = walk(*curves, enter=lambda node: node.operation in ("+", "-"))
-    used_otherwise = parameters_in(*(node for node in offsets if node.operation not in ("", "+", "-")))
+    terms = walk(*curves, enter=_is_sum)
+    used_otherwise = parameters_in(*(node for node in terms if node.arguments and not _is_sum(node)))
     oscillating = oscillating_parameters(*curves)
     columns: dict[Node, Span] = {}
     breaks: dict[Node, Span] = {}
@@ -78,6 +78,10 @@ def curve_parameters(model: Model, names: Collection[str]) -> list[Parameter]:
     ]
 
 
+def _is_sum(node: Node) -> bool:
+    return node.operation in ("+", "-")
+
+
 def _is_switch(node: Node) -> bool:
     return node.function.jumps or node.function.kinks
 
@@ -88,7 +92,8 @@ def _places(frame: Frame, trees: list[Node]) -> Iterator[tuple[Node, Span]]:
         if len(node.arguments) != 2 or not (node.operation == "-" or _is_switch(node)):
             continue
         for column, leaf in (node.arguments, node.arguments[::-1]):
-            if column.by_row and not column.by_point and leaf.kind in ("parameter", "grouped"):
+            is_known = column.by_row and not (column.by_point or column.variables)
+            if is_known and leaf.kind in ("parameter", "grouped"):
                 values = frame.constant(column)
                 values = values[np.isfinite(values)]
                 if values.size and values.min() < values.max():
