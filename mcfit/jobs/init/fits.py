@@ -47,7 +47,8 @@ def best_fits(
 
     def among_positive() -> FloatArray:
         found = _maxima(with_positive([one.name for one in constants]))
-        return surface.climb(found[:_MOST_RIVALS], surface.in_curve, tolerance=1e-4, steps=30)[0]
+        # The best may be held at zero.
+        return np.vstack([surface.climb(found[:1], surface.in_curve, steps=30)[0], found[1:]])
 
     # Negative rates make differential equations blow up, which is slow to find out.
     is_differential = bool(surface.model.config.odes)

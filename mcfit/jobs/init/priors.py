@@ -156,7 +156,10 @@ def _with_margins(allowed: Allowed, *, is_logarithmic: bool) -> Span:
         gap = abs(scaled(side.possible) - scaled(side.likely))
         margin = max(2.5 * gap if side.is_ruled_out else gap, 0 if side.is_open else width / 4)
         # Far beyond the likely values, an unlikely plateau would gain weight by its mere size.
-        moved = scaled(side.likely) + direction * min(margin, (2 if is_logarithmic else 5) * width)
+        margin = min(margin, (2 if is_logarithmic else 5) * width)
+        if is_logarithmic and low.is_open and high.is_open:  # the curve hardly changes between two plateaus
+            margin = max(margin, math.log(_UNDETERMINED_ROOM))
+        moved = scaled(side.likely) + direction * margin
         return sign * math.exp(min(max(sign * moved, -690), 690)) if is_logarithmic else moved
 
     return hull([end(low, -1), end(high, 1)])
@@ -244,7 +247,7 @@ def _written(value: float) -> str:
 
 
 def _comment(values: FloatArray, errors: FloatArray, allowed: list[Allowed], span: Range) -> str:
-    if not any(one.is_determined for one in allowed):
+    if not any(one.is_determined and not (one.low.is_open and one.high.is_open) for one in allowed):
         return "the data do not determine this: fix it, or give it a prior from what you know"
     if len(values) > 1:
         return f"best fits {_brief(values.min())} to {_brief(values.max())}"

@@ -287,3 +287,17 @@ def test_several_responses_share_parameters_and_keep_their_own_noise():
     text, config = initial("decay.csv", DECAY, "p = B * (1 - exp(-t / tau))")
     assert config["noise"] == ["normal(y_err)", "normal(sigma_p)"]
     assert_recovers(text, A=3, B=1e-6, tau=20, sigma_p=2e-8)
+
+
+def test_the_constants_of_a_differential_equation_get_priors():
+    text, config = initial("decay.csv", "y = N", "--set", "odes.dN/dt=-k * N", "--set", "initial.N=N0")
+    assert bounds(config["priors"]["k"])[0] == 0
+    assert_recovers(text, k=1 / 20, N0=3)
+
+
+def test_a_complex_law_is_fitted_with_positive_constants():
+    hertz = np.geomspace(0.1, 1e5, 25)
+    exact = 18 + 1 / (1 / 240 + 2.5e-5 * (2j * np.pi * hertz) ** 0.86)
+    write_table("cell.csv", {"f": hertz, "re": noisy(exact.real, sd=1), "im": noisy(exact.imag, sd=1)})
+    text, _ = initial("cell.csv", "re + 1j * im = R0 + 1 / (1 / R1 + Q * (2j * pi * f)^n)")
+    assert_recovers(text, R0=18, R1=240, Q=2.5e-5, n=0.86)
