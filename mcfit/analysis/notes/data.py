@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import yaml
-
 from mcfit.errors import listing
 from mcfit.model.load import Reading
 from mcfit.records import Note
@@ -54,6 +52,8 @@ def unused_errors(reading: Reading) -> Iterator[Note]:
 
 def config_lines(dataset: str, changes: dict[str, Any], priors: Mapping[str, str]) -> str:
     """Write the config that changes these keys of a dataset, and adds these priors."""
+    import yaml
+
     changes = {"datasets": {dataset: changes}} if dataset else changes
     changes |= {"priors": dict(priors)} if priors else {}
     return "\n" + yaml.safe_dump(changes, sort_keys=False, allow_unicode=True, width=math.inf).rstrip()

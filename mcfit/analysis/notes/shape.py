@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import yaml
 
 from mcfit.analysis.modes import Split, flattest, on_flattest_scale
 from mcfit.analysis.statistics import Marginal, marginal
@@ -188,6 +187,8 @@ def at_bound(shape: Shape) -> Iterator[Note]:
     if any(_spans_a_turn(chain.about(name)) for name in names):
         message += ' For a phase in radians, use the prior "angle", which has no edge.'
     elif priors := _wider_priors(chain, piled):
+        import yaml
+
         message += "\n" + yaml.safe_dump({"priors": priors}, sort_keys=False, allow_unicode=True).rstrip()
     yield Note(kind="at_bound", message=message, parameters=names)
 
