@@ -101,7 +101,7 @@ class Dataset:
     def likelihood(self) -> Likelihood:
         if not (self.response and self.noise):
             return likelihood.of_formula(self.formula)
-        return likelihood.of_noise(self.response, self.formula, self.noise)
+        return likelihood.of_noise(self.response, self.formula, self.noise, self.frame)
 
     def pointwise(self, points: FloatArray) -> Blocks:
         """Yield blocks of rows, each with its (point, row) log likelihood given all the other rows."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from mcfit.errors import InputError
 from mcfit.formula.parser import expand
 from mcfit.formula.tree import ONE, ZERO, Node, add_all, call, substitute, walk
+from mcfit.model.frame import Frame
 from mcfit.model.noise import uncertain_x
 from mcfit.model.noise.kinds import MODEL, Noise, UncertainColumn
 
@@ -31,9 +32,9 @@ def of_formula(log_density: Node) -> Likelihood:
     return Likelihood(log_density, [(log_density, ONE)] if log_density.by_row else [])
 
 
-def of_noise(y: Node, model: Node, noise: Noise) -> Likelihood:
+def of_noise(y: Node, model: Node, noise: Noise, frame: Frame) -> Likelihood:
     if noise.uncertain:
-        return _with_uncertain_x(y, model, noise)
+        return _with_uncertain_x(y, model, noise, frame)
     if noise.correlation:
         scale = noise.tree("sd", model) if noise.correlation.is_scaled_by_sd else None
         return _gaussian(*noise.correlation.whitened())._replace(scale=scale)
@@ -83,7 +84,7 @@ def _independent(y: Node, model: Node, noise: Noise) -> Likelihood:
     return plain._replace(normaliser=_gaussian(residual, noise.arguments["sd"]).normaliser, gaussian=True)
 
 
-def _with_uncertain_x(y: Node, model: Node, noise: Noise) -> Likelihood:
+def _with_uncertain_x(y: Node, model: Node, noise: Noise, frame: Frame) -> Likelihood:
     columns = [uncertain.column for uncertain in noise.uncertain]
     curved = []
     for uncertain in noise.uncertain:
@@ -108,7 +109,7 @@ def _with_uncertain_x(y: Node, model: Node, noise: Noise) -> Likelihood:
             f"{noise.place}: errors in more than one x column need normal noise and a model that is a "
             "straight line in all but one of them. Keep the column whose errors matter most."
         )
-    given_x = _by_quadrature(y, model, noise, curved[0]) if curved else _independent(y, model, noise)
+    given_x = _by_quadrature(y, model, noise, curved[0], frame) if curved else _independent(y, model, noise)
     densities, informations = zip(*map(uncertain_x.recorded_x, noise.uncertain), strict=True)
     return given_x._replace(
         log_density=given_x.log_density + add_all(densities),
@@ -119,7 +120,9 @@ def _with_uncertain_x(y: Node, model: Node, noise: Noise) -> Likelihood:
     )
 
 
-def _by_quadrature(y: Node, model: Node, noise: Noise, uncertain: UncertainColumn) -> Likelihood:
+def _by_quadrature(
+    y: Node, model: Node, noise: Noise, uncertain: UncertainColumn, frame: Frame
+) -> Likelihood:
     if any(node.function.couples_rows and uncertain.column in walk(node) for node in walk(model)):
         raise InputError(
             f"{noise.place}: the model's value at one row depends on the others, so it cannot have errors in "
@@ -139,7 +142,7 @@ def _by_quadrature(y: Node, model: Node, noise: Noise, uncertain: UncertainColum
         is_chance=ONE if noise.kind.counts else is_limit,
         w=spread,
     )
-    log_density, chi2 = uncertain_x.integrated(given_x.log_density, residual, ceiling, uncertain)
+    log_density, chi2 = uncertain_x.integrated(given_x.log_density, residual, ceiling, uncertain, frame)
     # The curve's slope over the error bar turns the error in x into one in y, roughly.
     rise = expand("(above - below) / 2", above=curve(mean + sd), below=curve(mean - sd))
     widened = expand("hypot(w, where(rise == rise, rise, 0))", w=spread, rise=rise)

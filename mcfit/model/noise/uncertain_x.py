@@ -1,12 +1,16 @@
 """Errors in x: each row's true x is integrated out of its likelihood."""
 
+import numpy as np
+
 from mcfit.formula.derivative import derivatives
 from mcfit.formula.parser import expand
 from mcfit.formula.structure import linear_parameters
 from mcfit.formula.tree import ZERO, Node, call, inner_formula, output, substitute, walk
 from mcfit.model.distributions import PRIORS
+from mcfit.model.frame import Frame
 from mcfit.model.noise.kinds import UncertainColumn
 from mcfit.model.noise.marginal import Marginal
+from mcfit.model.noise.population import log_ratio_to_normal
 
 TRUE_X = Node("stand_in", ("true x",))
 
@@ -46,10 +50,18 @@ def constant_slope(model: Node, sd: Node, columns: list[Node], column: Node) -> 
 
 
 def integrated(
-    log_density: Node, residual: Node, ceiling: Node, uncertain: UncertainColumn
+    log_density: Node, residual: Node, ceiling: Node, uncertain: UncertainColumn, frame: Frame
 ) -> tuple[Node, Node]:
     """Integrate TRUE_X out of a row's log density, which is at most about `ceiling`. Also return its χ²."""
     mean, sd = true_x(uncertain)
+    if uncertain.population:
+        errors = np.zeros(frame.rows) if uncertain.sd.by_point else frame.constant(uncertain.sd)
+        standardised = (TRUE_X - uncertain.population[0]) / uncertain.population[1]
+        shape = log_ratio_to_normal(standardised, frame.constant(uncertain.column), errors)
+        log_density, ceiling = (
+            log_density + shape,
+            ceiling + call("max", substitute(shape, {TRUE_X: mean}), ZERO),
+        )
     miss = (TRUE_X - mean) / sd
     joint = expand("y - 0.5 * miss^2 - log(sd * sqrt(2 * pi))", y=log_density, miss=miss, sd=sd)
     operator = Marginal(uncertain.refinement)
