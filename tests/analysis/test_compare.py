@@ -4,8 +4,8 @@ from scipy import stats
 
 from mcfit.analysis.compare import compare
 from mcfit.analysis.loo import leave_one_out
+from mcfit.chain.restore import model_of
 from mcfit.errors import InputError
-from mcfit.jobs.export import observed_and_log_likelihood
 from mcfit.model import frame
 from mcfit.output.text.comparison import render_comparison
 from tests.support.fitted_chains import chain_with, model_for
@@ -69,9 +69,12 @@ def test_correlated_rows_are_conditional_on_the_others(noise, covariance, monkey
     config = {**LINE, "noise": noise, "priors": LINE["priors"] | {"s": "uniform(0, 1)"}}
     draws = {"a": np.ones(4), "b": np.full(4, 2), "s": np.full(4, 0.5)}
     chain = chain_with(config, DATA, draws, MATRIX if "covariance" in noise else None)
-    observed, log_likelihood = observed_and_log_likelihood(chain)
-    np.testing.assert_array_equal(observed["y"], DATA["y"])
-    np.testing.assert_allclose(log_likelihood["y"][2, 0], given_the_others(DATA["y"] - 1 - 2 * X, covariance))
+    np.testing.assert_allclose(pointwise(chain)[2], given_the_others(DATA["y"] - 1 - 2 * X, covariance))
+
+
+def pointwise(chain):
+    blocks = model_of(chain).datasets[0].pointwise(chain.draws.reshape(-1, len(chain.names)))
+    return np.hstack([values for _, values in blocks])
 
 
 def line_chain(config=LINE, data=DATA, evidence=-30.0, **run):
@@ -88,7 +91,7 @@ def test_bayes_theorem_over_models_and_differences_in_loo():
     assert (first["bayes_factor"], second["bayes_factor"]) == pytest.approx((1, 1 / 3))
     assert second["log_bayes_factor_error"] == pytest.approx(0.03 * np.sqrt(2))
     assert (first["probability"], second["probability"]) == pytest.approx((0.25, 0.75))
-    scores = [-np.log(np.exp(-observed_and_log_likelihood(c)[1]["y"]).mean(axis=(0, 1))) for c in chains]
+    scores = [-np.log(np.exp(-pointwise(c)).mean(axis=0)) for c in chains]
     difference = scores[1] - scores[0]
     assert second["elpd_difference"] == pytest.approx(difference.sum(), abs=0.05)
     assert second["elpd_difference_se"] == pytest.approx(np.sqrt(ROWS) * difference.std(ddof=1), abs=0.05)

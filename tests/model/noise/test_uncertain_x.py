@@ -4,8 +4,12 @@ import numpy as np
 import pytest
 from scipy import integrate, special, stats
 
+from mcfit.formula.tree import ZERO, Node
+from mcfit.model.frame import Frame
+from mcfit.model.noise.population import log_ratio_to_normal
 from mcfit.model.python.source import module_of
 from mcfit.posterior.posterior import Posterior
+from mcfit.tables.table import ArrayTable
 from tests.support.built_models import X, flat, log_likelihood, posterior
 
 ERROR = 0.2
@@ -27,7 +31,7 @@ CURVES = {
 
 def integrated(log_density, population=None):
     """`log_density` maps (node, row) true values to each row's log density of y."""
-    true = X + ERROR * np.linspace(-9, 9, 100_001)[:, None]
+    true = X + ERROR * np.linspace(-9, 9, 30_001)[:, None]
     logs = (
         log_density(true) + stats.norm(true, ERROR).logpdf(X) + (population.logpdf(true) if population else 0)
     )
@@ -125,3 +129,31 @@ def test_a_python_model_is_called_once_for_many_values_of_x(tmp_path):
     calls.clear()
     np.testing.assert_allclose(target(points), jittered("exp(a * x)", y)(points))
     assert len(calls) < 40
+
+
+def test_a_population_takes_the_shape_of_the_recorded_x():
+    rng, u = np.random.default_rng(0), Node("column", "u")
+    errors, grid = np.full(2000, 0.2), np.linspace(-4, 4, 801)
+    assert log_ratio_to_normal(u, rng.normal(3, 1, 2000), errors) is ZERO
+    true = rng.normal(rng.choice([-0.95, 0.95], 2000), np.sqrt(1 - 0.95**2))
+    ratio = Frame(ArrayTable("", {"u": grid})).constant(log_ratio_to_normal(u, rng.normal(true, 0.2), errors))
+    exact = stats.norm([[-0.95], [0.95]], np.sqrt(1 - 0.95**2)).pdf(grid).mean(axis=0)
+    density = np.exp(ratio) * stats.norm.pdf(grid)
+    assert integrate.simpson(density, x=grid) == pytest.approx(1)
+    assert integrate.simpson(np.abs(density - exact), x=grid) < 0.1
+
+
+def test_the_shape_enters_the_likelihood():
+    rng, grid = np.random.default_rng(0), np.linspace(-1, 12, 3001)
+    true = 2 + rng.exponential(1, 200)
+    x, y = rng.normal(true, 0.3), rng.normal(10 * np.exp(-true / 1.5), 0.1)
+    noise = {"distribution": "normal(0.1)", "x_error": {"x": 0.3}}
+    target = posterior({"x": x, "y": y}, model="y = a * exp(-x / 1.5)", noise=noise, priors=flat("a"))
+    shape = log_ratio_to_normal(Node("column", "u"), x, np.full(200, 0.3))
+    assert shape is not ZERO
+    population = np.exp(Frame(ArrayTable("", {"u": (grid - 3) / 0.9})).constant(shape)) * stats.norm(
+        3, 0.9
+    ).pdf(grid)
+    rows = stats.norm(grid, 0.3).pdf(x[:, None]) * stats.norm(10 * np.exp(-grid / 1.5), 0.1).pdf(y[:, None])
+    expected = np.log(integrate.simpson(rows * population, x=grid)).sum()
+    assert log_likelihood(target, 10, 3, 0.9) == pytest.approx(expected, abs=0.02)
