@@ -128,44 +128,6 @@ class Optimum(TypedDict):
     notes: list[Note]
 
 
-class DataDescription(TypedDict):
-    file: str
-    reading: str
-    columns: list[str]
-    rows: int
-    rows_in_words: str
-    lines: list[int]
-    skipped_lines: list[int]
-    ranges: dict[str, list[float]]
-    first_lines: list[int]
-    first_rows: dict[str, list[float] | list[str]]
-    last_lines: list[int]
-    last_rows: dict[str, list[float] | list[str]]
-
-
-class DatasetDescription(TypedDict):
-    name: str
-    model: str | None
-    log_likelihood: str | None
-    noise: str | None
-    data: DataDescription | None
-
-
-class Description(TypedDict):
-    """What `mcfit check` understood."""
-
-    config: str
-    datasets: list[DatasetDescription]
-    assumptions: list[str]
-    parameters: list[dict[str, str | bool]]
-    fixed: dict[str, str]
-    define: dict[str, str]
-    derived: dict[str, str]
-    constraints: list[str]
-    sampler: str
-    notes: list[Note]
-
-
 class Scores(TypedDict):
     """One model's row in a comparison."""
 

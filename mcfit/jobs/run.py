@@ -76,24 +76,17 @@ def fit(
         else:
             plan = plan_for(posterior, seed_of(model.config), model.config.burn, prior_only)
         recorder = _Recorder(loaded._replace(model=model), posterior, plan.seed, earlier)
-        result = _sample(recorder, plan, _draws_of(resume) if resume else None, progress, save)
-        while True:
+        kept, chain = _draws_of(resume) if resume else None, None
+        while not chain:
+            result = _sample(recorder, plan, kept, progress, save)
+            plan = plan._replace(max_seconds=plan.max_seconds - result.record["seconds"])
             with _keeping_draws(result, recorder, save):
-                is_checked = not prior_only and result.record["stopped"] != "interrupted"
-                draws = result.kept.draws if is_checked else np.empty(0)
-                needed, alarm = check_accuracy(model, draws)
-                plan = plan._replace(max_seconds=plan.max_seconds - result.record["seconds"])
-                if needed == model.symbols.runtime.refinement or plan.max_seconds <= 0:
-                    chain = _with_alarm(
-                        recorder.whole(result), alarm or blow_up_alarm(recorder.posterior, draws)
-                    )
-                    if save:
-                        save(chain)
-                    break
-            model = model.with_runtime(refinement=needed)
-            spent = recorder.draws_alone(result, "running").run
-            recorder = _Recorder(loaded._replace(model=model), Posterior(model, jobs), plan.seed, spent)
-            result = _sample(recorder, plan, None, progress, save)
+                finer, chain = _checked(result, recorder, may_refine=plan.max_seconds > 0)
+                if chain and save:
+                    save(chain)
+            if finer:
+                spent, kept = recorder.draws_alone(result, "running").run, None
+                recorder = _Recorder(loaded._replace(model=finer), Posterior(finer, jobs), plan.seed, spent)
     if chain.run.stopped == "interrupted":
         raise KeyboardInterrupt
     return FinishedRun(chain, result.diagnostics)
@@ -107,6 +100,21 @@ def _sample(
         return sample(recorder.posterior, plan, kept, progress, checkpoint)
     except ZeroDensityError:
         raise zero_density(recorder.posterior) from None
+
+
+def _checked(
+    result: Result, recorder: "_Recorder", may_refine: bool
+) -> tuple[Model | None, StoredChain | None]:
+    """Check the numerical steps. Return either a finer model to sample again, or the whole chain."""
+    model = recorder.loaded.model
+    if result.record["sampler"] == "prior" or result.record["stopped"] == "interrupted":
+        return None, recorder.whole(result)
+    needed, alarm = check_accuracy(model, result.kept.draws)
+    if may_refine and needed > model.symbols.runtime.refinement:
+        return model.with_runtime(refinement=needed), None
+    return None, _with_alarm(
+        recorder.whole(result), alarm or blow_up_alarm(recorder.posterior, result.kept.draws)
+    )
 
 
 @contextmanager
