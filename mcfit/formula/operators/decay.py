@@ -112,12 +112,19 @@ def _within_segment(rate: Any, length: Any) -> tuple[Any, Any]:
     return length * np.where(is_small, 1 - z * ramp, -fall / z), length * length * ramp
 
 
+def _shares(table: Segments, step: FloatArray, ramp: FloatArray) -> FloatArray:
+    """Return each segment's own (problem, segment) part of the convolution."""
+    if table.spacing:
+        return np.hstack([step, ramp]) @ np.array([table.starts, table.slopes])
+    return step * table.starts + ramp * table.slopes
+
+
 def _at_knots(table: Segments, rate: FloatArray) -> FloatArray:
     """Return the (problem, knot) convolution: a running sum of each segment's share, scaled by its decay."""
     knots, gaps = table.knots, table.spacing or np.diff(table.knots)
     step, ramp = _within_segment(rate, gaps)
     values = np.zeros((len(rate), len(knots)))
-    values[:, 1:] = step * table.starts + ramp * table.slopes
+    values[:, 1:] = _shares(table, step, ramp)
     rate = np.minimum(rate, _FORGOTTEN / np.min(gaps))
     reach = _LARGEST_EXPONENT / np.abs(rate).max(initial=1e-300, where=np.isfinite(rate))
     first = 1
@@ -152,20 +159,13 @@ def _on_lattice(table: Segments, t: FloatArray, rate: FloatArray, shift: FloatAr
     step, ramp = _within_segment(rate, since)
     values = np.zeros((len(rate), segments + 2))  # with one before the table, and one just after it
     np.multiply(_at_knots(table, rate), np.exp(-rate * since), out=values[:, 1:])
-    values[:, 1:-1] += np.hstack([step, ramp]) @ np.array([table.starts, table.slopes])
-    # Rows beyond the table only decay from its end.
-    earliest = first_row.min(initial=np.inf, where=~np.isnan(first_row))
-    near = np.flatnonzero(rows + earliest < segments).max(initial=-1) + 1
-    index = np.clip(rows[:near] + (first_row + 1), 0, segments + 1).astype(np.intp)
-    index += (segments + 2) * np.arange(len(rate))[:, None]
-    values.take(index, mode="clip", out=(gathered := np.empty(index.shape)))
-    # And none of the first rows is beyond it.
-    early = np.append(rows + np.fmax.reduce(first_row, axis=None) > segments, True).argmax()
-    early = min(early, near)
-    beyond = out[:, early:]
-    np.add(rows[early:], first_row - segments, out=beyond)
-    np.maximum(out[:, early:near], 0, out=out[:, early:near])
-    np.exp(np.multiply(beyond, -rate * table.spacing, out=beyond), out=beyond)
-    out[:, :early] = gathered[:, :early] + 0 * since
-    out[:, early:near] *= gathered[:, early:]
+    values[:, 1:-1] += _shares(table, step, ramp)
+    # The last rows lie beyond the table for every problem, and only decay from its end.
+    near = np.flatnonzero(rows + np.fmin.reduce(first_row) < segments).max(initial=-1) + 1
+    np.add(rows, first_row - segments, out=out)
+    index = np.clip(out[:, :near], -segments - 1, 0).astype(np.intp)
+    index += (segments + 2) * np.arange(1, len(rate) + 1)[:, None] - 1
+    np.maximum(out[:, :near], 0, out=out[:, :near])
+    np.exp(np.multiply(out, -rate * table.spacing, out=out), out=out)
+    out[:, :near] *= values.take(index, mode="clip")
     out[:, near:] *= values[:, -1:]
