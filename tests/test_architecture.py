@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterator
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -67,6 +68,24 @@ def test_a_part_imports_only_what_is_below_it(part):
         if name.startswith("mcfit.") and name.split(".")[1] not in allowed
     ]
     assert not violations, "\n".join(violations)
+
+
+def test_no_modules_import_one_another_in_a_circle():
+    paths = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
+    paths = {name.removesuffix(".__init__"): path for name, path in paths.items()}
+    graph = {
+        module: {name if name in paths else name.rpartition(".")[0] for name in imported_names(path)}
+        - {module, "mcfit"}
+        for module, path in paths.items()
+    }
+    assert set(paths) <= set(TopologicalSorter(graph).static_order())
+
+
+def test_every_path_on_the_architecture_page_exists():
+    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    paths = re.findall(r"`([\w/]+(?:/|\.py|\.md))`", page)
+    assert paths
+    assert [path for path in paths if not ((PACKAGE / path).exists() or (ROOT / path).exists())] == []
 
 
 def test_help_loads_no_numpy():
