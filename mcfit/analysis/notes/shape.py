@@ -33,6 +33,8 @@ _UNIDENTIFIED_WIDTH = 0.8
 _FEWEST_IN_VARIANCE = 30
 # Below this kurtosis, that is the fault of a short run and not of the tails. A normal's is 3.
 _HEAVY_KURTOSIS = 20
+# Far draws mislead only if they raise the sd to this many half-widths of the central 68%.
+_INFLATED_SD = 1.75
 # Limits that keep notes readable with hundreds of parameters.
 _MOST_MODE_NOTES = 3
 _MOST_MODES_SHOWN = 6
@@ -278,7 +280,8 @@ def is_unsettled(one: Marginal) -> bool:
         return False
     squares = ((one.values - mean) / sd) ** 2
     shares = squares * (1 / len(squares) if one.weights is None else one.weights)
-    if shares @ squares < _HEAVY_KURTOSIS:
+    half_width = np.ptp(one.quantiles([0.16, 0.84])) / 2
+    if shares @ squares < _HEAVY_KURTOSIS or sd < _INFLATED_SD * half_width:
         return False
     # A draw that a chain repeated counts once. A few values that are all repeated are a count, not a tail.
     distinct = np.flatnonzero(np.append(True, one.values[1:] != one.values[:-1]))

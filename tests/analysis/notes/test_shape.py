@@ -136,6 +136,11 @@ def test_tails_too_heavy_for_a_variance_are_noted(rng, degrees, fewest, most):
     assert fewest <= sum("heavy_tails" in kinds_of(chain) for chain in chains) <= most
 
 
+def test_the_skew_of_a_noise_level_from_few_rows_is_no_heavy_tail(rng):
+    chains = (chain_of({"sigma": rng.chisquare(6, (4, 150)) ** -0.5}) for _ in range(100))
+    assert sum("heavy_tails" in kinds_of(chain) for chain in chains) <= 2
+
+
 def test_a_ratio_has_heavy_tails_but_a_rare_condition_has_none(rng):
     chain = chain_of({"x": rng.normal(size=SHAPE), "y": rng.normal(2, 1, SHAPE)})
     notes = summarize(chain, extra={"ratio": chain["x"] / chain["y"], "rare": chain["x"] > 3})["notes"]
