@@ -89,12 +89,16 @@ class _Layout:
             part: node for node in fixed + self.varying for part in node.arguments
         }
         last_use |= dict.fromkeys(roots)
+        # A closure reads these later than the step that makes it.
+        captured = {part for node in order if isinstance(node.label, _Capture) for part in node.arguments}
 
         def spent(node: Node) -> list[Node]:
             return [part for part in dict.fromkeys(node.arguments) if last_use[part] is node]
 
         def step(node: Node) -> _Step:
-            reusable = [register[part] for part in spent(node) if _can_hold(part, node)]
+            reusable = [
+                register[part] for part in spent(node) if _can_hold(part, node) and part not in captured
+            ]
             return (
                 itemgetter(node.label) if node.kind == "output" else node.label.evaluate,
                 _fetcher([register[part] for part in node.arguments]),

@@ -49,7 +49,7 @@ def _check(
     rows = np.linspace(0, frame.rows - 1, min(frame.rows, _ROWS), dtype=np.intp)
     for node in _may_fail(tree):
         if not node.by_point:
-            rows = np.union1d(rows, np.flatnonzero(np.isnan(frame.constant(_value(node)))))
+            rows = np.sort(np.append(rows, np.flatnonzero(np.isnan(frame.constant(_value(node))))))
     for count in _DRAWS:
         points, frame = samples(count), frame.take(rows)
         rows = np.flatnonzero(_never_defined(frame, tree, points))[:1]

@@ -21,6 +21,7 @@ from mcfit.formula.tree import MINUS_ONE, ONE, ZERO, Node, call, inner_formula, 
 
 _INDEX = Node("stand_in", "index of a knot")
 _COMPARISONS = ("<", "<=", ">", ">=")
+_TURNING_AT_ONE = ("^", "log", "log10", "log2")  # as (ec50 / u)^slope and log(u / centre) do
 _CROSSINGS = {name: [(0, 1)] for name in (*_COMPARISONS, "min", "max")} | {"clip": [(0, 1), (0, 2)]}
 
 
@@ -105,7 +106,14 @@ def _differences(tree: Node, variable: Node) -> Iterator[Node]:
             linear = {position for positions in node.function.linear_in for position in positions}
             for first, second in _CROSSINGS.get(node.operation, ()):
                 yield node.arguments[first] - node.arguments[second]
+            if node.operation in _TURNING_AT_ONE and node.arguments[0] in varying:
+                yield node.arguments[0] - ONE
+            if node.operation == "exp" and all(
+                part.function.partials for part in walk(node) if part.arguments
+            ):
+                curved.append(slope_by(node.arguments[0], variable))  # it peaks where its exponent does
             curved += [part for position, part in enumerate(node.arguments) if position not in linear]
+    varying = holding(variable, *curved)
     for node in walk(*curved, enter=varying.__contains__):
         if node in varying and node.operation in ("+", "-"):
             yield node

@@ -29,6 +29,7 @@ _MOST_HALVINGS = 45
 _MOST_PANELS = 1024  # that one piece may have open at once
 # An error estimate above this share of the integral of |f| means that it diverges, or has no value.
 _HOPELESS = 1e-4
+_UNDERFLOW = 1e-290  # below which a value may have lost its digits
 
 
 @cache
@@ -106,7 +107,7 @@ def integrate(
         known = _sums(size, pieces.owners, count)
         # An integral's pieces are refined together, whichever other integrals there are.
         owners = pieces.owners[unsettled]
-        firsts = np.unique(np.searchsorted(owners, owners[::_BLOCK_PIECES]))
+        firsts = sorted(set(owners.searchsorted(owners[::_BLOCK_PIECES])))
         for block in np.split(unsettled, firsts[1:]):
             value[:, block] = _refined(integrand, pieces.take(block), known, tolerance)
     signs = np.where(low == high, 0, np.sign(high - low))
@@ -170,7 +171,7 @@ def _refined(integrand: Integrand, pieces: _Pieces, known: FloatArray, tolerance
     """Halve panels until each is accurate. `known` is the size of each integral's other pieces."""
     count = len(pieces.owners)
     integrals, owners = np.unique(pieces.owners, return_inverse=True)
-    known = known[:, integrals]
+    known = known[:, integrals] + _UNDERFLOW
     piece = np.repeat(np.arange(count), len(_LOG_EDGES) - 1)
     starts, widths = np.tile(_LOG_EDGES[:-1], count), np.tile(np.diff(_LOG_EDGES), count)
     totals, doubts = np.zeros((2, len(known), count))

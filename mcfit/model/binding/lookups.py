@@ -23,7 +23,7 @@ def points_of(name: str, table: Table, source: FunctionSource) -> FloatArray:
     steps = np.diff(points[0])
     if (steps < 0).all():
         return np.ascontiguousarray(points[:, ::-1])
-    for step in np.flatnonzero(steps * np.sign(np.median(steps) or 1) <= 0):
+    for step in np.flatnonzero(steps * (np.sign(steps).sum() or 1) <= 0):
         before, x = points[0, step : step + 2]
         problem = (
             f"repeats x = {x:.10g}. Keep one row for each x"

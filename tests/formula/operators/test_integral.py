@@ -34,6 +34,10 @@ DECADES = st.floats(-6, 6).map(lambda power: 10**power)
         ("where(sin(u) > 0.5, 1, 0), u, 0, 6", 2 * np.pi / 3),
         ("where(400 < u < 400.001, 1000, 0), u, 0, 1000", 1),
         ("u^60 * exp(-u), u, 0, inf", special.gamma(61)),
+        ("gamma_pdf(u, 1e6, 1e3), u, 0, inf", 1),
+        ("exp(-0.5 * (log(u / 40) / 1e-4)^2) / u, u, 0, 1e3", 1e-4 * np.sqrt(2 * np.pi)),
+        ("(hill(u, 0, 1, 300, 5e3) - hill(u, 0, 1, 301, 5e3)) / u, u, 0, 1e4", np.log(301 / 300)),
+        ("integral(exp(-u^2 - v^2), v, -inf, inf), u, -inf, inf", np.pi),
         ("1 / u, u, 2, 2", 0),
         ("integral(u * v, v, 0, u), u, 0, 2", 2),
         ("solve(v^2 == u, v, 0, 10), u, 0, 4", 16 / 3),
@@ -169,3 +173,9 @@ def test_a_divergent_integral_is_refused():
     message = refusal(model="y = integral(a / u + u, u, 0, x)", priors={"a": "uniform(1, 2)"})
     assert "integral(...) has no value at data.csv" in message
     assert "diverges" in message
+
+
+def test_a_value_that_the_integrand_shares_with_a_limit_is_not_overwritten():
+    x = np.array([0.3, 1.1])
+    formula = Formula("integral(cos(u * exp(a * x)), u, 0, sqrt(exp(a * x)))", "a", x)
+    np.testing.assert_allclose(formula(1), np.sin(np.exp(1.5 * x)) / np.exp(x))

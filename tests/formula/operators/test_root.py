@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special
 
-from tests.support.built_models import flat, loaded, refusal
+from tests.support.built_models import X, fitted, flat, loaded, refusal
 from tests.support.formulas import Formula
 
 QUICK = settings(max_examples=25, deadline=None, derandomize=True)
@@ -139,3 +139,18 @@ def test_the_new_functions_leave_their_names_free():
     ).model
     dataset = model.datasets[0]
     np.testing.assert_allclose(dataset.frame.evaluate([dataset.model], np.array([[3.0, 5]]))[0], [[16, 19]])
+
+
+def test_operators_take_the_states_of_differential_equations():
+    derived = {
+        "area": "integral(sqrt(C), x, 0, 3)",
+        "half_life": "solve(C == 0.5, x, 0, 9)",
+        "peak": "argmax(x * C, x, 0, 9)",
+    }
+    keys = {"odes": {"dC/dx": "-a * C"}, "initial": {"C": 1}, "priors": {"a": "uniform(1, 3)"}}
+    curve = "y = convolve(C, normal_pdf(x, 0, 0.1), x, 0, inf)"
+    model = loaded(model=curve, noise="normal(1)", derived=derived, **keys).model
+    np.testing.assert_allclose(
+        model.derive(np.array([[2.0]]))[1], [[1 - np.exp(-3), np.log(2) / 2, 0.5]], 1e-3
+    )
+    np.testing.assert_allclose(fitted(model, 2), np.exp(0.02 - 2 * X), 1e-3)
