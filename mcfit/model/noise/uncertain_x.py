@@ -9,8 +9,6 @@ from mcfit.formula.tree import ZERO, Node, call, inner_formula, output, substitu
 from mcfit.model.distributions import PRIORS
 from mcfit.model.frame import Frame
 from mcfit.model.noise.kinds import UncertainColumn
-from mcfit.model.noise.marginal import Marginal
-from mcfit.model.noise.population import log_ratio_to_normal
 
 TRUE_X = Node("stand_in", ("true x",))
 
@@ -53,6 +51,9 @@ def integrated(
     log_density: Node, residual: Node, ceiling: Node, uncertain: UncertainColumn, frame: Frame
 ) -> tuple[Node, Node]:
     """Integrate TRUE_X out of a row's log density, which is at most about `ceiling`. Also return its χ²."""
+    from mcfit.model.noise.marginal import Marginal
+    from mcfit.model.noise.population import log_ratio_to_normal
+
     mean, sd = true_x(uncertain)
     if uncertain.population:
         errors = np.zeros(frame.rows) if uncertain.sd.by_point else frame.constant(uncertain.sd)

@@ -157,3 +157,14 @@ def test_the_shape_enters_the_likelihood():
     rows = stats.norm(grid, 0.3).pdf(x[:, None]) * stats.norm(10 * np.exp(-grid / 1.5), 0.1).pdf(y[:, None])
     expected = np.log(integrate.simpson(rows * population, x=grid)).sum()
     assert log_likelihood(target, 10, 3, 0.9) == pytest.approx(expected, abs=0.02)
+
+
+def test_every_row_near_a_turning_point():
+    """Two peaks that are about to merge are the hardest thing to tell from one that is resolved."""
+    x, y = (grid.ravel() for grid in np.meshgrid(np.linspace(1.6, 2.1, 20), np.linspace(0, 0.5, 20)))
+    noise = {"distribution": "normal(0.05)", "x_jitter": {"x": ERROR}}
+    target = posterior({"x": x, "y": y}, model="y = a * (x - 1.6)^2", noise=noise, priors=flat("a"))
+    true = np.linspace(0, 3.6, 2001)[:, None]
+    densities = stats.norm(x, ERROR).pdf(true) * stats.norm(1.5 * (true - 1.6) ** 2, 0.05).pdf(y)
+    ((_, found),) = target.model.datasets[0].pointwise(np.array([[1.5]]))
+    np.testing.assert_allclose(found[0], np.log(integrate.simpson(densities, x=true, axis=0)), atol=0.01)
