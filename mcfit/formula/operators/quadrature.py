@@ -97,7 +97,7 @@ def integrate(
     pieces = _cut(np.minimum(low, high), np.maximum(low, high), breaks)
     value, error, size = _plain(integrand, pieces, FEW_NODES if len(breaks) > _MANY_BREAKS else NODES)
     # Against its own size, since another piece's may yet prove far smaller than it seems.
-    is_settled = ((error <= tolerance * size) & np.isfinite(size)).all(axis=0)
+    is_settled: Any = ((error <= tolerance * size) & np.isfinite(size)).all(axis=0)
     if (near := np.flatnonzero(~is_settled & (error < _PROMISING * size).all(axis=0))).size:
         value[:, near], error, size[:, near] = _plain(integrand, pieces.take(near), _MANY_NODES)
         is_settled[near] = (error <= tolerance * size[:, near]).all(axis=0)
