@@ -10,6 +10,8 @@ import fnmatch
 import time
 import zlib
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,6 +89,13 @@ def attempt(problem: Simulated, seed: int, max_seconds: float = 60) -> Trial:
     return Trial(WRONG if found else RIGHT, "; ".join(found), seconds)
 
 
+def trial_of(kind: str, max_seconds: float, seed: int) -> Trial:
+    trial = attempt(make_problem(kind, seed), seed, max_seconds)
+    if trial.verdict != RIGHT:
+        print(f"  {kind} {seed}: {trial.verdict}: {trial.detail[:200]}", flush=True)
+    return trial
+
+
 def print_row(label: str, trials: list[Trial]) -> None:
     counts, seconds = Counter(trial.verdict for trial in trials), [trial.seconds for trial in trials]
     figures = f"{counts[RIGHT]:6}{counts[NOT_CONVERGED]:15}{counts[WRONG]:16}"
@@ -99,19 +108,19 @@ def main() -> int:
     parser.add_argument("--size", type=int, default=3, help="problems per kind")
     parser.add_argument("--seed", type=int, help="of the first problem of each kind")
     parser.add_argument("--max-seconds", type=float, default=60)
+    parser.add_argument("--jobs", type=int, default=1, help="processes")
     options = parser.parse_args()
     first = np.random.default_rng().integers(10**8) if options.seed is None else options.seed
     print(f"--seed {first}; times are CPU seconds")
     print(f"{'kind':26}{RIGHT:>6}{NOT_CONVERGED:>15}{WRONG:>16}{'median s':>10}{'longest s':>11}")
     everything = []
-    for kind in (kind for kind in KINDS if any(fnmatch.fnmatch(kind, pattern) for pattern in options.kinds)):
-        trials = []
-        for seed in range(first, first + options.size):
-            trials.append(trial := attempt(make_problem(kind, seed), seed, options.max_seconds))
-            if trial.verdict != RIGHT:
-                print(f"  {kind} {seed}: {trial.verdict}: {trial.detail[:200]}", flush=True)
-        print_row(kind, trials)
-        everything += trials
+    kinds = [kind for kind in KINDS if any(fnmatch.fnmatch(kind, pattern) for pattern in options.kinds)]
+    with ProcessPoolExecutor(options.jobs) as pool:
+        seeds = range(first, first + options.size)
+        running = [pool.map(partial(trial_of, kind, options.max_seconds), seeds) for kind in kinds]
+        for kind, results in zip(kinds, running, strict=True):
+            print_row(kind, trials := list(results))
+            everything += trials
     print_row("all", everything)
     return int(any(trial.verdict == WRONG for trial in everything))
 

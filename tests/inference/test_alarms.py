@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from mcfit.inference.search import search
 from tests.support.small_fits import DECAY, DECAY_DATA, NOISE, TWO_MODES, X, notes_of, summary_of
 
 
@@ -25,6 +26,9 @@ IMPROPER = {
     "lost peak": ("centre", *curve("gaussian(x, h, centre, 1)", 0, h="normal(0, 5)", centre="flat")),
     "flat phase": ("phase", *curve("5 * sin(x + phase)", 5 * np.sin(X), phase="flat")),
     "normal limit": ("nu", *curve("m * x", X, "student_t(nu, 1)", m="flat", nu="positive")),
+    "pole": ("u", *density("-log(u)", u="uniform(0, 1)")),
+    "freed height": ("h", *curve("gaussian(x, h, centre, 1)", 0, h="flat", centre="uniform(-30, 40)")),
+    "exact fit": ("sigma", {"model": "y = m * x", "priors": {"m": "flat"}}, {"x": X, "y": 2 * X}),
     "one open side": ("u", *density("-log(1 + exp(u))", u="flat")),
     "slow tail": ("u", *density("-0.5 * log(1 + u^2)", u="flat")),
 }
@@ -51,6 +55,21 @@ def test_an_improper_posterior_is_refused_by_name(name):
 def test_a_proper_posterior_under_flat_priors_converges(name):
     summary = summary_of(*PROPER[name])
     assert summary["converged"], summary["notes"]
+
+
+def test_a_search_whose_answer_never_recurs_raises_an_alarm(monkeypatch):
+    monkeypatch.setattr(search, "_MOST_SECONDS", 0.1)
+    times = np.sort(np.random.default_rng(1).uniform(0, 1000, len(X)))
+    config = {"model": "y = 4 * sin(f * x)", "noise": "normal(1)", "priors": {"f": "uniform(0, 1e7)"}}
+    summary = summary_of(config, {"x": times, "y": 4 * np.sin(times * 1234567) + NOISE})
+    assert not summary["converged"]
+    assert "the prior of f spans more peaks" in summary["notes"][0]["message"]
+
+
+def test_a_run_that_ends_in_its_search_says_so():
+    summary = summary_of(DECAY | {"max_seconds": 1e-6}, DECAY_DATA)
+    assert (summary["converged"], summary["sampler"]["stopped"]) == (False, "time")
+    assert "before its first draw" in notes_of(summary)["not_converged"]
 
 
 def test_metropolis_stuck_in_one_mode_is_not_converged():

@@ -40,6 +40,13 @@ def test_a_constraint_is_normalised():
     assert_evidence(LINE | {"constraints": ["m > c + 0.2"]}, {"x": X, "y": Y}, LINE_EVIDENCE + np.log(ratio))
 
 
+def test_a_constraint_that_never_binds_changes_nothing_under_a_vague_gamma():
+    """Half of that prior's draws underflow to zero, and they break no constraint."""
+    config = LINE | {"noise": "normal(1 / sqrt(p))", "priors": LINE["priors"] | {"p": "gamma(0.001, 0.001)"}}
+    free = summary_of(config, {"x": X, "y": Y})["log_evidence"]["value"]
+    assert_evidence(config | {"constraints": ["m < c + 100"]}, {"x": X, "y": Y}, free)
+
+
 def test_counts_with_a_gamma_prior(rng):
     counts = rng.poisson(3, 20)
     shape, rate = 2 + counts.sum(), 0.5 + len(counts)

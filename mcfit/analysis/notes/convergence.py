@@ -39,6 +39,9 @@ def judge(chain: StoredChain, diagnostics: Diagnostics) -> Verdict:
     else:
         passed = diagnostics.converged
     early_stop = _early_stop(chain, diagnostics)
+    if early_stop and not chain.draws.size:
+        note = Note(kind="not_converged", message=f"The run ended before its first draw. {early_stop}")
+        return Verdict(False, f"Not converged: no draws. {early_stop}", [note], None)
     alarms = chain.run.alarms
     shape, limit = _pareto_k(chain)
     is_uncovered = shape is not None and not shape <= limit

@@ -1,0 +1,77 @@
+"""Fits with groups, against quadrature: modes in each group, a funnel, and both ways of sampling them."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+import mcfit
+from mcfit.diagnostics import effective_size
+from mcfit.inference import strategy
+from tests.support.small_fits import posterior_of
+
+SQUARES = {
+    "model": "y = a^2",
+    "noise": "normal(0.5)",
+    "priors": {"a[g]": "normal(mu, tau)", "mu": "normal(0.3, 1)", "tau": "halfnormal(1)"},
+}
+DATA = {"g": np.arange(6), "y": np.array([4.2, 0.3, 1.5, 2.4, 6.0, 0.9])}
+
+
+def quadrature():
+    """Return the log evidence, and the chances that mu and the first group's a are negative."""
+    a, mu, tau = np.arange(-3.99, 4, 0.02), np.arange(-3.95, 4, 0.1), np.arange(0.05, 5, 0.1)
+    priors = stats.norm.pdf(a, mu[:, None, None], tau[:, None]) * 0.02
+    likelihoods = stats.norm.pdf(DATA["y"], a[:, None] ** 2, 0.5)
+    groups = priors @ likelihoods
+    joint = groups.prod(axis=2) * np.outer(stats.norm.pdf(mu, 0.3), stats.halfnorm.pdf(tau)) * 0.01
+    first = priors @ (likelihoods[:, 0] * (a < 0)) / groups[..., 0]
+    return np.log(joint.sum()), joint[mu < 0].sum() / joint.sum(), (joint * first).sum() / joint.sum()
+
+
+def assert_share(marks, exact):
+    error = np.sqrt(exact * (1 - exact) / effective_size(marks.astype(float)))
+    assert marks.mean() == pytest.approx(exact, abs=4.5 * error)
+
+
+def assert_evidence(chain, exact):
+    assert chain.summary()["converged"]
+    assert chain.run.log_evidence["value"] == pytest.approx(exact, abs=4.5 * chain.run.log_evidence["error"])
+
+
+@pytest.mark.parametrize(
+    ("method", "particles"), [("independence proposals", 24), ("Gibbs steps by group", 0)]
+)
+def test_modes_in_each_group_and_in_the_population(monkeypatch, method, particles):
+    monkeypatch.setattr(strategy, "MOST_PARTICLES", particles)
+    chain, exact = mcfit.run(SQUARES | {"ess": 1000}, DATA, seed=1), quadrature()
+    assert chain.run.method == method
+    assert_evidence(chain, exact[0])
+    assert_share(chain["mu"] < 0, exact[1])
+    assert_share(chain["a[0]"] < 0, exact[2])
+
+
+def test_groups_with_nothing_shared_visit_every_combination_of_modes():
+    chain = mcfit.run(SQUARES | {"priors": {"a[g]": "normal(0.3, 2)"}}, DATA, seed=1)
+    a = np.arange(-5.995, 6, 0.01)[:, None]
+    logs = stats.norm.logpdf(a, 0.3, 2) + stats.norm.logpdf(DATA["y"], a**2, 0.5) + np.log(0.01)
+    assert_evidence(chain, special.logsumexp(logs, axis=0).sum())
+    chances = special.softmax(logs, axis=0)[a[:, 0] < 0].sum(axis=0)
+    assert_share((chain["a[0]"] < 0) & (chain["a[4]"] > 0), chances[0] * (1 - chances[4]))
+
+
+def test_the_groups_parts_and_blocks_are_those_of_the_whole(rng):
+    priors = {"a[g]": "normal(mu, 2)", "k[g]": "uniform(0, 2)", "b[h]": "normal(0, 1)", "mu": "normal(0, 1)"}
+    data = {"g": rng.permutation(30) % 5, "h": np.arange(30) % 2, "x": rng.random(30), "y": rng.random(30)}
+    target = posterior_of({"model": "y = a * exp(-k * x) + b", "priors": priors}, data)
+    groups, points = target.structure.groups, rng.uniform(0.5, 1.5, (3, len(target.space.names)))
+    assert_allclose(groups.values(points).sum(axis=1), target(points))
+    (inner, outer), factors = groups.information(points), target.curvature(points)
+    whole = factors.swapaxes(1, 2) @ factors
+    columns = np.hstack([groups.members, np.tile(groups.shared, (5, 1))])
+    assert_allclose(inner, whole[:, groups.members[:, :, None], columns[:, None]], atol=1e-6)
+    assert_allclose(outer, whole[:, groups.shared[:, None], groups.shared], atol=1e-6)
+
+
+def test_a_constraint_between_groups_keeps_them_together():
+    assert posterior_of(SQUARES | {"constraints": ['a["0"] < a["1"]']}, DATA).structure.groups is None
