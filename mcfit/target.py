@@ -90,6 +90,8 @@ class LinearStructure(Protocol):
     """The parameters that are Gaussian given the rest, or nearly so, and the noise scale."""
 
     indices: IntArray
+    # (wave, 2) places among `indices` of an amplitude and its phase, whose columns are for A cos p and A sin p.
+    waves: IntArray
     scale: int | None  # the parameter that multiplies every error bar, if there is one
     rows: int
     exact: bool  # whether a system gives the likelihood itself, or only a guide to it

@@ -80,7 +80,7 @@ class _MeteredLinear:
     def __init__(self, linear: LinearStructure, owner: Metered) -> None:
         self._linear, self._owner = linear, owner
         self.indices, self.scale, self.rows = linear.indices, linear.scale, linear.rows
-        self.exact, self.constant = linear.exact, linear.constant
+        self.exact, self.constant, self.waves = linear.exact, linear.constant, linear.waves
         self._system = owner.counted(linear.system)
 
     def system(self, points: FloatArray) -> LinearSystem:

@@ -66,7 +66,7 @@ class Mixture:
     @property
     def seconds(self) -> float:
         """The cost of drawing and weighing one point."""
-        return 1e-9 * (100 + 20 * self.size + len(self) * (10 + 1.5 * self.size + 0.05 * self.size**2))
+        return 1e-9 * (100 + 20 * self.size + len(self) * (15 + 2.5 * self.size + 0.05 * self.size**2))
 
     def take(self, components: IntArray | slice) -> "Mixture":
         arrays = self.weights, self.means, self.roots, self.degrees

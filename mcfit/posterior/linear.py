@@ -14,6 +14,7 @@ from mcfit.model.dataset import Dataset
 from mcfit.model.frame import indices_of
 from mcfit.model.noise.likelihood import REFERENCE
 from mcfit.posterior.parts import Part
+from mcfit.posterior.phases import Wave
 from mcfit.posterior.slopes import Nudge, Slopes
 from mcfit.posterior.squares import Slope, Squares, factors_of
 from mcfit.posterior.term import arithmetic, chunks
@@ -89,7 +90,9 @@ class Linear:
         scale: Node | None,
         nudge: Nudge,
         threads: Threads,
+        waves: Sequence[Wave] = (),
     ) -> None:
+        self._waves, leaves = waves, [*leaves, *(wave.phase for wave in waves)]
         self._parts, self._leaves, self._scale, self._nudge, self._threads = (
             parts,
             leaves,
@@ -102,6 +105,7 @@ class Linear:
         self.rows = sum(part.observations for part in parts)
         self._column = np.zeros(self.indices.max(initial=0) + 1, dtype=np.intp)
         self._column[self.indices] = np.arange(len(self.indices))
+        self.waves = self._column[[leaf.label for wave in waves for leaf in wave[:2]]].reshape(-1, 2)
         likelihoods = [dataset.likelihood for part in parts for dataset in part.datasets]
         self._opaque = is_opaque(*(part.guide for part in likelihoods if part.guide))
         self.exact = not self._opaque and all(part.normaliser for part in likelihoods)
@@ -122,6 +126,8 @@ class Linear:
         for dataset in part.datasets:
             guide, reference = dataset.likelihood.guide, Node("column", ("reference fit", dataset.name))
             assert guide
+            for wave in self._waves:
+                guide = wave.in_cartesian_form(guide)
             if REFERENCE in walk(guide):
                 frame = frame.with_extra({reference: dataset.reference(near, frame)})
             weight, residual = _weight_and_residual(substitute(guide, unit | {REFERENCE: reference}))

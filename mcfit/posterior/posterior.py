@@ -15,8 +15,9 @@ from mcfit.model.model import Model
 from mcfit.model.priors.draws import PriorDraws
 from mcfit.model.priors.prior import Prior, require
 from mcfit.posterior.hierarchy import PriorLevel, location_and_scale
-from mcfit.posterior.linear import Linear, find_linear, sole_scale
+from mcfit.posterior.linear import Linear, candidates_of, find_linear, sole_scale
 from mcfit.posterior.parts import Part, parts_of, subsample_of
+from mcfit.posterior.phases import Wave, find_waves
 from mcfit.posterior.squares import Squares, factors_of, finite_or_zero
 from mcfit.posterior.term import Term, arithmetic, chunks
 from mcfit.target import Cost, Groups, Space, Structure, defined
@@ -159,14 +160,21 @@ class Posterior:
         return np.where(self.log_prior(moved)[:, None] > -np.inf, moved, points)
 
     @cached_property
-    def _solvable(self) -> tuple[list[Node], Node | None]:
+    def _solvable(self) -> tuple[list[Node], Node | None, list[Wave]]:
         datasets = self.model.datasets
-        return find_linear(datasets, self.allowed_samples, self.log_prior), sole_scale(datasets)
+        leaves = find_linear(datasets, self.allowed_samples, self.log_prior)
+        single = [leaf for leaf in candidates_of(datasets) if leaf.kind == "parameter"]
+        waves = find_waves(
+            [guide for dataset in datasets if (guide := dataset.likelihood.guide)],
+            [leaf for leaf in single if leaf in leaves and self.space.lower[leaf.label] >= 0],
+            [leaf for leaf in single if self.space.periodic[leaf.label]],
+        )
+        return leaves, sole_scale(datasets), waves
 
     @cached_property
     def linear(self) -> Linear | None:
-        leaves, scale = (self._subsample_of or self)._solvable
-        return Linear(self._parts, leaves, scale, self._nudge, self._threads) if leaves or scale else None
+        leaves, scale, waves = (self._subsample_of or self)._solvable
+        return Linear(self._parts, leaves, scale, self._nudge, self._threads, waves) if leaves or scale else None
 
     @cached_property
     def structure(self) -> Structure:

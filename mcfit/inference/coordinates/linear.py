@@ -32,6 +32,27 @@ class Projection(NamedTuple):
         """All the parameters that are solved for."""
         return np.append(self.linear.indices[self.free], [] if self.scale is None else self.scale).astype(int)
 
+    def only(self, free: BoolArray) -> "Projection":
+        """Solve for no others than these. A wave's amplitude and phase go together."""
+        free = self.free & free
+        free[self.linear.waves] = np.all(free[self.linear.waves], axis=1, keepdims=True)
+        return self._replace(free=free)
+
+    def coefficients(self, user: FloatArray) -> FloatArray:
+        values, (amplitudes, phases) = user[:, self.linear.indices], self.linear.waves.T
+        if amplitudes.size:
+            waves = values[:, amplitudes] * np.exp(1j * values[:, phases])
+            values[:, amplitudes], values[:, phases] = waves.real, waves.imag
+        return values
+
+    def parameters(self, coefficients: FloatArray) -> FloatArray:
+        """Return the values of the free parameters."""
+        values, (amplitudes, phases) = coefficients.copy(), self.linear.waves.T
+        if amplitudes.size:
+            waves = values[:, amplitudes] + 1j * values[:, phases]
+            values[:, amplitudes], values[:, phases] = np.abs(waves), np.angle(waves)
+        return values[:, self.free]
+
     def cost(self, evaluation: Cost) -> Cost:
         count = len(self.free) + 1
         passes = (0 if self.linear.constant else 1 + 0.15 * count) + (not self.linear.exact)
@@ -58,17 +79,18 @@ class Projection(NamedTuple):
 
         set_scale(system.factor[:, -1, -1] ** 2)
         if self.free.any():
-            user[:, indices] = self._within_bounds(system, user)
+            free, values = indices[self.free], self.parameters(self._within_bounds(system, user))
+            user[:, free] = np.clip(values, space.lower[free], space.upper[free])
         for ordered in natural.target.structure.ordered:
             user[:, ordered] = np.sort(user[:, ordered], axis=1)
-        set_scale(_squared_residuals(system, user[:, indices]))
+        set_scale(_squared_residuals(system, self.coefficients(user)))
         solved = points.copy()
         solved[:, self.axes] = np.clip(natural.from_user(user), natural.lower, natural.upper)[:, self.axes]
         return solved, natural.completed(solved, user, self.log_posterior(natural, system, user))
 
     def _within_bounds(self, system: LinearSystem, user: FloatArray) -> FloatArray:
         """Hold the parameters that pass a bound at it, and solve again for the others."""
-        values, rows = user[:, self.linear.indices], np.arange(len(user))
+        values, rows = self.coefficients(user), np.arange(len(user))
         held = np.tile(~self.free, (len(user), 1))
         while rows.size:
             factor, shift = self.gaussian(system.factor[rows], user[rows], held[rows], values[rows])
@@ -117,7 +139,7 @@ class Projection(NamedTuple):
         if not self.linear.exact:
             return natural.target(user)
         scale = 1.0 if self.linear.scale is None else user[:, self.linear.scale]
-        misfit = _squared_residuals(system, user[:, self.linear.indices]) / (2 * scale**2)
+        misfit = _squared_residuals(system, self.coefficients(user)) / (2 * scale**2)
         log_likelihood = system.log_normaliser - misfit - self.linear.rows * np.log(scale)
         return defined(natural.target.log_prior(user) + log_likelihood)
 
@@ -131,12 +153,15 @@ class Standardised:
     """Coordinates in which the solved parameters are near standard normal, whatever the rest are."""
 
     def __init__(
-        self, natural: Natural, projection: Projection, best: FloatArray, scale_prior: tuple[float, float]
+        self, natural: Natural, projection: Projection, best: FloatArray, sds: FloatArray, scale_prior: tuple[float, float]
     ) -> None:
-        """A guide's slopes are taken at `best`. `scale_prior` is a centre and 1 / sd for the log scale."""
+        """`best` is a fit, and `sds` its errors given the rest. `scale_prior` is log σ's centre and 1 / sd."""
         self._natural, self._projection, self._scale_prior = natural, projection, scale_prior
         self.solved, self._reference = projection.axes, best[projection.axes]
         self._indices, self._free = projection.linear.indices, projection.free
+        amplitudes = projection.linear.waves[:, 0]
+        self._amplitudes = self._indices[amplitudes[self._free[amplitudes]]]
+        self._knees = 1.3 * (sds * natural.slopes(natural.to_user(best[None])[0]))[self._amplitudes]
         self.cost = projection.cost(natural.cost)
 
     def _system(self, points: FloatArray) -> tuple[FloatArray, LinearSystem]:
@@ -155,7 +180,7 @@ class Standardised:
         return np.clip(mean, self._natural.lower[axis], self._natural.upper[axis]), (data + prior) ** -0.5
 
     def _gaussian(self, system: LinearSystem, user: FloatArray) -> tuple[FloatArray, FloatArray]:
-        return self._projection.gaussian(system.factor, user, ~self._free, user[:, self._indices])
+        return self._projection.gaussian(system.factor, user, ~self._free, self._projection.coefficients(user))
 
     def evaluate(self, points: FloatArray, _: object = None) -> Evaluated:
         return in_chunks(self._evaluate, points, self._projection.chunk)
@@ -172,7 +197,13 @@ class Standardised:
         if self._free.any():
             factor, shift = self._gaussian(system, user)
             linear = solve_upper(factor, shift + points[:, self._indices] * self._free)
-            user[:, self._indices[self._free]] = linear[:, self._free]
+            user[:, self._indices[self._free]] = self._projection.parameters(linear)
+            if self._amplitudes.size:
+                # A prior that is flat in A crowds as 1 / A at the origin, and so this draws points inwards.
+                radii = user[:, self._amplitudes]
+                spans = np.hypot(radii, self._knees)
+                user[:, self._amplitudes] = radii**2 / spans
+                log_jacobian += np.log((spans**2 + self._knees**2) / spans**3).sum(axis=1)
             log_jacobian -= np.log(diagonal(factor)).sum(axis=1)
         log_posterior = self._projection.log_posterior(self._natural, system, user)
         values = self._natural.completed(natural, user, log_posterior + log_jacobian)
@@ -189,6 +220,8 @@ class Standardised:
             points[:, axis] = (points[:, axis] - centre) / sd
         if self._free.any():
             factor, shift = self._gaussian(system, user)
-            standard = np.einsum("prk,pk->pr", factor, user[:, self._indices]) - shift
+            user, squares = user.copy(), user[:, self._amplitudes] ** 2
+            user[:, self._amplitudes] = np.sqrt(squares / 2 + np.sqrt(squares**2 / 4 + squares * self._knees**2))
+            standard = np.einsum("prk,pk->pr", factor, self._projection.coefficients(user)) - shift
             points[:, self._indices[self._free]] = standard[:, self._free]
         return points

@@ -153,7 +153,7 @@ class Landscape:
         if not (projection := self.projection):
             return self
         scale = projection.scale if projection.scale is not None and free[projection.scale] else None
-        projection = projection._replace(free=projection.free & free[projection.linear.indices], scale=scale)
+        projection = projection.only(free[projection.linear.indices])._replace(scale=scale)
         return replace(self, projection=projection if projection.axes.size else None)
 
     def dense(self) -> "Landscape":
@@ -211,4 +211,9 @@ def _projection(target: Target, guesses: FloatArray) -> Projection | None:
     if scale is None and not indices.size:
         return None
     free = np.ones(len(indices), dtype=bool)
-    return Projection(linear, free, scale, np.where(logarithmic | (root == 0), 0, centre), root, lower, upper)
+    centre = np.where(logarithmic | (root == 0), 0, centre)
+    # A wave's two coefficients take either sign, up to the size of its amplitude.
+    amplitudes = linear.waves[:, :1]
+    root[linear.waves] = root[amplitudes] / np.hypot(1, root[amplitudes] * centre[amplitudes])
+    centre[linear.waves], lower[linear.waves], upper[linear.waves] = 0, -np.inf, np.inf
+    return Projection(linear, free, scale, centre, root, lower, upper)

@@ -29,15 +29,17 @@ from mcfit.target import Cost, ZeroDensityError
 _FIRST_SECONDS, _GROWTH, _MOST_SECONDS = 0.06, 3, 20.0
 # Oscillations mimic one another, so unless its scans resolved them a round must have had this much effort.
 # Under improper priors, where fits may recur without end, it is also the most.
-_THOROUGH_SECONDS = 1.0
+_THOROUGH_SECONDS = 0.5
 _SUBSAMPLE_ROWS = 2000
 _GUESSES_PER_AXIS, _CLIMBERS_PER_AXIS = 300, 5  # in the first round
 _LARGEST_BLOCK = 6
 _SPARE_MODES = 24  # kept though they have no mass, as places to scan from
 _CONTENDER = 8.0  # a scan's peak is climbed if it is within this of the best fit
 _SAME_SDS = 3.0  # two rounds found the same mode if they came this close
-# The answer has recurred if two rounds agree on all but this share of the mass, and on most of the top modes.
+# The answer has recurred if the modes that only one round found are light: the root sum of squares of their
+# shares is below this. A crowd of light modes needs no list, since the proposal's wide components cover it.
 _UNSEEN_SHARE, _TOP_MODES = 0.1, 10
+_SAME_HEIGHT = 2.0
 _MOST_HIDDEN = 0.25  # the share of a line that may stay unresolved
 _RIVAL_SHARE = 1e-3
 _POLE_MARGIN = 1e-3  # of the prior's width
@@ -381,7 +383,11 @@ def _judged(landscape: Landscape, state: Searching, seconds: float) -> Searching
         confirmed = twice if state.confirmed is None else np.vstack([state.confirmed, twice])
         is_confirmed = any_along(modes.distances(confirmed) < _SAME_SDS, 1)
         state = state._replace(confirmed=modes.points[is_confirmed])
-        has_recurred = float(modes.shares @ is_confirmed) > 1 - _UNSEEN_SHARE and now.hidden < _MOST_HIDDEN
+        unseen = float(np.linalg.norm(modes.shares[~is_confirmed]))
+        # Without oscillations, lesser modes lie on slopes that moves can cross, so only the top must recur.
+        is_level = abs(now.modes.values[0] - earlier.values[0]) < _SAME_HEIGHT and state.number > 1
+        is_smooth = not (now.crowded & landscape.space.oscillating).any()
+        has_recurred = (unseen < _UNSEEN_SHARE or (is_level and is_smooth)) and now.hidden < _MOST_HIDDEN
         is_thorough = seconds >= _THOROUGH_SECONDS and is_confirmed[:_TOP_MODES].mean() > 0.5
         is_settled = has_recurred and (now.is_resolved or is_thorough)
     most = _MOST_SECONDS if landscape.space.proper[landscape.searched].all() else _THOROUGH_SECONDS

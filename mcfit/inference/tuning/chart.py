@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import BoolArray, FloatArray, IntArray
+from mcfit.arrays import BoolArray, FloatArray, IntArray, column_lengths
 from mcfit.inference.coordinates.linear import Standardised
 from mcfit.inference.coordinates.natural import Coordinates, Natural
 from mcfit.inference.mixture import Mixture, roots_of_scatter, students
@@ -61,19 +61,16 @@ class Chart:
     def _standardised(self) -> Standardised:
         landscape, point, sds = self.landscape, self.best.points[0], self.best.gaussians.sds[0]
         assert landscape.projection
-        space, (linear, free, scale, _, root, *_) = landscape.space, landscape.projection
+        space, (linear, _, scale, _, root, *_) = landscape.space, landscape.projection
         indices = linear.indices
         # An improper prior is explored only so far: an amplitude could otherwise make up for any misfit.
         root = np.where(
             (space.proper | space.log_scale)[indices], root, 1 / (FAR * np.maximum(abs(point), sds))[indices]
         )
-        projection = landscape.projection._replace(
-            linear=linear.around(self.natural.to_user(point[None])[0]),
-            free=free & ~(space.log_scale & (sds * _CLEAR_OF_ZERO > 1))[indices],
-            root=root,
-        )
+        projection = landscape.projection.only(~(space.log_scale & (sds * _CLEAR_OF_ZERO > 1))[indices])
+        projection = projection._replace(linear=linear.around(self.natural.to_user(point[None])[0]), root=root)
         prior = (0.0, 0.0) if scale is None else (landscape.centre[scale], landscape.prior_root[scale])
-        return Standardised(self.natural, projection, point, prior)
+        return Standardised(self.natural, projection, point, 1 / column_lengths(self.best.roots[0]), prior)
 
     def components(self, modes: Modes) -> Mixture:
         """Carry the modes' Gaussians into these coordinates, by differences along their axes."""
@@ -85,7 +82,8 @@ class Chart:
         moved = self.coordinates.from_user(self.natural.to_user(probes.reshape(-1, len(self.axes))))
         centres, above, below = np.split(moved.reshape(probes.shape), [1, 1 + len(self.axes)], axis=1)
         axes = np.nan_to_num((above - below) / (2 * _PROBE_SDS), posinf=0, neginf=0).swapaxes(1, 2)
-        return replace(gaussians, means=np.nan_to_num(centres[:, 0]), roots=roots_of_scatter(axes))
+        angles = gaussians.angles[~self.is_solved[gaussians.angles]]
+        return replace(gaussians, means=np.nan_to_num(centres[:, 0]), roots=roots_of_scatter(axes), angles=angles)
 
     def _unbiased(self, gaussians: Mixture) -> Mixture:
         """The noise level at a maximum is too low, by the degrees of freedom that the fit uses up."""

@@ -23,11 +23,12 @@ from mcfit.target import Cost
 # and of what the search found, which tuning can then never lose.
 _SHARES = (0.92, 0.04, 0.04)
 _TAIL_COPIES, _TAIL_DEGREES = 6, 2.0
-_LEAST_SHARE = 1e-6  # of a mode that gets a component
+_KEPT_MODES = 24
+_LEAST_SHARE = 1e-5  # of a mode that gets a component
 _PILOT_SECONDS, _FEWEST_PILOT, _MOST_PILOT = 0.02, 300, 1000
 _WIDE_POINTS = 100  # for each wide component, in a search of one round
 _POPULATION_PER_AXIS, _LARGEST_POPULATION = 600, 3000
-_BIRTHS, _MOST_BORN = 6, 48  # in a round, and in all
+_BIRTHS, _MOST_BORN = 6, 64  # in a round, and in all
 _LONG_WAIT = 10  # steps, past which the proposal is thin at a point
 _MOST_ROUNDS, _PATIENCE = 30, 4
 _ROUND_GAIN = 0.5  # the share of the excess steps that a round is expected to remove
@@ -76,7 +77,8 @@ def pilot(chart: Chart, modes: Modes, rng: np.random.Generator) -> Tuned:
     """Try a component at each mode, and look for mass elsewhere with components as wide as the priors."""
     core = chart.components(modes.take(modes.shares > _LEAST_SHARE))
     wide = chart.wide(core.take(np.array([core.weights.argmax()])))
-    searched = blended([_evened(core), wide], [1, 1]) if wide else _evened(core)
+    main = _evened(core.take(np.argsort(-core.weights)[:_KEPT_MODES]))
+    searched = blended([main, wide], [1, 1]) if wide else main
     fitted, cost = Fitted(chart.choice, searched, core, 0.0), chart.coordinates.cost
     proposal = fitted.proposal
     pool = fill_pool(
@@ -127,7 +129,8 @@ def _is_worth_a_round(tuned: Tuned, steps: float, goal: float, idle: int) -> boo
 
 
 def _round_seconds(tuned: Tuned) -> float:
-    return tuned.cost.of(3 * _population_size(tuned), 40)
+    """A round evaluates each point three times, and weighs it far more often."""
+    return tuned.cost.times(3, 12 * tuned.fitted.core.seconds).of(_population_size(tuned), 15)
 
 
 def _with_births(tuned: Tuned, population: Evaluated, waits: FloatArray, rng: np.random.Generator) -> Mixture:
@@ -135,7 +138,7 @@ def _with_births(tuned: Tuned, population: Evaluated, waits: FloatArray, rng: np
     core, needs = tuned.fitted.core, np.clip(waits - 2, 0, 3 * _LONG_WAIT) ** 2
     room = min(
         _BIRTHS,
-        len(tuned.fitted.searched) + _MOST_BORN - len(core),
+        len(tuned.chart.survey.modes) + _MOST_BORN - len(core),
         1 + _LARGEST_POPULATION // (1 + core.size) ** 2,
     )
     if room < 1 or not needs.any() or not core.size:
@@ -150,9 +153,8 @@ def _with_births(tuned: Tuned, population: Evaluated, waits: FloatArray, rng: np
 def _training_set(population: Evaluated, pool: Pool) -> tuple[FloatArray, FloatArray]:
     # Capped, so that one lucky proposal cannot claim a component.
     weights = np.minimum(normalised_weights(pool.log_weights), pool.size**-0.5) * weight_ess(pool.log_weights)
-    return np.vstack([pool.inside.points, population.points]), np.append(
-        weights, np.ones(len(population.points))
-    )
+    rows = weights > 0.02 * weights.mean()
+    return np.vstack([pool.inside.points[rows], population.points]), np.append(weights[rows], np.ones(len(population.points)))
 
 
 def repaired(first: Tuned, goal: float, tail: float, rng: np.random.Generator) -> Tuned:
@@ -179,7 +181,7 @@ def repaired(first: Tuned, goal: float, tail: float, rng: np.random.Generator) -
         training = [training[-1], _training_set(population, latest.pool)]
         points, weights = map(np.concatenate, zip(*training, strict=True))
         core = _with_births(latest, population, _waits(latest, population), rng)
-        for _ in range(3):
+        for _ in range(2):
             core = refit(core, points, weights)
         fitted = latest.fitted._replace(core=core)
         if (

@@ -24,7 +24,14 @@ def decay(rng, build):
 def standardised(target):
     landscape = landscape_of(target)
     best = landscape.density.from_user(NEAR_THE_FIT[None])[0]
-    return Standardised(landscape.density, landscape.projection, best, (0, 0))
+    return Standardised(landscape.density, landscape.projection, best, np.full(4, 0.5), (0, 0))
+
+
+def wave(rng):
+    priors = {"A": "uniform(0, 50)", "f": "uniform(0, 5)", "p": "angle"}
+    target = posterior_of({"model": "y = A * cos(f * x - p)", "priors": priors}, DECAY_DATA)
+    assert len(target.structure.linear.waves) == 1
+    return target, standardised(target), rng.uniform(0.2, 2, (6, 4))
 
 
 def hierarchy(rng, prior, knee=np.nan):
@@ -44,6 +51,7 @@ CHANGES = {
     "lognormal members": lambda rng: hierarchy(rng, "lognormal(mu, tau)"),
     "a mirrored scatter": lambda rng: hierarchy(rng, "normal(mu, tau)", knee=0.7),
     "truncated members": lambda rng: hierarchy(rng, "normal(mu, tau, lower=0)"),
+    "standardised wave": wave,
     "standardised": lambda rng: decay(rng, standardised),
 }
 
@@ -64,7 +72,7 @@ def test_coordinates_invert_and_carry_their_jacobian(rng, name):
     assert_allclose(density.evaluate(points).values, target(user) + log_jacobian, atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize("name", [name for name in CHANGES if name != "standardised"])
+@pytest.mark.parametrize("name", [name for name in CHANGES if "standardised" not in name])
 def test_gradients_match_differences(rng, name):
     _, density, user = CHANGES[name](rng)
     points = density.from_user(user)
