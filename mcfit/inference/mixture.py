@@ -167,7 +167,7 @@ def students(means: FloatArray, roots: FloatArray, angles: IntArray, weights: Fl
     return Mixture(weights / weights.sum(), means, roots, degrees, angles)
 
 
-def blended(parts: Sequence[Mixture], shares: Sequence[float]) -> Mixture:
+def blended(parts: Sequence[Mixture], shares: Sequence[float] | FloatArray) -> Mixture:
     weights = np.concatenate([share * part.weights for part, share in zip(parts, shares, strict=True)])
     means, roots, degrees = (
         np.concatenate([getattr(part, name) for part in parts]) for name in ("means", "roots", "degrees")

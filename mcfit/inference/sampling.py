@@ -183,7 +183,7 @@ class _Job:
         if not (self._strategy and self._reference):
             return None
         is_missing = self._strategy.missed(self._reference, draws, ess) is not None
-        trouble = Trouble(draws, steps, self._reference if is_missing else None, run.counters.attempts)
+        trouble = Trouble(draws, steps, self._reference, is_missing, run.counters.attempts)
         state = self._strategy.next(run.state, trouble, stream(self._plan.seed, TUNING, run.counters.blocks))
         return state and Run(self._strategy.sampler(state), state)
 

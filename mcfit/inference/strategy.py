@@ -3,7 +3,7 @@
 Samplers are imported as they are needed, since most runs need only independence proposals.
 """
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from mcfit.inference.tuning.pool import FEWEST_POINTS, draw_pool, fill_pool, res
 from mcfit.inference.tuning.tuning import Fitted, Tuned, as_sample, pilot, repaired
 from mcfit.target import DEFAULT_CHAINS, Plan, ZeroDensityError
 
+if TYPE_CHECKING:
+    from mcfit.inference.coordinates.groups import Sites
+
 # The thresholds, all in one place. Steps are independence steps per effective draw.
 MOST_MIXTURE_AXES = 100  # that are not standardised, past which no mixture is tried
 _MOST_TUNED_AXES = 40  # past which a mixture for one mode is not repaired
@@ -30,10 +33,10 @@ MOST_STEPS_IF_SMOOTH, MOST_STEPS = 25, 200  # past which chains that move locall
 _GOOD_STEPS = 2.0
 _MOST_JOINT_AXES = 20  # up to which groups with one mode each share one mixture
 MOST_PARTICLES = 24  # past which groups take Gibbs steps
-_PARTICLE_VARIANCE = 0.6  # of the log density's estimate (Pitt et al. 2012)
+_PARTICLE_VARIANCE = 0.4  # of the log density's estimate (Pitt et al. 2012)
 _MOST_ATTEMPTS = 5
 _WORSE = 2.5  # times the steps foretold, at which a run is tuned again
-_RIDGE_MODES, _RIDGE_SHARE = 4, 0.05
+_RIDGE_MODES, _RIDGE_SHARE = 2, 0.05
 _RIVAL_SHARE = 1e-4
 
 
@@ -49,7 +52,8 @@ class Trouble(NamedTuple):
 
     draws: FloatArray  # (chain, draw, parameter)
     steps: float  # that an effective draw has really taken
-    missing: Reference | None  # the reference, if the draws leave some of it unvisited
+    reference: Reference
+    is_missing: bool  # whether the draws leave some of that unvisited
     attempts: int  # the times that it has started again
 
 
@@ -82,7 +86,7 @@ class Strategy:
         sampler = self.sampler(state)
         is_slow = trouble.steps > max(_WORSE * sampler.steps, 4 * _GOOD_STEPS)
         if trouble.attempts >= _MOST_ATTEMPTS or not (
-            is_slow or trouble.missing or sampler.is_unsound(state)
+            is_slow or trouble.is_missing or sampler.is_unsound(state)
         ):
             return None
         if hasattr(sampler, "warmed_again"):
@@ -91,17 +95,18 @@ class Strategy:
         if not (fitted := getattr(state, "fitted", None)):
             return None
         if hasattr(state, "warm_up"):  # Gibbs steps
-            is_stuck = trouble.steps > MOST_STEPS_IF_SMOOTH * _GOOD_STEPS and not self._has_rivals(fitted)
+            is_stuck = trouble.steps > MOST_STEPS_IF_SMOOTH * _GOOD_STEPS and not self._has_rivals(fitted.choice.sites)
             return self._local_state(None, True, rng) if is_stuck else None
         user = trouble.draws.reshape(-1, self.landscape.size)
         user = user[rng.integers(len(user), size=4000)]
-        if trouble.missing:
-            user[::2] = trouble.missing.points[resample(np.log(trouble.missing.weights), len(user) // 2, rng)]
+        if len(trouble.reference.weights):  # the draws alone could lose a place that they seldom reach
+            user[::2] = trouble.reference.points[resample(np.log(trouble.reference.weights), len(user) // 2, rng)]
+        fitted = fitted._replace(choice=fitted.choice._replace(particles=2 * fitted.choice.particles))
         chart = self._chart(fitted.choice)
         pool = fill_pool(chart.coordinates, fitted.proposal, 1000, rng)
         sample = as_sample(chart.coordinates.evaluate(chart.coordinates.from_user(user), rng))
         tuned = repaired(Tuned(chart, fitted, pool, sample), 4 * self._goal, self._tail / 2, rng)
-        if trouble.attempts and is_slow:  # tuning has been too hopeful before
+        if trouble.attempts > 2 and is_slow:  # tuning has been too hopeful before
             tuned = tuned._replace(
                 fitted=tuned.fitted._replace(steps=np.sqrt(tuned.fitted.steps * trouble.steps))
             )
@@ -137,7 +142,7 @@ class Strategy:
         if plan.proposal:
             return kind(target.structure, Unchanged(target), plan.proposal, plan.iterations)
         coordinates = self._chart(state.fitted.choice).coordinates
-        return kind(target.structure, coordinates, cautious(state.fitted.proposal), plan.iterations)
+        return kind(target.structure, coordinates, cautious(state.fitted.mixture), plan.iterations)
 
     def missed(self, reference: Reference, draws: FloatArray, ess: float) -> Missed | None:
         """Say where (chain, draw, parameter) draws leave more mass unvisited than the interval allows."""
@@ -157,9 +162,9 @@ class Strategy:
         """Weighted samplers need more of a proposal than a chain does."""
         return self.plan.ess * (4 if self.plan.sampler in ("importance", "rejection") else 1)
 
-    def _has_rivals(self, fitted: Fitted | None = None) -> bool:
+    def _has_rivals(self, sites: "Sites | None" = None) -> bool:
         """Whether there are several modes, of the whole or of a group."""
-        if fitted and fitted.choice.sites and len(fitted.choice.sites.log_heights) > 2:
+        if sites and len(sites.log_heights) > 2:
             return True
         return bool(self.survey.modes.shares.max() < 1 - _RIVAL_SHARE)
 
@@ -224,11 +229,12 @@ class Strategy:
         ):
             return None
         count = landscape.density.cost.affords(1e-3, 2, 16)
+        centres = self._chart(Choice(sites=sites)).unbiased(sites.modes).means
         for _ in range(3):
-            shared = sites.modes.means[resample(np.log(sites.modes.weights) / 2, count, rng)]
+            shared = centres[resample(np.log(sites.modes.weights) / 2, count, rng)]
             sites, variance = reweighted(natural, sites, shared, rng)
         chart = self._chart(
-            Choice(sites=sites, particles=max(2, int(np.ceil(variance / _PARTICLE_VARIANCE))))
+            Choice(sites=sites, particles=2 + int(variance / _PARTICLE_VARIANCE))
         )
         if chart.choice.particles <= MOST_PARTICLES:
             return pilot(chart, modes, rng)

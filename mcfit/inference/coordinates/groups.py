@@ -148,6 +148,8 @@ class Marginal:
         self.natural, self.sites, self.particles = natural, sites, particles
         self.groups = natural.target.structure.groups
         self._angles = np.flatnonzero(natural.target.space.periodic[self.groups.members[0]])
+        linear, log_scale = natural.target.structure.linear, natural.target.space.log_scale
+        self._is_scale = (self.groups.shared == (linear and linear.scale)) & log_scale[self.groups.shared]
         algebra = 1e-8 * self.groups.members.size * (3 + len(sites.log_heights))
         self.cost = Cost((particles + 1) * (1.5 * natural.cost.point + algebra), 5 * natural.cost.call)
 
@@ -165,13 +167,15 @@ class Marginal:
         points, size = sites.points[modes], len(sites.centres)
         moves = shared - points[:, self.groups.shared]
         moves[:, sites.modes.angles] -= whole_turns(moves[:, sites.modes.angles])
+        # The likelihood's information goes as 1 / σ².
+        gains = np.exp(-2 * moves[:, self._is_scale].sum(axis=1, keepdims=True))
         points[:, self.groups.shared] = shared
         locations, tightness = (array[:, None] for array in level_priors(self.natural, points))
-        centres, precisions = sites.centres[..., modes, :], sites.precisions[..., modes, :]
+        centres, precisions = sites.centres[..., modes, :], gains * sites.precisions[..., modes, :]
         precisions[np.arange(size), np.arange(size)] += tightness
         lower, gaps = _cholesky(precisions), locations - centres
         pivots = np.log(lower[np.arange(size), np.arange(size)]).sum(axis=0)
-        half = _solve(lower, sites.slopes[..., modes, :] + tightness * gaps)
+        half = _solve(lower, gains * sites.slopes[..., modes, :] + tightness * gaps)
         masses = sites.log_heights[:, modes] + (half**2 - tightness * gaps**2).sum(axis=0) / 2 - pivots
         masses[-1] = sites.log_heights[-1, modes]
         is_site = sites.log_heights[:, modes] > -np.inf
@@ -181,7 +185,7 @@ class Marginal:
         for mode in np.flatnonzero(np.bincount(modes)):
             pull = np.tensordot(moves[modes == mode], sites.couplings[..., mode, :], axes=1)
             pulls[:, :, modes == mode] = np.moveaxis(pull, 0, 2)
-        means = centres + _solve_transposed(lower, half + _solve(lower, pulls))
+        means = centres + _solve_transposed(lower, half + _solve(lower, gains * pulls))
         degrees = sites.degrees
         constant = (
             math.lgamma((degrees + size) / 2)

@@ -56,7 +56,7 @@ def bridged(chart: Chart, guide: Guide, draws: FloatArray, rng: np.random.Genera
     (training, testing), core = evidence.halves(points), guide.fitted.core
     for _ in range(3):
         core = refit(core, training, np.ones(len(training)))
-    proposal = guide.fitted._replace(core=core).proposal
+    proposal = guide.fitted._replace(core=core).mixture
     return evidence.by_bridge(
         lambda some: chart.coordinates.evaluate(some, rng).values, proposal, testing, rng
     )

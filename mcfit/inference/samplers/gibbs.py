@@ -100,8 +100,7 @@ class Gibbs(Sampler[GibbsState]):
     def advance(self, state: GibbsState, rng: np.random.Generator) -> tuple[GibbsState, Block]:
         marginal, proposal, (chains, size) = (
             self._marginal(state),
-            state.fitted.proposal,
-            state.position.shape,
+            state.fitted.mixture, state.position.shape,
         )
         shared = marginal.from_user(state.position)
         now = _at(marginal, shared, marginal.conditional(shared), marginal.members_of(state.position))

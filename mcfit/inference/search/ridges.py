@@ -65,5 +65,7 @@ def ridges(landscape: Landscape, mode: Modes, axes: IntArray) -> Modes:
         axes, steps, ends = axes[going], steps[going], later.take(going)
         # Several axes may follow one ridge.
         is_covered = any_along(np.triu(ends.distances(ends.points) < 1, 1), 0) if len(ends) else going[:0]
+        if len(found) and len(ends):
+            is_covered |= any_along(found.distances(ends.points) < 1.5, 0)
         found = found.joined(ends.take(~is_covered))
     return found

@@ -74,7 +74,7 @@ class Chart:
 
     def components(self, modes: Modes) -> Mixture:
         """Carry the modes' Gaussians into these coordinates, by differences along their axes."""
-        gaussians = self._unbiased(modes.gaussians)
+        gaussians = self.unbiased(modes.gaussians)
         if not self.is_solved.any():
             return gaussians
         steps = _PROBE_SDS * gaussians.axes.swapaxes(1, 2)
@@ -85,7 +85,7 @@ class Chart:
         angles = gaussians.angles[~self.is_solved[gaussians.angles]]
         return replace(gaussians, means=np.nan_to_num(centres[:, 0]), roots=roots_of_scatter(axes), angles=angles)
 
-    def _unbiased(self, gaussians: Mixture) -> Mixture:
+    def unbiased(self, gaussians: Mixture) -> Mixture:
         """The noise level at a maximum is too low, by the degrees of freedom that the fit uses up."""
         landscape, linear = self.landscape, self.landscape.structure.linear
         if not linear or linear.scale is None or not landscape.space.log_scale[linear.scale]:

@@ -21,7 +21,7 @@ _SEARCH_SECONDS = 0.1
 _LOOSENING = 0.7
 _FLAT_SDS = 6.0  # stand in for an improper prior's width
 _FLAT_SHARE = 0.1  # before it is measured
-_DEFENDED_GROUPS = 2  # the defensive share draws about this many groups of each particle
+_DEFENDED_GROUPS = 0.5  # the defensive share draws about this many groups of each particle
 
 
 def _sites_at(landscape: Landscape, leads: FloatArray) -> list[FloatArray]:
@@ -90,7 +90,7 @@ def first_sites(landscape: Landscape, modes: Modes, effort: float, rng: np.rando
     centres, precisions, slopes, heights, couplings = (
         np.stack(arrays, axis=1) for arrays in zip(*found, strict=True)
     )
-    groups = len(landscape.groups.members)
+    groups, members = len(landscape.groups.members), landscape.groups.members.size
     return Sites(
         modes.gaussians,
         points,
@@ -100,7 +100,7 @@ def first_sites(landscape: Landscape, modes: Modes, effort: float, rng: np.rando
         heights,
         np.moveaxis(couplings, (4, 3), (0, 1)),
         # Safeguards cost a little in every group, so the more groups, the lighter they must be.
-        degrees=float(np.clip(groups / 4, 6, 20)),
+        degrees=float(np.clip(members / 2, 6, 30)),
         defensive_share=min(_DEFENDED_GROUPS / groups, 0.1),
     )
 
@@ -121,7 +121,7 @@ def reweighted(
     measured = np.nansum(np.exp(parts - log_sum(parts)) * weights, axis=1)
     expected, heights = np.exp(conditional.log_weights), sites.log_heights.copy()
     for mode in np.flatnonzero(np.bincount(modes)):
-        counts = [particles * shares[:, modes == mode].sum(axis=1) + 0.5 for shares in (measured, expected)]
+        counts = [particles * shares[:, modes == mode].sum(axis=1) + 1 for shares in (measured, expected)]
         heights[:, mode] += np.log(counts[0] / counts[1])
     variance = np.maximum(particles * (weights**2).sum(axis=0) - 1, 0).sum(axis=1).mean()
     return sites._replace(log_heights=heights), float(variance)

@@ -15,13 +15,14 @@ from mcfit.inference.mixture import Mixture, blended
 from mcfit.inference.search.modes import Modes
 from mcfit.inference.tuning import moves
 from mcfit.inference.tuning.chart import Chart, Choice
+from mcfit.inference.tuning.factors import Product, WithProduct, product_for
 from mcfit.inference.tuning.pool import FEWEST_POINTS, Pool, fill_pool, joined, pool_of, resample
 from mcfit.inference.tuning.refit import refit
 from mcfit.target import Cost
 
 # The defensive mixture (Hesterberg 1995): the shares of the fitted components, of their heavy-tailed copies,
 # and of what the search found, which tuning can then never lose.
-_SHARES = (0.92, 0.04, 0.04)
+_SHARES = np.array([0.92, 0.04, 0.04])
 _TAIL_COPIES, _TAIL_DEGREES = 6, 2.0
 _KEPT_MODES = 24
 _LEAST_SHARE = 1e-5  # of a mode that gets a component
@@ -30,9 +31,11 @@ _WIDE_POINTS = 100  # for each wide component, in a search of one round
 _POPULATION_PER_AXIS, _LARGEST_POPULATION = 600, 3000
 _BIRTHS, _MOST_BORN = 6, 64  # in a round, and in all
 _LONG_WAIT = 10  # steps, past which the proposal is thin at a point
+# A mixture that stays this poor is too coarse for the posterior, and heavier tails bound its weights.
+_POOR_STEPS, _POOR_DEGREES = 5, 3
 _MOST_ROUNDS, _PATIENCE = 30, 4
 _ROUND_GAIN = 0.5  # the share of the excess steps that a round is expected to remove
-_SECONDS_FOR_TAILS = 0.5  # spent on thin places even where that saves no time
+_SECONDS_FOR_TAILS = 0.7  # spent on thin places even where that saves no time
 
 
 class Fitted(NamedTuple):
@@ -42,15 +45,21 @@ class Fitted(NamedTuple):
     searched: Mixture  # a component for each mode, stretch of ridge and block that may wander
     core: Mixture  # the fitted components
     steps: float  # predicted, per effective draw
+    product: Product | None = None
 
     @property
-    def proposal(self) -> Mixture:
+    def proposal(self) -> Mixture | WithProduct:
+        return WithProduct(self.mixture, self.product) if self.product else self.mixture
+
+    @property
+    def mixture(self) -> Mixture:
         core = self.core
         heaviest = core.take(np.argsort(-core.weights)[:_TAIL_COPIES])
         tails = heaviest.weighted(np.sqrt(heaviest.weights)).widened(
             1 + 1 / np.sqrt(core.size + 1), _TAIL_DEGREES
         )
-        return blended([core, tails, self.searched], _SHARES)
+        # A product takes its share from the fitted components, and leaves the safeguards whole.
+        return blended([core, tails, self.searched], _SHARES * [1 - (self.product.share if self.product else 0), 1, 1])
 
 
 class Tuned(NamedTuple):
@@ -64,7 +73,7 @@ class Tuned(NamedTuple):
         return proposal_cost(self.chart, self.fitted.proposal)
 
 
-def proposal_cost(chart: Chart, proposal: Mixture) -> Cost:
+def proposal_cost(chart: Chart, proposal: Mixture | WithProduct) -> Cost:
     """The cost of drawing, evaluating, weighing and diagnosing a point."""
     return chart.coordinates.cost.times(1, proposal.seconds + 1.3e-7 * chart.landscape.size)
 
@@ -125,7 +134,9 @@ def _is_worth_a_round(tuned: Tuned, steps: float, goal: float, idle: int) -> boo
     size, count = len(tuned.chart.axes), _population_size(tuned)
     # A mixture fitted to a finite population has errors of its own, and so do particles.
     floor = (1.3 + 2 * size * (size + 3) / count) * (2 if tuned.fitted.choice.sites else 1)
-    return tuned.cost.of(_ROUND_GAIN / (1 + idle) * goal * (steps - floor)) > _round_seconds(tuned)
+    # A poor proposal is worse than it seems, since its longest waits have yet to be seen.
+    excess = (steps - floor) * max(1, steps / _POOR_STEPS) * (2 if steps > _POOR_STEPS else 1)
+    return tuned.cost.of(_ROUND_GAIN / (1 + idle) * goal * excess) > _round_seconds(tuned)
 
 
 def _round_seconds(tuned: Tuned) -> float:
@@ -183,7 +194,9 @@ def repaired(first: Tuned, goal: float, tail: float, rng: np.random.Generator) -
         core = _with_births(latest, population, _waits(latest, population), rng)
         for _ in range(2):
             core = refit(core, points, weights)
-        fitted = latest.fitted._replace(core=core)
+        if _POOR_STEPS < latest.fitted.steps < np.inf:
+            core = core.widened(1, _POOR_DEGREES + core.size / 4)
+        fitted = latest.fitted._replace(core=core, product=product_for(core, points, weights))
         if (
             pool := fill_pool(chart.coordinates, proposal := fitted.proposal, count, rng)
         ).size < FEWEST_POINTS:
