@@ -90,7 +90,7 @@ class LinearStructure(Protocol):
     """The parameters that are Gaussian given the rest, or nearly so, and the noise scale."""
 
     indices: IntArray
-    # (wave, 2) places among `indices` of an amplitude and its phase, whose columns are for A cos p and A sin p.
+    # (wave, 2) places in `indices` of an amplitude and its phase, whose columns stand for A cos p, A sin p.
     waves: IntArray
     scale: int | None  # the parameter that multiplies every error bar, if there is one
     rows: int

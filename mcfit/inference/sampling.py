@@ -6,7 +6,7 @@ and taken up again between any two.
 
 import time
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,13 +17,13 @@ from mcfit.inference.coverage import Reference
 from mcfit.inference.driver import REPORTING, SEARCHING, TUNING, Counters, Driver, Outcome, Run, stream
 from mcfit.inference.evidence import Evidence
 from mcfit.inference.metered import Meter, Metered, OutOfTimeError
-from mcfit.inference.samplers.base import Block, Record, empty_block
+from mcfit.inference.samplers.base import Block, Record, SamplerState, empty_block
 from mcfit.inference.search import search
 from mcfit.inference.search.improper import with_alarms
 from mcfit.inference.search.landscape import landscape_of
 from mcfit.inference.search.search import Searching, Survey
 from mcfit.inference.state import flattened, restored
-from mcfit.inference.strategy import Strategy, Trouble
+from mcfit.inference.strategy import Check, Strategy
 from mcfit.target import DEFAULT_CHAINS, Plan, Target
 
 __all__ = ["Draws", "Evidence", "Progress", "Record", "Result", "find_start", "sample"]
@@ -63,7 +63,7 @@ class Stored(NamedTuple):
 
     search: Searching | Survey = Searching()
     reference: Reference | None = None
-    sampler: Any = None  # its state
+    sampler: SamplerState | None = None
     counters: Counters = Counters()
     angles: FloatArray | None = None  # as they were drawn, in any turn
 
@@ -127,9 +127,7 @@ class _Job:
             )
         elif isinstance(self.search, Survey) and self._stored.sampler:
             self._strategy = Strategy(self._landscape, self.search, self._plan)
-            self._run = self._with_earlier(
-                Run(self._strategy.sampler(self._stored.sampler), self._stored.sampler)
-            )
+            self._run = self._with_earlier(self._started(self._stored.sampler))
 
     def _with_earlier(self, run: Run) -> Run:
         if not (earlier := self._earlier):
@@ -176,16 +174,22 @@ class _Job:
         else:
             self._strategy = Strategy(self._landscape, self.search, plan)
             state, self._reference = self._strategy.first(stream(plan.seed, TUNING))
-            self._run = self._with_earlier(Run(self._strategy.sampler(state), state))
+            self._run = self._with_earlier(self._started(state))
         return None
 
     def _reviewed(self, run: Run, draws: FloatArray, ess: float, steps: float) -> Run | None:
         if not (self._strategy and self._reference):
             return None
-        is_missing = self._strategy.missed(self._reference, draws, ess) is not None
-        trouble = Trouble(draws, steps, self._reference, is_missing, run.counters.attempts)
-        state = self._strategy.next(run.state, trouble, stream(self._plan.seed, TUNING, run.counters.blocks))
-        return state and Run(self._strategy.sampler(state), state)
+        rng, check = (
+            stream(self._plan.seed, TUNING, run.counters.blocks),
+            Check(draws, ess, steps, run.counters.attempts),
+        )
+        state = self._strategy.next(run.state, self._reference, check, rng)
+        return self._started(state) if state else None
+
+    def _started(self, state: SamplerState) -> Run:
+        assert self._strategy
+        return Run(state.sampler(self._strategy.charts, self._plan), state)
 
     def result(self, stopped: str, outcome: Outcome | None = None) -> Result:
         deadline, self.meter.deadline = self.meter.deadline, np.inf

@@ -17,12 +17,16 @@ class Wave(NamedTuple):
     def in_cartesian_form(self, tree: Node) -> Node:
         """Let the amplitude's leaf stand for A cos p, and the phase's for A sin p."""
         first, second = (substitute(self.sine, {self.phase: number(angle)}) for angle in (0.0, math.pi / 2))
-        return substitute(tree, {self.amplitude: ONE, self.sine: self.amplitude * first + self.phase * second})
+        return substitute(
+            tree, {self.amplitude: ONE, self.sine: self.amplitude * first + self.phase * second}
+        )
 
 
 def _sine_of(roots: Sequence[Node], phase: Node) -> Node | None:
     """Return the one sine or cosine through which a phase acts, if it just adds to the argument."""
-    sines = [node for node in walk(*roots) if node.operation in ("sin", "cos") and phase in parameters_in(node)]
+    sines = [
+        node for node in walk(*roots) if node.operation in ("sin", "cos") and phase in parameters_in(node)
+    ]
     if len(sines) != 1 or derivatives(sines[0].arguments[0], [phase]).get(phase) not in (ONE, MINUS_ONE):
         return None
     return sines[0] if linear_parameters(roots, sines) else None

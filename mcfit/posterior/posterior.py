@@ -174,7 +174,9 @@ class Posterior:
     @cached_property
     def linear(self) -> Linear | None:
         leaves, scale, waves = (self._subsample_of or self)._solvable
-        return Linear(self._parts, leaves, scale, self._nudge, self._threads, waves) if leaves or scale else None
+        return (
+            Linear(self._parts, leaves, scale, self._nudge, self._threads, waves) if leaves or scale else None
+        )
 
     @cached_property
     def structure(self) -> Structure:

@@ -10,6 +10,8 @@ from mcfit.arrays import FloatArray, IntArray, cholesky, orthogonal_factor
 
 # Up to this many slopes, dot products pair by pair beat one matrix product.
 _MOST_PAIRED = 6
+# Up to this many parameters for each slope, a column for each member beats adding up by position.
+_MOST_SPREAD = 3
 
 
 class Slope(NamedTuple):
@@ -24,6 +26,16 @@ def sum_by_position(values: Any, positions: IntArray, points: int, size: int) ->
     flat = (positions + size * np.arange(points)[:, None]).ravel()
     weights = np.broadcast_to(values, (points, len(positions))).ravel()
     return np.bincount(flat, weights, points * size).reshape(points, size)  # type: ignore[return-value]
+
+
+def _spread(slopes: Sequence[Slope]) -> list[Slope]:
+    """Give each member of a family its own slope, which is zero outside its rows."""
+    columns: dict[int, Any] = {}
+    for position, values in slopes:
+        for member in np.flatnonzero(np.bincount(np.atleast_1d(position))).tolist():
+            own = values if isinstance(position, int) else np.where(position == member, values, 0)
+            columns[member] = columns[member] + own if member in columns else own
+    return [Slope(*column) for column in columns.items()]
 
 
 def finite_or_zero(values: FloatArray) -> FloatArray:
@@ -43,7 +55,10 @@ class Squares:
 
     def add(self, slopes: Sequence[Slope], weight: Any, rows: int) -> None:
         positions = [position for position, _ in slopes if isinstance(position, int)]
-        if len(positions) < len(slopes):
+        size = self.gram.shape[1]
+        if len(positions) < len(slopes) and size <= _MOST_SPREAD * len(slopes):
+            self.add(_spread(slopes), weight, rows)
+        elif len(positions) < len(slopes):
             self._add_grouped(slopes, weight, rows)
         elif self.factor is not None:
             vectors = np.zeros((*self.gram.shape[:2], rows))

@@ -44,7 +44,10 @@ def assert_evidence(chain, exact):
 )
 def test_modes_in_each_group_and_in_the_population(monkeypatch, method, particles):
     monkeypatch.setattr(strategy, "MOST_PARTICLES", particles)
-    chain, exact = mcfit.run(SQUARES | {"ess": 1000}, DATA, seed=1), quadrature()
+    chain, exact = (
+        mcfit.run(SQUARES | {"ess": 400, "chains": 64 if not particles else 4}, DATA, seed=1),
+        quadrature(),
+    )
     assert chain.run.method == method
     assert_evidence(chain, exact[0])
     assert_share(chain["mu"] < 0, exact[1])

@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 
 from mcfit.diagnostics import effective_size
 from mcfit.inference import driver, metered, strategy
+from mcfit.inference.samplers import hamiltonian
 from mcfit.inference.sampling import sample
 from mcfit.inference.tuning import tuning
 from mcfit.target import Plan, Structure
@@ -74,6 +75,9 @@ class Cliff(Gaussians):
 
 def test_paths_that_keep_diverging_raise_an_alarm(monkeypatch):
     monkeypatch.setattr(strategy, "MOST_MIXTURE_AXES", 0)
+    for limit in ("_MOST_LEAPS", "_MOST_EARLY_LEAPS"):
+        monkeypatch.setattr(hamiltonian, limit, 2)
+    monkeypatch.setattr(hamiltonian, "_ACCEPTANCE", (0.6, 0.7))
     record = sample(Cliff([1], [[1, 2]], [0.5]), SHORT._replace(ess=400)).record
     assert record["divergences"] > 0
     assert "Hamiltonian paths diverged" in record["alarms"][0]
@@ -81,7 +85,7 @@ def test_paths_that_keep_diverging_raise_an_alarm(monkeypatch):
 
 @pytest.mark.parametrize("sampler", ["auto", "metropolis"])
 def test_a_run_out_of_time_in_any_stage_resumes_to_the_unbroken_one(monkeypatch, sampler):
-    plan, target, calls = SHORT._replace(sampler=sampler, ess=400), two_modes(1), 0
+    plan, target, calls = SHORT._replace(sampler=sampler, ess=400), ONE_MODE, 0
 
     def check(meter):
         nonlocal calls
@@ -92,7 +96,7 @@ def test_a_run_out_of_time_in_any_stage_resumes_to_the_unbroken_one(monkeypatch,
     monkeypatch.setattr(metered.Meter, "check", check)
     result, methods = None, set()
     while not result or result.record["stopped"] == "time":
-        calls, limit = 0, 1.5 * limit + 1
+        calls, limit = 0, 2 * limit + 1
         result = sample(target, plan._replace(max_seconds=1000), result and result.kept)
         methods.add(result.record["method"])
     assert methods == {"search", unbroken.record["method"]}

@@ -153,9 +153,14 @@ class Standardised:
     """Coordinates in which the solved parameters are near standard normal, whatever the rest are."""
 
     def __init__(
-        self, natural: Natural, projection: Projection, best: FloatArray, sds: FloatArray, scale_prior: tuple[float, float]
+        self,
+        natural: Natural,
+        projection: Projection,
+        best: FloatArray,
+        sds: FloatArray,
+        scale_prior: tuple[float, float],
     ) -> None:
-        """`best` is a fit, and `sds` its errors given the rest. `scale_prior` is log σ's centre and 1 / sd."""
+        """`sds` are the best fit's errors given the rest. `scale_prior` is log σ's centre and 1 / sd."""
         self._natural, self._projection, self._scale_prior = natural, projection, scale_prior
         self.solved, self._reference = projection.axes, best[projection.axes]
         self._indices, self._free = projection.linear.indices, projection.free
@@ -180,7 +185,9 @@ class Standardised:
         return np.clip(mean, self._natural.lower[axis], self._natural.upper[axis]), (data + prior) ** -0.5
 
     def _gaussian(self, system: LinearSystem, user: FloatArray) -> tuple[FloatArray, FloatArray]:
-        return self._projection.gaussian(system.factor, user, ~self._free, self._projection.coefficients(user))
+        return self._projection.gaussian(
+            system.factor, user, ~self._free, self._projection.coefficients(user)
+        )
 
     def evaluate(self, points: FloatArray, _: object = None) -> Evaluated:
         return in_chunks(self._evaluate, points, self._projection.chunk)
@@ -221,7 +228,9 @@ class Standardised:
         if self._free.any():
             factor, shift = self._gaussian(system, user)
             user, squares = user.copy(), user[:, self._amplitudes] ** 2
-            user[:, self._amplitudes] = np.sqrt(squares / 2 + np.sqrt(squares**2 / 4 + squares * self._knees**2))
+            user[:, self._amplitudes] = np.sqrt(
+                squares / 2 + np.sqrt(squares**2 / 4 + squares * self._knees**2)
+            )
             standard = np.einsum("prk,pk->pr", factor, self._projection.coefficients(user)) - shift
             points[:, self._indices[self._free]] = standard[:, self._free]
         return points

@@ -1,14 +1,15 @@
 """What the driver asks of a sampler: to advance a typed state, one block of iterations at a time."""
 
 from abc import ABC, abstractmethod
-from typing import Generic, NamedTuple, TypedDict, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypedDict, TypeVar
 
 import numpy as np
 
 from mcfit.arrays import FloatArray
 from mcfit.diagnostics import Diagnostics, diagnose
 from mcfit.inference.evidence import Evidence
-from mcfit.target import Cost, Structure
+from mcfit.inference.tuning.chart import Charts
+from mcfit.target import Cost, Plan, Structure
 
 State = TypeVar("State")
 
@@ -89,6 +90,12 @@ class Sampler(ABC, Generic[State]):
     def is_hopeless(self, state: State) -> bool:
         """Whether much work has given next to no draws."""
         return False
+
+
+class SamplerState(Protocol):
+    """A record of arrays and numbers, which `state.py` can store."""
+
+    def sampler(self, charts: Charts, plan: Plan) -> Sampler[Any]: ...
 
 
 def block_points(structure: Structure, cost: Cost, most: int = 2048) -> int:

@@ -9,10 +9,11 @@ from mcfit.inference import evidence
 from mcfit.inference.coordinates.natural import Evaluated
 from mcfit.inference.samplers.base import Block, Record, Sampler, empty_block
 from mcfit.inference.tuning import moves
-from mcfit.inference.tuning.chart import Chart
+from mcfit.inference.tuning.chart import Chart, Charts
 from mcfit.inference.tuning.pool import resample
 from mcfit.inference.tuning.refit import refit
 from mcfit.inference.tuning.tuning import Fitted, Tuned
+from mcfit.target import Plan
 
 _ARCHIVE_SIZE = 2000
 _WARM_UP_BLOCKS, _ITERATIONS = 4, 16
@@ -30,6 +31,9 @@ class BlocksState(NamedTuple):
     guide: Guide
     position: FloatArray  # (chain, parameter), in the guide's coordinates
     warm_up: int = _WARM_UP_BLOCKS
+
+    def sampler(self, charts: Charts, plan: Plan) -> "Blocks":
+        return Blocks(charts[self.guide.fitted.choice])
 
 
 def guide_of(tuned: Tuned, rng: np.random.Generator) -> Guide:

@@ -13,11 +13,12 @@ from mcfit.inference.coordinates.groups import Conditional, Marginal, choose
 from mcfit.inference.evidence import Weights
 from mcfit.inference.samplers.base import Block, Record, Sampler, empty_block
 from mcfit.inference.tuning import moves
-from mcfit.inference.tuning.chart import Chart
+from mcfit.inference.tuning.chart import Chart, Charts
 from mcfit.inference.tuning.pool import draw_pool
 from mcfit.inference.tuning.refit import refit
 from mcfit.inference.tuning.sites import reweighted
 from mcfit.inference.tuning.tuning import Fitted
+from mcfit.target import Plan
 
 _WARM_UP_BLOCKS, _ITERATIONS = 4, 16
 _LOCAL_SHARE = 0.25  # of the shared parameters' moves; the rest are independent draws
@@ -28,6 +29,9 @@ class GibbsState(NamedTuple):
     fitted: Fitted
     position: FloatArray  # (chain, parameter), in the user's units
     warm_up: int = _WARM_UP_BLOCKS
+
+    def sampler(self, charts: Charts, plan: Plan) -> "Gibbs":
+        return Gibbs(charts[self.fitted.choice])
 
 
 class _Chains(NamedTuple):
@@ -100,7 +104,8 @@ class Gibbs(Sampler[GibbsState]):
     def advance(self, state: GibbsState, rng: np.random.Generator) -> tuple[GibbsState, Block]:
         marginal, proposal, (chains, size) = (
             self._marginal(state),
-            state.fitted.mixture, state.position.shape,
+            state.fitted.mixture,
+            state.position.shape,
         )
         shared = marginal.from_user(state.position)
         now = _at(marginal, shared, marginal.conditional(shared), marginal.members_of(state.position))

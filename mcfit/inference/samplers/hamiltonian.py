@@ -14,7 +14,8 @@ from mcfit.inference.mixture import whole_turns
 from mcfit.inference.samplers import blocks
 from mcfit.inference.samplers.base import Block, Record, Sampler, empty_block
 from mcfit.inference.tuning import moves
-from mcfit.inference.tuning.chart import Chart
+from mcfit.inference.tuning.chart import Chart, Charts, Choice
+from mcfit.target import Plan
 
 # Iterations between updates of the coordinates and the metric. The last window tunes only the step.
 _WINDOWS = (10, 15, 25, 40, 15)
@@ -40,6 +41,9 @@ class HamiltonianState(NamedTuple):
     retries: int = 0
     divergent: int = 0
     paths: int = 0
+
+    def sampler(self, charts: Charts, plan: Plan) -> "Hamiltonian":
+        return Hamiltonian(charts[self.guide.fitted.choice if self.guide else Choice()], len(self.position))
 
 
 class _Point(NamedTuple):

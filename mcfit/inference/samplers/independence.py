@@ -9,11 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mcfit.arrays import FloatArray, IntArray
+from mcfit.inference.coverage import mass_that_matters
 from mcfit.inference.evidence import Weights
 from mcfit.inference.samplers.base import Block, Record, Sampler, block_points
-from mcfit.inference.tuning.chart import Chart
+from mcfit.inference.tuning.chart import Chart, Charts
 from mcfit.inference.tuning.pool import draw_pool, resample
 from mcfit.inference.tuning.tuning import Fitted, Tuned, proposal_cost
+from mcfit.target import Plan
 
 # Where points cost less than this, a few too many cost less than a second check of convergence.
 _CHEAP_SECONDS, _MARGIN = 5e-6, 1.15
@@ -25,6 +27,9 @@ class IndependenceState(NamedTuple):
     log_posterior: FloatArray
     log_weight: FloatArray
     weights: Weights = Weights()
+
+    def sampler(self, charts: Charts, plan: Plan) -> "Independence":
+        return Independence(charts[self.fitted.choice], self, mass_that_matters(plan.interval))
 
 
 def starting_state(tuned: Tuned, chains: int, rng: np.random.Generator) -> IndependenceState:

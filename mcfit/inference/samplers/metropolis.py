@@ -13,7 +13,8 @@ import numpy as np
 
 from mcfit.arrays import BoolArray, FloatArray
 from mcfit.inference.samplers.base import Block, Record, Sampler, block_points
-from mcfit.target import Cost, LogDensity, Plan, Target
+from mcfit.inference.tuning.chart import Chart, Charts
+from mcfit.target import Cost, LogDensity, Plan, Target, ZeroDensityError
 
 _TUNING_ITERATIONS = 100
 _PROBES = 48  # trial steps along each axis, by which its width is tuned
@@ -133,12 +134,22 @@ class MetropolisState(NamedTuple):
     stand_in: StandIn
     mistakes: float = 0.02  # the recent share of decisions that were foretold wrongly
 
+    def sampler(self, charts: Charts, plan: Plan) -> "Metropolis":
+        return Metropolis(charts.landscape.target, plan.uniform)
 
-def starting_state(target: Target, plan: Plan, position: FloatArray, stand_in: StandIn) -> MetropolisState:
-    is_tuned = np.isnan(np.broadcast_to(plan.widths, position.shape[1]))
-    best = _width_per_sd(len(is_tuned), plan.uniform) / np.linalg.norm(stand_in.factor, axis=0)
-    widths, warm_up = np.where(is_tuned, best, plan.widths), plan.burn if is_tuned.any() else 0
-    return MetropolisState(position, target(position), widths, is_tuned, warm_up, stand_in)
+
+def starting_state(chart: Chart, plan: Plan, scattered: FloatArray) -> MetropolisState:
+    """Start at the user's values, and otherwise at (chain, parameter) points from the posterior."""
+    target, best = chart.natural.target, chart.natural.to_user(chart.best.points)
+    scattered, fallback = (np.where(np.isnan(plan.start), part, plan.start) for part in (scattered, best))
+    position = np.where(target(scattered)[:, None] > -np.inf, scattered, fallback)
+    if ((values := target(position)) == -np.inf).any():
+        raise ZeroDensityError
+    stand_in = StandIn(best[0], chart.best.roots[0] / chart.natural.slopes(best))
+    is_tuned = np.isnan(np.broadcast_to(plan.widths, best.size))
+    widths = _width_per_sd(best.size, plan.uniform) / np.linalg.norm(stand_in.factor, axis=0)
+    widths, warm_up = np.where(is_tuned, widths, plan.widths), plan.burn if is_tuned.any() else 0
+    return MetropolisState(position, values, widths, is_tuned, warm_up, stand_in)
 
 
 def _width_per_sd(size: int, uniform: bool) -> float:

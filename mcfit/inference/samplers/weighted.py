@@ -6,13 +6,14 @@ import numpy as np
 
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.diagnostics import Diagnostics, diagnose, pareto_smooth, pareto_threshold, weight_ess
-from mcfit.inference.coordinates.natural import Coordinates
+from mcfit.inference.coordinates.natural import Coordinates, Unchanged
 from mcfit.inference.evidence import Weights
 from mcfit.inference.mixture import Mixture, blended
 from mcfit.inference.samplers.base import Block, Record, Sampler, block_points, empty_block
+from mcfit.inference.tuning.chart import Charts
 from mcfit.inference.tuning.pool import draw_pool, resample
 from mcfit.inference.tuning.tuning import Fitted
-from mcfit.target import Proposal, Structure
+from mcfit.target import Plan, Proposal, Structure
 
 # Pareto k looks only at the largest 3√n weights.
 _LARGEST_KEPT = 8192
@@ -31,8 +32,16 @@ class WeightedState(NamedTuple):
     inside: int = 0  # proposals in the support
     weights: Weights = Weights()
 
+    def sampler(self, charts: Charts, plan: Plan) -> "Importance":
+        target, kind = charts.landscape.target, Importance if plan.sampler == "importance" else Rejection
+        if plan.proposal:
+            return kind(target.structure, Unchanged(target), plan.proposal, plan.iterations)
+        assert self.fitted
+        coordinates = charts[self.fitted.choice].coordinates
+        return kind(target.structure, coordinates, _cautious(self.fitted.mixture), plan.iterations)
 
-def cautious(mixture: Mixture) -> Mixture:
+
+def _cautious(mixture: Mixture) -> Mixture:
     """Give much of a proposal heavier tails: here a large weight cannot be waited out, as in a chain."""
     wider = mixture.weighted(np.sqrt(mixture.weights)).widened(
         1 + 0.5 / np.sqrt(mixture.size + 1), _CAUTIOUS_DEGREES

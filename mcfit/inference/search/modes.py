@@ -98,11 +98,27 @@ def _probed_sds(landscape: Landscape, points: FloatArray, axes: IntArray) -> Flo
     return np.where(fallen, offsets, offsets[-1]).min(axis=1).mean(axis=0) / 2
 
 
+def _off_singular_bounds(landscape: Landscape, points: FloatArray) -> FloatArray:
+    """Step inside a bound at which the information is infinite, as a rate's is at zero if all counts are."""
+    rows = np.flatnonzero(((points <= landscape.lower) | (points >= landscape.upper)).any(axis=1))[:1]
+    if not rows.size or not landscape.is_linear.any():
+        return points
+    gradients, lengths = (
+        landscape.density.gradient(points[rows])[1],
+        curvature_at(landscape, points[rows]).lengths,
+    )
+    is_steep = blocked(landscape, points[rows], gradients) & (np.abs(gradients) * landscape.widths > 1)
+    is_singular = is_steep & ((lengths == 0) | (lengths > 1e6 * np.abs(gradients)))
+    points = points.copy()
+    points[rows] -= np.where(is_singular, 1 / gradients, 0)
+    return points
+
+
 def describe(
     landscape: Landscape, points: FloatArray, values: FloatArray, narrowing: FloatArray | float = 0
 ) -> Modes:
     """A point at which no Gaussian fits has a log mass of -inf."""
-    narrowing = np.broadcast_to(narrowing, points.shape)
+    narrowing, points = np.broadcast_to(narrowing, points.shape), _off_singular_bounds(landscape, points)
 
     def of_some(rows: IntArray) -> tuple[FloatArray, FloatArray]:
         factor = laplace_factor(landscape, points[rows], narrowing[rows])

@@ -17,6 +17,7 @@ _EXCESS = 2.0
 # and until a stretch of it holds this log share of the mode's mass.
 _LEAST_LOG_SHARE = -8.5
 _MOST_RIDGES, _MOST_STEPS = 4, 24
+_MOST_MODES, _LEAST_SHARE = 2, 0.05  # whose ridges are followed
 _FIRST_STEP_SDS, _STEP_GROWTH = 0.8, 1.6
 
 
@@ -37,7 +38,7 @@ def _stretches(
     return describe(landscape, points, values, held * 2 / np.abs(steps[:, None])), tangent
 
 
-def ridges(landscape: Landscape, mode: Modes, axes: IntArray) -> Modes:
+def _ridges(landscape: Landscape, mode: Modes, axes: IntArray) -> Modes:
     """Return stretches of the ridges along these axes that one mode's own Gaussian would miss."""
     axes, reach = np.repeat(axes, 2), reach_of(landscape, mode)
     sds = mode.gaussians.sds[0, axes] * np.resize([-1, 1], len(axes))
@@ -69,3 +70,12 @@ def ridges(landscape: Landscape, mode: Modes, axes: IntArray) -> Modes:
             is_covered |= any_along(found.distances(ends.points) < 1.5, 0)
         found = found.joined(ends.take(~is_covered))
     return found
+
+
+def with_ridges(landscape: Landscape, modes: Modes) -> Modes:
+    """Add stretches of the ridges through the heaviest modes."""
+    axes = landscape.searched[~landscape.is_jumping[landscape.searched]]
+    heaviest = np.argsort(-modes.shares)[: min(_MOST_MODES, (modes.shares > _LEAST_SHARE).sum())]
+    for rank in heaviest if axes.size else ():
+        modes = modes.joined(_ridges(landscape, modes.take(np.array([rank])), axes))
+    return modes

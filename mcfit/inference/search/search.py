@@ -5,7 +5,7 @@ through the best modes that it has, and climbs from what the scans show.
 """
 
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +50,8 @@ class Survey(NamedTuple):
 
     modes: Modes  # in the symmetry's order
     symmetry: Symmetry
-    poles: FloatArray  # p, where the density grows as distance^-|p| towards a lower (p > 0) or upper bound
+    # For each parameter, p if the density grows as distance^-|p| towards its lower (p > 0) or upper bound.
+    poles: FloatArray
     unsettled: IntArray | None  # if the answer never recurred, the parameters that have many peaks
     effort: float  # as a multiple of the first round's
     alarms: tuple[str, ...] = ()
@@ -229,10 +230,16 @@ def _with_ends(landscape: Landscape, known: Modes | None, points: FloatArray, va
 
 
 def blocks_of(landscape: Landscape, among: IntArray) -> list[IntArray]:
-    """List the sets of parameters that are scanned together: each alone, each term's, and all."""
+    """List the sets of parameters that are scanned together: each alone, each term's, neighbours, and all."""
     searched = among.tolist()
     terms = [tuple(axis for axis in term.tolist() if axis in searched) for term in landscape.structure.terms]
-    blocks = dict.fromkeys([*((axis,) for axis in searched), *terms, tuple(searched)])
+    pairs = [
+        pair
+        for row in landscape.structure.ordered
+        for pair in pairwise(row.tolist())
+        if {*pair} <= {*searched}
+    ]
+    blocks = dict.fromkeys([*((axis,) for axis in searched), *terms, *pairs, tuple(searched)])
     return [np.array(axes) for axes in blocks if 0 < len(axes) <= _LARGEST_BLOCK]
 
 
@@ -248,7 +255,7 @@ def _next_bases(landscape: Landscape, state: Searching, seconds: float) -> IntAr
     modes, scanned = state.round.modes, state.round.scanned
     if len(scanned) and len(landscape.searched) <= 1 and not landscape.groups:
         return np.arange(0)  # a second scan would be the same
-    is_waiting = ~any_along(modes.distances(scanned) < 1, 1)
+    is_waiting = ~any_along(modes.distances(scanned) < _SAME_SDS, 1)
     if is_waiting[0] and len(scanned) < 8 * landscape.size:
         return np.arange(1)
     left = seconds - state.round.seconds if state.number else 0
@@ -393,7 +400,7 @@ def _judged(landscape: Landscape, state: Searching, seconds: float) -> Searching
     most = _MOST_SECONDS if landscape.space.proper[landscape.searched].all() else _THOROUGH_SECONDS
     if not is_settled and (seconds < most / _GROWTH or state.number < 2):
         # A round that covered all it saw needs only to be confirmed.
-        effort = state.effort * (1 if is_covered and not earlier else _GROWTH)
+        effort = state.effort * (1 if is_covered and not earlier and modes.shares.max() > 0.5 else _GROWTH)
         return state._replace(number=state.number + 1, earlier=modes, round=None, effort=effort)
     symmetry = symmetry_at(landscape, modes) if state.symmetry else state.symmetry
     if not np.array_equal(points := symmetry.fold(modes.points), modes.points):

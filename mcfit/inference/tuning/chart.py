@@ -9,7 +9,7 @@ import numpy as np
 from mcfit.arrays import BoolArray, FloatArray, IntArray, column_lengths
 from mcfit.inference.coordinates.linear import Standardised
 from mcfit.inference.coordinates.natural import Coordinates, Natural
-from mcfit.inference.mixture import Mixture, roots_of_scatter, students
+from mcfit.inference.mixture import Mixture, roots_of_scatter
 from mcfit.inference.search.landscape import FAR, Landscape
 from mcfit.inference.search.modes import Modes, describe
 from mcfit.inference.search.search import Survey, blocks_of
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 # An amplitude with a logarithmic prior is Gaussian given the rest only this many sds clear of zero.
 _CLEAR_OF_ZERO = 5
 _PROBE_SDS = 0.02
-_WIDE_DEGREES = 6.0
+_WIDE_COMPONENTS, _WIDE_DEGREES = 16, 6.0
 _WIDE_SDS = 10  # stand in for an improper prior's width
 
 
@@ -33,6 +33,8 @@ class Choice(NamedTuple):
 
 
 class Chart:
+    """One choice of coordinates, with the means to build components of a mixture in them."""
+
     def __init__(self, landscape: Landscape, survey: Survey, choice: Choice) -> None:
         self.landscape = landscape if choice.sites else landscape.dense()
         self.survey, self.choice = survey, choice
@@ -68,7 +70,9 @@ class Chart:
             (space.proper | space.log_scale)[indices], root, 1 / (FAR * np.maximum(abs(point), sds))[indices]
         )
         projection = landscape.projection.only(~(space.log_scale & (sds * _CLEAR_OF_ZERO > 1))[indices])
-        projection = projection._replace(linear=linear.around(self.natural.to_user(point[None])[0]), root=root)
+        projection = projection._replace(
+            linear=linear.around(self.natural.to_user(point[None])[0]), root=root
+        )
         prior = (0.0, 0.0) if scale is None else (landscape.centre[scale], landscape.prior_root[scale])
         return Standardised(self.natural, projection, point, 1 / column_lengths(self.best.roots[0]), prior)
 
@@ -83,7 +87,9 @@ class Chart:
         centres, above, below = np.split(moved.reshape(probes.shape), [1, 1 + len(self.axes)], axis=1)
         axes = np.nan_to_num((above - below) / (2 * _PROBE_SDS), posinf=0, neginf=0).swapaxes(1, 2)
         angles = gaussians.angles[~self.is_solved[gaussians.angles]]
-        return replace(gaussians, means=np.nan_to_num(centres[:, 0]), roots=roots_of_scatter(axes), angles=angles)
+        return replace(
+            gaussians, means=np.nan_to_num(centres[:, 0]), roots=roots_of_scatter(axes), angles=angles
+        )
 
     def unbiased(self, gaussians: Mixture) -> Mixture:
         """The noise level at a maximum is too low, by the degrees of freedom that the fit uses up."""
@@ -113,24 +119,28 @@ class Chart:
             free = free[free != linear.scale]
         return [np.searchsorted(self.axes, block) for block in blocks_of(self.landscape, free)]
 
-    def wide(self, base: Mixture) -> Mixture | None:
-        """For each block, a component that is as wide as the prior there, and elsewhere like `base`."""
+    def wide(self, core: Mixture, rng: np.random.Generator) -> Mixture | None:
+        """Return components that are as wide as the prior in one block, and elsewhere like one of `core`."""
         if not self.blocks:
             return None
-        landscape, count, size = self.landscape, len(self.blocks), len(self.axes)
+        blocks = self.blocks * min(len(core), -(-_WIDE_COMPONENTS // len(self.blocks)))
+        landscape, size, base = self.landscape, len(self.axes), core.take(core.draw_labels(rng, len(blocks)))
         is_known = landscape.prior_root[self.axes] > 0
-        centres = np.where(is_known, landscape.centre[self.axes], base.means[0])
-        sds = np.where(is_known, 1 / landscape.prior_root[self.axes], _WIDE_SDS * base.sds[0])
-        sds[base.angles] = 1.5
+        centres = np.where(is_known, landscape.centre[self.axes], base.means)
+        sds = np.where(is_known, 1 / landscape.prior_root[self.axes], _WIDE_SDS * base.sds)
+        sds[:, base.angles] = np.pi / 2
         # Away from a mode, the solved parameters are standard normal whatever the rest are.
-        centres[self.is_solved], sds[self.is_solved] = 0, 1
-        is_wide = np.tile(self.is_solved, (count, 1))
-        for row, block in enumerate(self.blocks):
+        centres[:, self.is_solved], sds[:, self.is_solved] = 0, 1
+        is_wide = np.tile(self.is_solved, (len(blocks), 1))
+        for row, block in enumerate(blocks):
             is_wide[row, block] = True
-        vectors = np.dstack([base.axes[0] * ~is_wide[..., None], np.eye(size) * (sds * is_wide)[:, None]])
-        means = np.where(is_wide, centres, base.means[0])
-        return students(means, roots_of_scatter(vectors), base.angles, np.ones(count)).widened(
-            1, _WIDE_DEGREES + size / 2
+        vectors = np.dstack([base.axes * ~is_wide[..., None], np.eye(size) * (sds * is_wide)[:, None]])
+        means, degrees = (
+            np.where(is_wide, centres, base.means),
+            np.full(len(blocks), _WIDE_DEGREES + size / 2),
+        )
+        return Mixture(
+            np.full(len(blocks), 1 / len(blocks)), means, roots_of_scatter(vectors), degrees, base.angles
         )
 
     def fold(self, points: FloatArray) -> FloatArray:
@@ -154,3 +164,16 @@ class Chart:
         for table in self._tables:
             low[table], high[table] = low[table].min(axis=0), high[table].max(axis=0)
         return low, high
+
+
+class Charts:
+    """Builds each choice's chart once."""
+
+    def __init__(self, landscape: Landscape, survey: Survey) -> None:
+        self.landscape, self._survey = landscape, survey
+        self._built: dict[tuple[bool, int, int], Chart] = {}
+
+    def __getitem__(self, choice: Choice) -> Chart:
+        if (key := (choice.standardised, id(choice.sites), choice.particles)) not in self._built:
+            self._built[key] = Chart(self.landscape, self._survey, choice)
+        return self._built[key]

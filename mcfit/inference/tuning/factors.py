@@ -33,7 +33,11 @@ class Quantiles(NamedTuple):
     def log_density(self, points: FloatArray) -> FloatArray:
         logits = np.abs(np.interp(points[:, 0], self.values, self.logits))
         slopes = np.diff(self.values) / np.diff(self.logits)
-        return -logits - 2 * np.log1p(np.exp(-logits)) - np.log(slopes)[np.searchsorted(self.values[1:-1], points[:, 0])]
+        return (
+            -logits
+            - 2 * np.log1p(np.exp(-logits))
+            - np.log(slopes)[np.searchsorted(self.values[1:-1], points[:, 0])]
+        )
 
 
 def _quantiles(values: FloatArray, weights: FloatArray) -> Quantiles:
@@ -42,7 +46,9 @@ def _quantiles(values: FloatArray, weights: FloatArray) -> Quantiles:
     found = np.interp(1 / (1 + np.exp(-_LOGITS)), shares, values[order])
     # Copies of one point must not make a spike.
     gaps = np.convolve(np.pad(np.diff(found), 1, "edge"), [0.1, 0, 0.1], "valid")
-    gaps = np.maximum(np.maximum(np.diff(found), np.minimum(gaps, np.median(gaps))), 1e-4 * np.ptp(found) + 1e-300)
+    gaps = np.maximum(
+        np.maximum(np.diff(found), np.minimum(gaps, np.median(gaps))), 1e-4 * np.ptp(found) + 1e-300
+    )
     found = found[len(found) // 2] + np.append(0, np.cumsum(gaps)) - gaps[: len(found) // 2].sum()
     far = 700
     below, above = _TAIL_STRETCH * far * (found[[4, -1]] - found[[0, -5]]) / (_LOGITS[4] - _LOGITS[0])
@@ -54,7 +60,9 @@ def _dependent_blocks(points: FloatArray, weights: FloatArray) -> list[IntArray]
     marks = np.eye(_BINS)[ranks * _BINS // count].reshape(count, -1)
     joint = (marks.T * (weights / weights.sum())) @ marks + 1e-12
     alone = np.diag(joint)
-    information = (joint * np.log(joint / np.outer(alone, alone))).reshape(size, _BINS, size, _BINS).sum(axis=(1, 3))
+    information = (
+        (joint * np.log(joint / np.outer(alone, alone))).reshape(size, _BINS, size, _BINS).sum(axis=(1, 3))
+    )
     chance = _BINS**2 * (weights**2).sum() / weights.sum() ** 2
     linked = (information > _LEAST_INFORMATION + chance) | np.eye(size, dtype=bool)
     for _ in range(size.bit_length()):
@@ -91,7 +99,10 @@ class WithProduct(NamedTuple):
 
     def log_density(self, points: FloatArray) -> FloatArray:
         share = self.product.share
-        return np.logaddexp(np.log1p(-share) + self.mixture.log_density(points), np.log(share) + self.product.log_density(points))
+        return np.logaddexp(
+            np.log1p(-share) + self.mixture.log_density(points),
+            np.log(share) + self.product.log_density(points),
+        )
 
 
 def product_for(core: Mixture, points: FloatArray, weights: FloatArray) -> Product | None:
@@ -103,7 +114,9 @@ def product_for(core: Mixture, points: FloatArray, weights: FloatArray) -> Produ
         if len(block) == 1 and block[0] not in core.angles:
             factors.append(_quantiles(points[:, block[0]], weights))
         elif len(blocks) > 1:
-            factors.append(refit(refit(core.marginal(block), points[:, block], weights), points[:, block], weights))
+            factors.append(
+                refit(refit(core.marginal(block), points[:, block], weights), points[:, block], weights)
+            )
         else:
             return None
     product = Product(0.5, tuple(blocks), tuple(factors))

@@ -11,6 +11,9 @@ from mcfit.inference.search.curvature import curvature_at
 from mcfit.inference.search.groups import group_modes
 from mcfit.inference.search.landscape import Landscape
 from mcfit.inference.search.modes import NEGLIGIBLE, Modes, laplace_factor
+from mcfit.inference.search.search import Survey
+from mcfit.inference.tuning.chart import Charts, Choice
+from mcfit.inference.tuning.pool import resample
 from mcfit.target import defined, parents
 
 _MOST_MODES, _MOST_SEARCHED = 64, 8  # of the shared parameters that get sites, and a search of every group
@@ -21,6 +24,8 @@ _SEARCH_SECONDS = 0.1
 _LOOSENING = 0.7
 _FLAT_SDS = 6.0  # stand in for an improper prior's width
 _FLAT_SHARE = 0.1  # before it is measured
+_VARIANCE = 0.4  # of the log density's estimate, which sets the number of particles (Pitt et al. 2012)
+_RIVAL_SHARE = 0.01  # of a group's second mode that counts
 _DEFENDED_GROUPS = 0.5  # the defensive share draws about this many groups of each particle
 
 
@@ -67,7 +72,7 @@ def _sites_at(landscape: Landscape, leads: FloatArray) -> list[FloatArray]:
     return [np.concatenate([array, last[None]]) for array, last in zip(arrays, flat, strict=True)]
 
 
-def first_sites(landscape: Landscape, modes: Modes, effort: float, rng: np.random.Generator) -> Sites:
+def _first_sites(landscape: Landscape, modes: Modes, effort: float, rng: np.random.Generator) -> Sites:
     assert landscape.groups
     order = np.argsort(-modes.shares)[: min((modes.shares > _LEAST_SHARE).sum(), _MOST_MODES)]
     modes, found = modes.take(order), []
@@ -125,3 +130,16 @@ def reweighted(
         heights[:, mode] += np.log(counts[0] / counts[1])
     variance = np.maximum(particles * (weights**2).sum(axis=0) - 1, 0).sum(axis=1).mean()
     return sites._replace(log_heights=heights), float(variance)
+
+
+def fitted_sites(charts: Charts, survey: Survey, rng: np.random.Generator) -> tuple[Choice, bool]:
+    """Return the coordinates that integrate the groups out, and whether any group has several modes."""
+    sites = _first_sites(charts.landscape, survey.modes, survey.effort, rng)
+    chart, count = charts[Choice(sites=sites)], charts.landscape.density.cost.affords(1e-3, 2, 16)
+    centres = chart.unbiased(sites.modes).means
+    for _ in range(3):
+        shared = centres[resample(np.log(sites.modes.weights) / 2, count, rng)]
+        sites, variance = reweighted(chart.natural, sites, shared, rng)
+    bare = Marginal(chart.natural, sites._replace(defensive_share=0), 1).conditional(shared)
+    has_rivals = ((bare.log_weights[:-1] > np.log(_RIVAL_SHARE)).sum(axis=0) > 1).any()
+    return Choice(sites=sites, particles=2 + int(variance / _VARIANCE)), bool(has_rivals)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcfit.arrays import FloatArray
-from mcfit.diagnostics import normalised_weights, weight_ess
+from mcfit.diagnostics import normalised_weights
 from mcfit.inference.coordinates.natural import Evaluated
 from mcfit.inference.mixture import Mixture, blended
 from mcfit.inference.search.modes import Modes
@@ -33,6 +33,7 @@ _BIRTHS, _MOST_BORN = 6, 64  # in a round, and in all
 _LONG_WAIT = 10  # steps, past which the proposal is thin at a point
 # A mixture that stays this poor is too coarse for the posterior, and heavier tails bound its weights.
 _POOR_STEPS, _POOR_DEGREES = 5, 3
+_RENEWED_SHARE, _LIGHTEST = 0.3, 0.03
 _MOST_ROUNDS, _PATIENCE = 30, 4
 _ROUND_GAIN = 0.5  # the share of the excess steps that a round is expected to remove
 _SECONDS_FOR_TAILS = 0.7  # spent on thin places even where that saves no time
@@ -59,7 +60,9 @@ class Fitted(NamedTuple):
             1 + 1 / np.sqrt(core.size + 1), _TAIL_DEGREES
         )
         # A product takes its share from the fitted components, and leaves the safeguards whole.
-        return blended([core, tails, self.searched], _SHARES * [1 - (self.product.share if self.product else 0), 1, 1])
+        return blended(
+            [core, tails, self.searched], _SHARES * [1 - (self.product.share if self.product else 0), 1, 1]
+        )
 
 
 class Tuned(NamedTuple):
@@ -82,32 +85,38 @@ def _evened(mixture: Mixture) -> Mixture:
     return mixture.weighted(np.sqrt(mixture.weights))
 
 
-def pilot(chart: Chart, modes: Modes, rng: np.random.Generator) -> Tuned:
-    """Try a component at each mode, and look for mass elsewhere with components as wide as the priors."""
-    core = chart.components(modes.take(modes.shares > _LEAST_SHARE))
-    wide = chart.wide(core.take(np.array([core.weights.argmax()])))
-    main = _evened(core.take(np.argsort(-core.weights)[:_KEPT_MODES]))
-    searched = blended([main, wide], [1, 1]) if wide else main
-    fitted, cost = Fitted(chart.choice, searched, core, 0.0), chart.coordinates.cost
-    proposal = fitted.proposal
-    pool = fill_pool(
-        chart.coordinates, proposal, cost.affords(_PILOT_SECONDS, _FEWEST_PILOT, _MOST_PILOT), rng
-    )
-    fitted = fitted._replace(steps=pool.steps)
+def _surveyed(
+    chart: Chart, fitted: Fitted, pool: Pool, wide: Mixture | None, count: int, rng: np.random.Generator
+) -> Pool:
+    """Add draws from the wide components to a pool of the proposal's, and weigh them all together."""
     if not wide:
-        return Tuned(chart, fitted, pool, pool)
-    effort = chart.survey.effort
-    count = cost.affords(effort * _PILOT_SECONDS, _WIDE_POINTS, effort * _WIDE_POINTS * len(wide))
+        return pool
     # A draw that is out of order stands for its sorted copy.
     points = chart.fold(drawn := wide.draw(rng, count))
     both = joined(pool.inside, chart.coordinates.evaluate(points, rng))
-    densities = wide.log_density(np.vstack([pool.inside.points, drawn]))
-    densities[pool.size :] = np.maximum(densities[pool.size :], wide.log_density(points))
+    densities = wide.log_density(both.points)
+    densities[pool.size :] = np.maximum(densities[pool.size :], wide.log_density(drawn))
+    proposed = np.append(pool.inside.values - pool.log_weights, fitted.proposal.log_density(points))
     # The balance heuristic (Veach and Guibas 1995).
-    densities = np.logaddexp(
-        densities + np.log(count), proposal.log_density(both.points) + np.log(pool.drawn)
+    return pool_of(both, np.logaddexp(densities + np.log(count), proposed + np.log(pool.drawn)), 1)
+
+
+def pilot(chart: Chart, modes: Modes, rng: np.random.Generator) -> Tuned:
+    """Try a component at each mode, and look for mass elsewhere with components as wide as the priors."""
+    core = chart.components(modes.take(modes.shares > _LEAST_SHARE))
+    main, wide = _evened(core.take(np.argsort(-core.weights)[:_KEPT_MODES])), chart.wide(core, rng)
+    fitted, cost = (
+        Fitted(chart.choice, blended([main, wide], [1, 1]) if wide else main, core, 0.0),
+        chart.coordinates.cost,
     )
-    return Tuned(chart, fitted, pool, pool_of(both, densities, 1))
+    pool = fill_pool(
+        chart.coordinates, fitted.proposal, cost.affords(_PILOT_SECONDS, _FEWEST_PILOT, _MOST_PILOT), rng
+    )
+    effort = chart.survey.effort
+    count = cost.affords(effort * _PILOT_SECONDS, _WIDE_POINTS, effort * _WIDE_POINTS * len(wide or ()))
+    return Tuned(
+        chart, fitted._replace(steps=pool.steps), pool, _surveyed(chart, fitted, pool, wide, count, rng)
+    )
 
 
 def as_sample(evaluated: Evaluated) -> Pool:
@@ -118,10 +127,6 @@ def as_sample(evaluated: Evaluated) -> Pool:
 def _waits(tuned: Tuned, points: Evaluated) -> FloatArray:
     """Return how many independence steps a chain would wait at each point."""
     return tuned.pool.holding_times(points.values - tuned.fitted.proposal.log_density(points.points))
-
-
-def _long_wait(tuned: Tuned) -> float:
-    return _LONG_WAIT * max(1, len(tuned.chart.axes) / 8)
 
 
 def _population_size(tuned: Tuned) -> int:
@@ -144,8 +149,9 @@ def _round_seconds(tuned: Tuned) -> float:
     return tuned.cost.times(3, 12 * tuned.fitted.core.seconds).of(_population_size(tuned), 15)
 
 
-def _with_births(tuned: Tuned, population: Evaluated, waits: FloatArray, rng: np.random.Generator) -> Mixture:
+def _with_births(tuned: Tuned, population: Evaluated, rng: np.random.Generator) -> Mixture:
     """Add components at some of the points where a chain would wait longest."""
+    waits = _waits(tuned, population)
     core, needs = tuned.fitted.core, np.clip(waits - 2, 0, 3 * _LONG_WAIT) ** 2
     room = min(
         _BIRTHS,
@@ -161,61 +167,71 @@ def _with_births(tuned: Tuned, population: Evaluated, waits: FloatArray, rng: np
     return blended([core, born], [1 - share, share])
 
 
-def _training_set(population: Evaluated, pool: Pool) -> tuple[FloatArray, FloatArray]:
-    # Capped, so that one lucky proposal cannot claim a component.
-    weights = np.minimum(normalised_weights(pool.log_weights), pool.size**-0.5) * weight_ess(pool.log_weights)
-    rows = weights > 0.02 * weights.mean()
-    return np.vstack([pool.inside.points[rows], population.points]), np.append(weights[rows], np.ones(len(population.points)))
+def _capped(sample: Pool) -> FloatArray:
+    """Return weights of which no lucky point holds much, scaled so that 1 is worth an independent draw."""
+    weights = np.minimum(normalised_weights(sample.log_weights), sample.size**-0.5)
+    return weights * weights.sum() / (weights**2).sum()
+
+
+def _refitted(tuned: Tuned, population: Evaluated, samples: list[Pool], rng: np.random.Generator) -> Fitted:
+    points = np.vstack([population.points, *(sample.inside.points for sample in samples)])
+    weights = np.concatenate([np.ones(len(population.points)), *map(_capped, samples)])
+    # Copies of a point count as one heavier point, and the lightest are left out.
+    _, rows, copies = np.unique(points.sum(axis=1), return_index=True, return_inverse=True)
+    weights = np.bincount(copies, weights)
+    is_kept = weights > _LIGHTEST * weights.mean()
+    points, weights = points[rows[is_kept]], weights[is_kept]
+    core = refit(refit(_with_births(tuned, population, rng), points, weights), points, weights)
+    if _POOR_STEPS < tuned.fitted.steps < np.inf:
+        core = core.widened(1, _POOR_DEGREES + core.size / 4)
+    return tuned.fitted._replace(core=core, product=product_for(core, points, weights))
+
+
+def _explored(tuned: Tuned, population: Evaluated, rng: np.random.Generator) -> Evaluated:
+    """Move the population, and renew part of it from the latest sample."""
+    rows = resample(np.log(_capped(tuned.sample)), len(population.points), rng)
+    population = population.updated(tuned.sample.inside.take(rows), rng.random(len(rows)) < _RENEWED_SHARE)
+    if not tuned.fitted.core.size:
+        return population
+    return moves.moved(tuned.chart, tuned.fitted.core, population.points, population, moves.EXPLORING, rng)[0]
+
+
+def judged(tuned: Tuned, sample: Pool) -> tuple[float, float]:
+    """Return the steps per effective draw that a sample foretells, and its share that is thinly covered."""
+    weights = normalised_weights(sample.log_weights)
+    rows = np.flatnonzero(weights > 1e-7)
+    waits = _waits(tuned, sample.inside.take(rows))
+    long_wait = _LONG_WAIT * max(1, len(tuned.chart.axes) / 8)
+    return float(weights[rows] @ (2 * waits - 1)), float(weights[rows] @ (waits > long_wait))
 
 
 def repaired(first: Tuned, goal: float, tail: float, rng: np.random.Generator) -> Tuned:
     """Improve a proposal, if it needs it. `goal` is the ESS wanted, and `tail` the mass that matters."""
     if first.pool.size < FEWEST_POINTS or not first.sample.size:
         return first
-    weights, waits = normalised_weights(first.sample.log_weights), _waits(first, first.sample.inside)
-    steps = max(first.fitted.steps, float(weights @ (2 * waits - 1)))
-    if weights @ (waits > _long_wait(first)) < tail / 4 and not _is_worth_a_round(first, steps, goal, 0):
+    steps, thin = judged(first, first.sample)
+    if thin < tail / 4 and not _is_worth_a_round(first, max(steps, first.fitted.steps), goal, 0):
         return first
-    chart, count, idle = first.chart, _population_size(first), 0
+    chart, count, idle, samples = first.chart, _population_size(first), 0, [first.sample]
     population = first.sample.inside.take(resample(first.sample.log_weights, count, rng))
     best = latest = first._replace(fitted=first.fitted._replace(steps=np.inf))
-    training = [_training_set(population.take(slice(0)), first.sample)]
-
-    def explored(population: Evaluated, tuned: Tuned) -> Evaluated:
-        mixture = blended([tuned.fitted.core, tuned.fitted.searched], _SHARES[:2])
-        if not mixture.size:
-            return population
-        return moves.moved(chart, mixture, population.points, population, moves.EXPLORING, rng)[0]
-
+    population = _explored(latest, population, rng)
     for number in range(1, _MOST_ROUNDS + 1):
-        population = explored(population, latest)
-        training = [training[-1], _training_set(population, latest.pool)]
-        points, weights = map(np.concatenate, zip(*training, strict=True))
-        core = _with_births(latest, population, _waits(latest, population), rng)
-        for _ in range(2):
-            core = refit(core, points, weights)
-        if _POOR_STEPS < latest.fitted.steps < np.inf:
-            core = core.widened(1, _POOR_DEGREES + core.size / 4)
-        fitted = latest.fitted._replace(core=core, product=product_for(core, points, weights))
-        if (
-            pool := fill_pool(chart.coordinates, proposal := fitted.proposal, count, rng)
-        ).size < FEWEST_POINTS:
+        fitted = _refitted(latest, population, samples[-3:], rng)
+        if (pool := fill_pool(chart.coordinates, fitted.proposal, count, rng)).size < FEWEST_POINTS:
             break
-        population = explored(population, latest := Tuned(chart, fitted, pool, pool))
-        log_weights = population.values - proposal.log_density(population.points)
-        waits = pool.holding_times(log_weights)
-        steps = (pool.steps + 2 * float(waits.mean()) - 1) / 2
-        # Each member takes one independence step, to a proposal that is already evaluated.
-        rows = np.arange(count) % pool.size
-        is_moved = moves.accepted(pool.log_weights[rows] - log_weights, rng)
-        population = population.updated(pool.inside.take(rows), is_moved)
-        latest = Tuned(chart, fitted._replace(steps=steps), pool, as_sample(population))
+        samples.append(_surveyed(chart, fitted, pool, chart.wide(fitted.core, rng), count, rng))
+        population = _explored(latest := Tuned(chart, fitted, pool, samples[-1]), population, rng)
+        steps, thin = np.mean([judged(latest, one) for one in (samples[-1], as_sample(population))], axis=0)
+        latest = Tuned(chart, fitted._replace(steps=steps), pool, samples[-1])
         idle = 0 if steps < 0.9 * best.fitted.steps else idle + 1
         # A later proposal has seen more of the tails, so it may replace one that seems a little better.
-        best = latest if steps < 1.2 * best.fitted.steps else best
-        is_thin = (waits > _long_wait(latest)).mean() > tail / 2 and number * _round_seconds(
-            best
-        ) < _SECONDS_FOR_TAILS
+        best = latest if steps < 1.5 * best.fitted.steps else best
+        is_thin = thin > tail / 2 and number * _round_seconds(best) < _SECONDS_FOR_TAILS
         if idle >= _PATIENCE or not (is_thin or _is_worth_a_round(best, best.fitted.steps, goal, idle)):
             break
-    return best if best.fitted.steps < np.inf else first
+    if best.fitted.steps == np.inf:
+        return first
+    # Each sample counts by its worth.
+    log_weights = np.log(np.concatenate([_capped(sample) for sample in samples]))
+    return best._replace(sample=Pool(joined(*(sample.inside for sample in samples)), log_weights, 1))
