@@ -12,7 +12,6 @@ import numpy as np
 from mcfit.arrays import FloatArray
 from mcfit.config.settings import Config, Entry, Value
 from mcfit.errors import InputError, listing, suggestion
-from mcfit.formula.complex import Pair
 from mcfit.formula.parser import parse, unquoted
 from mcfit.formula.tree import ZERO, Family, Node, number, parameters_in
 from mcfit.limits import MAX_PARAMETERS
@@ -154,10 +153,8 @@ class Model:
 
     @property
     def _only_curve(self) -> Node | None:
-        if len(self.config.datasets) > 1:
-            return None
-        first, last = self.datasets[0], self.datasets[-1]
-        return Pair(first.formula, last.formula).tree if first.settings.part else first.model
+        first = self.datasets[0]
+        return (first.complex_model or first.model) if len(self.config.datasets) == 1 else None
 
     def with_derived(self, declaration: Declaration) -> "Model":
         """Add a derived value, which may use those before it."""
