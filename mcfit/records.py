@@ -198,6 +198,8 @@ class Description(TypedDict):
     parameters: list[ParameterDescription]
     fixed: dict[str, str]
     define: dict[str, str]
+    odes: dict[str, str]
+    initial: dict[str, str]
     derived: dict[str, str]
     constraints: list[str]
     sampler: str

@@ -13,6 +13,7 @@ from mcfit.cli import options
 from mcfit.config.read import read_config
 from mcfit.jobs.init.init import draft_config
 from mcfit.jobs.init.writing import draft_text
+from mcfit.model.odes.equations import keys_for
 
 
 @click.command("init")
@@ -38,15 +39,16 @@ def command(
 
     MODEL is a formula, a built-in shape or file.py:function. Every name in it that is not a column of
     DATA becomes a parameter. A prior given with --set is kept. Give several equations to
-    fit several responses together.
+    fit several responses together, or to add differential equations and their initial values.
 
     \b
     Examples:
       mcfit init decay.csv 'y = A * exp(-t / tau)' > fit.yaml
       mcfit init peak.txt gaussian --noise poisson | mcfit run -
+      mcfit init growth.csv 'dN/dt = r * N * (1 - N / K)' 'N(0) = 5' 'cells = N'
       mcfit init log.xlsx 'y = a + b * x' --set data.columns.x=2 --set data.columns.y=5
     """
-    keys = {"data": data, "model": list(models) if len(models) > 1 else models[0], "noise": noise}
+    keys = {"data": data, **keys_for(models), "noise": noise}
     draft = draft_config(read_config(keys, overrides, name="mcfit init"), jobs=jobs)
     if draft.noise_remark:
         options.say(draft.noise_remark, quiet)

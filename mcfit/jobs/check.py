@@ -35,6 +35,8 @@ def describe(loaded: Loaded) -> Description:
         ],
         "fixed": {name: entry.text for name, entry in model.fixed.items()},
         "define": {name: entry.text for name, entry in config.define.items()},
+        "odes": {name: entry.text for name, entry in config.odes.items()},
+        "initial": {name: entry.text for name, entry in config.initial.items()},
         "derived": {name: entry.text for name, entry in config.derived.items()},
         "constraints": [entry.text for entry in config.constraints],
         "sampler": _sampler(config),

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from numpy.testing import assert_allclose
 
 import mcfit
@@ -15,7 +16,7 @@ from mcfit.odes import operator
 from mcfit.posterior.blow_ups import blow_up_alarm
 from tests.support.built_models import fitted, flat, loaded, posterior, refusal
 from tests.support.command_line import mcfit as command
-from tests.support.command_line import write_table
+from tests.support.command_line import noisy, write_table
 
 NAN = np.nan
 T = np.array([3, 0.5, 1, 1, 0, 2])
@@ -309,3 +310,14 @@ def test_a_batch_gives_each_curve_its_own_doses():
         "batch", "fit.yaml", "--by", "id", "--set", "data.where=id != 'c'", "--format", "csv", "-j", 1
     )
     assert [float(row["k_mean"]) for row in rows] == pytest.approx([1, 1], rel=0.01)
+
+
+@pytest.mark.usefixtures("project")
+def test_init_takes_the_equations():
+    t = np.arange(10.0, 20)
+    write_table("pair.csv", {"t": t, "y": noisy(4 - 4 * np.exp(3 - 0.3 * t), 0.02)})
+    result = command("init", "pair.csv", "dA/dt = -k * A", "dB/dt = k * A", "B(10) = 0", "y = B")
+    config = yaml.safe_load(result.stdout)
+    assert {name: str(value) for name, value in config["initial"].items()} == {"A": "A0", "B": "0", "t": "10"}
+    best = mcfit.optimize(config)["parameters"]
+    assert [best[name]["value"] for name in ("k", "A0")] == pytest.approx([0.3, 4], rel=0.03)

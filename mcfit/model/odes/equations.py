@@ -1,6 +1,7 @@
 """What a config's differential equations say, before any table is looked at."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from mcfit.config.settings import Config, Entry, EventSettings
@@ -52,6 +53,26 @@ def equations_of(config: Config) -> Equations:
         for name, formula in (event.add | event.set).items():
             _check_state(name, rates, formula.place)
     return Equations(time, rates, initial, start, config.events)
+
+
+def keys_for(lines: Sequence[str]) -> dict[str, object]:
+    """Sort equations into a config's keys: dC/dt = ... is a rate, and C(0) = ... an initial value.
+
+    A state that has no initial value gets a parameter for it, such as C0.
+    """
+    sides = [[side.strip() for side in line.split("=", 1)] for line in lines]
+    rates = {key: pair for key, *rest in sides if rest and (pair := _KEY.fullmatch(key))}
+    initial, models = {parts[1]: f"{parts[1]}0" for parts in rates.values()}, []
+    for line, (left, *right) in zip(lines, sides, strict=True):
+        if (given := re.fullmatch(r"(\w+)\((.+)\)", left)) and right and given[1] in initial:
+            time = unquoted(next(iter(rates.values()))[2])
+            initial |= {given[1]: right[0]} | ({} if given[2] == "0" else {time: given[2]})
+        elif left not in rates:
+            models.append(line)
+    if not (rates and models):
+        return {"model": list(lines) if len(lines) > 1 else lines[0]}
+    odes = {left: right[0] for left, *right in sides if left in rates}
+    return {"odes": odes, "initial": initial, "model": models if len(models) > 1 else models[0]}
 
 
 def _read_rates(entries: dict[str, Entry]) -> tuple[str, dict[str, Entry]]:

@@ -20,6 +20,8 @@ def render_description(description: Description, colour: bool = False) -> str:
     named = {
         "Fixed": description["fixed"],
         "Defined": description["define"],
+        "Rate": description["odes"],
+        "Initially": description["initial"],
         "Derived": description["derived"],
     }
     facts = [
