@@ -128,6 +128,10 @@ def _guesses(landscape: Landscape, count: int, rng: np.random.Generator) -> Floa
     """Draw from the priors, mixed with the data's own scales in case the priors are far too wide."""
     points = landscape.density.from_user(landscape.target.guess(rng, count))
     points[::3] = landscape.plausible(rng, points[::3])
+    # At a wild frequency, rounding alone makes an alias that fits better than the truth.
+    waves = np.flatnonzero(landscape.space.oscillating & ~landscape.space.proper)
+    if waves.size:
+        points[:, waves] = landscape.positions(waves, rng.random((count, len(waves))))
     if groups := landscape.structure.groups:
         # Members drawn one by one are never all near the truth; a common value often is.
         points[np.ix_(np.arange(count) % 4 > 0, groups.members.ravel())] = np.tile(

@@ -54,7 +54,9 @@ def best_fits(
     is_differential = bool(surface.model.config.odes)
     first, second = (among_positive, among_all) if is_differential else (among_all, among_positive)
     found = first()
-    if (found[0, indices] < 0).any() and not all(one.is_linear for one in parameters):
+    # A linear law has one fit, and a wave's signs come from its phase.
+    is_settled = all(one.is_linear for one in parameters) or any(one.may_oscillate for one in parameters)
+    if (found[0, indices] < 0).any() and (is_differential or not is_settled):
         with suppress(InputError):  # the model may be undefined wherever its constants are positive
             more = second()
             heights = surface.density(np.array([found[0], more[0]]))

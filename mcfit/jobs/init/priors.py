@@ -100,7 +100,8 @@ def _range(
         needed = hull([end for one in allowed for end in _with_margins(one, is_logarithmic=True)])
         if not (parameter.is_linear and _may_be_absent(surface, symmetries, fits.best, parameter)):
             return Range(needed, needed, limits, is_logarithmic=True)
-        either_sign = hull([*needed, -needed.low, -needed.high])
+        reach = min(np.abs(needed).max(), _UNDETERMINED_ROOM * np.abs(values).max())
+        either_sign = Span(-reach, reach)
         return Range(either_sign, either_sign, bounds, remark="the data cannot tell this from zero").within(
             bounds
         )

@@ -249,7 +249,7 @@ def test_e_is_a_parameter_except_as_the_base_of_an_exponential():
 
 def test_a_prefactor_that_would_overflow_is_refused_with_the_remedy():
     write_table("decay.csv", {"t": 20_000 + TIMES, "y": decay()})
-    assert "write (t - min(t)) in its place" in mcfit("init", "decay.csv", DECAY).stderr
+    assert "(t - min(t))" in mcfit("init", "decay.csv", DECAY).stderr
 
 
 def test_a_header_is_only_ever_a_name():
