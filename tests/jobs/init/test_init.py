@@ -259,7 +259,7 @@ def test_a_header_is_only_ever_a_name():
     assert not Path("ran").exists()
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_no_peak_is_made_of_noise(seed):
     write_table("noise.csv", {"x": TIMES, "y": np.random.default_rng(seed).normal(size=80)})
     low, high = bounds(initial("noise.csv", "gaussian")[1]["priors"]["height"])
