@@ -61,8 +61,8 @@ def _check_exponents(model: Model, dataset: Dataset) -> None:
         if (offsets == 0).all() and (np.abs(values) > _LARGEST).any():
             raise InputError(
                 f"{dataset.settings.model.place}: the exponential would overflow, since {quoted(name)} is so "
-                f"far from zero. Count from the first value: write ({quoted(name)} - {x.min():.15g}) instead, "
-                f"or ({quoted(name)} - min({quoted(name)}))."
+                f"far from zero. Count from the first value: write ({quoted(name)} - {x.min():.15g}) "
+                f"instead, or ({quoted(name)} - min({quoted(name)}))."
             )
 
 
