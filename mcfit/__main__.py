@@ -1,6 +1,32 @@
-"""Run the command line as `python -m mcfit`."""
+"""Start and end the command line's process, for both `mcfit` and `python -m mcfit`."""
 
-from mcfit.cli import main
+import atexit
+import gc
+import os
+import sys
+
+
+def run() -> None:
+    # Imports make some 50,000 lasting objects, which the default of 700 would scan over and over.
+    gc.set_threshold(100_000)
+    codes: list[object] = []
+    atexit.register(_skip_teardown, codes)  # The first to be registered is the last to run.
+    from mcfit.cli import main
+
+    try:
+        main(prog_name="mcfit")
+    except SystemExit as ending:
+        codes.append(ending.code)
+        raise
+
+
+def _skip_teardown(codes: list[object]) -> None:
+    """Exit without freeing every module's objects one by one, which only a user's code may rely on."""
+    if codes and isinstance(codes[0], int) and "mcfit.model.python.source" not in sys.modules:
+        for stream in (sys.stdout, sys.stderr):
+            stream.flush()  # If this fails, the usual exit goes on and reports it.
+        os._exit(codes[0])
+
 
 if __name__ == "__main__":
-    main(prog_name="mcfit")
+    run()

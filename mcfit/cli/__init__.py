@@ -88,8 +88,6 @@ def _prepare_process() -> None:
     os.environ.update(one_blas_thread())
     # Figures only go to files. A notebook's shell names a backend that Matplotlib may not find here.
     os.environ.pop("MPLBACKEND", None)
-    # Imports make some 50,000 lasting objects, which the default of 700 would scan over and over.
-    gc.set_threshold(100_000)
     # A job scheduler's request to stop, and a terminal that closes, get the same tidy ending as Ctrl-C.
     for number in filter(None, (getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP"))):
         if signal.getsignal(number) != signal.SIG_IGN:

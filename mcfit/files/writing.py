@@ -30,7 +30,7 @@ STANDARD_STREAM = "-"
 # In a folder with "unnamed" files, this holds their checksums.
 _CHECKSUMS = ".mcfit"
 _LONGEST_FILE_NAME = 50
-_DEVICE_ON_WINDOWS = re.compile(r"(?i)(con|prn|aux|nul|com[\d¹²³]|lpt[\d¹²³])(\..*)?")
+_DEVICE_ON_WINDOWS = r"(?i)(con|prn|aux|nul|com[\d¹²³]|lpt[\d¹²³])(\..*)?"
 # Windows cannot replace a file while another program reads it.
 _WAITS_FOR_READERS = (0.01, 0.1, 0.5, 1, 2, 4, 8)
 
@@ -182,7 +182,7 @@ def figure_folder(chain_path: PathLike) -> Path:
 def safe_file_name(text: str) -> str:
     """Make any text one file name. Text that had to change gets a checksum, to stay apart from others."""
     name = re.sub(r"[^\w.-]+", "_", text).strip("._-")[:_LONGEST_FILE_NAME]
-    if _DEVICE_ON_WINDOWS.fullmatch(name):
+    if re.fullmatch(_DEVICE_ON_WINDOWS, name):
         name = f"_{name}"
     return name if name and name == text else f"{name}_{zlib.crc32(text.encode(errors='replace')):08x}"
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -21,9 +21,11 @@ from mcfit.model.dataset import Data, Dataset, bind_dataset
 from mcfit.model.distributions import PRIORS
 from mcfit.model.frame import Frame, columns_of, finest_column, frame_for, frames_covering, group_labels
 from mcfit.model.priors.prior import Prior
-from mcfit.model.python.call import PythonCall, python_calls_in
 from mcfit.model.shapes import SHAPES
 from mcfit.tables.table import Table, find_column
+
+if TYPE_CHECKING:
+    from mcfit.model.python.call import PythonCall
 
 
 class Quantity(NamedTuple):
@@ -51,8 +53,10 @@ def member_names(name: str, labels: Sequence[str] | None) -> list[str]:
     return [name] if labels is None else [f"{name}[{label}]" for label in labels]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
+    """A config bound to its data."""
+
     config: Config  # as the user gave it; `symbols.names` has the defaults too
     symbols: Symbols
     names: tuple[str, ...]  # of the values in a point
@@ -199,9 +203,13 @@ class Model:
         ]
 
     @property
-    def python_calls(self) -> list[PythonCall]:
+    def python_calls(self) -> "list[PythonCall]":
         """Those that can run. `uses.functions` names them all, even in a model restored without its code."""
-        return python_calls_in(self.trees) if self.uses.functions else []
+        if not self.uses.functions:
+            return []
+        from mcfit.model.python.call import python_calls_in
+
+        return python_calls_in(self.trees)
 
     def derive(self, points: FloatArray) -> tuple[list[str], FloatArray]:
         """Return the names of the derived values, and their (point, value) array."""

@@ -86,8 +86,10 @@ class _Visit(NamedTuple):
     arguments: frozenset[str]  # of the enclosing definition, which do not
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Names:
+    """What each name in a config stands for."""
+
     config: Config
     declared: Mapping[str, Declaration]  # parameters, fixed values and definitions
     derived: Mapping[str, Declaration]  # only later ones see these, so they may reuse a column's name

@@ -7,18 +7,20 @@ from collections.abc import Callable, Mapping
 from typing import TextIO
 
 # C0 and C1 controls, line separators, overrides of the writing direction, and undecodable bytes.
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 # An underscore inside a word and a bracket that opens no link are already literal.
-_MARKDOWN_SPECIAL = re.compile(r"[\\`*|<>$~&]|(?<![^\W_])_|_(?![^\W_])|(?<=\])\(")
+_MARKDOWN_SPECIAL = r"[\\`*|<>$~&]|(?<![^\W_])_|_(?![^\W_])|(?<=\])\("
 _SPREADSHEET_FORMULA = ("=", "+", "-", "@")
 # A label such as -20 runs nothing, and must read back as it was.
-_SIGNED_NUMBER = re.compile(r"[-+]\d*[.,]?\d+([eE][-+]?\d+)?", re.ASCII)
+_SIGNED_NUMBER = r"(?a)[-+]\d*[.,]?\d+([eE][-+]?\d+)?"
 _STYLES = {"bold": 1, "red": 31, "green": 32, "yellow": 33}
 
 
 def visible(text: str) -> str:
     """Spell out the characters that a terminal would obey rather than show."""
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    if text.isprintable():
+        return text
+    return re.sub(_CONTROL, lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def counted(count: int, noun: str) -> str:
@@ -36,13 +38,13 @@ def display_width(text: str) -> int:
 def csv_text(text: str) -> str:
     """Quote one field, with a leading apostrophe where a spreadsheet would run it as a formula."""
     text = visible(text)
-    if text.lstrip().startswith(_SPREADSHEET_FORMULA) and not _SIGNED_NUMBER.fullmatch(text):
+    if text.lstrip().startswith(_SPREADSHEET_FORMULA) and not re.fullmatch(_SIGNED_NUMBER, text):
         text = "'" + text
     return '"' + text.replace('"', '""') + '"' if re.search('[",;]', text) else text
 
 
 def markdown_text(text: str) -> str:
-    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", visible(text))
+    return re.sub(_MARKDOWN_SPECIAL, r"\\\g<0>", visible(text))
 
 
 def labelled(
