@@ -9,7 +9,7 @@ and a time is the best of the repeats, or of as many as start within five second
 import argparse
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
@@ -79,7 +79,7 @@ def cost(run: Run) -> list[str]:
     return [seconds + " (not converged)" * (run.code == 3), f"{run.megabytes:,.0f}"]
 
 
-def rows(options: argparse.Namespace):
+def rows(options: argparse.Namespace) -> Iterator[list[str]]:
     programs, ratios = [*MCFIT, *filter(None, [options.against])], []
     for job in map(JOBS.get, options.jobs):
         size = max(round(job.size * options.scale), 2)

@@ -40,7 +40,12 @@ def errors_in_x(rows: int) -> Problem:
 def lorentzian(rows: int) -> Problem:
     x = np.linspace(0, 100, rows).round(6)
     y = np.random.default_rng(1).normal(1 + 5 / (1 + ((x - 43) / 3) ** 2), 0.5).round(4)
-    priors = {"base": "normal(0, 5)", "h": "uniform(0, 20)", "c": "uniform(0, 100)", "w": "loguniform(0.1, 30)"}
+    priors = {
+        "base": "normal(0, 5)",
+        "h": "uniform(0, 20)",
+        "c": "uniform(0, 100)",
+        "w": "loguniform(0.1, 30)",
+    }
     model = "y = base + h / (1 + ((x - c) / w)^2)"
     return Problem({"x": x, "y": y}, {"model": model, "priors": priors | SIGMA})
 

@@ -125,3 +125,12 @@ def test_blas_has_one_thread_unless_the_user_chooses(given, threads):
 def test_a_closed_pipe_keeps_the_chain_and_the_exit_code():
     assert shell("mcfit run fit.yaml --no-plots --set iterations=20 2>&1 | true").returncode == 3
     assert Path("chain.npz").exists()
+
+
+def test_a_python_model_keeps_what_it_wrote_to_a_file_that_it_left_open():
+    Path("own.py").write_text(
+        "import numpy as np\n\nlog = open('log.txt', 'w')\nlog.write('begun')\n\n"
+        "def decay(t, A, tau):\n    return A * np.exp(-t / tau)\n"
+    )
+    assert shell("mcfit check fit.yaml --set 'model=y = own.py:decay(t, A, tau)'").returncode == 0
+    assert Path("log.txt").read_text() == "begun"
