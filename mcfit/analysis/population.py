@@ -19,7 +19,7 @@ from mcfit.model.priors.prior import Prior
 UNMEASURED = ("new", "typical")
 
 
-class Part(NamedTuple):
+class PopulationRows(NamedTuple):
     """Rows that can be evaluated at the same draws."""
 
     rows: IntArray
@@ -61,13 +61,13 @@ def is_population(prior: Prior) -> bool:
     return bool((location == 0).all() and (scale <= 1).all())
 
 
-def parts(
+def split_by_population(
     model: Model, frame: Frame, points: FloatArray, priors: Sequence[Prior], rng: np.random.Generator
-) -> Iterator[Part]:
+) -> Iterator[PopulationRows]:
     """Split the rows by the population that they are of, and put its draws in place of a fitted group's."""
     families = {prior.leaf.label.column: prior.leaf.label for prior in priors}
     if not families:
-        yield Part(np.arange(frame.rows), frame, points)
+        yield PopulationRows(np.arange(frame.rows), frame, points)
         return
     numeric, labelled = columns_of(*(tree for prior in priors for tree in prior.trees))
     # One seed for all parts keeps a band smooth along a covariate of the population.
@@ -80,7 +80,7 @@ def parts(
         own = Frame(
             table.with_columns({column: np.full(len(rows), families[column].labels[0]) for column in words})
         )
-        yield Part(rows, own, _drawn(model, own.take(np.arange(1)), points, priors, words, seed))
+        yield PopulationRows(rows, own, _drawn(model, own.take(np.arange(1)), points, priors, words, seed))
 
 
 def _drawn(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mcfit.analysis.fit_view.polar import plane
-from mcfit.analysis.fit_view.view import Curves, Names, Points, View, Words
+from mcfit.analysis.fit_view.view import Curves, LegendNames, Points, View, Words
 from mcfit.analysis.fit_view.viewing import view_of
 from mcfit.analysis.loo import LeaveOneOut, leave_one_out
 from mcfit.chain.restore import is_prior_only, needs_code, some_draws
@@ -14,7 +14,7 @@ from mcfit.chain.stored import StoredChain
 from mcfit.limits import MAX_PYTHON_DRAWS
 from mcfit.model.model import Model
 
-_VIEW_PARTS = {"words": Words, "names": Names, "points": Points, "curves": Curves}
+_VIEW_PARTS = {"words": Words, "names": LegendNames, "points": Points, "curves": Curves}
 
 
 def stored_arrays(chain: StoredChain, model: Model) -> dict[str, np.ndarray]:

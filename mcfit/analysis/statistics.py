@@ -10,7 +10,7 @@ from mcfit.diagnostics import Diagnostics
 from mcfit.records import Estimates, plain
 
 
-class Marginal(NamedTuple):
+class MarginalDraws(NamedTuple):
     """One quantity's finite values in rising order, with weights that sum to 1 or None for equal ones."""
 
     values: FloatArray
@@ -48,16 +48,16 @@ class Marginal(NamedTuple):
         return float(self.values[start]), float(self.values[ends[start]])
 
 
-def marginal(values: FloatArray, weights: FloatArray | None = None) -> Marginal:
+def marginal(values: FloatArray, weights: FloatArray | None = None) -> MarginalDraws:
     """Sort `values`, leaving out those that are not finite or have no weight."""
     values = values.ravel()
     finite = np.isfinite(values)
     if weights is None:
         kept = np.sort(values[finite])
-        return Marginal(kept, None, 1 - kept.size / values.size if values.size else 0.0)
+        return MarginalDraws(kept, None, 1 - kept.size / values.size if values.size else 0.0)
     used = np.flatnonzero(finite & (weights > 0))
     used = used[values[used].argsort()]
-    return Marginal(values[used], weights[used] / weights[used].sum(), float(weights[~finite].sum()))
+    return MarginalDraws(values[used], weights[used] / weights[used].sum(), float(weights[~finite].sum()))
 
 
 def _defined_counts(ordered: FloatArray) -> IntArray:
@@ -133,7 +133,7 @@ def rank_correlation(first: FloatArray, second: FloatArray) -> float:
     return float(correlation_matrix(np.column_stack([ranks(first), ranks(second)]))[0, 1])
 
 
-def weighted_diagnostics(marginals: list[Marginal]) -> Diagnostics:
+def weighted_diagnostics(marginals: list[MarginalDraws]) -> Diagnostics:
     """Judge importance sampling by its weights: resampled draws look well mixed however few they are."""
     results = np.full((4, len(marginals)), np.nan)
     for index, one in enumerate(marginals):

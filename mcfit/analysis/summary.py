@@ -8,9 +8,9 @@ import numpy as np
 
 from mcfit.analysis.modes import described_modes, splits_of
 from mcfit.analysis.notes.convergence import judge
-from mcfit.analysis.notes.shape import Shape, shape_notes
+from mcfit.analysis.notes.shape import ShapeFacts, shape_notes
 from mcfit.analysis.notes.tuning import tuning_notes
-from mcfit.analysis.statistics import Marginal, correlation_matrix, marginal, weighted_diagnostics
+from mcfit.analysis.statistics import MarginalDraws, correlation_matrix, marginal, weighted_diagnostics
 from mcfit.arrays import FloatArray
 from mcfit.chain.stored import StoredChain
 from mcfit.diagnostics import Diagnostics, diagnose, weight_ess
@@ -83,7 +83,9 @@ def summarize(
         ess = np.nan_to_num(ess)
         splits = [] if chain.run.sampler == "prior" else splits_of(chain, ess, at_draws)
         modes = described_modes(chain, splits, at_draws, interval, hdi)
-        shape = shape_notes(Shape(chain, marginals, dict(zip(chain.names, ess, strict=True)), splits, modes))
+        shape = shape_notes(
+            ShapeFacts(chain, marginals, dict(zip(chain.names, ess, strict=True)), splits, modes)
+        )
     least_squares = chain.record.least_squares
     return Summary(
         converged=verdict.converged,
@@ -108,7 +110,7 @@ def named_correlations(names: Sequence[str], matrix: FloatArray) -> Correlations
 
 
 def _statistics(
-    one: Marginal, diagnostics: Diagnostics, index: int, interval: float, hdi: bool
+    one: MarginalDraws, diagnostics: Diagnostics, index: int, interval: float, hdi: bool
 ) -> Statistics:
     quality = {
         key: getattr(diagnostics, key)[index] for key in ("mcse_mean", "ess_bulk", "ess_tail", "r_hat")
@@ -130,7 +132,7 @@ def _derived_values(chain: StoredChain, extra: Mapping[str, FloatArray]) -> dict
 
 def _derived(
     chain: StoredChain, given: np.ndarray, weights: FloatArray | None, interval: float, hdi: bool
-) -> tuple[Marginal, Statistics]:
+) -> tuple[MarginalDraws, Statistics]:
     values = given.astype(np.float64)
     if weights is not None and values.ndim < 2:
         one = marginal(np.broadcast_to(values, weights.shape), weights)
@@ -148,7 +150,7 @@ def _derived(
     return one, statistics
 
 
-def _diagnose_derived(chain: StoredChain, values: FloatArray, one: Marginal) -> Diagnostics:
+def _diagnose_derived(chain: StoredChain, values: FloatArray, one: MarginalDraws) -> Diagnostics:
     mean, sd = one.moments()
     if chain.weighted:
         ess = _resampled_ess(chain) * (1 - one.undefined) or math.nan

@@ -22,6 +22,7 @@ from mcfit.config.values import (
     RawValue,
     Section,
     Value,
+    any_number,
     choice,
     equation,
     file_name,
@@ -31,7 +32,6 @@ from mcfit.config.values import (
     keys_of,
     listed,
     named,
-    number,
     positive,
     text,
     whole,
@@ -348,7 +348,7 @@ class Config:
     )
     derived: Annotated[dict[str, Entry], named(formula())] = field(default_factory=dict)
     constraints: Annotated[tuple[Entry, ...], listed(formula("a list of conditions"))] = ()
-    start: Annotated[dict[str, Value], named(with_place(number))] = field(default_factory=dict)
+    start: Annotated[dict[str, Value], named(with_place(any_number))] = field(default_factory=dict)
     sampler: Annotated[str, choice("auto", "metropolis", "importance", "rejection")] = "auto"
     proposal: Annotated[str, choice("normal", "uniform")] = "normal"
     proposal_widths: Annotated[dict[str, Value], named(with_place(positive()))] = field(default_factory=dict)

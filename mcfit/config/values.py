@@ -164,7 +164,7 @@ def equation(raw: RawValue) -> Entry:
     return Entry(re.sub(left, lambda found: f"{found[1] or found[2]} = ", text), raw.place)
 
 
-def number(raw: RawValue) -> float:
+def any_number(raw: RawValue) -> float:
     return raw.number()
 
 

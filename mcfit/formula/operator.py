@@ -18,7 +18,7 @@ from mcfit.formula.tree import Node
 SlopeOf = Callable[[Node, Node], Node]
 
 
-def flattened(value: Any, shape: tuple[int, ...]) -> Any:
+def flattened_to(value: Any, shape: tuple[int, ...]) -> Any:
     return np.ravel(value if np.shape(value) == shape else np.broadcast_to(value, shape))
 
 
@@ -48,7 +48,7 @@ class Closure(NamedTuple):
 
     def flattened(self, shape: tuple[int, ...]) -> "Closure":
         """Lay out all points and rows along one axis, so that `take` can follow those that need more work."""
-        return self._mapped(lambda value: flattened(value, shape))
+        return self._mapped(lambda value: flattened_to(value, shape))
 
     def take(self, elements: IntArray | slice) -> "Closure":
         return self._mapped(lambda value: value[elements])

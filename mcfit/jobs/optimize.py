@@ -4,7 +4,7 @@ import numpy as np
 
 from mcfit.analysis.best_fit import BestFit, Errors, is_least_squares, measurements, normal_priors
 from mcfit.analysis.notes.data import data_notes
-from mcfit.analysis.notes.fit import Fitted, fit_notes, maximum_notes
+from mcfit.analysis.notes.fit import FitFacts, fit_notes, maximum_notes
 from mcfit.analysis.summary import named_correlations
 from mcfit.errors import InputError, argument, listing
 from mcfit.inference.optimize.best_fit import Maximum, Optimiser
@@ -48,7 +48,7 @@ def optimize(loaded: Loaded, method: str | None = None, jobs: int = 1) -> Optimu
         log_posterior=plain(posterior(point[None])[0]),
         notes=[
             *maximum_notes(best, at_bounds, maximum.is_walled, bool(posterior.levels)),
-            *fit_notes(Fitted(best, point)),
+            *fit_notes(FitFacts(best, point)),
             *data_notes(loaded.readings),
         ],
     )

@@ -17,7 +17,7 @@ from mcfit.jobs.rows import responses_of
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from mcfit.output.figures.style import Page
+    from mcfit.output.figures.style import FigurePage
 
 KINDS = ("trace", "corner", "fit")
 # These keys of `plot` change the numbers that are drawn, so they need the model.
@@ -34,7 +34,7 @@ def figures(
     dataset: str | None = None,
     ax: "Axes | None" = None,
     config: Config | None = None,
-) -> Iterator["Page"]:
+) -> Iterator["FigurePage"]:
     """Draw one kind of figure, a page at a time. A fit with nothing to show has no page.
 
     `keys` are those of `plot`, and "labels". `config` lets a Python model run.
@@ -116,7 +116,7 @@ def _checked(keys: Mapping[str, Any], overrides: Overrides = ()) -> dict[str, An
 
 def _fit_pages(
     chain: StoredChain, as_run: StoredChain, dataset: str | None, ax: "Axes | None", config: Config | None
-) -> Iterator["Page"]:
+) -> Iterator["FigurePage"]:
     from mcfit.analysis.precomputed import views
     from mcfit.output.figures.fit import fit_in_axes, fit_pages
 

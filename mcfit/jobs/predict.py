@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcfit.analysis.population import is_population, parts, populations, unmeasured_in
+from mcfit.analysis.population import is_population, populations, split_by_population, unmeasured_in
 from mcfit.analysis.predict import (
     Bands,
     bands,
@@ -159,7 +159,7 @@ def _evaluated(
     process = (
         process_trees(fitted) if curve is fitted.formula and not (priors or is_prior_only(chain)) else []
     )
-    for rows, own, points in parts(model, frame, some_draws(chain, frame.rows), priors, rng):
+    for rows, own, points in split_by_population(model, frame, some_draws(chain, frame.rows), priors, rng):
         replicator = Replicator(fitted, points, rng) if has_band else None
         found = bands(curve, own, points, interval, replicator)._asdict()
         if process and all(map(own.can_evaluate, process)):

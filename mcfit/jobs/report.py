@@ -32,7 +32,7 @@ from mcfit.model.priors.prior import Prior
 from mcfit.model.shapes import SHAPES
 from mcfit.output.figures.overview import Overview
 from mcfit.output.figures.saving import write_figure
-from mcfit.output.figures.style import Page
+from mcfit.output.figures.style import FigurePage
 from mcfit.output.report.contents import BatchReport, CurveRow, FitReport, ModelText, PriorRow, TableRow
 from mcfit.output.report.markup import Html, Image
 from mcfit.output.report.pages import batch_page, comparison_page, fit_page
@@ -108,7 +108,7 @@ def _fit(name: str, chain: StoredChain) -> FitReport:
     )
 
 
-def _images(pages: Iterable[Page], kind: str) -> list[Image]:
+def _images(pages: Iterable[FigurePage], kind: str) -> list[Image]:
     images = []
     for page in pages:
         write_figure(page.figure, png := BytesIO(), dpi=_DPI)

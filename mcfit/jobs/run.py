@@ -12,7 +12,7 @@ import numpy as np
 from mcfit import __version__
 from mcfit.analysis.best_fit import BestFit
 from mcfit.analysis.notes.data import data_notes
-from mcfit.analysis.notes.fit import Fitted, fit_notes
+from mcfit.analysis.notes.fit import FitFacts, fit_notes
 from mcfit.analysis.summary import summarize
 from mcfit.arrays import FloatArray
 from mcfit.chain.record import DataRecord, PriorRecord, ReadingRecord, Record, RunRecord
@@ -206,7 +206,7 @@ class _Recorder:
         if result.best is None:
             return record
         best, draws = BestFit(self.posterior, result.best), result.kept.draws
-        notes = fit_notes(Fitted(best, draws[0, -1] if draws.size else result.best, result.orderings))
+        notes = fit_notes(FitFacts(best, draws[0, -1] if draws.size else result.best, result.orderings))
         # A known constant is meant to stay as wide as its prior.
         constants = (self.loaded.model.names[index] for index in best.constants)
         unjudged = {name: record.parameters[name]._replace(prior_sd=None) for name in constants}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mcfit.analysis.fit_view.grid import Groups, groups_by
+from mcfit.analysis.fit_view.grid import RowGroups, groups_by
 from mcfit.analysis.inverse import other_columns, read_unknowns, with_exact_x
 from mcfit.analysis.predict import process_trees
 from mcfit.analysis.summary import interval_of
@@ -101,7 +101,7 @@ def _invertible(standards: Dataset, name: str) -> str:
     return column
 
 
-def _samples(table: Table, by: str | None) -> Groups:
+def _samples(table: Table, by: str | None) -> RowGroups:
     if by is None:
         return groups_by(Frame(table.with_columns({"row": np.arange(len(table))})), ["row"])
     if not (column := table.find(by)):

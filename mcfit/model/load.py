@@ -25,7 +25,7 @@ from mcfit.model.noise.error_columns import ErrorBars, find_error_bars
 from mcfit.model.noise.kinds import MODEL, default_priors, leaves_out_noise, with_default_noise
 from mcfit.model.priors.draws import PriorDraws
 from mcfit.model.python.call import examine
-from mcfit.model.python.source import Source
+from mcfit.model.python.source import SourceCode
 from mcfit.model.shapes import SHAPES
 from mcfit.model.undefined import check_defined
 from mcfit.records import StoredColumns, StoredDataset
@@ -55,7 +55,7 @@ class Files(NamedTuple):
 
     tables: Mapping[str, Table]  # by `table_name`; "" where there is only one
     covariances: Mapping[str, FloatArray]
-    sources: Mapping[str, Source]  # by file, as typed
+    sources: Mapping[str, SourceCode]  # by file, as typed
     lookups: Mapping[str, FloatArray] = {}  # the x and y of each of the config's `tables`
 
 
@@ -90,7 +90,7 @@ def read_lookups(config: Config) -> dict[str, FloatArray]:
     return lookups
 
 
-def _no_python(file: str, place: str) -> Source:
+def _no_python(file: str, place: str) -> SourceCode:
     raise InputError(f'{place}: "where" cannot call a Python function. Write the condition as a formula.')
 
 

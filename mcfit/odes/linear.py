@@ -12,7 +12,7 @@ import numpy as np
 
 from mcfit.arrays import FloatArray
 from mcfit.formula.tree import Node
-from mcfit.odes.system import Linear
+from mcfit.odes.system import LinearSystem
 from mcfit.odes.tape import Array
 
 _DEGREE, _TICK_NORM = 10, 0.5  # the series then errs by 1e-11
@@ -32,7 +32,9 @@ def _product(first: Array, second: Array) -> Array:
 class Propagator:
     """Moves each lane's states on by any time up to its `span`."""
 
-    def __init__(self, linear: Linear, constants: Mapping[Node, Array], size: int, span: FloatArray) -> None:
+    def __init__(
+        self, linear: LinearSystem, constants: Mapping[Node, Array], size: int, span: FloatArray
+    ) -> None:
         dtype = next(iter(constants.values())).dtype
         matrix = np.zeros((linear.size, linear.size, len(span)), dtype)
         matrix[linear.rows, linear.columns] = linear.entries(constants, span.shape, dtype)

@@ -17,7 +17,7 @@ from mcfit.formula.operator import SlopeOf
 from mcfit.formula.operators.breaks import Evolving, breaks_of, holding
 from mcfit.formula.tree import ZERO, Node, add_all, call, number, output, substitute, value_at, walk
 from mcfit.odes.layout import Layout
-from mcfit.odes.solve import solve
+from mcfit.odes.solve import solve_states
 from mcfit.odes.switches import TIME
 from mcfit.odes.system import Event, System, cell_leaf, state_leaf
 
@@ -34,7 +34,7 @@ _Solved = dict[int | None, FloatArray]
 _LATEST: dict[str, tuple[object, _Solved]] = {}
 
 
-class Reading(NamedTuple):
+class StateOutput(NamedTuple):
     """One output: a state at one of the call's times, or its derivative by an input."""
 
     state: int
@@ -46,7 +46,7 @@ class Solution(Evolving):
     failure = "a rate or an initial value is undefined, or a state blows up. Check them, and the priors."
 
     def __init__(
-        self, system: System, readings: Sequence[Reading], refinement: int, trajectories: int
+        self, system: System, readings: Sequence[StateOutput], refinement: int, trajectories: int
     ) -> None:
         """`trajectories` is about how many the rows hold, for the cost."""
         self.system, self.readings, self.trajectories = system, tuple(readings), trajectories
@@ -64,14 +64,14 @@ class Solution(Evolving):
         self.jumps = any(tree.by_point for tree in timings.intersection(system.inputs))  # past a row's time
 
     @property
-    def settings(self) -> tuple[System, tuple[Reading, ...]]:
+    def settings(self) -> tuple[System, tuple[StateOutput, ...]]:
         return self.system, self.readings
 
     @property
     def _shared(self) -> tuple[System, int]:
         return self.system, self.refinement
 
-    def _reading(self, *readings: Reading) -> "Solution":
+    def _reading(self, *readings: StateOutput) -> "Solution":
         return Solution(self.system, readings, self.refinement, self.trajectories)
 
     @property
@@ -101,7 +101,7 @@ class Solution(Evolving):
         system, time = self.system, arguments[-1]
         values = dict(zip(system.inputs, arguments, strict=False)) | {TIME: time}
         for position, leaf in enumerate(system.states):
-            values[leaf] = output(call(self._reading(Reading(position)), *arguments))
+            values[leaf] = output(call(self._reading(StateOutput(position)), *arguments))
         has_begun = call(">=", time, substitute(system.start, values))
         return call("where", has_begun, substitute(system.rates[state], values), ZERO)
 
@@ -208,14 +208,14 @@ class Solution(Evolving):
             moved = np.repeat(inputs[:, None], count, axis=1).astype(type(step))
             moved[self._varied, range(count)] += step * sizes
             copies = moved.reshape(len(inputs), -1), np.tile(schedules, count), np.tile(times, count)
-            values = solve(recorded, *copies, wanted, refinement)
+            values = solve_states(recorded, *copies, wanted, refinement)
             return np.moveaxis(values.reshape(-1, len(times), count, len(schedules)), 2, 0)
 
         if count and not recorded.has_hidden_jumps:
             moved = moved_by(1j * _COMPLEX_STEP, self.refinement)
             values, changes = moved.real[0], moved.imag / _COMPLEX_STEP
         else:
-            values = changes = solve(recorded, inputs, schedules, times, wanted, self.refinement)
+            values = changes = solve_states(recorded, inputs, schedules, times, wanted, self.refinement)
         if count and recorded.has_hidden_jumps:  # a complex step would not move the jump
             above, below = (moved_by(sign * _DIFFERENCE, self.refinement + 1) for sign in (1, -1))
             changes = (above - below) / (2 * _DIFFERENCE)
@@ -229,7 +229,7 @@ def state_at(
     """Before the start, a state has no value. But if either time is fitted, it has its initial one."""
     if not (time.by_point or system.start.by_point):
         time = call("where", call("<", time, system.start), _NEVER, time)
-    solution = Solution(system, [Reading(state)], refinement, trajectories)
+    solution = Solution(system, [StateOutput(state)], refinement, trajectories)
     return output(call(solution, *system.inputs, schedule, time))
 
 

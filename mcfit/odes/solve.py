@@ -17,7 +17,7 @@ _FEWEST_STEPS = 16  # if the rates follow time itself, as they may then change w
 _MOST_BYTES = 16_000_000  # for the lanes that are solved at once
 
 
-def solve(
+def solve_states(
     system: Recorded,
     inputs: Array,
     schedules: IntArray,

@@ -22,7 +22,7 @@ from mcfit.tables.cells import (
     typed_numbers,
 )
 from mcfit.tables.layout.check import check_table
-from mcfit.tables.layout.choose import choose_delimiter, choose_table, describe
+from mcfit.tables.layout.choose import choose_delimiter, choose_table, describe_layout
 from mcfit.tables.layout.page import (
     BLANK,
     COMMENT,
@@ -90,7 +90,7 @@ def read_text(text: str, source: TableSource, search: Search, grid: Grid | None 
     columns = [(name, body.cells(at, at in with_errors)) for at, name in enumerate(_headers(page, table))]
     how = "" if grid is not None else delimiter_name(delimiter) if table.width > 1 else "one column"
     commas = "decimal commas" if (source.decimal or usual_decimal) == "," else ""
-    reading = ", ".join(filter(None, [how, commas, describe(page, table, tables)]))
+    reading = ", ".join(filter(None, [how, commas, describe_layout(page, table, tables)]))
     found = Table(search.name, columns, body.origin, reading)
     found.is_alone = len(tables) == 1
     return found

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from mcfit.formula.parser import parse
 from mcfit.formula.tree import walk
-from mcfit.output.report.mathematics import formula, symbol
+from mcfit.output.report.mathematics import symbol, typeset
 
 
 def read_back(element):
@@ -52,7 +52,7 @@ FORMULAS = st.recursive(
 @settings(derandomize=True, deadline=None, max_examples=200)
 @given(FORMULAS)
 def test_the_brackets_that_are_left_out_were_not_needed(text):
-    assert value_of(as_text(formula(text))) == pytest.approx(value_of(text), rel=1e-6, abs=1e-6)
+    assert value_of(as_text(typeset(text))) == pytest.approx(value_of(text), rel=1e-6, abs=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_the_brackets_that_are_left_out_were_not_needed(text):
     ],
 )
 def test_a_formula_is_set_as_a_scientist_would_write_it(text, shown):
-    assert as_text(formula(text)) == shown
+    assert as_text(typeset(text)) == shown
 
 
 def test_a_members_label_is_text():

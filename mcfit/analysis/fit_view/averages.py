@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mcfit.analysis.fit_view.view import Points, joined, select
+from mcfit.analysis.fit_view.view import Points, select, stacked_rows
 
 
 @np.errstate(all="ignore")
@@ -38,4 +38,4 @@ def averaged(points: Points, keys: np.ndarray) -> Points:
         miss=mean(exact.miss),
         bar_shift=np.where(counts == 1, exact.bar_shift[first], 0),
     )
-    return joined([means, select(points, points.limit != 0)])
+    return stacked_rows([means, select(points, points.limit != 0)])

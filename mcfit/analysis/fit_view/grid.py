@@ -22,7 +22,7 @@ _STRETCHES, _FEWEST_IN_STRETCH = 10, 5
 _TESTED_ROWS = 200
 
 
-class Groups(NamedTuple):
+class RowGroups(NamedTuple):
     columns: list[str]
     labels: list[str]
     first_rows: IntArray
@@ -36,10 +36,10 @@ class Groups(NamedTuple):
         return bool((values == values[self.first_rows][self.of_row]).all())
 
 
-def groups_by(frame: Frame, columns: Sequence[str]) -> Groups:
+def groups_by(frame: Frame, columns: Sequence[str]) -> RowGroups:
     """Group the rows by their labels in all these columns. With none, there is one group."""
     if not columns:
-        return Groups([], [""], np.zeros(1, np.intp), np.zeros(frame.rows, np.intp))
+        return RowGroups([], [""], np.zeros(1, np.intp), np.zeros(frame.rows, np.intp))
     labels = [frame.table.labels(column) for column in columns]
     _, first_rows, of_row = distinct(labels[0])
     leading = [0]
@@ -48,7 +48,7 @@ def groups_by(frame: Frame, columns: Sequence[str]) -> Groups:
             leading.append(index)
             _, first_rows, of_row = distinct(of_row * frame.rows + distinct(more)[2])
     names = [", ".join(str(labels[index][row]) for index in leading) for row in first_rows]
-    return Groups([columns[index] for index in leading], names, first_rows, of_row)
+    return RowGroups([columns[index] for index in leading], names, first_rows, of_row)
 
 
 class Grid:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mcfit.analysis.fit_view.view import Curves, Points, joined, select
+from mcfit.analysis.fit_view.view import Curves, Points, select, stacked_rows
 from mcfit.arrays import FloatArray, IntArray
 
 # A normalised density holds about this much probability within the range of its own data.
@@ -37,7 +37,7 @@ def histograms(
         components=curves.components * scales[:, None],
     )
     remark = "" if (scales == 1).all() else "The density is not normalised, so it is scaled to the histogram."
-    return remark, joined(parts), scaled
+    return remark, stacked_rows(parts), scaled
 
 
 def _are_whole(values: FloatArray) -> bool:

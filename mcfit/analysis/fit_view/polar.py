@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mcfit.analysis.fit_view.view import Curves, View, joined, select
+from mcfit.analysis.fit_view.view import Curves, View, select, stacked_rows
 from mcfit.formula.parser import expand
 from mcfit.formula.tree import Node, call, number
 from mcfit.model.dataset import Dataset
@@ -34,7 +34,7 @@ def polar_part(real: Dataset, imag: Dataset, part: str) -> Dataset:
     )
 
 
-def unwrapped(view: View) -> View:
+def continuous_phase(view: View) -> View:
     """Let a phase run on past a whole turn, with each point on the turn nearest to the curve."""
     points, curves = view.points, view.curves
     miss = (points.miss + 180) % 360 - 180
@@ -65,7 +65,7 @@ def plane(magnitude: View, phase: View, real: Dataset, imag: Dataset) -> View:
     sign = -1 if np.mean(values.imag < 0) > 0.8 else 1
     nothing = np.full(len(values), np.nan)
     points = phase.points._replace(x=values.real, y=sign * values.imag, x_error=nothing, y_error=nothing)
-    curves = joined([_path(magnitude, phase, group, sign) for group in np.unique(phase.curves.group)])
+    curves = stacked_rows([_path(magnitude, phase, group, sign) for group in np.unique(phase.curves.group)])
     x, y = _name(real, "Real part"), "−" * (sign < 0) + _name(imag, "Imaginary part")
     words = phase.words._replace(kind="plane", x=x, y=y, x_unit="", part="")
     return View(words, phase.names, points, curves)

@@ -52,14 +52,14 @@ class Curves(NamedTuple):
     components: FloatArray  # (place, component)
 
 
-class Names(NamedTuple):
+class LegendNames(NamedTuple):
     groups: Texts
     components: Texts
 
 
 class View(NamedTuple):
     words: Words
-    names: Names
+    names: LegendNames
     points: Points
     curves: Curves
 
@@ -83,6 +83,6 @@ def select(part: Any, rows: NDArray[Any]) -> Any:
     return type(part)(*(column[rows] for column in part))
 
 
-def joined(parts: Sequence[Any]) -> Any:
+def stacked_rows(parts: Sequence[Any]) -> Any:
     """Return the rows of several `Points` or `Curves` together."""
     return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))

@@ -8,8 +8,8 @@ import numpy as np
 
 from mcfit.analysis.fit_view.grid import TOLERANCE, Grid, groups_by
 from mcfit.analysis.fit_view.histogram import histograms
-from mcfit.analysis.fit_view.polar import polar_part, unwrapped
-from mcfit.analysis.fit_view.view import Curves, Names, Points, View, Words, select
+from mcfit.analysis.fit_view.polar import continuous_phase, polar_part
+from mcfit.analysis.fit_view.view import Curves, LegendNames, Points, View, Words, select
 from mcfit.analysis.predict import (
     bands,
     conditioned_bands,
@@ -66,7 +66,7 @@ def view_of(chain: StoredChain, model: Model, dataset: Dataset, most_draws: int 
         part, title = ("phase", "Phase (°)") if is_phase else ("magnitude", "Magnitude")
         view = _Viewer(chain, model, polar_part(real, imag, part), dates, most_draws).regression()
         view = view._replace(words=view.words._replace(y=title, part=part))
-        return unwrapped(view) if is_phase else view
+        return continuous_phase(view) if is_phase else view
 
 
 class _Viewer:
@@ -170,7 +170,7 @@ class _Viewer:
         y += "".join(f" − {_as_term(name)}" for name in taken if y_name not in self.labels)
         is_date = kind in ("curve", "rows", "density") and self.x and self.x.label in self.dates
         words = Words(kind, self.dataset.settings.table_name, x, y, group, remark, "date" if is_date else "")
-        names = Names(
+        names = LegendNames(
             np.array(self.groups.labels, np.str_),
             np.array([*self.components, *[_CURVE_ALONE] * bool(self.drawn_process)], np.str_),
         )

@@ -29,7 +29,7 @@ _FEWEST_ROWS, _FEWEST_PER_SERIES = 10, 4
 _UNEQUAL_RATIO = 1.5
 
 
-class Fitted(NamedTuple):
+class FitFacts(NamedTuple):
     """What these notes look at."""
 
     best: BestFit
@@ -87,7 +87,7 @@ def _default_priors(dataset: Dataset, model: Model) -> dict[str, str]:
     )
 
 
-def poor_fit(fitted: Fitted) -> Iterator[Note]:
+def poor_fit(fitted: FitFacts) -> Iterator[Note]:
     best = fitted.best
     for dataset, misfit in zip(best.datasets, best.misfits, strict=True):
         if not (misfit and is_noise_given(dataset)):
@@ -155,7 +155,7 @@ def _more_scatter(best: BestFit, dataset: Dataset, ratio: float) -> str:
     return f"{look} If there are none, fit the extra scatter, by merging this into the config:{lines}"
 
 
-def correlated_residuals(fitted: Fitted) -> Iterator[Note]:
+def correlated_residuals(fitted: FitFacts) -> Iterator[Note]:
     """Test neighbours along each input, within groups. Ties are shuffled, as a file may sort them by y."""
     for dataset, residuals in fitted.residuals():
         assert dataset.model
@@ -213,7 +213,7 @@ def _correlated_noise(model: Model, dataset: Dataset, column: str, grouping: Seq
     return f"If it is the noise that wanders, merge this into the config:{lines}"
 
 
-def unequal_scatter(fitted: Fitted) -> Iterator[Note]:
+def unequal_scatter(fitted: FitFacts) -> Iterator[Note]:
     """Where one noise level serves all rows, test whether the residuals' size follows the curve."""
     best = fitted.best
     for dataset, residuals in fitted.residuals():
@@ -275,7 +275,7 @@ def _scatter_law(sizes: FloatArray, curve: FloatArray) -> tuple[str, float]:
     return formula, float((sizes / laws[formula]).mean() / sizes.mean())
 
 
-def redundant(fitted: Fitted) -> Iterator[Note]:
+def redundant_parameters(fitted: FitFacts) -> Iterator[Note]:
     if names := [fitted.best.model.names[index] for index in fitted.best.redundant(fitted.typical)]:
         message = (
             f"The data measure only a combination of {listing(names)}, so each one alone reflects its prior. "
@@ -284,7 +284,7 @@ def redundant(fitted: Fitted) -> Iterator[Note]:
         yield Note(kind="unidentified", message=message, parameters=names)
 
 
-def interchangeable(fitted: Fitted) -> Iterator[Note]:
+def interchangeable_terms(fitted: FitFacts) -> Iterator[Note]:
     names = fitted.best.model.names
     for table in fitted.orderings:
         components = listing(f"({', '.join(names[index] for index in sorted(row))})" for row in table)
@@ -296,10 +296,10 @@ def interchangeable(fitted: Fitted) -> Iterator[Note]:
         yield Note(kind="interchangeable", message=message)
 
 
-FINDERS = [redundant, poor_fit, correlated_residuals, unequal_scatter, interchangeable]
+FINDERS = [redundant_parameters, poor_fit, correlated_residuals, unequal_scatter, interchangeable_terms]
 
 
-def fit_notes(fitted: Fitted) -> list[Note]:
+def fit_notes(fitted: FitFacts) -> list[Note]:
     return [note for find in FINDERS for note in find(fitted)]
 
 

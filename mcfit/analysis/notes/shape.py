@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from mcfit.analysis.modes import Split, flattest, on_flattest_scale
-from mcfit.analysis.statistics import Marginal, marginal
+from mcfit.analysis.statistics import MarginalDraws, marginal
 from mcfit.chain.record import PriorRecord
 from mcfit.chain.stored import StoredChain
 from mcfit.errors import listing
@@ -42,17 +42,17 @@ _MOST_NAMES_SHOWN = 3
 
 
 @dataclass
-class Shape:
+class ShapeFacts:
     """What these notes look at."""
 
     chain: StoredChain
-    marginals: Mapping[str, Marginal]  # of the parameters and the derived values
+    marginals: Mapping[str, MarginalDraws]  # of the parameters and the derived values
     ess: Mapping[str, float]  # of the parameters
     splits: list[Split]
     modes: Mapping[str, list[Mode]]
 
     @cached_property
-    def judged(self) -> dict[str, Marginal]:
+    def judged(self) -> dict[str, MarginalDraws]:
         """The parameters that can be set against their priors, each on the scale where that is flattest."""
         if self.chain.run.sampler == "prior":
             return {}
@@ -98,7 +98,7 @@ class Shape:
         ]
 
 
-def multimodal(shape: Shape) -> Iterator[Note]:
+def multimodal(shape: ShapeFacts) -> Iterator[Note]:
     splits = sorted(shape.splits, key=lambda split: not _is_cut_in_two(shape.chain, split))
     # Many splits, as when each group has its own, share one note.
     told = splits if len(splits) <= _MOST_MODE_NOTES else splits[:1]
@@ -166,7 +166,7 @@ def _is_cut_in_two(chain: StoredChain, split: Split) -> bool:
     return all(abs(mode[0] - bounds.get(side, math.inf)) < mode.std() for side, mode in outer.items())
 
 
-def at_bound(shape: Shape) -> Iterator[Note]:
+def at_bound(shape: ShapeFacts) -> Iterator[Note]:
     chain = shape.chain
     piled: dict[tuple[str, float], list[str]] = {}
     for name, one in shape.judged.items():
@@ -215,7 +215,7 @@ def _wider_priors(chain: StoredChain, piled: Mapping[tuple[str, float], list[str
     return wider
 
 
-def _piled_sides(one: Marginal, bounds: Mapping[str, float], ess: float) -> list[str]:
+def _piled_sides(one: MarginalDraws, bounds: Mapping[str, float], ess: float) -> list[str]:
     if not bounds:
         return []
     cells = round(1 / _EDGE_SHARE)
@@ -231,13 +231,13 @@ def _piled_sides(one: Marginal, bounds: Mapping[str, float], ess: float) -> list
     ]
 
 
-def _level_sides(one: Marginal, bounds: Mapping[str, float]) -> list[str]:
+def _level_sides(one: MarginalDraws, bounds: Mapping[str, float]) -> list[str]:
     """List the bounds that the density reaches without falling by half over its last few per cent."""
     tails = {"lower": one.quantiles([0.01, 0.03]), "upper": one.quantiles([0.99, 0.97])}
     return [side for side, bound in bounds.items() if abs(bound - tails[side][0]) < np.ptp(tails[side])]
 
 
-def only_a_limit(shape: Shape) -> Iterator[Note]:
+def only_a_limit(shape: ShapeFacts) -> Iterator[Note]:
     def limit(name: str, is_lower: bool) -> str:
         value, median = marginal(shape.chain[name]).quantiles([0.05 if is_lower else 0.95, 0.5])
         return f"{name} {'>' if is_lower else '<'} {rounded(value, min(abs(value), abs(median - value)))}"
@@ -251,7 +251,7 @@ def only_a_limit(shape: Shape) -> Iterator[Note]:
         yield Note(kind="only_a_limit", message=message, parameters=list(shape.limited))
 
 
-def unidentified(shape: Shape) -> Iterator[Note]:
+def unidentified(shape: ShapeFacts) -> Iterator[Note]:
     if names := shape.like_their_priors:
         message = (
             f"The data say little about {listing(names)}: the posterior is about as wide as the prior, so "
@@ -261,7 +261,7 @@ def unidentified(shape: Shape) -> Iterator[Note]:
         yield Note(kind="unidentified", message=message, parameters=names)
 
 
-def heavy_tails(shape: Shape) -> Iterator[Note]:
+def heavy_tails(shape: ShapeFacts) -> Iterator[Note]:
     if min(shape.ess.values()) < _MIN_ESS:
         return
     in_modes = {name for split in shape.splits for name in split.differing}
@@ -273,7 +273,7 @@ def heavy_tails(shape: Shape) -> Iterator[Note]:
         yield Note(kind="heavy_tails", message=message, parameters=names)
 
 
-def is_unsettled(one: Marginal) -> bool:
+def is_unsettled(one: MarginalDraws) -> bool:
     """Tell whether a few draws make up most of the variance, as they always do if it is infinite."""
     mean, sd = one.moments()
     if not 0 < sd < math.inf:
@@ -292,5 +292,5 @@ def is_unsettled(one: Marginal) -> bool:
 FINDERS = [multimodal, at_bound, only_a_limit, unidentified, heavy_tails]
 
 
-def shape_notes(shape: Shape) -> list[Note]:
+def shape_notes(shape: ShapeFacts) -> list[Note]:
     return [note for find in FINDERS for note in find(shape)]

@@ -33,7 +33,7 @@ from mcfit.formula.operators.integral import (
 from mcfit.formula.operators.lattice import Response, Signal, between_nodes, on_lattice
 from mcfit.formula.operators.layout import is_on_lattice, sharing_parameters
 from mcfit.formula.operators.quadrature import integrate
-from mcfit.formula.operators.responses import formula_responses, reach_of, table_response
+from mcfit.formula.operators.responses import formula_responses, response_limits, table_response
 from mcfit.formula.operators.table import Segments
 from mcfit.formula.tree import ZERO, Node, add_all, call, inner_formula, number, output, substitute, walk
 
@@ -225,7 +225,9 @@ class FormulaConvolution(_Convolution):
     def _solve(self, signal: Signal, t: FloatArray, g: Closure, breaks: Closure) -> FloatArray:
         cuts = break_values(breaks, self.response_counts, len(signal.low))
         reach = (
-            reach_of(g, cuts) if len(cuts) < _MOST_PROBED else np.tile([[-np.inf], [np.inf]], cuts.shape[1])
+            response_limits(g, cuts)
+            if len(cuts) < _MOST_PROBED
+            else np.tile([[-np.inf], [np.inf]], cuts.shape[1])
         )
         kernel = _Kernel(
             lambda v, problems: g.take(problems).stacked(v)[0], lambda problems: cuts[:, problems], reach

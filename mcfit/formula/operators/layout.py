@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mcfit.arrays import FloatArray, IntArray
-from mcfit.formula.operator import Closure, flattened
+from mcfit.formula.operator import Closure, flattened_to
 from mcfit.formula.operators.table import EVEN_WITHIN
 
 
@@ -14,7 +14,8 @@ def along_one_axis(*arguments: Any) -> tuple[tuple[int, ...], list[Any]]:
     """Return the shape that closures and arrays broadcast to, and each laid out along one axis."""
     shape = np.broadcast_shapes(*(np.shape(each) for each in arguments))
     return shape, [
-        each.flattened(shape) if isinstance(each, Closure) else flattened(each, shape) for each in arguments
+        each.flattened(shape) if isinstance(each, Closure) else flattened_to(each, shape)
+        for each in arguments
     ]
 
 

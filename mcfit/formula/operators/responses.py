@@ -50,7 +50,7 @@ def _projected(table: Segments, cells: int) -> list[FloatArray]:
     return [(before + after)[None] / 2, falls[None] / 2][: 1 + bool(falls.any())]
 
 
-def reach_of(g: Closure, breaks: FloatArray) -> FloatArray:
+def response_limits(g: Closure, breaks: FloatArray) -> FloatArray:
     """Return the (2, problem) limits beyond which g is negligible. They are infinite if it fades slowly."""
     reach = np.empty((2, breaks.shape[1]))
     size = max(1, _BLOCK_VALUES // (2 * len(_DISTANCES) * len(breaks)))

@@ -15,7 +15,7 @@ from mcfit.chain.restore import Densities, last_densities
 from mcfit.chain.stored import StoredChain
 from mcfit.config.settings import Config
 from mcfit.errors import SPELLING, InputError, McfitError, Spelling, argument, spelled
-from mcfit.jobs.batch.curves import Curve, Curves, Selection, column_named
+from mcfit.jobs.batch.curves import Curve, CurveSource, Selection, required_column
 from mcfit.jobs.batch.folder import Folder
 from mcfit.jobs.batch.groups import GroupTable
 from mcfit.jobs.batch.table import STATISTICS, BatchTable, CurveResult
@@ -55,7 +55,7 @@ class Batch:
     ) -> None:
         self._keep = list(dict.fromkeys(filter(None, [*selection.keep, selection.group])))
         selection = selection._replace(keep=self._keep)
-        self._curves, self._functions = Curves(config, selection), config.functions
+        self._curves, self._functions = CurveSource(config, selection), config.functions
         names, loaded = _names_in(self._curves, self._keep)
         self._sources = {call.file: call.callee.source for call in loaded.model.python_calls}
         self._folder = Folder(output, selection, overwrite) if output else None
@@ -252,7 +252,7 @@ def _kept_values(tables: Sequence[Table], keep: Sequence[str]) -> dict[str, str]
     kept = {}
     for name in keep:
         with suppress(InputError):  # a column that no curve has is refused before any is fitted
-            column = column_named(tables, name, "keep")
+            column = required_column(tables, name, "keep")
             values = {value for table in tables if column in table.names for value in table.labels(column)}
             if len(values := values - {""}) <= 1:
                 kept[name] = "".join(values)

@@ -71,11 +71,11 @@ class Curve(NamedTuple):
         """Learn what the model's names mean. Its Python function is not called, as that might crash."""
         loaded = load_model(self.config, self.parsed(keep), observed=False)
         for name in keep:
-            column_named(loaded.model.tables, name, "keep")
+            required_column(loaded.model.tables, name, "keep")
         return loaded
 
 
-class Curves:
+class CurveSource:
     """Can be gone through again and again, and holds one file at a time."""
 
     def __init__(self, config: Config, selection: Selection) -> None:
@@ -140,7 +140,7 @@ class Curves:
             yield curve
 
 
-def column_named(tables: Sequence[Table], name: str, argument_name: str) -> str:
+def required_column(tables: Sequence[Table], name: str, argument_name: str) -> str:
     if not (column := find_column(tables, name.strip("`"))):
         raise InputError(f"{argument(argument_name)}: {tables[0].missing(name.strip('`'))}")
     return column
@@ -191,7 +191,7 @@ def _split_rows(whole: Curve, by: str) -> tuple[list[str], Part]:
     names = names_of(whole.config)
     tables = {key: with_computed(names, each, only_own_rows=True) for key, each in whole.files.tables.items()}
     files = whole.files._replace(tables=tables)
-    column_named(list(files.tables.values()), by, "by")
+    required_column(list(files.tables.values()), by, "by")
     groups = {
         settings.table_name: _groups(whole.config, settings, table, column)
         for settings in whole.config.datasets

@@ -24,7 +24,7 @@ from mcfit.model.binding.names import CONSTANTS, Declaration, Names, compared_te
 from mcfit.model.distributions import PRIORS, cumulative, density
 from mcfit.model.frame import Frame, columns_of, finest_column, group_labels, in_group
 from mcfit.model.python.call import PythonCall, Traits, refused_call
-from mcfit.model.python.source import Source, read_source
+from mcfit.model.python.source import SourceCode, read_source
 from mcfit.model.shapes import SHAPES
 from mcfit.tables.reductions import REDUCTIONS, RUNNING, SUMMARIES, summarised
 from mcfit.tables.table import Table, find_column
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from mcfit.workers.tasks import Workers
 
 # Gives the code of a Python file that a config names, from the file as typed and its place.
-SourceReader = Callable[[str, str], Source] | None
+SourceReader = Callable[[str, str], SourceCode] | None
 
 _DISTRIBUTIONS = {
     f"{name}_{suffix}": (prior, build)
@@ -66,13 +66,13 @@ class Symbols(NamedTuple):
     whole_tables: Mapping[Table, Table] = {}  # each dataset's, with the rows that are not fitted
 
 
-def source_reader(config: Config, known: Mapping[str, Source] = {}) -> Callable[[str, str], Source]:
+def source_reader(config: Config, known: Mapping[str, SourceCode] = {}) -> Callable[[str, str], SourceCode]:
     """Read each file once, from the config's folder unless it is among those `known`."""
 
     @cache
-    def read(file: str, place: str) -> Source:
+    def read(file: str, place: str) -> SourceCode:
         if file == MEMORY_FILE and config.functions:
-            return Source(file, b"", functions=tuple(config.functions.items()))
+            return SourceCode(file, b"", functions=tuple(config.functions.items()))
         try:
             return known.get(file) or read_source(config.folder / file, place)
         except InputError as error:

@@ -52,7 +52,7 @@ class _Settled(NamedTuple):
     means: FloatArray  # (formula, panel)
 
 
-class Marginal(Operator):
+class LogIntegral(Operator):
     """Gives log ∫ exp(g) dx, and then the mean under exp(g) of each formula in a fifth argument.
 
     `f` holds g and the standardised residual. g includes the density of x, which is normal with this `mean`

@@ -51,7 +51,7 @@ def integrated(
     log_density: Node, residual: Node, ceiling: Node, uncertain: UncertainColumn, frame: Frame
 ) -> tuple[Node, Node]:
     """Integrate TRUE_X out of a row's log density, which is at most about `ceiling`. Also return its χ²."""
-    from mcfit.model.noise.marginal import Marginal
+    from mcfit.model.noise.marginal import LogIntegral
     from mcfit.model.noise.population import log_ratio_to_normal
 
     mean, sd = true_x(uncertain)
@@ -65,7 +65,7 @@ def integrated(
         )
     miss = (TRUE_X - mean) / sd
     joint = expand("y - 0.5 * miss^2 - log(sd * sqrt(2 * pi))", y=log_density, miss=miss, sd=sd)
-    operator = Marginal(uncertain.refinement)
+    operator = LogIntegral(uncertain.refinement)
     arguments = inner_formula([TRUE_X], joint, residual), mean, sd, ceiling
     # On a straight line, the mean of this is the least χ² over x, and x's own variance adds one.
     squares = inner_formula([TRUE_X], expand("miss^2 + residual^2 - 1", miss=miss, residual=residual))

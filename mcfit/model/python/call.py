@@ -16,7 +16,7 @@ from mcfit.errors import InputError, McfitError, argument
 from mcfit.formula.functions import Function
 from mcfit.formula.tree import ONE, Node, substitute, walk
 from mcfit.model.frame import Frame
-from mcfit.model.python.source import Source
+from mcfit.model.python.source import SourceCode
 
 if TYPE_CHECKING:
     from mcfit.workers.tasks import Workers
@@ -36,7 +36,7 @@ class UserCodeError(McfitError):
 class Callee(NamedTuple):
     """One call in a formula: the function, and what its arguments are."""
 
-    source: Source
+    source: SourceCode
     name: str
     labels: tuple[str, ...]  # for messages
     keywords: tuple[str | None, ...]
@@ -100,7 +100,12 @@ class PythonCall(Function):
     """Evaluates a call on a batch: at once if it broadcasts, else point by point."""
 
     def __init__(
-        self, parsed: Node, source: Source, by_row: Sequence[bool], traits: Traits, workers: "Workers | None"
+        self,
+        parsed: Node,
+        source: SourceCode,
+        by_row: Sequence[bool],
+        traits: Traits,
+        workers: "Workers | None",
     ) -> None:
         super().__init__(f"{parsed.label}()", self._values, runs_code=True, couples_rows=traits.couples_rows)
         file, _, name = parsed.label.rpartition(":")

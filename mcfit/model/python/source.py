@@ -27,7 +27,7 @@ class Neighbour(NamedTuple):
     text: bytes  # empty for a package that has no __init__.py
 
 
-class Source(NamedTuple):
+class SourceCode(NamedTuple):
     """The text of a model's files, which can travel to a machine that has none of them."""
 
     path: str
@@ -84,7 +84,7 @@ class Source(NamedTuple):
         return f"the model's function: {problem}" if self.functions else f"{self.path}: {problem}"
 
 
-def read_source(path: Path, place: str) -> Source:
+def read_source(path: Path, place: str) -> SourceCode:
     text = read_bytes(str(path), place)
     found: dict[str, Neighbour] = {}
     wanted = list(_imports(text, package=""))
@@ -96,7 +96,7 @@ def read_source(path: Path, place: str) -> Source:
             )
             package = module if _is_package(file) else module.rpartition(".")[0]
             wanted += _imports(found[module].text, package)
-    return Source(str(path), text, tuple(sorted(found.values())))
+    return SourceCode(str(path), text, tuple(sorted(found.values())))
 
 
 def _imports(text: bytes, package: str) -> Iterator[str]:
@@ -147,7 +147,7 @@ class _Importer:
     So two models may each have a helper.py, and an edit between two fits in a notebook takes effect.
     """
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: SourceCode) -> None:
         self.package = f"mcfit_model_{next(_PACKAGE_NUMBERS)}"
         self._modules = {f"{self.package}.{each.module}": each for each in source.neighbours}
         self._modules[self.package] = Neighbour("", source.path, source.text)
@@ -181,7 +181,7 @@ class _Importer:
 
 
 @lru_cache(maxsize=16)
-def module_of(source: Source) -> ModuleType:
+def module_of(source: SourceCode) -> ModuleType:
     importer = _Importer(source)
     sys.meta_path.insert(0, importer)
     if (folder := str(Path(source.path).absolute().parent)) not in sys.path:

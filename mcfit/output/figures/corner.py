@@ -23,9 +23,15 @@ from mcfit.arrays import FloatArray
 from mcfit.chain.stored import StoredChain
 from mcfit.limits import MAX_CORNER_PARAMETERS
 from mcfit.output.figures.layout import add_panel, room_for
-from mcfit.output.figures.quantities import Quantity, draw_histogram, pages, quantity, selected_names
+from mcfit.output.figures.quantities import (
+    PlottedQuantity,
+    draw_histogram,
+    pages,
+    plotted_quantity,
+    selected_names,
+)
 from mcfit.output.figures.scales import set_span, ticks_of
-from mcfit.output.figures.style import COLOURS, DARK, PALE, Page, find_fonts, page_name, style, thinned
+from mcfit.output.figures.style import COLOURS, DARK, PALE, FigurePage, find_fonts, page_name, style, thinned
 
 _MOST_PER_PAGE = 16
 # The probability inside each contour, outermost first, and its colour.
@@ -45,7 +51,7 @@ class _Scale(NamedTuple):
     ticks: dict[float, str]  # by their places within a panel
 
 
-def corner_pages(chain: StoredChain, parameters: Sequence[str] = ()) -> Iterator[Page]:
+def corner_pages(chain: StoredChain, parameters: Sequence[str] = ()) -> Iterator[FigurePage]:
     paged = pages(selected_names(chain, parameters, MAX_CORNER_PARAMETERS), _MOST_PER_PAGE)
     for index, names in enumerate(paged):
         with style():
@@ -53,11 +59,11 @@ def corner_pages(chain: StoredChain, parameters: Sequence[str] = ()) -> Iterator
             remarks = find_fonts(figure)
         if not parameters and len(names) < len(chain.names):
             remarks.append(f"The corner figure shows {len(names)} of the {len(chain.names):,} parameters.")
-        yield Page(page_name("corner", index, len(paged)), figure, remarks)
+        yield FigurePage(page_name("corner", index, len(paged)), figure, remarks)
 
 
 def _figure(chain: StoredChain, names: Sequence[str]) -> Figure:
-    quantities = [quantity(chain, name) for name in names]
+    quantities = [plotted_quantity(chain, name) for name in names]
     count = len(quantities)
     side = float(np.clip(5.4 / count, 1.25, 2.8))
     extent = (count - 1) * _PITCH + 1
@@ -93,7 +99,7 @@ def _corner_of(row: int, column: int, count: int) -> FloatArray:
     return np.array([column, count - 1 - row]) * _PITCH
 
 
-def _draw_pairs(grid: Axes, quantities: list[Quantity]) -> None:
+def _draw_pairs(grid: Axes, quantities: list[PlottedQuantity]) -> None:
     kept = thinned(quantities[0].draws.size, _MOST_DRAWS)
     columns = [one.span.shares(one.draws.ravel()[kept]) for one in quantities]
     regions: list[list[Outline]] = [[] for _ in _REGIONS]
@@ -193,7 +199,7 @@ def _draw_scales(grid: Axes, scales: list[_Scale], side: float) -> None:
     grid.tick_params(length=2.5, pad=2)
 
 
-def _scale_of(diagonal: Axes, one: Quantity) -> _Scale:
+def _scale_of(diagonal: Axes, one: PlottedQuantity) -> _Scale:
     """Take the ticks that Matplotlib gives the histogram, for the whole row and column."""
     set_span(diagonal.xaxis, one.span, most=4)
     ticks = ticks_of(diagonal.xaxis)

@@ -19,7 +19,16 @@ from mcfit.limits import MAX_FIGURE_PAGES
 from mcfit.output.figures.fit_marks import MEDIAN
 from mcfit.output.figures.fit_painter import Painter
 from mcfit.output.figures.layout import Row, Sheet
-from mcfit.output.figures.style import Page, em, find_fonts, literal, mathtext, page_name, size_of, style
+from mcfit.output.figures.style import (
+    FigurePage,
+    em,
+    find_fonts,
+    literal,
+    mathtext,
+    page_name,
+    size_of,
+    style,
+)
 
 _PANELS_PER_PAGE = 36
 # Inches: the width of the figure, and of each further panel where many stand side by side.
@@ -38,7 +47,7 @@ class _Block(NamedTuple):
     panel_width: float
 
 
-def fit_pages(chain: StoredChain, views: Sequence[View], plot: PlotSettings) -> Iterator[Page]:
+def fit_pages(chain: StoredChain, views: Sequence[View], plot: PlotSettings) -> Iterator[FigurePage]:
     """Draw the responses of one table, over several pages if they have many groups."""
     name = f"fit_{views[0].words.dataset}" if views[0].words.dataset else "fit"
     with style(plot.style, plot.font_size):
@@ -53,10 +62,10 @@ def fit_pages(chain: StoredChain, views: Sequence[View], plot: PlotSettings) -> 
             remarks = find_fonts(figure)
         remarks += dict.fromkeys(remark for painter in painters for remark in painter.remarks())
         remarks += [f"Only the first {shown} of {count:,} groups are drawn."] * (shown < count)
-        yield Page(page_name(name, index, len(pages)), figure, remarks)
+        yield FigurePage(page_name(name, index, len(pages)), figure, remarks)
 
 
-def fit_in_axes(chain: StoredChain, view: View, plot: PlotSettings, axes: Axes) -> Page:
+def fit_in_axes(chain: StoredChain, view: View, plot: PlotSettings, axes: Axes) -> FigurePage:
     """Draw into the user's own axes, beside any fit that is there. Residuals are added only if asked for."""
     if plot.layout == "panels":
         raise InputError(f"plot.layout: panels need a figure of their own. Leave out {argument('ax')}.")
@@ -81,7 +90,7 @@ def fit_in_axes(chain: StoredChain, view: View, plot: PlotSettings, axes: Axes) 
         if not axes.get_legend():
             _name_entries(axes.legend(handles, ["entry"] * len(handles)), handles)
         figure = axes.figure.figure
-        return Page("fit", figure, find_fonts(figure) + painter.remarks())
+        return FigurePage("fit", figure, find_fonts(figure) + painter.remarks())
 
 
 def _figure(painters: Sequence[Painter], groups: list[int], plot: PlotSettings) -> Figure:

@@ -11,7 +11,7 @@ from matplotlib.path import Path as Outline
 from mcfit.analysis.fit_view.view import Curves, Points, select
 from mcfit.arrays import FloatArray
 from mcfit.limits import MAX_ERROR_BARS
-from mcfit.output.figures.scales import BREAK, Span
+from mcfit.output.figures.scales import BREAK, AxisRange
 from mcfit.output.figures.style import COLOURS
 
 BAND_ALPHAS = {"predictive": 0.16, "credible": 0.42}
@@ -65,21 +65,21 @@ def cycles_in(values: FloatArray) -> float:
     return np.count_nonzero(np.abs(np.diff(turns)) > 0.03 * np.ptp(values)) / 2
 
 
-def cycles_per_inch(x: FloatArray, y: FloatArray, span: Span, inches: float) -> float:
+def cycles_per_inch(x: FloatArray, y: FloatArray, span: AxisRange, inches: float) -> float:
     """`inches` is the width of the panel, of which the curve may cross only a part."""
     shares = np.nan_to_num(span.shares(x))
     return cycles_in(y) / (inches * max(np.ptp(shares), 0.1)) if len(x) else 0
 
 
-def is_blur(curves: Curves, span: Span, inches: float) -> bool:
+def is_blur(curves: Curves, span: AxisRange, inches: float) -> bool:
     """Tell whether a curve has too many cycles to draw."""
     return cycles_per_inch(curves.x, curves.median, span, inches) > _MOST_CYCLES
 
 
 class Panel(NamedTuple):
     axes: Axes
-    x: Span
-    y: Span
+    x: AxisRange
+    y: AxisRange
     crowd: float  # points per square inch, which sets their size
     inches: float  # the width
 

@@ -21,7 +21,7 @@ from mcfit.limits import MAX_ERROR_BARS, MAX_OVERLAID_GROUPS
 from mcfit.output.figures import fit_marks as marks
 from mcfit.output.figures.fit_marks import Look, Panel, group_look, ink
 from mcfit.output.figures.layout import room_for
-from mcfit.output.figures.scales import Span, placed, set_span, span_of, suits_log
+from mcfit.output.figures.scales import AxisRange, placed, set_span, span_of, suits_log
 from mcfit.output.figures.style import em, label_for, literal, size_of
 from mcfit.output.text.escaping import counted
 
@@ -105,16 +105,16 @@ class Painter:
             raise InputError("plot.residuals: this chain holds no absolute residuals. Run the fit again.")
         return kind
 
-    def _x_span(self) -> Span:
+    def _x_span(self) -> AxisRange:
         points = self.view.points
         if self.kind == "groups":
-            return Span(-0.6, self.count - 0.4)
+            return AxisRange(-0.6, self.count - 0.4)
         has_zero = self.logx and self.kind in ("curve", "rows") and bool((points.x == 0).any())
         ends = [points.x - points.x_error, points.x + points.x_error, *[self.view.curves.x] * (not has_zero)]
         span = span_of(points.x, self.logx, np.concatenate(ends), 0.1)
         return span._replace(has_zero=has_zero, is_date=self.view.words.x_unit == "date")
 
-    def y_span(self, groups: Sequence[int] | None = None) -> Span:
+    def y_span(self, groups: Sequence[int] | None = None) -> AxisRange:
         points, curves = self.view.points if self._shows_all else self.points, self.view.curves
         if groups is not None and (chosen := np.isin(points.group, groups)).any():
             points, curves = select(points, chosen), select(curves, np.isin(curves.group, groups))
@@ -144,7 +144,7 @@ class Painter:
         layers = [(part.group == group, self._look(group)) for group in groups]
         return layers or [(np.ones(len(part.x), dtype=bool), self._look(-1))]
 
-    def _panel(self, axes: Axes, y: Span, points: int) -> Panel:
+    def _panel(self, axes: Axes, y: AxisRange, points: int) -> Panel:
         set_span(axes.xaxis, self.x, minor=not self.has_panels)
         set_span(axes.yaxis, y, minor=not self.has_panels)
         if self.kind == "groups":
@@ -152,7 +152,7 @@ class Painter:
         width, height = size_of(axes)
         return Panel(axes, self.x, y, points / (width * height), width)
 
-    def draw(self, axes: Axes, y: Span, group: int | None = None) -> None:
+    def draw(self, axes: Axes, y: AxisRange, group: int | None = None) -> None:
         """Draw the data and the fit of one group, or of all."""
         points, every, curves = self.points, self.view.points, self.view.curves
         if group is not None:

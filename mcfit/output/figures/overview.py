@@ -20,11 +20,11 @@ from mcfit.chain.format import read_chain
 from mcfit.chain.restore import model_of
 from mcfit.limits import MAX_OVERVIEW_FITS
 from mcfit.output.figures.layout import add_panel
-from mcfit.output.figures.scales import Span, set_span, span_of, suits_log
+from mcfit.output.figures.scales import AxisRange, set_span, span_of, suits_log
 from mcfit.output.figures.style import (
     COLOURS,
     DARK,
-    Page,
+    FigurePage,
     find_fonts,
     label_for,
     literal,
@@ -93,7 +93,7 @@ class Overview:
         self._estimates.extend(math.nan if value is None else value for value in values)
 
     @style()
-    def page(self) -> Page:
+    def page(self) -> FigurePage:
         cells = self._cells()
         down, across = (cells.max(axis=0) + 1).tolist()
         width = max(_LEAST_WIDTH, across * (_CELL_WIDTH + _CELL_GAP) - _CELL_GAP)
@@ -115,7 +115,7 @@ class Overview:
         self._draw_key(figure)
         shown, count = len(self._chains), len(self._curves)
         remarks = [f"The overview draws the first {shown} of {count:,} fits."] * (shown < count)
-        return Page("overview", figure, remarks + find_fonts(figure))
+        return FigurePage("overview", figure, remarks + find_fonts(figure))
 
     def _cells(self) -> np.ndarray:
         """Return each small fit's (row, column): its well's, or else group by group."""
@@ -134,7 +134,7 @@ class Overview:
             place += -place % across if len(order) <= _MOST_GROUPS else 0
         return cells
 
-    def _x_axis(self) -> tuple[FloatArray, Span, dict[int, str]]:
+    def _x_axis(self) -> tuple[FloatArray, AxisRange, dict[int, str]]:
         """Return each curve's place along the parameters' panels, the axis, and its named ticks if any."""
         if self._group:
             order = {group: place for place, group in enumerate(_in_order(self._groups))}
@@ -147,13 +147,13 @@ class Overview:
             return values, span_of(values, _spans_decades(values)), {}
         else:
             places, names = np.arange(1.0, len(self._curves) + 1), dict(enumerate(self._curves, 1))
-        span = Span(min(names) - 0.6, max(names) + 0.6)
+        span = AxisRange(min(names) - 0.6, max(names) + 0.6)
         if len(names) <= _MOST_NAMED_TICKS:
             return places, span, names
         is_named = self._group or _wells(self._curves) is not None
         return places, span, dict(list(names.items())[thinned(len(names), 8)]) if is_named else {}
 
-    def _mark_x(self, axes: Axes, span: Span, names: dict[int, str]) -> None:
+    def _mark_x(self, axes: Axes, span: AxisRange, names: dict[int, str]) -> None:
         set_span(axes.xaxis, span)
         if names:
             slant: dict[str, Any] = (
@@ -243,7 +243,7 @@ def _draw_fit(axes: Axes, box: FloatArray, path: Path) -> None:
         axes.plot(along, median, color=colour, linewidth=0.8)
 
 
-def _placed(values: FloatArray, span: Span, ends: FloatArray) -> FloatArray:
+def _placed(values: FloatArray, span: AxisRange, ends: FloatArray) -> FloatArray:
     return np.interp(span.shares(values), (0, 1), ends)
 
 

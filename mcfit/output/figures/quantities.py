@@ -13,7 +13,7 @@ from mcfit.analysis.summary import chosen_names, interval_of
 from mcfit.arrays import FloatArray
 from mcfit.chain.stored import StoredChain
 from mcfit.errors import InputError, argument
-from mcfit.output.figures.scales import Span, placed, set_span
+from mcfit.output.figures.scales import AxisRange, placed, set_span
 from mcfit.output.figures.style import COLOURS, DARK, PALE, label_for
 from mcfit.rounding import plus_minus
 
@@ -24,14 +24,14 @@ _CLIPPED = 0.001
 _PADDING = 0.06
 
 
-class Quantity(NamedTuple):
+class PlottedQuantity(NamedTuple):
     """A parameter or derived value, ready to draw."""
 
     name: str
     label: str
     estimate: str  # "mean ± sd"
     draws: FloatArray  # (chain, draw)
-    span: Span
+    span: AxisRange
     marks: FloatArray  # the interval's lower end, the median and the upper end
 
 
@@ -59,7 +59,7 @@ def pages(names: list[str], most: int) -> list[list[str]]:
     return [names[len(names) * page // count : len(names) * (page + 1) // count] for page in range(count)]
 
 
-def quantity(chain: StoredChain, name: str) -> Quantity:
+def plotted_quantity(chain: StoredChain, name: str) -> PlottedQuantity:
     ordered = marginal(chain[name])
     tail = (1 - interval_of(chain)) / 2
     points = np.nan_to_num(ordered.quantiles([0, _CLIPPED, tail, 0.5, 1 - tail, 1 - _CLIPPED, 1]))
@@ -73,12 +73,12 @@ def quantity(chain: StoredChain, name: str) -> Quantity:
     ends = np.array([low - padding, high + padding])
     low, high = 10 ** ends.clip(-300, 300) if is_log else ends
     estimate = plus_minus(*ordered.moments()).replace("-", "−")
-    return Quantity(
-        name, label_for(name, chain.labels), estimate, chain[name], Span(low, high, is_log), points[2:5]
+    return PlottedQuantity(
+        name, label_for(name, chain.labels), estimate, chain[name], AxisRange(low, high, is_log), points[2:5]
     )
 
 
-def draw_histogram(axes: Axes, one: Quantity) -> None:
+def draw_histogram(axes: Axes, one: PlottedQuantity) -> None:
     """Draw the histogram with its interval shaded and its median marked."""
     shares = one.span.shares(one.draws)
     shares = shares[np.isfinite(shares)]

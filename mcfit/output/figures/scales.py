@@ -30,7 +30,7 @@ _DATE_FORMATS = {
 }
 
 
-class Span(NamedTuple):
+class AxisRange(NamedTuple):
     """The range of an axis, in the data's units."""
 
     low: float
@@ -46,7 +46,7 @@ class Span(NamedTuple):
         reach = 1000 * (self.high - self.low)
         return np.clip(values, self.low - reach, self.high + reach)
 
-    def widened(self, values: FloatArray) -> "Span":
+    def widened(self, values: FloatArray) -> "AxisRange":
         values = values[
             np.isfinite(placed(values, self.is_log)) & (values >= self.low if self.has_zero else True)
         ]
@@ -63,7 +63,9 @@ def placed(values: FloatArray, is_log: bool) -> FloatArray:
     return np.log10(np.where(values > 0, values, np.nan)) if is_log else values
 
 
-def span_of(values: FloatArray, is_log: bool, extras: FloatArray | None = None, stretch: float = 0) -> Span:
+def span_of(
+    values: FloatArray, is_log: bool, extras: FloatArray | None = None, stretch: float = 0
+) -> AxisRange:
     """Span all of `values`, and `extras` too as far as `stretch` times that span on each side."""
 
     def shown(numbers: FloatArray) -> FloatArray:
@@ -79,7 +81,7 @@ def span_of(values: FloatArray, is_log: bool, extras: FloatArray | None = None, 
     padding = _PADDING * (high - low) or 0.1 * abs(low) or 1.0
     ends = np.array([low - padding, high + padding])
     low, high = 10 ** ends.clip(-290, 290) if is_log else ends
-    return Span(float(low), float(high), is_log)
+    return AxisRange(float(low), float(high), is_log)
 
 
 def suits_log(values: FloatArray) -> bool:
@@ -90,7 +92,7 @@ def suits_log(values: FloatArray) -> bool:
     )
 
 
-def set_span(axis: Axis, span: Span, minor: bool = False, most: int | None = None) -> None:
+def set_span(axis: Axis, span: AxisRange, minor: bool = False, most: int | None = None) -> None:
     """Set an axis's scale and range, with about `most` ticks, or as many as it has room for."""
     axes, is_x = axis.axes, isinstance(axis, XAxis)
     inches = size_of(axes)[0 if is_x else 1]
@@ -114,7 +116,7 @@ def set_span(axis: Axis, span: Span, minor: bool = False, most: int | None = Non
         axis.set_minor_locator(NullLocator())
 
 
-def _set_log_ticks(axis: Axis, span: Span, most: int, minor: bool) -> None:
+def _set_log_ticks(axis: Axis, span: AxisRange, most: int, minor: bool) -> None:
     decades = math.log10(span.high / span.low)
     steps = (1.0,) if decades > 2.3 else (1.0, 2.0, 5.0) if 3 * decades <= most + 1 else (1.0, 3.0)
     start = span.low if span.has_zero else 0
@@ -125,7 +127,7 @@ def _set_log_ticks(axis: Axis, span: Span, most: int, minor: bool) -> None:
     axis.set_minor_formatter("")
 
 
-def _break_at_zero(axes: Axes, span: Span) -> None:
+def _break_at_zero(axes: Axes, span: AxisRange) -> None:
     """A symmetric log scale is linear near zero. Only zero is shown of that part, and the spine is cut."""
     decades = math.log10(span.high / span.low)
     axes.set_xscale("symlog", linthresh=span.low, linscale=0.07 * decades)

@@ -53,7 +53,7 @@ _FIXED: dict[Any, Any] = {
 _LONGEST_NAME = 40
 
 
-class Page(NamedTuple):
+class FigurePage(NamedTuple):
     """A figure that is ready to show or to save."""
 
     name: str  # of its file, without the ending

@@ -12,9 +12,15 @@ from mcfit.chain.stored import StoredChain
 from mcfit.diagnostics import autocorrelation
 from mcfit.limits import MAX_TRACE_PARAMETERS
 from mcfit.output.figures.layout import add_panel, room_for
-from mcfit.output.figures.quantities import Quantity, draw_histogram, pages, quantity, selected_names
-from mcfit.output.figures.scales import Span, set_span, span_of, ticks_of
-from mcfit.output.figures.style import COLOURS, DARK, Page, find_fonts, page_name, style, thinned
+from mcfit.output.figures.quantities import (
+    PlottedQuantity,
+    draw_histogram,
+    pages,
+    plotted_quantity,
+    selected_names,
+)
+from mcfit.output.figures.scales import AxisRange, set_span, span_of, ticks_of
+from mcfit.output.figures.style import COLOURS, DARK, FigurePage, find_fonts, page_name, style, thinned
 
 _ROWS_PER_PAGE = 8
 # More chains or points than these only hide one another.
@@ -32,18 +38,18 @@ _COLUMNS = ((1.1, 3.4), (5.0, 1.4), (6.65, 1.9))
 _WIDTH, _TOP, _ROW_HEIGHT, _ROW_GAP, _BOTTOM = 8.8, 0.4, 1.05, 0.62, 0.0
 
 
-def trace_pages(chain: StoredChain, parameters: Sequence[str] = ()) -> Iterator[Page]:
+def trace_pages(chain: StoredChain, parameters: Sequence[str] = ()) -> Iterator[FigurePage]:
     paged = pages(selected_names(chain, parameters, MAX_TRACE_PARAMETERS), _ROWS_PER_PAGE)
     for index, names in enumerate(paged):
         with style():
             figure = _figure(chain, names)
             remarks = find_fonts(figure)
-        yield Page(page_name("trace", index, len(paged)), figure, remarks)
+        yield FigurePage(page_name("trace", index, len(paged)), figure, remarks)
 
 
 def _figure(chain: StoredChain, names: Sequence[str]) -> Figure:
     figure = Figure(figsize=(_WIDTH, _TOP + len(names) * (_ROW_HEIGHT + _ROW_GAP) + _BOTTOM))
-    quantities = [quantity(chain, name) for name in names]
+    quantities = [plotted_quantity(chain, name) for name in names]
     correlations = [
         autocorrelation(one.draws, min(_MOST_LAGS, one.draws.shape[1] // 2 + 1)) for one in quantities
     ]
@@ -84,7 +90,7 @@ def _trace_title(chain: StoredChain) -> str:
     return f"{title} (burn-in shaded)" if chain.run.burn else title
 
 
-def _draw_path(axes: Axes, chain: StoredChain, one: Quantity) -> None:
+def _draw_path(axes: Axes, chain: StoredChain, one: PlottedQuantity) -> None:
     early_iterations, early = chain.burn_in
     if one.name in chain.names:
         early = early[:, :, chain.names.index(one.name)]
@@ -100,7 +106,7 @@ def _draw_path(axes: Axes, chain: StoredChain, one: Quantity) -> None:
     paths = np.concatenate([early[chains, before], one.draws[chains, after]], axis=1)
 
     span = span_of(np.array(one.span[:2]), one.span.is_log, paths.ravel(), _MOST_STRETCH)
-    set_span(axes.xaxis, Span(0, end))
+    set_span(axes.xaxis, AxisRange(0, end))
     set_span(axes.yaxis, span)
     axes.plot(iterations, paths.T, linewidth=0.45, alpha=0.75)
     if chain.run.burn:
@@ -122,5 +128,5 @@ def _draw_autocorrelation(axes: Axes, correlation: NDArray[np.float64], thin: in
     axes.plot(lags, correlation, color=COLOURS[0], linewidth=1.2)
     if np.isnan(correlation).all():
         axes.text(end / 2, 0.5, "undefined", ha="center", color="0.4")
-    set_span(axes.xaxis, Span(0, end))
+    set_span(axes.xaxis, AxisRange(0, end))
     axes.set_yticks([0, 0.5, 1], ["0", "0.5", "1"])

@@ -28,7 +28,7 @@ class Image(NamedTuple):
     remarks: Sequence[str] = ()
 
 
-def joined(parts: Iterable[str]) -> Html:
+def join_html(parts: Iterable[str]) -> Html:
     return Html("".join(part if isinstance(part, Html) else html.escape(visible(part)) for part in parts))
 
 
@@ -39,7 +39,7 @@ def tag(name: str, /, *children: str, **attributes: str) -> Html:
         for key, value in attributes.items()
         if value
     )
-    return Html(f"<{name}{pairs}>" + ("" if name in _VOID else f"{joined(children)}</{name}>"))
+    return Html(f"<{name}{pairs}>" + ("" if name in _VOID else f"{join_html(children)}</{name}>"))
 
 
 def document(title: str, *body: str) -> str:
@@ -76,7 +76,7 @@ def facts(pairs: Iterable[tuple[str, str]]) -> Html:
 
 
 def preformatted(text: str) -> Html:
-    return tag("pre", Html("\n".join(joined([line]) for line in text.rstrip().split("\n"))))
+    return tag("pre", Html("\n".join(join_html([line]) for line in text.rstrip().split("\n"))))
 
 
 def notes(items: Iterable[Note]) -> Html:
@@ -87,7 +87,7 @@ def notes(items: Iterable[Note]) -> Html:
         content = tag("p", heading, prose), config and preformatted(config)
         return tag("div", *content, class_="note bad" if is_grave else "note")
 
-    return joined(map(one, items))
+    return join_html(map(one, items))
 
 
 def figure(image: Image, caption: str) -> Html:

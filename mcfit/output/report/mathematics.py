@@ -12,7 +12,7 @@ from typing import NamedTuple
 from mcfit.errors import InputError
 from mcfit.formula.parser import parse, parse_equation
 from mcfit.formula.tree import Node, walk
-from mcfit.output.report.markup import Html, joined, tag
+from mcfit.output.report.markup import Html, join_html, tag
 
 _OR, _AND, _COMPARISON, _SUM, _PRODUCT, _POWER, _ATOM = range(7)
 _OPERATORS = {
@@ -43,7 +43,7 @@ class _Term(NamedTuple):
         return tag("mrow", *self.pieces)
 
 
-def formula(text: str) -> Html:
+def typeset(text: str) -> Html:
     """Set a formula or an equation. What cannot be parsed is shown as it was typed."""
     try:
         left, right = parse_equation(text, "")
@@ -55,7 +55,7 @@ def formula(text: str) -> Html:
 def rate(key: str, text: str) -> Html:
     """Set a differential equation, from a key such as dC/dtime and its rate."""
     if not (names := re.fullmatch(r"d\s*(\w+)\s*/\s*d\s*(\w+)", key)):
-        return formula(f"{key} = {text}")
+        return typeset(f"{key} = {text}")
     top, bottom = (_prefixed(tag("mtext", "d\u2009"), _name(name), _ATOM, 1) for name in names.groups())
     return _set(_infix(_fraction(top, bottom), "=", _term(parse(text)), _OR))
 
@@ -64,7 +64,7 @@ def symbol(name: str) -> Html:
     """Set a parameter's name, such as tau_1 or A[wild type]."""
     family, bracket, member = name.partition("[")
     if not family.isidentifier() or len(name) > _WIDEST:
-        return joined([name])
+        return join_html([name])
     letter = _name(family)
     return _set(_subscripted(letter, _text(member.removesuffix("]"))) if bracket else letter)
 
@@ -171,7 +171,7 @@ def _call(name: str, arguments: Sequence[_Term]) -> _Term:
     pieces: list[str] = []
     for argument in arguments:
         if pieces:
-            pieces[-1] = joined([pieces[-1], tag("mo", ",")])
+            pieces[-1] = join_html([pieces[-1], tag("mo", ",")])
         pieces += argument.pieces
     inside = _Term(pieces or [Html()], sum(argument.width + 2 for argument in arguments))
     called = _prefixed(tag("mi", name), _fenced(inside), _ATOM, len(name))
@@ -184,13 +184,13 @@ def _infix(left: _Term, sign: str, right: _Term, binding: int) -> _Term:
         between = tag("mo", sign, form="infix", stretchy="false", lspace=room, rspace=room)
     else:
         between = tag("mspace", width="0.17em")
-    pieces = [*left.pieces, joined([between, right.pieces[0]]), *right.pieces[1:]]
+    pieces = [*left.pieces, join_html([between, right.pieces[0]]), *right.pieces[1:]]
     width = left.width + 2 * len(sign) + right.width
-    return _Term([joined(pieces)] if width <= _WIDEST // 2 else pieces, width, binding)
+    return _Term([join_html(pieces)] if width <= _WIDEST // 2 else pieces, width, binding)
 
 
 def _prefixed(mark: Html, term: _Term, binding: int, width: int) -> _Term:
-    return _Term([joined([mark, term.pieces[0]]), *term.pieces[1:]], term.width + width, binding)
+    return _Term([join_html([mark, term.pieces[0]]), *term.pieces[1:]], term.width + width, binding)
 
 
 def _at_least(term: _Term, binding: int) -> _Term:
@@ -204,7 +204,7 @@ def _fenced(term: _Term, fences: str = "()") -> _Term:
         return _Term([tag("mrow", opening, *term.pieces, closing)], term.width + 2)
     opening, closing = (tag("mo", fence, stretchy="false", lspace="0", rspace="0") for fence in fences)
     *first, last = _prefixed(opening, term, _ATOM, 1).pieces
-    return _Term([*first, joined([last, closing])], term.width + 2)
+    return _Term([*first, join_html([last, closing])], term.width + 2)
 
 
 def _subscripted(base: _Term, below: _Term) -> _Term:

@@ -15,14 +15,14 @@ from mcfit.output.report.markup import (
     document,
     facts,
     figure,
-    joined,
+    join_html,
     notes,
     preformatted,
     section,
     table,
     tag,
 )
-from mcfit.output.report.mathematics import formula, rate, symbol
+from mcfit.output.report.mathematics import rate, symbol, typeset
 from mcfit.output.text.comparison import comparison_tables
 from mcfit.output.text.escaping import counted, labelled
 from mcfit.output.text.latex import without_mathematics
@@ -57,7 +57,7 @@ def comparison_page(fits: Sequence[FitReport], comparison: Comparison | str) -> 
     rows: list[Row] = [
         {
             "fit": tag("a", fit.name, href=f"#fit-{number}"),
-            "model": _lines([*map(formula, _curves(fit.model))]),
+            "model": _lines([*map(typeset, _curves(fit.model))]),
             "verdict": words.fit_headline(fit.summary).title,
         }
         for number, fit in enumerate(fits, 1)
@@ -145,7 +145,7 @@ def _title(fit: FitReport) -> str:
 def _header(title: str, model: ModelText, name: str | None = None) -> Html:
     curves = _curves(model)
     is_whole = len(curves) == 1 and "odes" not in model.datasets[0][1]
-    lead = tag("p", formula(curves[0]), class_="lead") if is_whole and name is not None else ""
+    lead = tag("p", typeset(curves[0]), class_="lead") if is_whole and name is not None else ""
     return tag("header", _aside(" · ".join(filter(None, ["mcfit report", name]))), tag("h1", title), lead)
 
 
@@ -164,7 +164,7 @@ def _column(key: str, title: str = "", is_text: bool = True) -> Column:
 
 
 def _lines(items: Sequence[str]) -> Html:
-    return joined(tag("div", item, class_="line") for item in dict.fromkeys(items))
+    return join_html(tag("div", item, class_="line") for item in dict.fromkeys(items))
 
 
 def _named(name: str, model: ModelText) -> str:
@@ -191,7 +191,9 @@ def _answers(fit: FitReport) -> Html:
     meaning = f"If the model and the priors are right, each lies in its interval with probability {chance}."
     meaning = "Each mode is a separate solution, and its share is its probability." if shown else meaning
     more = f" {len(rows) - most:,} more are under “All the numbers”." * (len(rows) > most)
-    return joined([table(columns, rows[:most], "answers"), _aside(meaning * fit.summary["converged"] + more)])
+    return join_html(
+        [table(columns, rows[:most], "answers"), _aside(meaning * fit.summary["converged"] + more)]
+    )
 
 
 def _named_in(fit: FitReport, kind: str) -> set[str]:
@@ -222,7 +224,7 @@ def _model(model: ModelText) -> Html:
         for topic, content in own
         if (topic, content) not in shared
     ]
-    shapes = _lines([*map(formula, model.shapes)])
+    shapes = _lines([*map(typeset, model.shapes)])
     return facts([*parts, *shared, ("Shapes", shapes), ("Fixed", _equations(model.fixed))])
 
 
@@ -233,7 +235,7 @@ def _curves(model: ModelText) -> list[str]:
 def _statements(keys: Mapping[str, Any]) -> Iterator[tuple[str, Html]]:
     yield (
         "Model" if "model" in keys else "Log likelihood",
-        formula(keys.get("model") or keys["log_likelihood"]),
+        typeset(keys.get("model") or keys["log_likelihood"]),
     )
     yield "Rates", _lines([rate(*pair) for pair in keys.get("odes", {}).items()])
     yield "Initially", _equations(keys.get("initial", {}))
@@ -241,17 +243,17 @@ def _statements(keys: Mapping[str, Any]) -> Iterator[tuple[str, Html]]:
     yield "Noise", _noise(keys.get("noise", {}))
     yield "Where", _equations(keys.get("define", {}))
     yield "Tables", _lines([words.in_words(dict([pair])) for pair in keys.get("tables", {}).items()])
-    yield "Subject to", _lines([*map(formula, keys.get("constraints", []))])
+    yield "Subject to", _lines([*map(typeset, keys.get("constraints", []))])
     yield "Derived", _equations(keys.get("derived", {}))
 
 
 def _equations(formulas: Mapping[str, object]) -> Html:
-    return _lines([formula(f"{name} = {text}") for name, text in formulas.items()])
+    return _lines([typeset(f"{name} = {text}") for name, text in formulas.items()])
 
 
 def _noise(noise: object) -> Html:
     keys = dict(noise) if isinstance(noise, Mapping) else {"distribution": noise}
-    lines = [formula(str(keys.pop("distribution")))] if "distribution" in keys else []
+    lines = [typeset(str(keys.pop("distribution")))] if "distribution" in keys else []
     return _lines([*lines, *(tag("code", words.in_words({key: value})) for key, value in keys.items())])
 
 
@@ -259,7 +261,7 @@ def _priors_alone(model: ModelText) -> list[tuple[str, str]]:
     return [
         (
             "Priors",
-            _lines([joined([symbol(name), " ~ ", formula(text)]) for name, text in model.priors.items()]),
+            _lines([join_html([symbol(name), " ~ ", typeset(text)]) for name, text in model.priors.items()]),
         )
     ]
 
@@ -271,7 +273,7 @@ def _priors(fit: FitReport) -> Html:
         found = fit.summary["parameters"][name]
         estimate = MISSING if name in unsettled else _signed(plus_minus(found["mean"], found["sd"]))
         rows.append(
-            {"parameter": symbol(name), "prior": formula(text), "both": sketch, "posterior": estimate}
+            {"parameter": symbol(name), "prior": typeset(text), "both": sketch, "posterior": estimate}
         )
     columns = [*map(_column, ("parameter", "prior")), _column("both", "prior and posterior")]
     columns.append(_column("posterior", "posterior mean ± sd", is_text=False))
@@ -281,7 +283,7 @@ def _priors(fit: FitReport) -> Html:
     )
     if len(rows) < len(fit.summary["parameters"]):
         key += f" These are the first {len(rows)} parameters."
-    return joined([table(columns, rows, "priors"), _aside(key)])
+    return join_html([table(columns, rows, "priors"), _aside(key)])
 
 
 def _table_read(row: TableRow) -> tuple[str, str]:
@@ -296,4 +298,4 @@ def _table_read(row: TableRow) -> tuple[str, str]:
         f"Columns: {listing(row.columns, 30)}",
         reading.reading and f"Read as: {reading.reading}",
     ]
-    return reading.dataset or "Fitted", joined(tag("div", line) for line in lines if line)
+    return reading.dataset or "Fitted", join_html(tag("div", line) for line in lines if line)

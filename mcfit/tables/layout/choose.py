@@ -82,7 +82,7 @@ def marked_tables(page: Page, tables: list[Candidate]) -> list[Candidate]:
     return [tables[position] for position in positions if position < len(tables)]
 
 
-def describe(page: Page, table: Candidate, tables: list[Candidate]) -> str:
+def describe_layout(page: Page, table: Candidate, tables: list[Candidate]) -> str:
     """Say where the header is, and all that was left out."""
     patterns, rows, (top, bottom) = page.patterns, table.rows, table.lines
     others = [each.rows[0] for each in tables if not each.is_settings]

@@ -10,7 +10,7 @@ from mcfit.errors import InputError
 from mcfit.files.writing import safe_file_name
 from mcfit.jobs.plot import figures, plot_chain
 from mcfit.output.figures.corner import credible_regions
-from mcfit.output.figures.quantities import pages, quantity, selected_names
+from mcfit.output.figures.quantities import pages, plotted_quantity, selected_names
 from mcfit.output.figures.style import label_for, page_name, style
 from tests.support.figures import shown_texts
 from tests.support.made_chains import chain_from
@@ -85,7 +85,7 @@ def test_burn_in_is_drawn_and_long_chains_are_thinned():
 
 def test_a_light_distant_mode_stays_in_view():
     draws = np.where(NOISE[0] > 2.1, 500, 0) + NOISE[1]
-    assert quantity(chain_of({"a": draws}), "a").span.high > 500
+    assert plotted_quantity(chain_of({"a": draws}), "a").span.high > 500
 
 
 @pytest.mark.parametrize("width", [0.05, 1e-4])

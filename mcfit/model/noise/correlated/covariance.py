@@ -10,7 +10,7 @@ from mcfit.errors import InputError
 from mcfit.formula.parser import expand
 from mcfit.formula.tree import Node, call
 from mcfit.model.noise.correlated.base import Blocks, given_the_others, linear_map, row_constants
-from mcfit.model.noise.correlated.factors import DenseFactor, Factor, Factorised
+from mcfit.model.noise.correlated.factors import CovarianceFactor, DenseFactor, Factorised
 
 
 class Covariance(Factorised):
@@ -34,7 +34,7 @@ class Covariance(Factorised):
     def sizes(self) -> tuple[int, int]:
         return 20 * len(self._matrix) + len(self._matrix) ** 2 // 10, len(self._matrix)
 
-    def factor(self, sd: FloatArray, *_: FloatArray) -> Factor:
+    def factor(self, sd: FloatArray, *_: FloatArray) -> CovarianceFactor:
         return DenseFactor([(np.arange(len(self._matrix)), self._matrix)], sd)
 
     def _fixed_part(self) -> FloatArray:

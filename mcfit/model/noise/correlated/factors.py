@@ -24,7 +24,7 @@ _BATCH_VALUES = 4_000_000
 _STEP = 1e-4
 
 
-class Factor(Protocol):
+class CovarianceFactor(Protocol):
     """L for each point of a batch. Arrays are (point, row)."""
 
     sds: FloatArray  # its diagonal
@@ -47,7 +47,7 @@ class Factorised(Correlation):
         return [self.scatter.sd, *self.arguments]
 
     @abstractmethod
-    def factor(self, sd: FloatArray, *arguments: FloatArray) -> Factor:
+    def factor(self, sd: FloatArray, *arguments: FloatArray) -> CovarianceFactor:
         """Factorise the covariance. Each array is (point, row) or (point, 1)."""
 
     @abstractmethod
@@ -62,7 +62,7 @@ class Factorised(Correlation):
         size = max(1, _BATCH_VALUES // (values_per_point or self.sizes()[1] * self.scatter.frame.rows))
         return (points[first : first + size] for first in range(0, len(points), size))
 
-    def _factors(self, points: FloatArray, tree: Node) -> Iterator[tuple[Factor, FloatArray]]:
+    def _factors(self, points: FloatArray, tree: Node) -> Iterator[tuple[CovarianceFactor, FloatArray]]:
         program = self.scatter.frame.compile([tree, *self.inputs])
         for batch in self.batches(points):
             values, *arguments = as_batch(program(batch), len(batch))
@@ -111,7 +111,7 @@ class _AcrossRows(Operator):
 class _Differences(NamedTuple):
     """The factors at points that were moved a step each way in several directions, all as one batch."""
 
-    factor: Factor
+    factor: CovarianceFactor
     steps: FloatArray  # (direction, point, 1)
 
     def of(self, values: FloatArray) -> list[FloatArray]:
@@ -135,9 +135,9 @@ class _Factorise(_AcrossRows):
     def __init__(self, noise: Factorised) -> None:
         super().__init__(noise)
         self.cost, self._differences = noise.sizes()[0], cache(self._function_of_differences)
-        self._recent: deque[tuple[Sequence[FloatArray], Factor]] = deque(maxlen=2)
+        self._recent: deque[tuple[Sequence[FloatArray], CovarianceFactor]] = deque(maxlen=2)
 
-    def _factor(self, batch: Sequence[FloatArray]) -> Factor:
+    def _factor(self, batch: Sequence[FloatArray]) -> CovarianceFactor:
         """A climb asks for the gradient and then the curvature, which need the same two small batches."""
         for earlier, factor in tuple(self._recent):
             if all(map(np.array_equal, earlier, batch)):

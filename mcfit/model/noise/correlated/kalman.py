@@ -22,7 +22,7 @@ _FEW_POINTS = 250
 _LONG_ENOUGH = 2000
 
 
-class Layout:
+class FilterLayout:
     """Where each row is filtered."""
 
     def __init__(self, order: IntArray, points: int) -> None:
@@ -70,9 +70,11 @@ def _sandwich(outer: FloatArray, inner: FloatArray) -> FloatArray:
 
 
 class KalmanFactor:
-    """Implements `Factor`."""
+    """Implements `CovarianceFactor`."""
 
-    def __init__(self, layout: Layout, moves: FloatArray, links: FloatArray, variances: FloatArray) -> None:
+    def __init__(
+        self, layout: FilterLayout, moves: FloatArray, links: FloatArray, variances: FloatArray
+    ) -> None:
         """`moves` are the matrices A, and `links` the state's covariance with the process.
 
         The `variances` of the independent noise are infinite at rows that were not observed.

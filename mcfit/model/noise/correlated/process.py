@@ -15,8 +15,8 @@ from mcfit.limits import MAX_DENSE_PROCESS_ROWS
 from mcfit.model.binding.scope import Scope
 from mcfit.model.frame import Frame, distinct
 from mcfit.model.noise.correlated.base import Scatter, group_column
-from mcfit.model.noise.correlated.factors import DenseFactor, Factor, Factorised, as_batch
-from mcfit.model.noise.correlated.kalman import KalmanFactor, Layout
+from mcfit.model.noise.correlated.factors import CovarianceFactor, DenseFactor, Factorised, as_batch
+from mcfit.model.noise.correlated.kalman import FilterLayout, KalmanFactor
 from mcfit.model.noise.correlated.kernels import KERNELS, Kernel
 
 # New rows that are conditioned at once under a dense kernel.
@@ -100,7 +100,7 @@ class GaussianProcess(Factorised):
         for term in self._terms:
             yield term.kernel, next(each), [next(each) for _ in term.kernel.arguments]
 
-    def factor(self, sd: FloatArray, *arguments: FloatArray) -> Factor:
+    def factor(self, sd: FloatArray, *arguments: FloatArray) -> CovarianceFactor:
         sd = np.where(sd > 0, sd, np.nan)
         if self._is_linear:
             return self._kalman(self._rows, sd, arguments)
@@ -108,7 +108,7 @@ class GaussianProcess(Factorised):
 
     def _kalman(self, rows: _Rows, sd: FloatArray, arguments: Sequence[FloatArray]) -> KalmanFactor:
         order = np.lexsort([rows.times[0], rows.series])
-        layout, (gaps, follows) = Layout(order, len(sd)), np.zeros((2, 1, len(order)))
+        layout, (gaps, follows) = FilterLayout(order, len(sd)), np.zeros((2, 1, len(order)))
         follows[0, order[1:]] = np.diff(rows.series[order]) == 0
         gaps[0, order[1:]] = np.diff(rows.times[0][order])
         gaps, follows = layout.arranged(gaps * follows), layout.arranged(follows)
