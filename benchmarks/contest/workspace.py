@@ -62,7 +62,7 @@ class Workspace:
             points = np.random.default_rng(0).standard_normal((32, len(self.translation.names)))
             exact = self._log_density()(points)
             errors = (self._log_density("trial.py")(points) - exact)[np.isfinite(exact)]
-            return bool(np.abs(errors - np.median(errors)).max() < ACCURACY)
+            return bool(np.isfinite(errors).all() and np.abs(errors - np.median(errors)).max() < ACCURACY)
 
         return self.remembered(f"accurate-{hashlib.sha256(source.encode()).hexdigest()[:8]}", judge)
 

@@ -30,7 +30,7 @@ def _product(first: Array, second: Array) -> Array:
 
 
 class Propagator:
-    """Moves each lane's states on by any time up to its `span`."""
+    """Moves each lane's states on by any time up to its `reach`. None longer than `span` is asked for."""
 
     def __init__(
         self, linear: LinearSystem, constants: Mapping[Node, Array], size: int, span: FloatArray
@@ -40,7 +40,7 @@ class Propagator:
         matrix[linear.rows, linear.columns] = linear.entries(constants, span.shape, dtype)
         norm = np.abs(matrix[:, :size].real).sum(axis=0).max(axis=0)
         self._tick = np.minimum(_TICK_NORM / norm, span)
-        self.can_solve = span < 2**MOST_SQUARINGS * self._tick
+        self.reach = 2**MOST_SQUARINGS * self._tick
         self._matrix = matrix * self._tick
         identity = np.eye(linear.size)[..., None]
         exponential = self._matrix * _FACTORS[-1]
@@ -51,7 +51,7 @@ class Propagator:
     def __call__(self, states: Array, elapsed: Array) -> Array:
         """Return the (state, time, lane) values after (time, lane) durations, or NaN where those are."""
         ticks = elapsed / self._tick
-        whole = np.where(self.can_solve & (ticks.real > 0), ticks.real, 0).astype(np.int64)
+        whole = np.where((elapsed.real < self.reach) & (ticks.real > 0), ticks.real, 0).astype(np.int64)
         term = np.ones((len(self._matrix), 1, states.shape[1]), states.dtype)
         term[: len(states), 0] = states
         terms = [term]

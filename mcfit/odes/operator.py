@@ -15,6 +15,7 @@ from mcfit.formula.derivative import is_opaque
 from mcfit.formula.functions import Function
 from mcfit.formula.operator import SlopeOf
 from mcfit.formula.operators.breaks import Evolving, breaks_of, holding
+from mcfit.formula.parser import expand
 from mcfit.formula.tree import ZERO, Node, add_all, call, number, output, substitute, value_at, walk
 from mcfit.odes.layout import Layout
 from mcfit.odes.solve import solve_states
@@ -29,6 +30,7 @@ _MOST_REMEMBERED = 200_000  # values
 _FEW_TIMES = 400
 
 _NEVER = number(math.inf)  # a time at which no state has a value
+_FOR_EVER = number(1e12), number(1e14)  # an area without end must be the same at both
 
 _Solved = dict[int | None, FloatArray]
 _LATEST: dict[str, tuple[object, _Solved]] = {}
@@ -138,23 +140,26 @@ class Solution(Evolving):
         rate = substitute(f, leaves)
         varying = set().union(*(holding(leaf, rate) for leaf in leaves.values()))
         # A fitted limit could lie before the start, where the area would not grow.
-        is_open = any(end.by_point or end is _NEVER for end in (low, high, system.start))
-        if (
-            is_open
-            or variable in walk(*settings)
-            or not all(_is_polynomial(each, varying) for each in varying)
-        ):
+        is_fixed = not any(end.by_point for end in (low, high, system.start)) and variable not in walk(
+            *settings
+        )
+        if not (is_fixed and all(_is_polynomial(each, varying) for each in varying)):
             return None
         area = len(system.rates)
         events = tuple(
             Event(times, (*states, state_leaf(area)), cells) for times, states, cells in system.events
         )
         system = System((*system.rates, rate), (*system.initial, ZERO), system.start, events)
-        above, below = (
-            state_at(system, area, settings[-1], limit, self.refinement, self.trajectories)
-            for limit in (high, low)
-        )
-        return above if low is system.start else above - below
+
+        def until(time: Node) -> Node:
+            if time is _NEVER:
+                late, last = map(until, _FOR_EVER)
+                return expand(
+                    "where(abs(last - late) <= 1e-4 * abs(last), last, inf - inf)", late=late, last=last
+                )
+            return state_at(system, area, settings[-1], time, self.refinement, self.trajectories)
+
+        return until(high) if low is system.start else until(high) - until(low)
 
     @classmethod
     def merged(cls, calls: Sequence[Node]) -> dict[Node, Node]:

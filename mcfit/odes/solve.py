@@ -135,7 +135,9 @@ class _Solver:
         if self.timetable:
             stop = np.minimum(stop, self.timetable.next_time)
         if self.system.switch_times:
-            self.constants[-1] = self.now.real + (1e-12 * np.abs(self.now.real) + 1e-15 * self.span)
+            self.constants[-1] = self.now.real + (
+                1e-12 * np.abs(self.now.real) + 1e-15 * np.minimum(self.span, 1e4)
+            )
             stop = np.minimum(stop, self.system.switch_times(self.leaves, stop.shape, stop.dtype).min(axis=0))
         return stop
 
@@ -144,7 +146,7 @@ class _Solver:
             if linear.switches or not self.propagator:
                 self.propagator = Propagator(linear, self.leaves, self.system.size, self.span)
             found = self.propagator(self.states, np.vstack([segment.elapsed, segment.length]))
-            is_solved = is_live & self.propagator.can_solve
+            is_solved = is_live & (segment.length.real < self.propagator.reach)
             np.copyto(segment.values, found[segment.wanted, :-1], where=is_solved)
             np.copyto(self.states, found[:, -1], where=is_solved)
             is_live = is_live & ~is_solved

@@ -89,10 +89,8 @@ class _Crossing:
         self.step: FloatArray = np.full(len(segment.start), np.nan)  # until the first is chosen
         self.seemed_stiff = np.zeros(len(segment.start), dtype=bool)
         self.allowed = trajectories.steps_left.copy()
-        self.next_check, self.checked_progress = (
-            _FIRST_PACE_SHARE * self.allowed,
-            np.zeros(len(segment.start)),
-        )
+        self.next_check = _FIRST_PACE_SHARE * self.allowed
+        self.checked_progress = np.zeros(len(segment.start))
         peaks = np.fmax(trajectories.peaks, np.abs(trajectories.states.real), out=trajectories.peaks)
         self.least_scale = _NIL + (peaks == 0) * (_SHARE_OF_LARGEST * np.maximum.reduce(peaks))
 
@@ -107,10 +105,8 @@ class _Round:
         self.progress, self.step = crossing.progress[lanes], crossing.step[lanes]
         self.goal = np.ones(len(lanes))  # a lane is halted by moving this to where it stands
         self.peaks, self.steps_left = trajectories.peaks.take(lanes, 1), trajectories.steps_left[lanes]
-        self.least_scale, self.seemed_stiff = (
-            crossing.least_scale.take(lanes, 1),
-            crossing.seemed_stiff[lanes],
-        )
+        self.least_scale = crossing.least_scale.take(lanes, 1)
+        self.seemed_stiff = crossing.seemed_stiff[lanes]
         self.floor, self.scale = np.empty_like(self.peaks), np.empty_like(self.peaks)
         self.method = method(
             trajectories.system,
@@ -191,7 +187,8 @@ class _Round:
         fails = (self.steps_left < 0) | (np.maximum.reduce(self.peaks) > _HUGE)
         seemed_stiff, self.seemed_stiff = self.seemed_stiff, is_slow
         if np.count_nonzero(is_slow):
-            fails |= is_slow & (self.step < 1e-13 * self.progress + _NIL) | self._is_hopeless(is_slow)
+            is_stuck = self.step < 1e-13 * self.progress + _NIL / self.length.real
+            fails |= is_slow & is_stuck | self._is_hopeless(is_slow)
             if isinstance(self.method, Explicit):
                 self.seemed_stiff = is_slow & (self.method.stiffness(self.scale) > _STIFF_ABOVE)
                 is_stiff = seemed_stiff & self.seemed_stiff & ~fails
@@ -242,9 +239,8 @@ class _Round:
         asked = crossing.asked.take(self.lanes, 1)
         is_passed = (asked > bounds[0]) & (asked <= bounds[-1])
         rows = np.flatnonzero(is_passed.any(axis=1))
-        steps = np.add.reduce((bounds[1:-1, None] < asked[rows]).view(np.uint8), dtype=np.uint8).astype(
-            np.intp
-        )
+        is_before = (bounds[1:-1, None] < asked[rows]).view(np.uint8)
+        steps = np.add.reduce(is_before, dtype=np.uint8).astype(np.intp)  # the one that holds each time
         places = steps * lanes + np.arange(lanes)
         low = bounds.take(places)
         cells = rows[:, None] * len(crossing.progress) + self.lanes

@@ -150,6 +150,12 @@ def test_an_area_and_a_peak_across_doses(integrand):
     assert_allclose(found, [*areas, 20 + 10 * E**2, 7, 0], rtol=1e-6)
 
 
+@pytest.mark.parametrize(("rate", "area"), [("-k * C", 2.5), ("-k * C / (1 + C)", 8.75), ("k - C", np.nan)])
+def test_an_area_without_end(rate, area):
+    changes = {"odes": {"dC/dt": rate}, "derived": {"area": "integral(C, t, 0, inf)"}}
+    assert_allclose(loaded(PLAIN, **DECAY | changes).model.derive(np.full((1, 2), 2.0))[1], area, rtol=1e-4)
+
+
 def test_a_table_in_a_rate_has_its_narrow_pulse():
     feed = {"x": [0, 2.4, 2.4001, 2.4002, 5], "y": [0, 0, 1e4, 0, 0]}
     found = curve(PLAIN, DECAY, 1, 1, odes={"dC/dt": "k * feed(t)"}, tables={"feed": feed})
