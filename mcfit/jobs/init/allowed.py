@@ -186,11 +186,8 @@ def _steps_to_limit(surface: Surface, points: FloatArray, profile: Profile) -> i
     first = int((values == profile.start).argmax()) + 1
     for step in range(first, len(moves)):
         is_outwards = abs(values[step + 1]) > abs(values[step])
-        if (
-            is_outwards
-            and strides[step] > strides[step - 1]
-            and moves[step] < _LEVELLED / 2 < moves[:step].max() / 2
-        ):
+        is_slowing = strides[step] > strides[step - 1] and moves[step] <= moves[step - 1]
+        if is_outwards and is_slowing and moves[step] < _LEVELLED / 2 < moves[:step].max() / 2:
             return step + 2
     return len(points)
 

@@ -301,3 +301,10 @@ def test_a_complex_law_is_fitted_with_positive_constants():
     write_table("cell.csv", {"f": hertz, "re": noisy(exact.real, sd=1), "im": noisy(exact.imag, sd=1)})
     text, _ = initial("cell.csv", "re + 1j * im = R0 + 1 / (1 / R1 + Q * (2j * pi * f)^n)")
     assert_recovers(text, R0=18, R1=240, Q=2.5e-5, n=0.86)
+
+
+def test_a_coefficient_whose_best_fit_is_all_but_zero_gets_both_signs():
+    x = np.linspace(-1, 1, 9)
+    write_table("level.csv", {"x": x, "y": 5 + np.cos(9 * x) + 1e-4 * x})
+    low, high = bounds(initial("level.csv", "line")[1]["priors"]["slope"])
+    assert low < -1 < 1 < high
