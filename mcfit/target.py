@@ -3,7 +3,7 @@
 Points are (point, parameter) arrays in the user's units.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -162,6 +162,8 @@ class Structure(NamedTuple):
     plausible: Callable[[np.random.Generator, int], FloatArray] | None = None
     # Gives the posterior of about this many random rows, or None if they are too few or cannot be parted.
     subsample: Callable[[np.random.Generator, int], Target | None] | None = None
+    # Yields ever finer and dearer stand-ins, each close to this density wherever the curve is smooth enough.
+    condensed: Callable[[], Iterator[Target]] | None = None
 
 
 class Proposal(Protocol):

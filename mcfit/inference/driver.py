@@ -17,7 +17,7 @@ _FIRST_CHECK_ESS, _FIRST_CHECK_STEPS = 5000, 100  # the most that the first chec
 # A run has stalled if this many times the iterations have not doubled its ESS.
 _STALL_RATIO, _STALL_RATIO_IF_UNMIXED = 16, 8
 
-SEARCHING, SAMPLING, TUNING, REPORTING = range(4)
+SEARCHING, SAMPLING, TUNING, REPORTING, CONDENSING = range(5)
 
 
 def stream(seed: int, *key: int) -> np.random.Generator:

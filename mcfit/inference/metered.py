@@ -1,7 +1,7 @@
 """Counts a target's evaluations, and stops them at a deadline, so that every stage honours a time limit."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -45,6 +45,9 @@ class Metered:
             smaller = inner.subsample(rng, rows) if inner.subsample else None
             return smaller and Metered(smaller, meter)
 
+        def condensed() -> Iterator[Target]:
+            return (Metered(each, meter) for each in (inner.condensed() if inner.condensed else ()))
+
         groups = inner.groups and inner.groups._replace(
             values=self.counted(inner.groups.values), information=self.counted(inner.groups.information)
         )
@@ -53,6 +56,7 @@ class Metered:
             linear=inner.linear and _MeteredLinear(inner.linear, self),
             groups=groups,
             subsample=subsample,
+            condensed=condensed,
         )
 
     def counted(self, function: Callable[[FloatArray], Arrays]) -> Callable[[FloatArray], Arrays]:

@@ -14,7 +14,17 @@ from mcfit.arrays import FloatArray, IntArray
 from mcfit.diagnostics import Diagnostics, diagnose
 from mcfit.inference import driver
 from mcfit.inference.coverage import Reference
-from mcfit.inference.driver import REPORTING, SEARCHING, TUNING, Counters, Driver, Outcome, Run, stream
+from mcfit.inference.driver import (
+    CONDENSING,
+    REPORTING,
+    SEARCHING,
+    TUNING,
+    Counters,
+    Driver,
+    Outcome,
+    Run,
+    stream,
+)
 from mcfit.inference.evidence import Evidence
 from mcfit.inference.metered import Meter, Metered, OutOfTimeError
 from mcfit.inference.samplers.base import Block, Record, SamplerState, empty_block
@@ -22,6 +32,7 @@ from mcfit.inference.search import search
 from mcfit.inference.search.improper import with_alarms
 from mcfit.inference.search.landscape import landscape_of
 from mcfit.inference.search.search import Searching, Survey
+from mcfit.inference.shortcut import condensed_near, holds_at
 from mcfit.inference.state import flattened, restored
 from mcfit.inference.strategy import Check, Strategy
 from mcfit.target import DEFAULT_CHAINS, Plan, Target
@@ -66,6 +77,7 @@ class Stored(NamedTuple):
     sampler: SamplerState | None = None
     counters: Counters = Counters()
     angles: FloatArray | None = None  # as they were drawn, in any turn
+    may_condense: bool = True  # false once condensed rows have failed at the draws
 
 
 def find_start(target: Target, plan: Plan) -> None:
@@ -119,6 +131,7 @@ class _Job:
         self.search, self._reference = self._stored.search, self._stored.reference
         self._strategy: Strategy | None = None
         self._run: Run | None = None
+        self._may_condense, self._is_condensed = self._stored.may_condense, False
         if plan.sampler == "prior":
             from mcfit.inference.samplers.prior import Direct, PriorState
 
@@ -126,8 +139,22 @@ class _Job:
                 Run(Direct(self._target), PriorState(self._plan.chains or DEFAULT_CHAINS))
             )
         elif isinstance(self.search, Survey) and self._stored.sampler:
-            self._strategy = Strategy(self._landscape, self.search, self._plan)
+            self._strategy = self._strategy_for(self.search)
             self._run = self._with_earlier(self._started(self._stored.sampler))
+
+    def _strategy_for(self, survey: Survey) -> Strategy:
+        """The search has seen all the rows. The draws may do with condensed ones."""
+        condensed = None
+        if self._may_condense and self._plan.sampler == "auto" and not survey.alarms:
+            condensed = condensed_near(self._landscape, survey.modes, stream(self._plan.seed, CONDENSING))
+        self._is_condensed = condensed is not None
+        return Strategy(landscape_of(condensed) if condensed else self._landscape, survey, self._plan)
+
+    def _shortcut_fails(self, run: Run) -> bool:
+        if not (self._is_condensed and run.kept):
+            return False
+        kept = driver.whole(run.kept)
+        return not holds_at(kept.draws, kept.log_posterior, self._target)
 
     def _with_earlier(self, run: Run) -> Run:
         if not (earlier := self._earlier):
@@ -163,16 +190,19 @@ class _Job:
     def step(self) -> Outcome | None:
         plan = self._plan
         if self._run:
-            if isinstance(later := self._driver.step(self._run), Outcome):
+            if not isinstance(later := self._driver.step(self._run), Outcome):
+                self._run = later
+            elif self._shortcut_fails(later.run):
+                self._run, self._earlier, self._may_condense = None, None, False
+            else:
                 return later
-            self._run = later
         elif isinstance(self.search, Searching):
             found = search.advance(
                 self._landscape, plan.start, self.search, stream(plan.seed, SEARCHING, self.search.steps)
             )
             self.search = with_alarms(self._landscape, found) if isinstance(found, Survey) else found
         else:
-            self._strategy = Strategy(self._landscape, self.search, plan)
+            self._strategy = self._strategy_for(self.search)
             state, self._reference = self._strategy.first(stream(plan.seed, TUNING))
             self._run = self._with_earlier(self._started(state))
         return None
@@ -215,7 +245,8 @@ class _Job:
         if not outcome and self._earlier:
             return self._earlier
         nothing = (empty_block(self._plan.chains or DEFAULT_CHAINS, len(self._angles)),)
-        stored, run = Stored(self.search), outcome.run if outcome and outcome.run.kept else None
+        stored = Stored(self.search, may_condense=self._may_condense)
+        run = outcome.run if outcome and outcome.run.kept else None
         kept, burn_in = (
             driver.whole(blocks) for blocks in ((run.kept, run.burn_in) if run else (nothing, nothing))
         )
@@ -227,6 +258,7 @@ class _Job:
                 resumable.state,
                 resumable.counters,
                 kept.draws[:, :, self._angles],
+                self._may_condense,
             )
         weighted = run.sampler.weighted(run.state) if run else None
         return Draws(
@@ -254,6 +286,8 @@ class _Job:
             ess = np.nan_to_num((outcome.diagnostics or diagnose(draws)).ess_bulk).min()
             if missed := self._strategy.missed(self._reference, draws, ess):
                 record["alarms"] = [missed.alarm(self._target.space.names, plan.sampler == "auto")]
+        if outcome.stopped in ("time", "interrupted") and self._shortcut_fails(run):
+            record["alarms"] = ["These draws rest on a shortcut that has failed. Continue with --resume."]
         return record
 
     def _normalised(self, found: Evidence | None, rng: np.random.Generator) -> Evidence | None:

@@ -21,6 +21,7 @@ BLOCK_ROWS = 8192
 class Part(NamedTuple):
     datasets: Sequence[Dataset]
     frame: Frame
+    stands_for: int = 0  # how many rows these were condensed from, if they were
 
     def only_for(self, dataset: Dataset, tree: Node, otherwise: Node = ZERO) -> Node:
         """Confine a tree to the rows that have this dataset's response."""
@@ -42,7 +43,7 @@ class Part(NamedTuple):
     @property
     def observations(self) -> int:
         masks = (self.frame.extra.get(_mask(dataset)) for dataset in self.datasets if dataset.has_data)
-        return sum(self.frame.rows if mask is None else int(mask.sum()) for mask in masks)
+        return self.stands_for or sum(self.frame.rows if mask is None else int(mask.sum()) for mask in masks)
 
 
 def _mask(dataset: Dataset) -> Node:

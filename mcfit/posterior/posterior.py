@@ -1,6 +1,6 @@
 """A model's posterior, as the density that inference works on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from functools import cached_property
 
@@ -28,6 +28,7 @@ _ADDITION, _POINT, _CALL = 1.7e-10, 5e-8, 1e-4
 # A Python function's own work is unseen. It is taken to be this many times the formula's, and if it cannot
 # take a batch, to cost this much more for each point.
 _PYTHON_FACTOR, _UNBATCHED_POINT = 4, 2e-5
+_ROWS_TO_CONDENSE = 4000  # below this, setting that up costs about what it saves
 
 
 class Posterior:
@@ -201,6 +202,7 @@ class Posterior:
             allowed=draws.allowed if is_constrained else None,
             plausible=lambda rng, count: draws.scales.draw(rng, count),
             subsample=self.subsample,
+            condensed=self.condensed if self.rows >= _ROWS_TO_CONDENSE else None,
         )
 
     @cached_property
@@ -278,7 +280,15 @@ class Posterior:
             or any(dataset.couples_rows for dataset in self.model.datasets)
         ):
             return None
-        smaller = Posterior(self.model, parts=subsample_of(self.model.datasets, rng, rows))
+        return self._on(subsample_of(self.model.datasets, rng, rows))
+
+    def condensed(self) -> Iterator["Posterior"]:
+        from mcfit.posterior.condensed import condensed_parts
+
+        return map(self._on, condensed_parts(self.model.datasets))
+
+    def _on(self, parts: Sequence[Part]) -> "Posterior":
+        smaller = Posterior(self.model, parts=parts)
         smaller._use_priors(self._weighed, self._informing)
         smaller._subsample_of = self
         return smaller
