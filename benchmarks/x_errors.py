@@ -1,6 +1,6 @@
 """How often 95% intervals cover the truth when x has errors.
 
-    python benchmarks/x_errors.py [SIMULATIONS]
+    python benchmarks/x_errors.py [LINES] [CURVES]
 
 The errors are a third of the spread of x. Each kind of data is fitted with its own noise key, and
 again with the errors ignored. Then two curves are fitted with x_error, to x from several populations.
@@ -61,7 +61,7 @@ def curve_coverage(formula: str, population: str, seed: int) -> list[bool]:
     return [found[name]["lower"] <= value <= found[name]["upper"] for name, value in truth.items()]
 
 
-def main(simulations: int) -> None:
+def main(simulations: int = 300, curves: int = 50) -> None:
     print("| Data | Fit | Mean slope | Coverage | Converged |\n|---|---|---|---|---|")
     for key in ("x_error", "x_jitter"):
         samples = [simulate(key, rng) for rng in np.random.default_rng(1).spawn(simulations)]
@@ -74,9 +74,9 @@ def main(simulations: int) -> None:
             )
     print("\n| Curve | True x | Coverage of a | Of b |\n|---|---|---|---|")
     for formula, population in product(CURVES, POPULATIONS):
-        a, b = np.mean([curve_coverage(formula, population, seed) for seed in range(simulations)], axis=0)
+        a, b = np.mean([curve_coverage(formula, population, seed) for seed in range(curves)], axis=0)
         print(f"| `{formula}` | {population} | {a:.1%} | {b:.1%} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 300)
+    main(*map(int, sys.argv[1:]))
