@@ -59,7 +59,9 @@ def run_cases(options: argparse.Namespace) -> Results:
             print(f"  skipped, since it cannot be written for the peers: {error}", file=sys.stderr)
             continue
         wanted = (peer for peer in workspace.translation.peers if peer in (options.peers or [peer]))
-        peers = list(filter(workspace.is_ready_for, wanted))
+        if not (peers := list(filter(workspace.is_ready_for, wanted))):
+            print("  skipped, since none of the peers asked for can take it", file=sys.stderr)
+            continue
         calibrate(workspace, peers, options)
         if not options.calibrate:
             results[case.name] = {"mcfit": time_mcfit(workspace)}

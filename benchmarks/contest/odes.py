@@ -83,7 +83,7 @@ def _stan(line: str) -> str:
 
 class OdeTranslation(Translation):
     keys = KEYS | {"odes", "initial"}
-    reference_run = ("emcee+odeint", 3000)
+    reference_run = ("emcee+odeint", 2000)
     peers = ("emcee+rk4", "emcee+odeint", "stan")
 
     def __init__(self, case: Path, has_walls: bool = False) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from mcfit.arrays import FloatArray
 from mcfit.formula.tree import Node
-from mcfit.odes.system import LinearSystem
+from mcfit.odes.system import RateMatrix
 from mcfit.odes.tape import Array
 
 _DEGREE, _TICK_NORM = 10, 0.5  # the series then errs by 1e-11
@@ -33,7 +33,7 @@ class Propagator:
     """Moves each lane's states on by any time up to its `reach`. None longer than `span` is asked for."""
 
     def __init__(
-        self, linear: LinearSystem, constants: Mapping[Node, Array], size: int, span: FloatArray
+        self, linear: RateMatrix, constants: Mapping[Node, Array], size: int, span: FloatArray
     ) -> None:
         dtype = next(iter(constants.values())).dtype
         matrix = np.zeros((linear.size, linear.size, len(span)), dtype)

@@ -145,7 +145,7 @@ class Recorded:
         return Tape(list(entries.values()), self._varying), list(entries)
 
     @cached_property
-    def linear(self) -> "LinearSystem | None":
+    def linear(self) -> "RateMatrix | None":
         """The rates as a matrix, if they are linear in the states and hold still between switches."""
         used = set(self.states).intersection(walk(*self._rates))
         if self.uses_time or len(linear_parameters(self._rates, self.states)) < len(used):
@@ -159,12 +159,10 @@ class Recorded:
         }
         size = self.size + any(source is not ZERO for source in sources)
         rows, columns = map(list, zip(*entries, strict=True))
-        return LinearSystem(
-            Tape(list(entries.values())), rows, columns, size, PROBE in walk(*entries.values())
-        )
+        return RateMatrix(Tape(list(entries.values())), rows, columns, size, PROBE in walk(*entries.values()))
 
 
-class LinearSystem(NamedTuple):
+class RateMatrix(NamedTuple):
     """A matrix by its entries. Sources are a last column, which multiplies a further state that stays 1."""
 
     entries: Tape
