@@ -287,7 +287,7 @@ class _Job:
             if missed := self._strategy.missed(self._reference, draws, ess):
                 record["alarms"] = [missed.alarm(self._target.space.names, plan.sampler == "auto")]
         if outcome.stopped in ("time", "interrupted") and self._shortcut_fails(run):
-            record["alarms"] = ["These draws rest on a shortcut that has failed. Continue with --resume."]
+            record["alarms"] = ["These draws rest on a shortcut that has failed. Resume the run."]
         return record
 
     def _normalised(self, found: Evidence | None, rng: np.random.Generator) -> Evidence | None:

@@ -16,10 +16,8 @@ from mcfit.formula.operator import Operator
 from mcfit.formula.parser import expand
 from mcfit.formula.tree import ONE, Node, number, walk
 from mcfit.model.dataset import Dataset
-from mcfit.model.frame import Frame
 from mcfit.model.noise.likelihood import Likelihood
 from mcfit.posterior.parts import Part, parts_of
-from mcfit.tables.table import ArrayTable
 
 _NODES = 8  # of each piece, which make it exact up to degree 7
 _PIECES = (16, 128, 1024)
@@ -75,7 +73,7 @@ def _condensed(dataset: Dataset, pieces: int) -> Part | None:
     order = np.argsort(x, kind="stable")
     rules = [_quadrature(x[rows], y[rows], 1 / bars[rows]) for rows in np.array_split(order, pieces)]
     nodes, roots, targets = np.hstack(rules)
-    few = Frame(ArrayTable(frame.table.source, {column.label: nodes}), {_ROOT: roots, _TARGET: targets})
+    few = frame.take(order[: len(nodes)]).with_extra({column: nodes, _ROOT: roots, _TARGET: targets})
     mean_log_bar = float(np.log(bars).mean())
     condensed = _Condensed(
         dataset.data, few, dataset.formula, scale=scale, rows=frame.rows, mean_log_bar=mean_log_bar

@@ -19,12 +19,9 @@ from mcfit.formula.parser import expand, match_arguments, parse, quoted, written
 from mcfit.formula.spellings import call_hint, name_hint
 from mcfit.formula.tree import ONES, HasLabel, Node, call, number, substitute, walk
 from mcfit.limits import MAX_DEFINITION_CALLS, MAX_DEFINITION_DEPTH
-from mcfit.model.binding.lookups import function_of
 from mcfit.model.binding.names import CONSTANTS, Declaration, Names, compared_text, is_python
 from mcfit.model.distributions import PRIORS, cumulative, density
 from mcfit.model.frame import Frame, columns_of, finest_column, group_labels, in_group
-from mcfit.model.python.call import PythonCall, Traits, refused_call
-from mcfit.model.python.source import SourceCode, read_source
 from mcfit.model.shapes import SHAPES
 from mcfit.tables.reductions import REDUCTIONS, RUNNING, SUMMARIES, summarised
 from mcfit.tables.table import Table, find_column
@@ -32,10 +29,12 @@ from mcfit.tables.table import Table, find_column
 if TYPE_CHECKING:
     from mcfit.model.odes.formulas import Context
     from mcfit.model.odes.states import States
+    from mcfit.model.python.call import Traits
+    from mcfit.model.python.source import SourceCode
     from mcfit.workers.tasks import Workers
 
 # Gives the code of a Python file that a config names, from the file as typed and its place.
-SourceReader = Callable[[str, str], SourceCode] | None
+SourceReader = Callable[[str, str], "SourceCode"] | None
 
 _DISTRIBUTIONS = {
     f"{name}_{suffix}": (prior, build)
@@ -49,7 +48,7 @@ class Runtime(NamedTuple):
     """How a model's formulas are to be evaluated, as opposed to what they say."""
 
     read_source: SourceReader = None  # without it, no code runs
-    traits: Mapping[Node, Traits] = {}  # of each Python call that has been examined, by its parsed tree
+    traits: Mapping[Node, "Traits"] = {}  # of each Python call that has been examined, by its parsed tree
     workers: "Workers | None" = None  # to spread a slow Python function over
     refinement: int = 0  # of every numerical operator
     lookups: Mapping[str, FloatArray] = {}  # the x and y of each of the config's `tables`
@@ -66,11 +65,15 @@ class Symbols(NamedTuple):
     whole_tables: Mapping[Table, Table] = {}  # each dataset's, with the rows that are not fitted
 
 
-def source_reader(config: Config, known: Mapping[str, SourceCode] = {}) -> Callable[[str, str], SourceCode]:
+def source_reader(
+    config: Config, known: Mapping[str, "SourceCode"] = {}
+) -> Callable[[str, str], "SourceCode"]:
     """Read each file once, from the config's folder unless it is among those `known`."""
 
     @cache
-    def read(file: str, place: str) -> SourceCode:
+    def read(file: str, place: str) -> "SourceCode":
+        from mcfit.model.python.source import SourceCode, read_source
+
         if file == MEMORY_FILE and config.functions:
             return SourceCode(file, b"", functions=tuple(config.functions.items()))
         try:
@@ -263,6 +266,8 @@ class Scope:
         return self._states[0].at(name, arguments.get(time) or self._known.get(time))
 
     def _lookup(self, name: str, place: str) -> Function:
+        from mcfit.model.binding.lookups import function_of
+
         if (points := self.symbols.runtime.lookups.get(name)) is None:
             raise InputError(f'{place}: "where" cannot use the table {name}. Use columns and fixed numbers.')
         return function_of(name, points, self.symbols.names.config.tables[name])
@@ -356,6 +361,8 @@ class Scope:
         raise InputError(f'{place}: there is no function "{node.label}".{hint}')
 
     def _python(self, node: Node, arguments: Sequence[Node], place: str) -> Node:
+        from mcfit.model.python.call import PythonCall, Traits, refused_call
+
         read_source, traits, workers, *_ = self.symbols.runtime
         if not read_source:
             return call(refused_call(node), *arguments)
