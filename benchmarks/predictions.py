@@ -18,7 +18,7 @@ import numpy as np
 import mcfit
 from harness.tables import print_table
 from mcfit.jobs.predict import predict
-from mcfit.jobs.solve import solve
+from mcfit.jobs.solve import solve_unknowns
 
 ASKED, TIMED = 20, 10_000
 VAGUE = "normal(0, 100)"
@@ -75,7 +75,7 @@ def unknowns_held(assay, rng):
     truth = np.exp(rng.uniform(*np.log(ends), ASKED))
     samples = np.repeat(np.arange(ASKED), assay.replicates)
     data = {"sample": samples, "y": assay.measure(rng, truth[samples])}
-    return share_held(solve(chain, "x", data, by="sample").columns, truth)
+    return share_held(solve_unknowns(chain, "x", data, by="sample").columns, truth)
 
 
 def new_groups_held(subjects, rng):

@@ -58,7 +58,7 @@ class Chain(StoredChain):
         return render_summary(self.summary()).rstrip()
 
     def _repr_html_(self) -> str:
-        from mcfit.output.report.notebook import summary_html
+        from mcfit.output.report.pages import summary_html
 
         return summary_html(self.summary())
 
@@ -101,9 +101,11 @@ class Chain(StoredChain):
         interval: float | None = None,
     ) -> Arrays:
         """Read `column` off the fitted curve, for each measured response in `data`. `by` pools replicates."""
-        from mcfit.jobs.solve import solve
+        from mcfit.jobs.solve import solve_unknowns
 
-        found = solve(self, column, data, by=by, dataset=dataset, interval=interval, config=self._config)
+        found = solve_unknowns(
+            self, column, data, by=by, dataset=dataset, interval=interval, config=self._config
+        )
         _warn(found.remarks)
         return found.columns
 

@@ -57,3 +57,11 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     if len(words) > most:
         words = [*words[:most], f"{len(words) - most:,} more"]
     return " and ".join([", ".join(words[:-1]), words[-1]]) if len(words) > 1 else "".join(words)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def system_reason(error: OSError) -> str:
+    return (error.strerror or str(error)).lower()

@@ -21,7 +21,7 @@ from mcfit.records import Estimate, Fit, plain
 
 # A normal prior with under this many times its posterior's sd is a measurement, as a row of data is.
 _MEASUREMENT_WIDTH = 2
-# It is a known constant, and no vague guess, if one sd of it moves the curve by less than this share.
+# Such a parameter is a known constant if one sd of its prior moves the curve by less than this share.
 _CONSTANT_EFFECT = 0.25
 
 

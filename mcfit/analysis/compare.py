@@ -10,7 +10,7 @@ from mcfit.analysis.precomputed import cross_validation
 from mcfit.analysis.predict import limit_directions
 from mcfit.analysis.summary import summarize
 from mcfit.arrays import FloatArray
-from mcfit.chain.restore import is_prior_only, model_of
+from mcfit.chain.restore import model_of
 from mcfit.chain.stored import StoredChain
 from mcfit.diagnostics import normalised_weights, pareto_threshold
 from mcfit.errors import InputError, argument, listing
@@ -55,7 +55,7 @@ def _prior_probabilities(prior: Sequence[float] | None, count: int) -> FloatArra
 
 
 def _entrant(name: str, chain: StoredChain) -> _Entrant:
-    if is_prior_only(chain):
+    if chain.run.is_prior_only:
         raise InputError(
             f"{name} holds draws from the priors alone. Run the fit without {argument('prior_only')}."
         )
@@ -114,11 +114,9 @@ def _add_loo(row: Scores, entrant: _Entrant) -> tuple[FloatArray | None, list[No
             places.append(model.datasets[number].frame.table.places(doubtful))
             high += int(doubtful.sum())
     row["elpd_loo"], row["elpd_loo_se"] = elpd.sum(), _error_of_sum(elpd)
-    row["p_loo"], row["pareto_k_max"], row["pareto_k_high"] = (
-        (in_sample - elpd).sum(),
-        np.fmax.reduce(pareto_k),
-        high,
-    )
+    row["p_loo"] = (in_sample - elpd).sum()
+    row["pareto_k_max"] = np.fmax.reduce(pareto_k)
+    row["pareto_k_high"] = high
     message = (
         f"{name}: LOO is unreliable, as Pareto k is above {limit:.2f} at {'; '.join(places)}. The fit leans "
         "heavily on each such row: look for outliers, try student_t noise, or go by the evidence."
@@ -148,7 +146,7 @@ def _add_bayes_factors(rows: Sequence[Scores]) -> None:
 
 
 def _add_differences(rows: Sequence[Scores], scores: Sequence[FloatArray | None]) -> None:
-    """The models err on the same rows, so a difference is known far better than either score."""
+    """Take the differences row by row: the models' scores are correlated, so that has a far smaller error."""
     known = [(row, elpd) for row, elpd in zip(rows, scores, strict=True) if elpd is not None]
     if len(known) < 2:
         return

@@ -13,10 +13,9 @@ import numpy as np
 
 from mcfit.analysis.fit_view.grid import groups_by
 from mcfit.analysis.predict import limit_directions, ordered_by_row
-from mcfit.analysis.statistics import quantiles_of_sorted
+from mcfit.analysis.statistics import band_levels, quantiles_of_sorted
 from mcfit.arrays import FloatArray, IntArray
-from mcfit.chain.restore import best_draw, generator_for, some_draws
-from mcfit.chain.stored import StoredChain
+from mcfit.chain.stored import StoredChain, best_draw, generator_for, some_draws
 from mcfit.formula.tree import Node
 from mcfit.model.dataset import Dataset
 from mcfit.model.frame import Frame, columns_of
@@ -96,7 +95,7 @@ class _StandardCurve:
         self._dataset, self._noise, self._column, self._frame = dataset, dataset.noise, column, frame
         self._best, self._rng = best_draw(chain)[None], generator_for(chain)
         self._points = some_draws(chain, cost)
-        self._levels = np.array([0.5, (1 - interval) / 2, (1 + interval) / 2])
+        self._levels = band_levels(interval)
         self._replicators: list[Replicator] = []
         standards = dataset.frame.table.numbers(column)
         self.places = _places(standards)
@@ -107,10 +106,8 @@ class _StandardCurve:
         self.first, self.last = np.searchsorted(self.places, [standards.min(), standards.max()])
 
     def _at(self, rows: IntArray, places: IntArray) -> Frame:
-        table, (rows, places) = (
-            self._frame.table,
-            (each.ravel() for each in np.broadcast_arrays(rows, places)),
-        )
+        table = self._frame.table
+        rows, places = (each.ravel() for each in np.broadcast_arrays(rows, places))
         numeric, labelled = columns_of(self._dataset.formula, *self._noise.arguments.values())
         numbers = {name: table.numbers(name)[rows] for name in numeric - {self._column}}
         labels = {name: table.labels(name)[rows] for name in labelled}

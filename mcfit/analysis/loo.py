@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray
+from mcfit.arrays import FloatArray, log_sum
 from mcfit.diagnostics import pareto_smooth
 from mcfit.model.dataset import Dataset
 
@@ -38,7 +38,5 @@ def _scores(log_likelihood: FloatArray) -> tuple[FloatArray, FloatArray, FloatAr
     if uneven.size:
         values = np.ascontiguousarray(log_likelihood.T[uneven])
         log_weights, pareto_k[uneven] = pareto_smooth(-values)
-        terms = log_weights + values
-        top = terms.max(axis=1)
-        elpd[uneven] = top + np.log(np.exp(terms - top[:, None]).sum(axis=1))
+        elpd[uneven] = log_sum((log_weights + values).T)
     return elpd, in_sample, pareto_k

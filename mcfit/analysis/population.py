@@ -27,6 +27,10 @@ class PopulationRows(NamedTuple):
     points: FloatArray
 
 
+def prior_trees(priors: Sequence[Prior]) -> list[Node]:
+    return [tree for prior in priors for tree in prior.trees]
+
+
 def unmeasured_in(model: Model, labels: Mapping[str, np.ndarray]) -> dict[str, list[str]]:
     """Map each column of groups to the unmeasured ones among `labels`. A fitted group keeps its name."""
     families = [prior.leaf.label for prior in model.priors if prior.leaf.kind == "grouped"]
@@ -69,7 +73,7 @@ def split_by_population(
     if not families:
         yield PopulationRows(np.arange(frame.rows), frame, points)
         return
-    numeric, labelled = columns_of(*(tree for prior in priors for tree in prior.trees))
+    numeric, labelled = columns_of(*prior_trees(priors))
     # One seed for all parts keeps a band smooth along a covariate of the population.
     seed = int(rng.integers(2**63))
     for rows in groups_by(frame, sorted({*families, *numeric, *labelled})).rows():

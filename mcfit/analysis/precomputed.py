@@ -9,8 +9,8 @@ from mcfit.analysis.fit_view.polar import plane
 from mcfit.analysis.fit_view.view import Curves, LegendNames, Points, View, Words
 from mcfit.analysis.fit_view.viewing import view_of
 from mcfit.analysis.loo import LeaveOneOut, leave_one_out
-from mcfit.chain.restore import is_prior_only, needs_code, some_draws
-from mcfit.chain.stored import StoredChain
+from mcfit.chain.restore import needs_code
+from mcfit.chain.stored import StoredChain, some_draws
 from mcfit.limits import MAX_PYTHON_DRAWS
 from mcfit.model.model import Model
 
@@ -25,7 +25,7 @@ def stored_arrays(chain: StoredChain, model: Model) -> dict[str, np.ndarray]:
             continue
         view = view_of(chain, model, dataset, MAX_PYTHON_DRAWS)
         parts: dict[str, Any] = view._asdict() if view else {}
-        if not is_prior_only(chain):
+        if not chain.run.is_prior_only:
             parts["loo"] = leave_one_out(dataset, some_draws(chain, dataset.frame.rows, MAX_PYTHON_DRAWS))
         for name, part in parts.items():
             arrays |= {f"{number}/{name}/{key}": np.asarray(each) for key, each in part._asdict().items()}
@@ -52,6 +52,7 @@ def views(chain: StoredChain, model: Model, numbers: Sequence[int] | None = None
             found.append(View(*parts) if all(parts) else None)
         else:
             found.append(view_of(chain, model, dataset, MAX_PYTHON_DRAWS if model.python_calls else None))
+        # The two views of complex data get a third, their plane, ahead of them.
         magnitude, phase = [None, *found][-2:]
         if magnitude and phase and (magnitude.words.part, phase.words.part) == ("magnitude", "phase"):
             found.insert(-2, plane(magnitude, phase, model.datasets[number - 1], dataset))

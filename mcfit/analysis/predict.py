@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.analysis.statistics import moments_of_sorted, quantiles_of_sorted
+from mcfit.analysis.statistics import band_levels, moments_of_sorted, quantiles_of_sorted
 from mcfit.arrays import FloatArray
 from mcfit.formula.tree import ZERO, HasLabel, Node, call
 from mcfit.limits import MAX_PREDICTION_DRAWS, MAX_PREDICTION_VALUES
@@ -55,17 +55,15 @@ def bands(
 
     `less` is taken from the curve and from each new measurement.
     """
-    levels = np.array([0.5, (1 - interval) / 2, (1 + interval) / 2])
+    levels = band_levels(interval)
     trees = [curve - less, less, *(replicator.trees if replicator else ())]
     points = replicator.points if replicator else points
     results = np.full((len(Bands._fields), frame.rows), np.nan)
     with np.errstate(all="ignore"):
         for rows, (values, taken, *arguments) in frame.in_blocks(trees, points):
             ordered = ordered_by_row(values)
-            results[:2, rows], results[2:5, rows] = (
-                moments_of_sorted(ordered),
-                quantiles_of_sorted(ordered, levels),
-            )
+            results[:2, rows] = moments_of_sorted(ordered)
+            results[2:5, rows] = quantiles_of_sorted(ordered, levels)
             results[7, rows] = np.isnan(ordered).mean(axis=1) if np.isnan(ordered[:, -1]).any() else 0
             if replicator:
                 replicates = ordered_by_row(replicator(arguments, len(rows)) - taken)
@@ -107,17 +105,15 @@ def conditioned_bands(
     noise = frame.evaluate([white], points)[0] if frame.can_evaluate(white) else np.full(sds.shape, np.nan)
     count = int(np.clip(MAX_PREDICTION_VALUES // (10 * frame.rows), 200, MAX_PREDICTION_DRAWS))
     draws, normal = np.arange(count) * len(points) // count, stratified_normal(rng, count)[:, None]
-    levels = np.array([0.5, (1 - interval) / 2, (1 + interval) / 2])
+    levels = band_levels(interval)
     results, step = np.zeros((len(Bands._fields), frame.rows)), _BLOCK_VALUES // count
     for block in (slice(first, first + step) for first in range(0, frame.rows, step)):
         mean, sd = means[draws, block], sds[draws, block]
         true, measured = (
             ordered_by_row(mean + each * normal) for each in (sd, np.hypot(sd, noise[draws, block]))
         )
-        results[:2, block], results[2:5, block] = (
-            moments_of_sorted(true),
-            quantiles_of_sorted(true, levels, stratified=True),
-        )
+        results[:2, block] = moments_of_sorted(true)
+        results[2:5, block] = quantiles_of_sorted(true, levels, stratified=True)
         results[5:7, block] = quantiles_of_sorted(measured, levels[1:], stratified=True)
     return Bands(*results)
 

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcfit.arrays import FloatArray
-from mcfit.chain.restore import best_draw
-from mcfit.chain.stored import StoredChain
+from mcfit.chain.stored import StoredChain, best_draw
 from mcfit.errors import InputError
 from mcfit.model.priors.prior import Prior
 

@@ -38,7 +38,7 @@ class MarginalDraws(NamedTuple):
         """Return the equal-tailed interval that holds `probability`, or the shortest one."""
         count = self.values.size
         if not shortest or not count:
-            lower, upper = self.quantiles([(1 - probability) / 2, (1 + probability) / 2])
+            lower, upper = self.quantiles(band_levels(probability)[1:])
             return float(lower), float(upper)
         mass = np.arange(count + 1) / count if self.weights is None else np.append(0, self.weights.cumsum())
         # The slack keeps rounding in the sums from adding a draw.
@@ -58,6 +58,11 @@ def marginal(values: FloatArray, weights: FloatArray | None = None) -> MarginalD
     used = np.flatnonzero(finite & (weights > 0))
     used = used[values[used].argsort()]
     return MarginalDraws(values[used], weights[used] / weights[used].sum(), float(weights[~finite].sum()))
+
+
+def band_levels(interval: float) -> FloatArray:
+    """Return the levels of the median, and of the lower and upper ends of an equal-tailed interval."""
+    return np.array([0.5, (1 - interval) / 2, (1 + interval) / 2])
 
 
 def _defined_counts(ordered: FloatArray) -> IntArray:

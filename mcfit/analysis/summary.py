@@ -81,7 +81,7 @@ def summarize(
     if chain.draws.size and not any(note["kind"] == "burn_in" for note in tuning):
         ess = np.full(len(chain.names), _resampled_ess(chain)) if chain.weighted else diagnostics.ess_bulk
         ess = np.nan_to_num(ess)
-        splits = [] if chain.run.sampler == "prior" else splits_of(chain, ess, at_draws)
+        splits = [] if chain.run.is_prior_only else splits_of(chain, ess, at_draws)
         modes = described_modes(chain, splits, at_draws, interval, hdi)
         shape = shape_notes(
             ShapeFacts(chain, marginals, dict(zip(chain.names, ess, strict=True)), splits, modes)

@@ -33,6 +33,10 @@ class RunRecord(NamedTuple):
     proposal_widths: Mapping[str, float] | None = None
     given_widths: Sequence[str] | None = None
 
+    @property
+    def is_prior_only(self) -> bool:
+        return self.sampler == "prior"
+
 
 class PriorRecord(NamedTuple):
     """What the notes and figures need to know of a parameter's prior, without rebuilding the model."""

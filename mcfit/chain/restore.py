@@ -15,13 +15,11 @@ from mcfit.config.read import read_config
 from mcfit.config.settings import Config, as_mapping
 from mcfit.errors import InputError, argument, listing
 from mcfit.formula.parser import PYTHON_FUNCTION
-from mcfit.limits import MAX_PREDICTION_DRAWS, MAX_PREDICTION_VALUES
 from mcfit.model.binding.scope import SourceReader, source_reader
 from mcfit.model.load import restore_model, stored_form
 from mcfit.model.model import Model
 from mcfit.tables.read import files_of
 
-_FEWEST_DRAWS = 200
 # Per chain. Few, since a Python function may be slow.
 _CHECKED_DRAWS = 4
 # A log density that moves by less than this leaves the posterior as it was.
@@ -31,7 +29,7 @@ _FREE_KEYS = {
     *("iterations", "ess", "max_seconds", "seed", "interval", "labels", "plot", "derived", "annealing"),
     *("data", "covariance"),
 }
-# Where a chain's record names its files in passing.
+# The keys of a chain's record whose text may mention a file.
 _PROSE_KEYS = ("source", "reading", "message")
 
 
@@ -74,7 +72,7 @@ def runnable_model(chain: StoredChain, config: Config | None) -> Model:
         )
     typed, read_source = {stored: file for (stored, _), file in files.items()}, source_reader(config)
     model = model_of(chain, lambda file, place: read_source(typed[file], place))
-    if not (is_prior_only(chain) or last_densities(chain).are_those_of(model)):
+    if not (chain.run.is_prior_only or last_densities(chain).are_those_of(model)):
         raise InputError(
             f"{listing(functions)} has changed since the fit, so the chain's draws do not belong to it. "
             "Undo the change, or run the fit again."
@@ -83,7 +81,7 @@ def runnable_model(chain: StoredChain, config: Config | None) -> Model:
 
 
 def folder_remover(config: Config, also: Sequence[str] = ()) -> Callable[[Any], Any]:
-    """Return a function that cuts paths in plain values to file names, if they tell of outside folders."""
+    """Return a function that shortens paths in plain values to file names, to keep folder names private."""
     sources = [*(each.data for each in config.datasets), *config.tables.values()]
     files = [*also, *(file for source in sources if source for file in files_of(source))]
     as_mapping(config, lambda file: files.append(file) or file)  # type: ignore[func-returns-value]
@@ -169,7 +167,7 @@ def check_resumable(chain: StoredChain, model: Model, prior_only: bool) -> None:
     )
     changed = [f'"{key}"' for key in sorted(then.keys() | now.keys()) if then.get(key) != now.get(key)]
     changed += ['"seed"'] * (config.seed not in (None, chain.record.seed))
-    changed += [argument("prior_only")] * (prior_only != is_prior_only(chain))
+    changed += [argument("prior_only")] * (prior_only != chain.run.is_prior_only)
     changed += ["the data"] * (model.names != chain.names or not _has_same_data(chain, model)) * (not changed)
     if not (changed or _has_same_density(chain, model)):
         changed.append("the Python model" if model.python_calls else "the model's density")
@@ -221,30 +219,6 @@ def _are_equal(first: Any, second: Any) -> bool:
 
 
 def _has_same_density(chain: StoredChain, model: Model) -> bool:
-    if chain.draws.size and not is_prior_only(chain):
+    if chain.draws.size and not chain.run.is_prior_only:
         return last_densities(chain).are_those_of(model)
     return fingerprint(model).items() <= chain.record.data.fingerprint.items()
-
-
-def is_prior_only(chain: StoredChain) -> bool:
-    return chain.run.sampler == "prior"
-
-
-def some_draws(
-    chain: StoredChain, rows: int, most: int = MAX_PREDICTION_DRAWS, values: int = MAX_PREDICTION_VALUES
-) -> FloatArray:
-    """Return evenly spaced, equally weighted (point, parameter) draws: fewer where rows are many."""
-    draws = chain.draws.reshape(-1, len(chain.names))
-    if not len(draws):
-        raise InputError(f"The chain has no draws yet. Continue the run with {argument('resume')}.")
-    count = min(len(draws), most, max(_FEWEST_DRAWS, values // max(rows, 1)))
-    return draws[np.arange(count) * len(draws) // count]
-
-
-def best_draw(chain: StoredChain) -> FloatArray:
-    """Return the most probable draw, which unlike the mean cannot fall between two modes."""
-    return chain.draws.reshape(-1, len(chain.names))[np.nan_to_num(chain.log_posterior, nan=-np.inf).argmax()]
-
-
-def generator_for(chain: StoredChain) -> np.random.Generator:
-    return np.random.default_rng(abs(chain.record.seed or 0))

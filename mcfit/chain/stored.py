@@ -11,6 +11,9 @@ from mcfit.arrays import FloatArray, IntArray
 from mcfit.chain.record import PriorRecord, Record, RunRecord
 from mcfit.diagnostics import normalised_weights
 from mcfit.errors import InputError, argument, listing, suggestion
+from mcfit.limits import MAX_PREDICTION_DRAWS, MAX_PREDICTION_VALUES
+
+_FEWEST_DRAWS = 200
 
 
 class UnknownNameError(InputError, KeyError):
@@ -160,3 +163,28 @@ class StoredChain:
                 f"{thin_name} counts the run's iterations, of which it kept one in {run.thin:,}. "
                 f"Give a multiple of that, such as {2 * run.thin}."
             )
+
+
+def some_draws(
+    chain: StoredChain, rows: int, most: int = MAX_PREDICTION_DRAWS, values: int = MAX_PREDICTION_VALUES
+) -> FloatArray:
+    """Return evenly spaced, equally weighted (point, parameter) draws: fewer where rows are many."""
+    draws = chain.draws.reshape(-1, len(chain.names))
+    if not len(draws):
+        raise InputError(f"The chain has no draws yet. Continue the run with {argument('resume')}.")
+    count = min(len(draws), most, max(_FEWEST_DRAWS, values // max(rows, 1)))
+    return draws[np.arange(count) * len(draws) // count]
+
+
+def best_draw(chain: StoredChain) -> FloatArray:
+    """Return the most probable draw, which unlike the mean cannot fall between two modes."""
+    return chain.draws.reshape(-1, len(chain.names))[np.nan_to_num(chain.log_posterior, nan=-np.inf).argmax()]
+
+
+def generator_for(chain: StoredChain) -> np.random.Generator:
+    return np.random.default_rng(abs(chain.record.seed or 0))
+
+
+def with_fewer_draws(chain: StoredChain, kept: slice) -> StoredChain:
+    """Keep some draws of each chain, for a small drawing of the fit. The record is left as it was."""
+    return replace(chain, draws=chain.draws[:, kept], log_posterior=chain.log_posterior[:, kept])

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 import click
 
 from mcfit import __version__
-from mcfit.errors import McfitError, spelled, suggestion
+from mcfit.errors import McfitError, spelled, suggestion, system_reason
 from mcfit.workers.threads import one_blas_thread
 
 NOT_CONVERGED = 3
@@ -146,7 +146,7 @@ def _errors_explained() -> Iterator[None]:
     except MemoryError as error:
         _fail("out of memory. Use fewer rows, draws or --jobs." + _notes(error), 1)
     except OSError as error:
-        reason = (error.strerror or str(error)).lower()
+        reason = system_reason(error)
         _fail(f"{error.filename}: {reason}." if error.filename else f"{reason}.", 1)
     except (click.ClickException, click.Abort, click.exceptions.Exit):
         raise

@@ -15,19 +15,12 @@ from mcfit.output.text.summary import render_prose
 
 
 @click.command("compare")
-@click.argument(
-    "chain_paths",
-    metavar="CHAIN...",
-    nargs=-1,
-    required=True,
-    type=options.FILE,
-    callback=options.expand_patterns,
-)
+@options.chains_argument
 @click.option(
     "--prior", metavar="P,P,...", help="Each model's probability before the data; by default, equal."
 )
 @options.format_option
-def command(chain_paths: tuple[str, ...], prior: str | None, format: str) -> None:
+def command(paths: list[str], prior: str | None, format: str) -> None:
     """Weigh models fitted to the same data, by their evidence and by leave-one-out cross-validation.
 
     Bayes factors and LOO differences are against the best model. The evidence needs proper priors, and
@@ -37,13 +30,11 @@ def command(chain_paths: tuple[str, ...], prior: str | None, format: str) -> Non
     Example:
       mcfit compare background.npz peak.npz --prior 0.9,0.1
     """
-    if chain_paths.count("-") > 1:
-        raise InputError("Standard input can be read only once. Name the other chains' files.")
     try:
         weights = None if prior is None else [float(part) for part in prior.split(",")]
     except ValueError:
         raise InputError(f"--prior {prior}: write one probability for each chain, as in 0.9,0.1.") from None
-    comparison = compare([(display_name(path), read_chain(path)) for path in chain_paths], weights)
+    comparison = compare([(display_name(path), read_chain(path)) for path in paths], weights)
     sys.stdout.write(render_comparison(comparison, format, wants_colour(sys.stdout)))
     if format in ("csv", "latex"):
         click.echo(render_prose([], comparison["notes"]), err=True, nl=False)

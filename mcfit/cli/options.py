@@ -41,6 +41,10 @@ def split_expression(text: str) -> tuple[str, str]:
     return (named[1].strip(), named[2].strip()) if named else ("", text.strip())
 
 
+def split_overrides(_context: click.Context, _option: click.Parameter, texts: Sequence[str]) -> Overrides:
+    return list(map(split_override, texts))
+
+
 def expand_patterns(_context: click.Context, _option: click.Parameter, files: Sequence[str]) -> list[str]:
     """Do for runs/*.csv what the shells of Windows do not."""
     if sys.platform != "win32":
@@ -51,8 +55,17 @@ def expand_patterns(_context: click.Context, _option: click.Parameter, files: Se
     return [name for file, found in zip(files, matches, strict=True) for name in found or [file]]
 
 
+def _chain_paths(context: click.Context, option: click.Parameter, paths: Sequence[str]) -> list[str]:
+    if paths.count("-") > 1:
+        raise InputError("Standard input can be read only once. Name the other chains' files.")
+    return expand_patterns(context, option, paths)
+
+
 config_argument = click.argument("config_path", metavar="CONFIG", type=FILE)
 chain_argument = click.argument("chain_path", metavar="CHAIN", type=FILE)
+chains_argument = click.argument(
+    "paths", metavar="CHAIN...", nargs=-1, required=True, type=FILE, callback=_chain_paths
+)
 
 format_option = click.option(
     "--format",
@@ -65,8 +78,11 @@ set_option = click.option(
     "overrides",
     metavar="KEY=VALUE",
     multiple=True,
-    callback=lambda _context, _option, texts: list(map(split_override, texts)),
+    callback=split_overrides,
     help="Change a key of the config, such as ess=1e4 or priors.A=flat. Repeatable.",
+)
+config_option = click.option(
+    "--config", "config_path", metavar="FILE", type=FILE, help="The config, to run a Python model."
 )
 data_option = click.option("--data", metavar="FILE", type=FILE, help="Use this data file, not the config's.")
 seed_option = click.option(

@@ -34,12 +34,10 @@ _FORMATS = ("png", "svg", "pdf")
     "overrides",
     metavar="KEY=VALUE",
     multiple=True,
-    callback=lambda _context, _option, texts: list(map(options.split_override, texts)),
+    callback=options.split_overrides,
     help="Change plot.KEY or labels.NAME, such as plot.width=85mm. Repeatable.",
 )
-@click.option(
-    "--config", "config_path", metavar="FILE", type=options.FILE, help="The config, to run a Python model."
-)
+@options.config_option
 @options.burn_option
 @options.thin_option
 def command(

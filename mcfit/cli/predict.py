@@ -24,9 +24,7 @@ from mcfit.output.text.tables import write_columns
 @click.option("--by", metavar="COLUMN", help="With --solve, pool the rows that share a label in this column.")
 @table_options.dataset_option
 @click.option("--interval", metavar="P", type=float, help="Probability inside the bands, such as 0.68.")
-@click.option(
-    "--config", "config_path", metavar="FILE", type=options.FILE, help="The config, to run a Python model."
-)
+@options.config_option
 @table_options.output_option
 @options.overwrite_option
 @options.burn_option
@@ -69,9 +67,11 @@ def command(
     writer = Writer([chain_path], overwrite, chain.data_names, options.report_backup)
     writer.check(output)
     if solve:
-        from mcfit.jobs.solve import solve as solved
+        from mcfit.jobs.solve import solve_unknowns
 
-        prediction = solved(chain, solve, data, by=by, dataset=dataset, interval=interval, config=config)
+        prediction = solve_unknowns(
+            chain, solve, data, by=by, dataset=dataset, interval=interval, config=config
+        )
     else:
         prediction = predict(
             chain, at, data, expression=expression, dataset=dataset, interval=interval, config=config

@@ -5,14 +5,11 @@ from pathlib import Path
 import click
 
 from mcfit.cli import options
-from mcfit.errors import InputError
 from mcfit.files.writing import STANDARD_STREAM, Writer, is_stream
 
 
 @click.command("report")
-@click.argument(
-    "paths", metavar="CHAIN...", nargs=-1, required=True, type=options.FILE, callback=options.expand_patterns
-)
+@options.chains_argument
 @click.option(
     "-o",
     "--output",
@@ -34,8 +31,6 @@ def command(paths: list[str], output: str | None, overwrite: bool) -> None:
     """
     from mcfit.jobs.report import report_on_files
 
-    if paths.count(STANDARD_STREAM) > 1:
-        raise InputError("Standard input can be read only once. Name the other chains' files.")
     path = output or _default_output(paths[0])
     writer = Writer(paths, overwrite, on_backup=options.report_backup)
     writer.check(path)

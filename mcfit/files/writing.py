@@ -15,7 +15,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-from mcfit.errors import InputError, McfitError, argument
+from mcfit.errors import InputError, McfitError, argument, system_reason
 from mcfit.files.reading import FILES_READ, identity
 
 PathLike = str | os.PathLike[str]
@@ -72,7 +72,7 @@ class Writer:
             _probe(path)
         except OSError as error:
             raise InputError(
-                f"{path}: cannot write there ({_reason(error)}). Choose another output."
+                f"{path}: cannot write there ({system_reason(error)}). Choose another output."
             ) from None
 
     @contextmanager
@@ -188,7 +188,7 @@ def safe_file_name(text: str) -> str:
 
 
 def _move_figures(chain_path: Path, backup: Path | None) -> None:
-    """Figures go the way of the chain that they show: beside its backup, or else away."""
+    """Move a replaced chain's figures beside its backup, or delete them if it has none."""
     folder = figure_folder(chain_path)
     if not folder.is_dir():
         return
@@ -254,7 +254,7 @@ def _failures_explained(path: PathLike) -> Iterator[None]:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         remedy = "Free some space, or write elsewhere." if full else "Choose another output."
         kept = "" if is_stream(path) else " Any earlier file there is unchanged."
-        raise McfitError(f"{path}: could not be written ({_reason(error)}).{kept} {remedy}") from None
+        raise McfitError(f"{path}: could not be written ({system_reason(error)}).{kept} {remedy}") from None
 
 
 @contextmanager
@@ -343,7 +343,3 @@ def _link_or_copy(source: Path, destination: Path) -> None:
 def _real(path: PathLike) -> Path:
     """Follow symbolic links, so that a rename replaces the file and not the link."""
     return Path(os.path.realpath(path))
-
-
-def _reason(error: OSError) -> str:
-    return (error.strerror or str(error)).lower()

@@ -4,7 +4,7 @@ import numpy as np
 
 from mcfit.analysis.notes.data import data_notes
 from mcfit.config.settings import Config
-from mcfit.errors import listing
+from mcfit.errors import counted, listing
 from mcfit.inference.sampling import find_start
 from mcfit.model.binding.names import noise_options
 from mcfit.model.dataset import Dataset
@@ -12,7 +12,6 @@ from mcfit.model.frame import columns_of
 from mcfit.model.load import Loaded, Reading
 from mcfit.model.model import Model
 from mcfit.model.noise.kinds import leaves_out_noise
-from mcfit.output.text.escaping import counted
 from mcfit.posterior.plan import plan_for, zero_density
 from mcfit.posterior.posterior import Posterior
 from mcfit.records import DataDescription, DatasetDescription, Description

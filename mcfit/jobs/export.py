@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from mcfit.arrays import FloatArray
-from mcfit.chain.restore import generator_for, holds_model, is_prior_only, runnable_model
-from mcfit.chain.stored import StoredChain
+from mcfit.chain.restore import holds_model, runnable_model
+from mcfit.chain.stored import StoredChain, generator_for
 from mcfit.config.settings import Config
 from mcfit.errors import InputError, argument
 from mcfit.limits import MAX_LOG_LIKELIHOOD_VALUES
@@ -33,17 +33,13 @@ def arviz_tree(chain: StoredChain, config: Config | None = None) -> Any:
         shape = (*chain.log_posterior.shape, frame.rows)
         if dataset.response:
             observed[name] = frame.constant(dataset.response)
-            predictive[name] = _new_data(dataset, points, rng).reshape(shape)
+            predictive[name] = simulate_responses(dataset, points, rng)[0].reshape(shape)
         else:
             prefix = f"{dataset.name}_" if dataset.name else ""
             observed |= {prefix + column: frame.table.numbers(column) for column in inputs}
-        if len(points) and not is_prior_only(chain):
+        if len(points) and not chain.run.is_prior_only:
             log_likelihood[name] = _log_likelihood(dataset, points).reshape(shape)
     return data_tree(chain, observed, log_likelihood, predictive)
-
-
-def _new_data(dataset: Dataset, points: FloatArray, rng: np.random.Generator) -> FloatArray:
-    return simulate_responses(dataset, points, rng)[0]
 
 
 def _log_likelihood(dataset: Dataset, points: FloatArray) -> FloatArray:

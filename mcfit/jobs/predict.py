@@ -6,7 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcfit.analysis.population import is_population, populations, split_by_population, unmeasured_in
+from mcfit.analysis.population import (
+    is_population,
+    populations,
+    prior_trees,
+    split_by_population,
+    unmeasured_in,
+)
 from mcfit.analysis.predict import (
     Bands,
     bands,
@@ -19,8 +25,8 @@ from mcfit.analysis.predict import (
 )
 from mcfit.analysis.summary import interval_of, summarize
 from mcfit.arrays import FloatArray
-from mcfit.chain.restore import generator_for, is_prior_only, runnable_model, some_draws
-from mcfit.chain.stored import StoredChain
+from mcfit.chain.restore import runnable_model
+from mcfit.chain.stored import StoredChain, generator_for, some_draws
 from mcfit.config.settings import Config, Entry
 from mcfit.errors import InputError, argument, listing
 from mcfit.formula.tree import Node, walk
@@ -112,10 +118,10 @@ def _of_response(
         )
     curve = _curve(model, fitted, expression, at if given is None else given.names)
     trees = [curve] if expression else [curve, *fitted.trees, *process_trees(fitted)]
-    if given is None and not at:
-        frame = fitted_rows(fitted)
+    if given is not None:
+        frame = Frame(in_fitted_names(given, [*trees, *prior_trees(model.priors)]))
     else:
-        frame = Frame(table_at(at, model, fitted, trees) if given is None else _table_of(given, model, trees))
+        frame = Frame(table_at(at, model, fitted, trees)) if at else fitted_rows(fitted)
 
     has_noise = bool(fitted.noise and not expression)
     noise = (*replicate_trees(fitted, len(model.names)), *process_trees(fitted)) if has_noise else ()
@@ -128,7 +134,7 @@ def _of_response(
     if not has_noise:
         del results["predictive_lower"], results["predictive_upper"]
 
-    columns = _columns_in_use(frame.table, [*trees, *_trees_of(priors)])
+    columns = _columns_in_use(frame.table, [*trees, *prior_trees(priors)])
     columns |= {f"{name}_fit" if name in columns else name: values for name, values in results.items()}
     remarks = [remark, _on_populations(priors), _on_undefined(results["undefined"])]
     return Prediction(columns, list(filter(None, remarks)))
@@ -157,7 +163,7 @@ def _evaluated(
     rng = generator_for(chain)
     # Neither the priors alone nor an unmeasured group have data to condition a process on.
     process = (
-        process_trees(fitted) if curve is fitted.formula and not (priors or is_prior_only(chain)) else []
+        process_trees(fitted) if curve is fitted.formula and not (priors or chain.run.is_prior_only) else []
     )
     for rows, own, points in split_by_population(model, frame, some_draws(chain, frame.rows), priors, rng):
         replicator = Replicator(fitted, points, rng) if has_band else None
@@ -200,14 +206,6 @@ def _curve(model: Model, dataset: Dataset, expression: str | None, new: Collecti
     return scope.formula(Entry(expression, argument("expression")))
 
 
-def _table_of(given: Table, model: Model, trees: Sequence[Node]) -> Table:
-    return in_fitted_names(given, [*trees, *_trees_of(model.priors)])
-
-
-def _trees_of(priors: Sequence[Prior]) -> list[Node]:
-    return [tree for prior in priors for tree in prior.trees]
-
-
 class _Rows(NamedTuple):
     """Where to predict, and what that lacks."""
 
@@ -231,7 +229,7 @@ class _Rows(NamedTuple):
                 f"a population to draw {name} from, but each {column} was fitted alone, under {prior.text}. "
                 f'Fit a hierarchy, with a prior such as "{name}[{column}]: normal({name}_mean, {name}_sd)".'
             )
-        missing = sorted(set.union(*columns_of(*trees, *_trees_of(priors))) - set(self.frame.table.names))
+        missing = sorted(set.union(*columns_of(*trees, *prior_trees(priors))) - set(self.frame.table.names))
         typed = " ".join(argument("at", name) for name in missing)
         remedy = typed if self.is_typed else f"{'it' if len(missing) == 1 else 'them'} to the data"
         return f"{listing(missing)} too. Add {remedy}." if missing else ""

@@ -18,7 +18,7 @@ from mcfit.analysis.summary import summarize
 from mcfit.chain.format import read_chain
 from mcfit.chain.record import ReadingRecord
 from mcfit.chain.restore import folder_remover, model_of
-from mcfit.chain.stored import StoredChain
+from mcfit.chain.stored import StoredChain, with_fewer_draws
 from mcfit.config.settings import as_mapping
 from mcfit.errors import InputError
 from mcfit.files.reading import display_name
@@ -86,7 +86,7 @@ def _short_names(names: Sequence[str]) -> dict[str, str]:
 
 
 def _anonymous(chain: StoredChain) -> StoredChain:
-    """A chain of the first release may hold whole paths."""
+    """Take out the folders' names, which a chain of version 0.1.0 may hold."""
     record, config = chain.record, model_of(chain).config
     sources = [each["source"] for each in record.data.datasets]
     shortened = folder_remover(config, sources)
@@ -225,15 +225,14 @@ def _curve_row(
 
 
 def _without_paths(message: str, label: str) -> str:
-    """The reason why a curve failed is no chain's, so it names files as they were typed."""
+    """Take the folders out of a failed curve's message, which names files as they were typed."""
     folder = str(PurePath(label).parent) + os.sep
     message = message.replace(folder, "") if PurePath(label).anchor else message
     return re.sub(r"(?<![^\s\"'(])(?:[A-Za-z]:|\.\.)?[/\\](?:[^/\\:,\"\n]+[/\\])+", "", message)
 
 
 def _sketch(chain: StoredChain) -> Html:
-    few = np.s_[:, :: chain.draws.shape[1] // _SKETCH_DRAWS + 1]
-    chain = replace(chain, draws=chain.draws[few], log_posterior=chain.log_posterior[few])
+    chain = with_fewer_draws(chain, slice(None, None, chain.draws.shape[1] // _SKETCH_DRAWS + 1))
     with suppress(InputError):  # a curve that has no draws
         model = model_of(chain)
         for view in views(chain, model):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcfit.analysis.fit_view.grid import groups_by
-from mcfit.analysis.population import populations, unmeasured_in
+from mcfit.analysis.population import populations, prior_trees, unmeasured_in
 from mcfit.config.settings import DataSource
 from mcfit.config.values import InMemory, RawValue, file_name
 from mcfit.errors import InputError, argument, listing, suggestion
@@ -105,12 +105,12 @@ def table_at(at: Mapping[str, ArrayLike], model: Model, dataset: Dataset, trees:
     The first tree is the curve.
     """
     source, fitted = argument("at"), dataset.frame.table
-    known = sorted(set.union(*columns_of(*trees, *(tree for prior in model.priors for tree in prior.trees))))
+    known = sorted(set.union(*columns_of(*trees, *prior_trees(model.priors))))
     given = {_column(name, known, trees[0]): _values(name, values) for name, values in at.items()}
     labelled = columns_of(*(prior.leaf for prior in model.priors), trees[0])[1] & set(fitted.names)
     named = {name: ArrayTable(source, {name: given[name]}).labels(name) for name in labelled & set(given)}
     unmeasured = unmeasured_in(model, named)
-    parents = [tree for prior in populations(model, trees, list(unmeasured)) for tree in prior.trees]
+    parents = prior_trees(populations(model, trees, list(unmeasured)))
     grouping = sorted(columns_of(trees[0], *parents)[1] & set(fitted.names))
     if not grouping:
         return ArrayTable(source, combinations(given))

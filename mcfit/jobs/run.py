@@ -57,7 +57,7 @@ def fit(
     progress: Callable[[Progress], None] = lambda _: None,
     save: Save = None,
 ) -> FinishedRun:
-    """`save` gets each checkpoint, and the last draws however the run ends, Ctrl-C included.
+    """Sample a model. `save` gets each checkpoint, and the last draws however the run ends, even by Ctrl-C.
 
     If the draws show that the model's numerical steps were too coarse, it is refined and sampled again.
     """
@@ -244,7 +244,8 @@ def _prior_records(posterior: Posterior, best: FloatArray | None) -> dict[str, P
         log_scale[prior.indices] |= prior.distribution.name == "loguniform"  # also where it is negative
     points = np.where(log_scale, np.log(np.maximum(np.abs(points), 1e-300)), points)
     spreads = points[:-1].std(axis=0)
-    # A prior's width is a yardstick only if the data bear on the parameter, and have not moved it far.
+    # The notes compare a posterior's width with its prior's. That means something only if the parameter
+    # enters the model, and the data have not moved it far.
     bearing = parameters_in(
         *(tree for parts in (model.datasets, model.priors) for part in parts for tree in part.trees)
     )

@@ -12,16 +12,15 @@ from mcfit.analysis.summary import interval_of
 from mcfit.chain.restore import runnable_model
 from mcfit.chain.stored import StoredChain
 from mcfit.config.settings import Config
-from mcfit.errors import InputError, argument, listing, suggestion
+from mcfit.errors import InputError, argument, counted, listing, suggestion
 from mcfit.jobs.predict import Prediction, repeated_notes
 from mcfit.jobs.rows import dataset_number, in_fitted_names, read_rows
 from mcfit.model.dataset import Dataset
 from mcfit.model.frame import Frame, columns_of
-from mcfit.output.text.escaping import counted
 from mcfit.tables.table import Table
 
 
-def solve(
+def solve_unknowns(
     chain: StoredChain,
     column: str,
     data: Any,

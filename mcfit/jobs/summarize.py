@@ -11,8 +11,6 @@ from mcfit.errors import InputError, argument, listing
 from mcfit.formula.tree import Node, walk
 from mcfit.model.binding.names import Declaration, declare
 
-_CONDITIONS = ("<", "<=", ">", ">=", "==", "!=", "and", "or", "not")
-
 
 def _declaration(name: str, formula: str) -> Declaration:
     """A formula with no name is its own."""
@@ -31,7 +29,7 @@ def expressions(chain: StoredChain, pairs: Sequence[tuple[str, str]]) -> dict[st
         quantity = model.derived[-1]
         _check_needs_no_code(quantity.tree)
         values = quantity.evaluate(points)
-        columns = values.T != 0 if quantity.tree.operation in _CONDITIONS else values.T
+        columns = values.T != 0 if quantity.tree.function.is_condition else values.T
         found |= dict(zip(quantity.names, columns, strict=True))
     return found
 

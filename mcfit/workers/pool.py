@@ -55,7 +55,7 @@ class LocalPool(Workers):
 
 @contextmanager
 def _starting_processes() -> Iterator[None]:
-    """Set what loky's processes inherit: a safe path, and deafness to a Ctrl-C meant for this one."""
+    """Set what loky's processes inherit: a safe path, and a blocked SIGINT, as Ctrl-C is for the parent."""
     safe_path, mask = os.environ.get(_SAFE_PATH), None
     os.environ[_SAFE_PATH] = "1"
     try:

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from mcfit.errors import InputError
-from mcfit.jobs.solve import solve
+from mcfit.jobs.solve import solve_unknowns
 from tests.support.command_line import mcfit, write_table
 from tests.support.fitted_chains import chain_with
 
@@ -45,7 +45,7 @@ def test_a_line_gives_the_exact_interval(slope, replicates):
     readings = 1 + slope * np.array([-4, 0.7, 5, 30])
     offsets = np.linspace(-1, 1, replicates) * (replicates > 1)
     data = {"y": np.add.outer(readings, offsets).ravel(), "sample": np.repeat(list("pqrs"), replicates)}
-    found = solve(chain, "x", data, by="sample").columns
+    found = solve_unknowns(chain, "x", data, by="sample").columns
 
     def probability_below(x):
         variance = squares / dof * (1 / replicates + unit[0, 0] + 2 * x * unit[0, 1] + x**2 * unit[1, 1])
@@ -72,11 +72,11 @@ def test_a_line_gives_the_exact_interval(slope, replicates):
     ],
 )
 def test_each_noise_gives_its_own_interval(formula, noise, exact):
-    assert_levels(solve(known(formula, noise, X + 1, a=3), "x", {"y": [12]}).columns, exact)
+    assert_levels(solve_unknowns(known(formula, noise, X + 1, a=3), "x", {"y": [12]}).columns, exact)
 
 
 def test_a_count_of_zero_gives_an_upper_limit():
-    found = solve(known("y = a * x", "poisson", X + 1, a=1), "x", {"y": [0]}).columns
+    found = solve_unknowns(known("y = a * x", "poisson", X + 1, a=1), "x", {"y": [0]}).columns
     assert found["upper"][0] == pytest.approx(-np.log(0.05), rel=0.1) and found["lower"][0] <= 0
 
 
@@ -84,13 +84,13 @@ def test_error_bars_and_groups_are_each_rows_own():
     config = {"model": "y = a[plate] * x", "noise": "normal(dy)", "priors": {"a[plate]": "flat"}}
     chain = chain_with(config, {"x": X, "y": X, "dy": X + 1, "plate": ["p", "q"] * 4}, {"a[p]": 1, "a[q]": 4})
     data = {"Y": [4, 4, 5, 9], "dy": [0.1, 1, 0.1, 10], "plate": list("pqpp"), "sample": [1, 2, 3, 3]}
-    found = solve(chain, "x", data, by="sample").columns
+    found = solve_unknowns(chain, "x", data, by="sample").columns
     assert_levels(found, stats.norm([4, 1, 5.0004], [0.1, 0.25, 0.1]).cdf)
 
 
 def test_readings_near_and_beyond_a_plateau():
     chain = known("y = top / (1 + (3 / x)^1.5)", "normal(0.05)", np.array([0, 0.1, 1, 10, 100]), top=1)
-    found = solve(chain, "x", {"y": [-0.5, -0.02, 0.5, 0.97, 1.02, 2]}).columns
+    found = solve_unknowns(chain, "x", {"y": [-0.5, -0.02, 0.5, 0.97, 1.02, 2]}).columns
     assert found["status"].tolist() == ["below", "below", "ok", "ok", "above", "above"]
     assert np.isnan(found["median"]).tolist() == [True, True, False, False, True, True]
     assert found["lower"][1] == 0 and found["upper"][1] == pytest.approx(
@@ -101,24 +101,26 @@ def test_readings_near_and_beyond_a_plateau():
 
 def test_a_steep_curve_is_level_down_to_where_it_ends():
     chain = known("y = top / (1 + (3 / x)^7.5)", "normal(0.05)", top=1)
-    assert solve(chain, "x", {"y": [0.01]}).columns["lower"][0] == 0
+    assert solve_unknowns(chain, "x", {"y": [0.01]}).columns["lower"][0] == 0
 
 
 def test_the_time_of_a_differential_equation():
     config = {"odes": {"dC/dx": "-k * C"}, "initial": {"C": 1}, "model": "y = C", "noise": "lognormal(0.1)"}
     chain = chain_with(config | {"priors": {"k": "flat"}}, {"x": X, "y": X + 1}, {"k": 0.5})
-    assert_levels(solve(chain, "x", {"y": [np.exp(-2)]}).columns, stats.norm(4, 0.2).cdf)
+    assert_levels(solve_unknowns(chain, "x", {"y": [np.exp(-2)]}).columns, stats.norm(4, 0.2).cdf)
 
 
 def test_a_reading_on_both_sides_of_a_peak_is_ambiguous():
-    found = solve(known("y = a * x * (14 - x)", "normal(0.1)", a=1), "x", {"y": [13, 45, 60, -15]}).columns
+    found = solve_unknowns(
+        known("y = a * x * (14 - x)", "normal(0.1)", a=1), "x", {"y": [13, 45, 60, -15]}
+    ).columns
     assert found["status"].tolist() == ["ok", "ambiguous", "ambiguous", "ambiguous"]
     np.testing.assert_allclose(found["median"], [1, np.nan, np.nan, np.nan], rtol=1e-3)
 
 
 def test_a_reading_that_is_a_limit_gives_no_value():
     chain = known("y = a * x", {"distribution": "normal(1)", "upper_limit": "y <= 1"}, a=1)
-    found = solve(chain, "x", {"y": [1, 5]}).columns
+    found = solve_unknowns(chain, "x", {"y": [1, 5]}).columns
     assert found["status"].tolist() == ["below", "ok"] and np.isnan(found["median"][0])
 
 
@@ -135,7 +137,7 @@ def test_a_reading_that_is_a_limit_gives_no_value():
 )
 def test_what_cannot_be_solved_is_explained(column, data, by, message):
     with pytest.raises(InputError, match=message):
-        solve(known("y = a * x", "normal(1)", a=1), column, data, by=by)
+        solve_unknowns(known("y = a * x", "normal(1)", a=1), column, data, by=by)
 
 
 def test_the_command_keeps_the_files_columns_and_its_rows(tmp_path, monkeypatch):

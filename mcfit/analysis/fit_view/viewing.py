@@ -22,8 +22,7 @@ from mcfit.analysis.predict import (
 )
 from mcfit.analysis.summary import DEFAULT_INTERVAL, interval_of
 from mcfit.arrays import FloatArray, IntArray
-from mcfit.chain.restore import best_draw, generator_for, is_prior_only, some_draws
-from mcfit.chain.stored import StoredChain
+from mcfit.chain.stored import StoredChain, best_draw, generator_for, some_draws
 from mcfit.errors import InputError
 from mcfit.formula.parser import unquoted
 from mcfit.formula.tree import ZERO, HasLabel, Node, add_all, walk
@@ -88,7 +87,7 @@ class _Viewer:
         self.components = self._usable(model.components)
         given_x = model.plot_x if model.plot_x and self.frame.can_evaluate(model.plot_x) else None
         # A Gaussian process is drawn with the curve, unless x folds it. Then it is taken from the data.
-        self.process = [] if is_prior_only(chain) else process_trees(dataset)
+        self.process = [] if chain.run.is_prior_only else process_trees(dataset)
         self.drawn_process = [] if given_x and _folds(given_x) else self.process
         self.groups = groups_by(self.frame, self._group_columns(model))
         self.shown = [self.curve, *self.components.values(), *self.drawn_process, *filter(None, [given_x])]
@@ -355,7 +354,7 @@ class _Viewer:
         curves = self._smooth_curves() if len(np.unique(values)) > 2 else None
         if curves is None:
             return None
-        found = histograms(values, self.groups.rows(), curves, rescale=not is_prior_only(self.chain))
+        found = histograms(values, self.groups.rows(), curves, rescale=not self.chain.run.is_prior_only)
         return found and self._view("density", varying[0], "Probability density", *found)
 
 

@@ -9,3 +9,16 @@ A note is one function that yields `Note`s, listed in the `FINDERS` of the modul
 
 `convergence` gives the verdict, and its reasons as notes.
 """
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+
+def config_lines(dataset: str, changes: dict[str, Any], priors: Mapping[str, str]) -> str:
+    """Write the config that changes these keys of a dataset, and adds these priors."""
+    import yaml
+
+    changes = {"datasets": {dataset: changes}} if dataset else changes
+    changes |= {"priors": dict(priors)} if priors else {}
+    return "\n" + yaml.safe_dump(changes, sort_keys=False, allow_unicode=True, width=math.inf).rstrip()

@@ -1,17 +1,17 @@
 """Notes on the tables as they were read."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from mcfit.errors import listing
+from mcfit.analysis.notes import config_lines
+from mcfit.errors import counted, listing
 from mcfit.model.load import Reading
 from mcfit.records import Note
 
 
 def rows_skipped(reading: Reading) -> Iterator[Note]:
     if skipped := reading.skipped.tolist():
-        rows = "1 row" if len(skipped) == 1 else f"{len(skipped):,} rows"
+        rows = counted(len(skipped), "row")
         message = (
             f"Skipped {rows} of {reading.table.source} with a missing value (line{'s' * (len(skipped) > 1)} "
             f"{listing(skipped)})."
@@ -48,15 +48,6 @@ def unused_errors(reading: Reading) -> Iterator[Note]:
         priors = {bars.scale: "positive" if bars.x_errors else "jeffreys"} if bars.scale else {}
         advice = f" To use them, add:{config_lines(reading.dataset, changes, priors)}" if bars.columns else ""
         yield Note(kind="unused_errors", message=message + advice)
-
-
-def config_lines(dataset: str, changes: dict[str, Any], priors: Mapping[str, str]) -> str:
-    """Write the config that changes these keys of a dataset, and adds these priors."""
-    import yaml
-
-    changes = {"datasets": {dataset: changes}} if dataset else changes
-    changes |= {"priors": dict(priors)} if priors else {}
-    return "\n" + yaml.safe_dump(changes, sort_keys=False, allow_unicode=True, width=math.inf).rstrip()
 
 
 FINDERS = [rows_skipped, similar_labels, unused_errors]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcfit.analysis.best_fit import BestFit, chi2_above, is_noise_given
-from mcfit.analysis.notes.data import config_lines
+from mcfit.analysis.notes import config_lines
 from mcfit.analysis.statistics import rank_correlation
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.errors import listing
@@ -18,7 +18,7 @@ from mcfit.model.frame import columns_of, distinct
 from mcfit.model.model import Model
 from mcfit.records import Note
 
-# With these, the three tests together trouble about one healthy fit in 200.
+# With these, the three tests together give a false note on about one healthy fit in 200.
 _POOR_FIT_CHANCE = 1e-3
 _CORRELATION_SDS = 3.3
 _UNEQUAL_SDS = 3.0
@@ -33,7 +33,7 @@ class FitFacts(NamedTuple):
     """What these notes look at."""
 
     best: BestFit
-    typical: FloatArray  # a draw; two components may coincide at the very best fit, but not here
+    typical: FloatArray  # one draw; at the maximum, two terms can coincide and seem redundant
     orderings: Sequence[IntArray] = ()  # (component, parameter) tables of components that were put in order
 
     def residuals(self) -> Iterator[tuple[Dataset, FloatArray]]:
@@ -132,20 +132,16 @@ def _pearson(best: BestFit, dataset: Dataset) -> tuple[float, int, float]:
 def _more_scatter(best: BestFit, dataset: Dataset, ratio: float) -> str:
     """Say how to let the noise cover what the model does not."""
     assert dataset.noise and dataset.model and dataset.response
-    kind, look = (
-        dataset.noise.kind.name,
-        "Look at the fit plot for outliers, or a feature that the model lacks.",
-    )
+    kind = dataset.noise.kind.name
+    look = "Look at the fit plot for outliers, or a feature that the model lacks."
     if kind == "poisson":
         name = _unused("phi", best.model)
         noise, prior = f"negative_binomial({name})", "loguniform(0.01, 100000)"
     elif dataset.noise.kind.counts or dataset.noise.kind.error_bars:
         return look
     elif dataset.correlation and not dataset.correlation.is_scaled_by_sd:
-        name, scatter = (
-            _unused("extra", best.model),
-            best.at_best(dataset, dataset.response - dataset.model).std(),
-        )
+        name = _unused("extra", best.model)
+        scatter = best.at_best(dataset, dataset.response - dataset.model).std()
         noise = f"normal(hypot({_scale(dataset)}, {name}))" if _distribution(dataset) else f"normal({name})"
         prior = f"halfnormal({3 * scatter:.2g})"
     else:

@@ -1,4 +1,4 @@
-"""Notes on the posterior's shape: several modes, heavy tails, a cut by the prior, a limit, or no news."""
+"""Notes on the posterior's shape: several modes, heavy tails, a cut by the prior, a limit, or no update."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from mcfit.analysis.modes import Split, flattest, on_flattest_scale
+from mcfit.analysis.notes import config_lines
 from mcfit.analysis.statistics import MarginalDraws, marginal
 from mcfit.chain.record import PriorRecord
 from mcfit.chain.stored import StoredChain
@@ -17,7 +18,7 @@ from mcfit.rounding import percent, plus_minus, rounded
 
 # With fewer effective draws, the width of the posterior, its tails and its density at a bound are guesses.
 _MIN_ESS = 100
-# A normal posterior is this dense, against its peak, at a bound about one sd away.
+# Draws pile up at a bound if their density there is this share of the peak's: a normal's at about one sd.
 _PILED_DENSITY = 0.65
 # A scale that reaches a bound is measured only from the other side if its 95% interval spans this factor.
 _RUNAWAY_FACTOR = 10
@@ -54,7 +55,7 @@ class ShapeFacts:
     @cached_property
     def judged(self) -> dict[str, MarginalDraws]:
         """The parameters that can be set against their priors, each on the scale where that is flattest."""
-        if self.chain.run.sampler == "prior":
+        if self.chain.run.is_prior_only:
             return {}
         notes = [note for note in self.chain.record.notes if note["kind"] == "unidentified"]
         explained = {name for note in notes for name in note.get("parameters") or ()}
@@ -189,9 +190,7 @@ def at_bound(shape: ShapeFacts) -> Iterator[Note]:
     if any(_spans_a_turn(chain.about(name)) for name in names):
         message += ' For a phase in radians, use the prior "angle", which has no edge.'
     elif priors := _wider_priors(chain, piled):
-        import yaml
-
-        message += "\n" + yaml.safe_dump({"priors": priors}, sort_keys=False, allow_unicode=True).rstrip()
+        message += config_lines("", {}, priors)
     yield Note(kind="at_bound", message=message, parameters=names)
 
 

@@ -14,15 +14,13 @@ from mcfit.chain.format import read_chain
 from mcfit.chain.restore import Densities, last_densities
 from mcfit.chain.stored import StoredChain
 from mcfit.config.settings import Config
-from mcfit.errors import SPELLING, InputError, McfitError, Spelling, argument, spelled
+from mcfit.errors import SPELLING, InputError, McfitError, Spelling, argument, counted, spelled
 from mcfit.jobs.batch.curves import Curve, CurveSource, Selection, required_column
 from mcfit.jobs.batch.folder import Folder
-from mcfit.jobs.batch.groups import GroupTable
-from mcfit.jobs.batch.table import STATISTICS, BatchTable, CurveResult
+from mcfit.jobs.batch.table import STATISTICS, BatchTable, CurveResult, GroupTable
 from mcfit.jobs.check import assumptions
 from mcfit.jobs.run import fit
 from mcfit.model.load import Loaded, load_model
-from mcfit.output.text.escaping import counted
 from mcfit.output.text.tables import write_columns
 from mcfit.records import Note, Summary
 from mcfit.tables.table import Table
@@ -170,7 +168,7 @@ class Batch:
 
 
 def _curve_seed(seed: int, label: str) -> int:
-    """Give a curve a seed that its place in the batch has no part in, and that JSON readers keep whole."""
+    """Seed a curve by its label, not its position. 48 bits stay exact where JSON is read as floats."""
     digest = hashlib.sha256(f"{seed}:{label}".encode(errors="backslashreplace")).digest()
     return int.from_bytes(digest[:6])
 

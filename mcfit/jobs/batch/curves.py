@@ -35,7 +35,7 @@ from mcfit.tables.read import read_matrix, read_table
 from mcfit.tables.table import Cells, Table, find_column, folded
 
 # Gives the files of the curve with a label, holding only the named columns, or all for None.
-Part = Callable[[str, Collection[str] | None], Files]
+CurveFiles = Callable[[str, Collection[str] | None], Files]
 
 
 class Selection(NamedTuple):
@@ -76,7 +76,7 @@ class Curve(NamedTuple):
 
 
 class CurveSource:
-    """Can be gone through again and again, and holds one file at a time."""
+    """Yields a batch's curves, as often as it is iterated. Only one data file is in memory at a time."""
 
     def __init__(self, config: Config, selection: Selection) -> None:
         _check(config, selection)
@@ -185,9 +185,9 @@ def _columns_needed(curve: Curve, keep: Sequence[str]) -> dict[str, None]:
     }
 
 
-def _split_rows(whole: Curve, by: str) -> tuple[list[str], Part]:
+def _split_rows(whole: Curve, by: str) -> tuple[list[str], CurveFiles]:
     """Split each table that has the column. One without it is shared by all the curves."""
-    # A curve's blanks, say, are in the rows of others.
+    # Columns computed from other curves' rows, such as the mean of the blanks, must be made before the split.
     names = names_of(whole.config)
     tables = {key: with_computed(names, each, only_own_rows=True) for key, each in whole.files.tables.items()}
     files = whole.files._replace(tables=tables)
@@ -230,7 +230,7 @@ def _groups(config: Config, settings: DatasetSettings, table: Table, column: str
     return {label: rows[label] for label in wanted if label}
 
 
-def _split_columns(whole: Curve, pattern: str, keep: Sequence[str]) -> tuple[list[str], Part]:
+def _split_columns(whole: Curve, pattern: str, keep: Sequence[str]) -> tuple[list[str], CurveFiles]:
     """Each matching column takes the response's name in turn."""
     config, (settings,), (table,) = whole.config, whole.config.datasets, whole.files.tables.values()
     needed = likely_columns(config, settings)

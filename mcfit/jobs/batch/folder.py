@@ -148,7 +148,7 @@ class Folder:
         self._is_whole = True
 
     def end(self) -> None:
-        """An earlier overview and table of groups go the way of the chains that they show."""
+        """Write the index. If any chain has changed, withdraw the earlier overview and table of groups."""
         self._write_index()
         for name in ("overview.png", "groups.csv") if self._has_changed else ():
             self.writer.withdraw(self.path / name, "unnamed", keep=bool(self.backups))

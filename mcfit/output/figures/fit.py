@@ -18,7 +18,7 @@ from mcfit.errors import InputError, argument
 from mcfit.limits import MAX_FIGURE_PAGES
 from mcfit.output.figures.fit_marks import MEDIAN
 from mcfit.output.figures.fit_painter import Painter
-from mcfit.output.figures.layout import Row, Sheet
+from mcfit.output.figures.layout import PanelRow, Sheet
 from mcfit.output.figures.style import (
     FigurePage,
     em,
@@ -42,7 +42,7 @@ _MARGINS, _TITLE, _LEGEND_ROW, _TICKS, _AXIS_LABEL = 7.0, 1.8, 1.35, 1.9, 1.8
 class _Block(NamedTuple):
     """Some rows of the figure, and what draws in their panels."""
 
-    rows: list[Row]
+    rows: list[PanelRow]
     draw: Callable[[Sequence[list[Axes]]], None]
     panel_width: float
 
@@ -144,9 +144,9 @@ def _large_panels(painters: Sequence[Painter], across: int, width: float) -> _Bl
     foot = em() * _AXIS_LABEL + max(
         em() * _TICKS, *(painter.room_for_names(panel_width) for painter in painters)
     )
-    rows = [Row(len(painters), across, height, 1.3 * em(), foot)]
+    rows = [PanelRow(len(painters), across, height, 1.3 * em(), foot)]
     if any(painter.residuals for painter in painters):
-        strip = Row(len(painters), across, max(_RESIDUAL_SHARE * height, 4 * em()), 1.2 * em(), foot)
+        strip = PanelRow(len(painters), across, max(_RESIDUAL_SHARE * height, 4 * em()), 1.2 * em(), foot)
         rows = [rows[0]._replace(below=0), strip]
     return _Block(rows, partial(_draw_large, painters), panel_width)
 
@@ -186,12 +186,12 @@ def _small_panels(painter: Painter, groups: list[int], across: int, width: float
     panel_width = (width - 4 * em()) / across - 3 * em()
     height = _SMALL_ASPECT * panel_width
     counts = [len(groups[first : first + across]) for first in range(0, len(groups), across)]
-    rows = [Row(count, across, height, _TITLE * em(), 0.3 * em()) for count in counts]
+    rows = [PanelRow(count, across, height, _TITLE * em(), 0.3 * em()) for count in counts]
     foot = em() * (_TICKS + _AXIS_LABEL)
     if len(rows) > 1 and counts[-1] < across:
         rows[-2] = rows[-2]._replace(below=em() * 0.8)
     rows[-1] = rows[-1]._replace(below=em() * _TICKS if painter.residuals else foot)
-    rows += [Row(1, 1, 6.5 * em(), 1.2 * em(), foot)] if painter.residuals else []
+    rows += [PanelRow(1, 1, 6.5 * em(), 1.2 * em(), foot)] if painter.residuals else []
     return _Block(rows, partial(_draw_small, painter, groups), panel_width)
 
 

@@ -1,4 +1,4 @@
-"""Draws one response's data, curves and residuals into given axes, and settles the keys left open."""
+"""Draws one response's data, curves and residuals into given axes, with defaults for the `plot` keys."""
 
 import math
 from collections.abc import Sequence
@@ -13,17 +13,15 @@ from matplotlib.patches import Patch
 from mcfit.analysis.fit_view.averages import averaged
 from mcfit.analysis.fit_view.view import Curves, Points, View, select
 from mcfit.analysis.summary import interval_of
-from mcfit.chain.restore import is_prior_only
 from mcfit.chain.stored import StoredChain
 from mcfit.config.settings import PlotSettings
-from mcfit.errors import InputError
+from mcfit.errors import InputError, counted
 from mcfit.limits import MAX_ERROR_BARS, MAX_OVERLAID_GROUPS
 from mcfit.output.figures import fit_marks as marks
 from mcfit.output.figures.fit_marks import Look, Panel, group_look, ink
 from mcfit.output.figures.layout import room_for
 from mcfit.output.figures.scales import AxisRange, placed, set_span, span_of, suits_log
 from mcfit.output.figures.style import em, label_for, literal, size_of
-from mcfit.output.text.escaping import counted
 
 # Groups share a panel only if one fills this much of its height, and a y axis if all fill this much.
 _LEAST_OVERLAID, _LEAST_SHARED = 0.1, 0.25
@@ -99,7 +97,7 @@ class Painter:
 
     def _residual_kind(self) -> str | None:
         kind = self._plot.residuals or "standardised"
-        if kind == "none" or self.kind == "plane" or is_prior_only(self._chain):
+        if kind == "none" or self.kind == "plane" or self._chain.run.is_prior_only:
             return None
         if kind == "absolute" and np.isnan(self.view.points.miss).all():
             raise InputError("plot.residuals: this chain holds no absolute residuals. Run the fit again.")
@@ -126,7 +124,7 @@ class Painter:
         extras = [points.y - points.y_error, points.y + points.y_error, curves.median, *curves.components.T]
         extras += [curves.lower, curves.upper] * ("credible" in self._bands)
         extras += [curves.predictive_lower, curves.predictive_upper] * ("predictive" in self._bands)
-        stretch = _PRIOR_STRETCH if is_prior_only(self._chain) else _STRETCH
+        stretch = _PRIOR_STRETCH if self._chain.run.is_prior_only else _STRETCH
         span = span_of(np.append(values, tips), self.logy, np.concatenate(extras), stretch)
         return span._replace(low=0.0) if self.kind == "density" and not self.logy else span
 
@@ -280,7 +278,7 @@ class Painter:
         return handles
 
     def _fit_handles(self, width: float) -> list[Artist]:
-        curves, is_prior = self.view.curves, is_prior_only(self._chain)
+        curves, is_prior = self.view.curves, self._chain.run.is_prior_only
         colour = "0.4" if self._is_overlaid else self._look(-1).curve
         blurs = [
             marks.is_blur(select(curves, curves.group == group), self.x, width)

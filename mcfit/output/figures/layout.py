@@ -14,7 +14,7 @@ from mcfit.output.figures.style import em, size_of
 _LABEL, _LEFT, _RIGHT, _GAP = 1.7, 5.5, 1.6, 3.0
 
 
-class Row(NamedTuple):
+class PanelRow(NamedTuple):
     """Panels side by side. The sizes are in inches."""
 
     panels: int
@@ -42,7 +42,7 @@ def room_for(labels: Iterable[str]) -> float:
 class Sheet:
     """A figure with rows of panels."""
 
-    def __init__(self, rows: Sequence[Row], top: float, width: float, height: float | None) -> None:
+    def __init__(self, rows: Sequence[PanelRow], top: float, width: float, height: float | None) -> None:
         """The rows stretch or shrink to fill a `height` that is given."""
         self._rows, self._width = rows, width
         margins, natural = top + sum(row.above + row.below for row in rows), sum(row.height for row in rows)

@@ -4,7 +4,6 @@ import math
 import re
 from array import array
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from mcfit.analysis.precomputed import views
 from mcfit.arrays import FloatArray
 from mcfit.chain.format import read_chain
 from mcfit.chain.restore import model_of
+from mcfit.chain.stored import with_fewer_draws
 from mcfit.limits import MAX_OVERVIEW_FITS
 from mcfit.output.figures.layout import add_panel
 from mcfit.output.figures.scales import AxisRange, set_span, span_of, suits_log
@@ -219,8 +219,7 @@ class Overview:
 
 def _draw_fit(axes: Axes, box: FloatArray, path: Path) -> None:
     chain = read_chain(path)
-    kept = thinned(chain.draws.shape[1], math.ceil(_MOST_DRAWS / len(chain.draws)))
-    chain = replace(chain, draws=chain.draws[:, kept], log_posterior=chain.log_posterior[:, kept])
+    chain = with_fewer_draws(chain, thinned(chain.draws.shape[1], math.ceil(_MOST_DRAWS / len(chain.draws))))
     model = model_of(chain)
     view: View | None = next(iter(views(chain, model)), None) if chain.draws.size else None
     if not view:

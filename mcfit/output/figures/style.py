@@ -18,7 +18,7 @@ from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
 
 from mcfit.errors import InputError, listing, suggestion
-from mcfit.output.text.escaping import visible
+from mcfit.output.text.escaping import labelled, visible
 
 # Okabe and Ito's palette, which stays distinct with any colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#999999")
@@ -101,18 +101,9 @@ def literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def label_for(name: str, labels: Mapping[str, str] | None) -> str:
-    """Return the axis label of a parameter or column. Only the config's `labels` may use mathtext.
-
-    A family's label serves its members: with A labelled $A_0$, A[wild type] is $A_0$[wild type].
-    """
-    labels = labels or {}
-    family, bracket, member = name.partition("[")
-    if labels.get(name) is not None:
-        return mathtext(labels[name])
-    if bracket and labels.get(family) is not None:
-        return mathtext(labels[family]) + literal(bracket + member)
-    return literal(name)
+def label_for(name: str, labels: Mapping[str, str]) -> str:
+    """Return the axis label of a parameter or column. Only the config's `labels` may use mathtext."""
+    return labelled(name, labels, mathtext, literal)
 
 
 @cache

@@ -24,9 +24,8 @@ class ModelText(NamedTuple):
     """A model in the keys of its config."""
 
     config: Mapping[str, Any]
-    datasets: Sequence[
-        tuple[str, Mapping[str, Any]]
-    ]  # each one's name, and the config if it were the only one
+    # Each one's name, and the config as it would be if that were the only dataset.
+    datasets: Sequence[tuple[str, Mapping[str, Any]]]
     priors: Mapping[str, str]  # by the name of the parameter or family, the default ones too
     fixed: Mapping[str, str]
     shapes: Sequence[str]  # the equation of each built-in shape that it uses

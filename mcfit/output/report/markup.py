@@ -10,7 +10,7 @@ from mcfit.output.text.escaping import visible
 from mcfit.output.text.tables import Column, Row
 from mcfit.records import Note
 
-# Should any text ever escape, the browser still runs and fetches nothing.
+# Even if some text were left unescaped, the browser would run and fetch nothing.
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _VOID = ("img", "meta")
 # A table with more columns than these becomes a list of cards: on a phone, and everywhere.

@@ -155,10 +155,8 @@ def _binary(node: Node, left: _Term, right: _Term) -> _Term:
     sign, binding = _OPERATORS[node.label]
     is_negative = bool(right.negated) and binding >= _SUM
     needs_brackets = is_negative or right.binding < binding + (node.label == "-" or binding == _COMPARISON)
-    left, right = (
-        _at_least(left, binding + (binding == _COMPARISON)),
-        _fenced(right) if needs_brackets else right,
-    )
+    left = _at_least(left, binding + (binding == _COMPARISON))
+    right = _fenced(right) if needs_brackets else right
     is_plain = (
         node.label == "*" and (left.is_letter or node.arguments[0].kind == "number") and right.is_letter
     )
@@ -234,10 +232,8 @@ def _greek(word: str) -> str:
         return "∞"
     if word.isalpha() and word[1:].islower():
         with suppress(KeyError):
-            size, letter = (
-                "CAPITAL" if word[0].isupper() else "SMALL",
-                word.upper().replace("LAMBDA", "LAMDA"),
-            )
+            size = "CAPITAL" if word[0].isupper() else "SMALL"
+            letter = word.upper().replace("LAMBDA", "LAMDA")
             return unicodedata.lookup(f"GREEK {size} LETTER {letter}")
     return word
 

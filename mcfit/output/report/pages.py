@@ -7,7 +7,8 @@ from typing import Any
 
 import yaml
 
-from mcfit.errors import listing
+from mcfit.analysis.summary import DEFAULT_INTERVAL
+from mcfit.errors import counted, listing
 from mcfit.output.report import words
 from mcfit.output.report.contents import BatchReport, FitReport, ModelText, TableRow
 from mcfit.output.report.markup import (
@@ -24,11 +25,11 @@ from mcfit.output.report.markup import (
 )
 from mcfit.output.report.mathematics import rate, symbol, typeset
 from mcfit.output.text.comparison import comparison_tables
-from mcfit.output.text.escaping import counted, labelled
+from mcfit.output.text.escaping import labelled
 from mcfit.output.text.latex import without_mathematics
-from mcfit.output.text.summary import Contents, summary_facts, summary_tables
+from mcfit.output.text.summary import Contents, names_noted, summary_facts, summary_tables
 from mcfit.output.text.tables import Column, Row
-from mcfit.records import Comparison
+from mcfit.records import Comparison, Summary
 from mcfit.rounding import MISSING, percent, plus_minus
 
 # More rows than this would push the figure off the first page. The tables further down have them all.
@@ -72,7 +73,7 @@ def comparison_page(fits: Sequence[FitReport], comparison: Comparison | str) -> 
 
 
 def batch_page(batch: BatchReport) -> str:
-    interval = percent(batch.model.config.get("interval", 0.95))
+    interval = percent(batch.model.config.get("interval", DEFAULT_INTERVAL))
     rows, details = [], []
     for number, curve in enumerate(batch.curves, 1):
         kinds = ", ".join(dict.fromkeys(note["kind"].replace("_", " ") for note in curve.notes))
@@ -95,6 +96,15 @@ def batch_page(batch: BatchReport) -> str:
         section("The model", _model(batch.model), facts(_priors_alone(batch.model))),
         *_closing_sections(batch.model, words.batch_methods(batch), batch.seed, level=2),
     )
+
+
+def summary_html(summary: Summary) -> str:
+    """Return a summary for a notebook's cell, which has styles of its own."""
+    tables = (table(columns, rows) for columns, rows in summary_tables(summary))
+    items = (tag("li", f"{topic}: {text}") for topic, text in summary_facts(summary))
+    colour = "#1e8e4e" if summary["converged"] else "#d93025"
+    verdict = tag("p", tag("strong", summary["verdict"]), style=f"color: {colour}")
+    return str(tag("div", *tables, tag("ul", *items), notes(summary["notes"]), verdict))
 
 
 def _kept_column(name: str) -> Column:
@@ -183,7 +193,7 @@ def _answers(fit: FitReport) -> Html:
         Column("range", f"{chance} interval", _range),
     ]
     # The median and one end of the interval would only repeat the prior.
-    limited = _named_in(fit, "only_a_limit")
+    limited = names_noted(fit.summary, "only_a_limit")
     blank = {"median": MISSING, "mean": MISSING, "limit": "only a limit: see the note"}
     rows = [{**row, **blank} if row["key"] in limited else row for row in rows]
     # A mode's row means nothing without those of its rivals.
@@ -194,10 +204,6 @@ def _answers(fit: FitReport) -> Html:
     return join_html(
         [table(columns, rows[:most], "answers"), _aside(meaning * fit.summary["converged"] + more)]
     )
-
-
-def _named_in(fit: FitReport, kind: str) -> set[str]:
-    return {name for note in fit.summary["notes"] if note["kind"] == kind for name in note["parameters"]}
 
 
 def _is_chance(row: Row) -> bool:
@@ -258,16 +264,12 @@ def _noise(noise: object) -> Html:
 
 
 def _priors_alone(model: ModelText) -> list[tuple[str, str]]:
-    return [
-        (
-            "Priors",
-            _lines([join_html([symbol(name), " ~ ", typeset(text)]) for name, text in model.priors.items()]),
-        )
-    ]
+    lines = [join_html([symbol(name), " ~ ", typeset(text)]) for name, text in model.priors.items()]
+    return [("Priors", _lines(lines))]
 
 
 def _priors(fit: FitReport) -> Html:
-    unsettled = _named_in(fit, "heavy_tails")
+    unsettled = names_noted(fit.summary, "heavy_tails")
     rows: list[Row] = []
     for name, text, sketch in fit.priors:
         found = fit.summary["parameters"][name]

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from mcfit.config.functions import MEMORY_FILE
-from mcfit.errors import listing
+from mcfit.errors import counted, listing
 from mcfit.output.report.contents import BatchReport, FitReport, ModelText
-from mcfit.output.text.escaping import counted
 from mcfit.output.text.summary import fit_in_words
 from mcfit.records import Comparison, Summary
 from mcfit.rounding import percent

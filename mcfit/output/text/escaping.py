@@ -23,10 +23,6 @@ def visible(text: str) -> str:
     return re.sub(_CONTROL, lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def display_width(text: str) -> int:
     """Count the terminal columns that `text` fills."""
     if text.isascii():

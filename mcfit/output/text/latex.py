@@ -56,10 +56,8 @@ def _character(character: str) -> str:
     """Write a character as itself, by its command, or from the parts that Unicode gives it."""
     if character in _CHARACTERS or character.isascii():
         return _CHARACTERS.get(character, character)
-    kind, parts = (
-        unicodedata.decomposition(character).partition(" ")[0],
-        unicodedata.normalize("NFKD", character),
-    )
+    kind = unicodedata.decomposition(character).partition(" ")[0]
+    parts = unicodedata.normalize("NFKD", character)
     if kind in _SCRIPTS:
         return rf"\{_SCRIPTS[kind]}{{{latex_text(parts)}}}"
     if len(parts) == 2 and parts[0].isascii() and parts[1] in _ACCENTS:

@@ -6,16 +6,8 @@ import textwrap
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, TextIO
 
-from mcfit.errors import listing
-from mcfit.output.text.escaping import (
-    counted,
-    display_width,
-    labelled,
-    markdown_text,
-    styled,
-    visible,
-    wants_colour,
-)
+from mcfit.errors import counted, listing
+from mcfit.output.text.escaping import display_width, labelled, markdown_text, styled, visible, wants_colour
 from mcfit.output.text.tables import Column, Row, json_text, number_column, render_table, text_column
 from mcfit.records import Correlations, Estimates, Fit, Mode, Note, Optimum, Sampling, Statistics, Summary
 from mcfit.rounding import MISSING, percent, plus_and_minus, plus_minus, rounded, rounded_estimates
@@ -157,9 +149,7 @@ def summary_tables(
     statistics = _statistics(summary, contents.names)
     # What all groups share, such as a hierarchy's population, comes before the groups.
     order = contents.names or sorted(statistics, key=lambda name: name.endswith("]"))
-    unsettled = {
-        name for note in summary["notes"] if note["kind"] == "heavy_tails" for name in note["parameters"]
-    }
+    unsettled = names_noted(summary, "heavy_tails")
     overall: list[Row] = [
         _cells(name, statistics[name], statistics[name], name in unsettled)
         | _checks(summary, name, statistics[name], name in unsettled)
@@ -183,6 +173,10 @@ def summary_tables(
     checks = [column for column in checks if any(row[column.key] != MISSING for row in overall)]
     name = text_column("name")
     return [([name, *modes, *estimates], rows), *([([name, *checks], overall)] if checks else [])]
+
+
+def names_noted(summary: Summary, kind: str) -> set[str]:
+    return {name for note in summary["notes"] if note["kind"] == kind for name in note["parameters"]}
 
 
 def _cell_column(key: str, title: str | None = None) -> Column:
@@ -222,11 +216,9 @@ def _checks(summary: Summary, name: str, statistics: Statistics, is_unsettled: b
         # Rounded down, so that a failing 399.7 does not read as 400.
         return MISSING if ess is None else str(int(ess))
 
-    fitted, error, r_hat = (
-        (summary["least_squares"] or {}).get(name),
-        statistics["mcse_mean"],
-        statistics["r_hat"],
-    )
+    fitted = (summary["least_squares"] or {}).get(name)
+    error = statistics["mcse_mean"]
+    r_hat = statistics["r_hat"]
     return {
         "least squares": plus_minus(fitted["value"], fitted["stderr"]) if fitted else MISSING,
         "MCSE": MISSING if is_unsettled else rounded(error, error),

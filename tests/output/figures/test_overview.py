@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from mcfit.jobs.batch.groups import GroupTable
-from mcfit.jobs.batch.table import CurveResult
+from mcfit.jobs.batch.table import CurveResult, GroupTable
 from mcfit.output.figures.overview import Overview
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
