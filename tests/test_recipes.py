@@ -5,12 +5,14 @@ import pytest
 from scipy import stats
 
 import mcfit
+from mcfit.analysis.notes import fit
 from mcfit.errors import InputError
 from mcfit.formula.functions import FUNCTIONS, Function
 from mcfit.model.distributions import Distribution
 from mcfit.model.noise.correlated.base import CORRELATIONS
 from mcfit.model.noise.correlated.factors import DenseFactor, Factorised
 from mcfit.model.noise.kinds import NOISE_KINDS, NoiseKind
+from mcfit.records import Note
 from tests.support.built_models import X, Y, fitted, flat, loaded, log_likelihood, posterior
 from tests.support.toy_operator import with_average
 
@@ -126,3 +128,21 @@ def test_an_operator_cannot_vary_a_function_across_rows(monkeypatch):
     monkeypatch.setitem(FUNCTIONS, "running_sum", total)
     with pytest.raises(InputError, match="running_sum depends on other rows"):
         loaded(model="y = average(running_sum(a * x), x, 0, 1)", priors=flat("a"))
+
+
+def test_a_note(monkeypatch):
+    def outlier(facts):
+        for _, residuals in facts.residuals():
+            if np.abs(residuals).max() > 5:
+                yield Note(kind="outlier", message="A row is far from the curve. Check it.")
+
+    monkeypatch.setattr(fit, "FINDERS", [*fit.FINDERS, outlier])
+    config = {"model": "y = a * x", "noise": "normal(1)", "priors": flat("a")}
+    x = np.arange(30.0)
+    data = {"x": x, "y": 2 * x + 9 * (x == 0)}
+    chain = mcfit.run(config, data, seed=1)
+    assert "Note (outlier): A row is far" in str(chain)
+    assert "outlier" in [note["kind"] for note in mcfit.optimize(config, data)["notes"]]
+    with pytest.warns(UserWarning) as remarks:
+        chain.predict(x=[1.0])
+    assert any("A row is far" in str(remark.message) for remark in remarks)

@@ -5,10 +5,7 @@ import pytest
 import yaml
 from scipy.signal import lfilter
 
-from mcfit.analysis.notes import fit
 from mcfit.jobs.optimize import optimize
-from mcfit.output.text.summary import render_summary
-from mcfit.records import Note
 from tests.support.small_fits import (
     DECAY,
     DECAY_DATA,
@@ -138,20 +135,6 @@ def test_a_known_constant_is_not_called_unidentified(formula, prior, kinds):
     priors = {"m": "flat", "k": prior} | ({"c": "normal(0, 50)"} if "c" in formula else {})
     summary = summary_of({"model": f"y = {formula}", "noise": "normal(1)", "priors": priors}, DATA)
     assert list(notes_of(summary)) == kinds
-
-
-def test_a_new_note_is_one_function(monkeypatch):
-    """The recipe: write a function that yields notes, and list it in its module's FINDERS."""
-
-    def outlier(fitted):
-        for _, residuals in fitted.residuals():
-            if np.abs(residuals).max() > 5:
-                yield Note(kind="outlier", message="A row is far from the curve. Check it.")
-
-    monkeypatch.setattr(fit, "FINDERS", [*fit.FINDERS, outlier])
-    config, data = LINE | {"noise": "normal(1)"}, DATA | {"y": DATA["y"] + 9 * (X == 0)}
-    assert "Note (outlier): A row is far" in render_summary(summary_of(config, data))
-    assert "outlier" in notes_at_best(config, data)
 
 
 @pytest.mark.parametrize("prior", ["uniform(-1, 0.5)", "loguniform(5, 50)"])
