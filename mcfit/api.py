@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 ConfigLike = PathLike | Mapping[str, Any]
 # A path, a DataFrame, a dict of columns, a record array or a two-dimensional array.
 DataLike = Any
-Arrays = dict[str, np.ndarray]
+Columns = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,7 +71,7 @@ class Chain(StoredChain):
         dataset: str | None = None,
         interval: float | None = None,
         **columns: ArrayLike,
-    ) -> Arrays:
+    ) -> Columns:
         """Return the curve and its bands: at every combination of `columns`, or at the rows of `data`.
 
         `at` takes the columns whose names cannot be keywords. By default, the rows are those fitted.
@@ -99,7 +99,7 @@ class Chain(StoredChain):
         by: str | None = None,
         dataset: str | None = None,
         interval: float | None = None,
-    ) -> Arrays:
+    ) -> Columns:
         """Read `column` off the fitted curve, for each measured response in `data`. `by` pools replicates."""
         from mcfit.jobs.solve import solve_unknowns
 
@@ -171,7 +171,7 @@ class Chain(StoredChain):
 Chains = Iterable[Chain | PathLike] | Mapping[str, Chain | PathLike]
 
 
-class Simulated(Arrays):
+class Simulated(Columns):
     """The columns of synthetic data, with how they were made."""
 
     seed: int

@@ -8,7 +8,7 @@ from typing import Any, NotRequired, TypedDict, TypeVar
 
 import numpy as np
 
-Record = TypeVar("Record")
+Nested = TypeVar("Nested")
 # By name, then by name.
 Correlations = dict[str, dict[str, float | None]]
 
@@ -220,7 +220,7 @@ class StoredDataset(StoredColumns):
     whole: NotRequired[StoredColumns]  # with the rows that only time events
 
 
-def plain(record: Record) -> Record:
+def plain(record: Nested) -> Nested:
     """Copy nested values into built-in types, with None for NaN and infinity, which JSON lacks."""
     return _plain(record)
 

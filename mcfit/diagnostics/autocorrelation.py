@@ -4,9 +4,8 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
-FloatArray = NDArray[np.float64]
+from mcfit.arrays import FloatArray
 
 # Well-mixed chains decorrelate within a few lags, where direct sums beat an FFT.
 _DIRECT_LAGS = (8, 16, 32, 64, 160)

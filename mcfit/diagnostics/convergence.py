@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mcfit.arrays import FloatArray
 from mcfit.diagnostics.autocorrelation import effective_size
 from mcfit.diagnostics.ranks import normal_scores, score_table
-
-FloatArray = NDArray[np.float64]
 
 # The paper's recommendations: below 400 effective draws, R-hat itself is unreliable.
 MAX_R_HAT = 1.01

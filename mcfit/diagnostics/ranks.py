@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-FloatArray = NDArray[np.float64]
+from mcfit.arrays import FloatArray
 
 # Acklam's rational approximation to the normal quantile, good to about 1e-9.
 _TAIL_BELOW = 0.02425

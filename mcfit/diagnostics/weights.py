@@ -3,9 +3,8 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-FloatArray = NDArray[np.float64]
+from mcfit.arrays import FloatArray
 
 # The shortest tail that a Pareto distribution is fitted to.
 _MIN_TAIL = 5

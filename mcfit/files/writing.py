@@ -23,7 +23,7 @@ PathLike = str | os.PathLike[str]
 #   "named"    a result at a path that the user typed: any, but a chain, a workbook, data or a read-only file
 #   "unnamed"  a result at a path that mcfit chose, such as a figure: one that mcfit wrote and nobody changed
 #   "chain"    only a checkpoint of the same run
-Kind = Literal["named", "unnamed", "chain"]
+FileKind = Literal["named", "unnamed", "chain"]
 
 STANDARD_STREAM = "-"
 
@@ -76,7 +76,7 @@ class Writer:
             ) from None
 
     @contextmanager
-    def open(self, path: PathLike, kind: Kind = "named", binary: bool = False) -> Iterator[BinaryIO]:
+    def open(self, path: PathLike, kind: FileKind = "named", binary: bool = False) -> Iterator[BinaryIO]:
         """Yield a file whose contents reach `path` whole, or not at all.
 
         Text flows to a pipe as it is written. A `binary` format may need to seek, so it is sent at the end.
@@ -105,7 +105,7 @@ class Writer:
         if backup:
             self._on_backup(Path(path), backup)
 
-    def withdraw(self, path: Path, kind: Kind, keep: bool = False) -> None:
+    def withdraw(self, path: Path, kind: FileKind, keep: bool = False) -> None:
         """Take away a result that is out of date and has no successor. `keep` insists on a backup."""
         if not (target := _real(path)).is_file():
             return
@@ -118,7 +118,7 @@ class Writer:
         if backup:
             self._on_backup(path, backup)
 
-    def _kept(self, target: Path, kind: Kind, keep: bool = False) -> Path | None:
+    def _kept(self, target: Path, kind: FileKind, keep: bool = False) -> Path | None:
         """Give a file that may not be replaced a second name, and return that."""
         if not target.is_file() or (not keep and self._is_replaceable(target, kind)):
             return None
@@ -130,7 +130,7 @@ class Writer:
                     break
         return backup
 
-    def _is_replaceable(self, target: Path, kind: Kind) -> bool:
+    def _is_replaceable(self, target: Path, kind: FileKind) -> bool:
         if target in self._written:  # Another run may have written there since.
             return identity(target) == self._written[target]
         status = target.stat()

@@ -12,8 +12,8 @@ from mcfit.formula.operator import Closure, Operator
 from mcfit.formula.rearrange import Rearrangement
 from mcfit.formula.tree import Node, substitute, walk, with_arguments
 
-Column = Callable[[Node], Any]  # gives a column leaf's values
-Reader = Callable[[Node], Callable[[Any], Any]]  # says how to take a leaf's values from a program's input
+ColumnReader = Callable[[Node], Any]  # gives a column leaf's values
+LeafReader = Callable[[Node], Callable[[Any], Any]]  # says how to take a leaf's values from a program's input
 
 
 class Program:
@@ -25,7 +25,7 @@ class Program:
     """
 
     def __init__(
-        self, roots: Sequence[Node], column: Column, reader: Reader, exact: int | None = None
+        self, roots: Sequence[Node], column: ColumnReader, reader: LeafReader, exact: int | None = None
     ) -> None:
         self._roots, self._column, self._reader = _with_closures(roots), column, reader
         try:
@@ -130,7 +130,7 @@ def _faster_layout(roots: tuple[Node, ...], exact: int | None) -> _Layout:
 class _Steps:
     """A layout with its data."""
 
-    def __init__(self, layout: _Layout, column: Column, reader: Reader) -> None:
+    def __init__(self, layout: _Layout, column: ColumnReader, reader: LeafReader) -> None:
         self.varying, self.width = layout.varying, layout.width
         self._steps, self._outputs = layout.steps, layout.outputs
         self._inputs = [(register, reader(node)) for register, node in layout.inputs]

@@ -44,7 +44,7 @@ _DPI = 160
 # A curve's median needs no more draws than this, from each chain, at the size of a sketch.
 _SKETCH_DRAWS = 25
 
-Fits = Sequence[tuple[str, StoredChain]]
+NamedChains = Sequence[tuple[str, StoredChain]]
 
 
 def report_on_files(paths: Sequence[str], writer: Writer) -> str:
@@ -56,7 +56,7 @@ def report_on_files(paths: Sequence[str], writer: Writer) -> str:
     return batch_page(_batch(Path(folders[0]), writer))
 
 
-def report_on_chains(chains: Fits, writer: Writer) -> str:
+def report_on_chains(chains: NamedChains, writer: Writer) -> str:
     """Return the page. The `writer` that will save it learns which files were fitted, to spare them."""
     if not chains:
         raise InputError("There is no chain to report on. Give one or more.")

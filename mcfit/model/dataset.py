@@ -18,7 +18,7 @@ from mcfit.model.binding.names import Names
 from mcfit.model.binding.scope import Scope, Symbols
 from mcfit.model.frame import Frame, columns_of, single_row
 from mcfit.model.noise import likelihood
-from mcfit.model.noise.correlated.base import Blocks, Correlation, Scatter, bind_correlation
+from mcfit.model.noise.correlated.base import Correlation, RowBlocks, Scatter, bind_correlation
 from mcfit.model.noise.kinds import Noise, bind_noise
 from mcfit.model.noise.likelihood import Likelihood
 from mcfit.tables.table import Table
@@ -103,7 +103,7 @@ class Dataset:
             return likelihood.of_formula(self.formula)
         return likelihood.of_noise(self.response, self.formula, self.noise, self.frame)
 
-    def pointwise(self, points: FloatArray) -> Blocks:
+    def pointwise(self, points: FloatArray) -> RowBlocks:
         """Yield blocks of rows, each with its (point, row) log likelihood given all the other rows."""
         if self.correlation:
             return self.correlation.leave_one_out(points)

@@ -16,7 +16,7 @@ from mcfit.files.writing import PathLike, Writer, is_stream
 from mcfit.output.text.escaping import labelled, visible
 from mcfit.output.text.tables import row_blocks
 
-Arrays = Mapping[str, np.ndarray]
+_Arrays = Mapping[str, np.ndarray]
 
 _NETCDF_REMEDY = 'pip install xarray "h5netcdf[h5py]" (or, in a clone of mcfit: pip install ".[netcdf]")'
 
@@ -65,7 +65,7 @@ def write_getdist(chain: StoredChain, root: PathLike, writer: Writer) -> list[Pa
     return paths
 
 
-def data_tree(chain: StoredChain, observed: Arrays, log_likelihood: Arrays, predictive: Arrays) -> Any:
+def data_tree(chain: StoredChain, observed: _Arrays, log_likelihood: _Arrays, predictive: _Arrays) -> Any:
     """Return ArviZ's groups. `observed` maps names to (row,), and the others to (chain, draw, row).
 
     The members of a family become one variable, with their labels as its coordinate.
@@ -121,7 +121,7 @@ def _posterior(chain: StoredChain) -> tuple[dict[str, Any], dict[str, Any]]:
     return variables, coordinates
 
 
-def _by_row(arrays: Arrays, leading: tuple[str, ...]) -> dict[str, Any]:
+def _by_row(arrays: _Arrays, leading: tuple[str, ...]) -> dict[str, Any]:
     """Give each array its own row dimension, since datasets differ in length."""
     keys = _distinct(map(_netcdf_name, arrays), taken=["chain", "draw"])
     dimensions = _distinct((f"{key}_row" for key in keys), taken=keys)

@@ -45,11 +45,9 @@ class _Parts:
         size: int,
         within_bounds: Callable[[FloatArray], FloatArray],
     ) -> None:
-        self._within_bounds, self._groups, self._families = (
-            within_bounds,
-            len(families[0].labels),
-            len(families),
-        )
+        self._within_bounds = within_bounds
+        self._groups = len(families[0].labels)
+        self._families = len(families)
         self._column = np.full(size, -1)  # of each parameter, in a group's block of the information
         for number, family in enumerate(families):
             self._column[family.indices] = number
@@ -97,10 +95,8 @@ class _Parts:
 
     def information(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
         count, width = len(points), self._families + len(self.shared)
-        inner, outer = (
-            np.zeros((self._families, width, count, self._groups)),
-            np.zeros((count, len(self.shared), len(self.shared))),
-        )
+        inner = np.zeros((self._families, width, count, self._groups))
+        outer = np.zeros((count, len(self.shared), len(self.shared)))
         with arithmetic(self._rows):
             for term, groups, sums in (*self._priors, *self._likelihoods):
                 for chunk in chunks(count, term.frame.rows, term.slopes.width):

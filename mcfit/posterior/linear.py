@@ -93,13 +93,11 @@ class Linear:
         waves: Sequence[Wave] = (),
     ) -> None:
         self._waves, leaves = waves, [*leaves, *(wave.phase for wave in waves)]
-        self._parts, self._leaves, self._scale, self._nudge, self._threads = (
-            parts,
-            leaves,
-            scale,
-            nudge,
-            threads,
-        )
+        self._parts = parts
+        self._leaves = leaves
+        self._scale = scale
+        self._nudge = nudge
+        self._threads = threads
         self.indices = indices_of(*leaves)
         self.scale = scale.label if scale else None
         self.rows = sum(part.observations for part in parts)

@@ -11,7 +11,7 @@ from typing import Any
 
 from mcfit import __version__
 from mcfit.errors import InputError, McfitError, argument
-from mcfit.workers.tasks import Result, Workers
+from mcfit.workers.tasks import TaskResult, Workers
 
 CONNECT_SECONDS = 10
 _RETRIES = 2
@@ -51,10 +51,10 @@ class Cluster(Workers):
             self._counted = time.monotonic()
         return max(2, self._threads)
 
-    def submit(self, work: Callable[[], Result]) -> Future[Result]:
+    def submit(self, work: Callable[[], TaskResult]) -> Future[TaskResult]:
         import cloudpickle
 
-        outcome: Future[Result] = Future()
+        outcome: Future[TaskResult] = Future()
         outcome.set_running_or_notify_cancel()
         self._send(pickle.dumps(_Parcel(cloudpickle.dumps(work))), outcome, _RETRIES)
         return outcome

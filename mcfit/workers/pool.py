@@ -9,7 +9,7 @@ from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from mcfit.workers.tasks import Result, Workers
+from mcfit.workers.tasks import TaskResult, Workers
 from mcfit.workers.threads import one_blas_thread
 
 # Without this, Python would look in the working folder for every module, and run a user's signal.py.
@@ -29,7 +29,7 @@ class LocalPool(Workers):
     def size(self) -> int:
         return self._size
 
-    def submit(self, work: Callable[[], Result]) -> Future[Result]:
+    def submit(self, work: Callable[[], TaskResult]) -> Future[TaskResult]:
         if self._executor:
             with suppress(BrokenExecutor):
                 return self._executor.submit(work)

@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from mcfit.errors import McfitError
 
-Result = TypeVar("Result")
+TaskResult = TypeVar("TaskResult")
 
 # How far the others may run ahead of a slow task. Each that waits for its turn holds its result.
 _MOST_WAITING = 10_000
@@ -17,10 +17,10 @@ _TASKS_PER_WORKER = 3
 _TICK_SECONDS = 0.5
 
 
-class Task(NamedTuple, Generic[Result]):
-    work: Callable[[], Result] | None  # is sent to a worker; None if there is nothing to do but finish
+class Task(NamedTuple, Generic[TaskResult]):
+    work: Callable[[], TaskResult] | None  # is sent to a worker; None if there is nothing to do but finish
     # Runs here as soon as the work is done, with its result, or None if it killed its process.
-    finish: Callable[[Result | None], Result]
+    finish: Callable[[TaskResult | None], TaskResult]
 
 
 class WorkerDiedError(McfitError):
@@ -39,7 +39,7 @@ class Workers(ABC):
         """How many tasks can run at once, just now."""
 
     @abstractmethod
-    def submit(self, work: Callable[[], Result]) -> Future[Result]:
+    def submit(self, work: Callable[[], TaskResult]) -> Future[TaskResult]:
         """Start some work. Its future fails with BrokenExecutor if it is lost with its process."""
 
     @abstractmethod
@@ -49,8 +49,8 @@ class Workers(ABC):
     def __enter__(self) -> Self:
         return self
 
-    def map(self, function: Callable[..., Result], *arguments: Iterable[Any]) -> list[Result]:
-        def finish(result: Result | None) -> Result:
+    def map(self, function: Callable[..., TaskResult], *arguments: Iterable[Any]) -> list[TaskResult]:
+        def finish(result: TaskResult | None) -> TaskResult:
             if result is None:
                 raise WorkerDiedError
             return result
@@ -58,13 +58,13 @@ class Workers(ABC):
         tasks = (Task(partial(function, *each), finish) for each in zip(*arguments, strict=True))
         return list(self.in_order(tasks, lambda: None))
 
-    def in_order(self, tasks: Iterable[Task[Result]], tick: Callable[[], None]) -> Iterator[Result]:
+    def in_order(self, tasks: Iterable[Task[TaskResult]], tick: Callable[[], None]) -> Iterator[TaskResult]:
         """Yield what each task finishes with. `tick` is called now and then while waiting."""
-        running: dict[Future[Result], tuple[int, Task[Result]]] = {}
-        finished: dict[int, Result] = {}
+        running: dict[Future[TaskResult], tuple[int, Task[TaskResult]]] = {}
+        finished: dict[int, TaskResult] = {}
         turn = 0
 
-        def collect(is_last: bool) -> Iterator[Result]:
+        def collect(is_last: bool) -> Iterator[TaskResult]:
             nonlocal turn
             while True:
                 while turn in finished:
@@ -88,7 +88,7 @@ class Workers(ABC):
             yield from collect(is_last=False)
         yield from collect(is_last=True)
 
-    def _result(self, future: Future[Result], task: Task[Result]) -> Result | None:
+    def _result(self, future: Future[TaskResult], task: Task[TaskResult]) -> TaskResult | None:
         """Work that was lost with its process gets a second try, alone."""
         if task.work and _is_lost(future):
             future = self.submit(task.work)

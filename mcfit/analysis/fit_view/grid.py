@@ -51,7 +51,7 @@ def groups_by(frame: Frame, columns: Sequence[str]) -> RowGroups:
     return RowGroups([columns[index] for index in leading], names, first_rows, of_row)
 
 
-class Grid:
+class CurveGrid:
     """Makes frames in which one column takes new values, and the others follow each group's data."""
 
     def __init__(self, frame: Frame, column: str, groups: Sequence[IntArray]) -> None:

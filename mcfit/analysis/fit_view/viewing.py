@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mcfit.analysis.fit_view.grid import TOLERANCE, Grid, groups_by
+from mcfit.analysis.fit_view.grid import TOLERANCE, CurveGrid, groups_by
 from mcfit.analysis.fit_view.histogram import histograms
 from mcfit.analysis.fit_view.polar import continuous_phase, polar_part
 from mcfit.analysis.fit_view.view import Curves, LegendNames, Points, View, Words, select
@@ -138,7 +138,9 @@ class _Viewer:
         candidates = [name for name in self.frame.table.names if name in (self._varying(x) if x else varying)]
         with suppress(UserCodeError):  # the function accepts only the data's own values
             rows = self.groups.rows()
-            misses = {name: Grid(self.frame, name, rows).miss(self.shown, self.best) for name in candidates}
+            misses = {
+                name: CurveGrid(self.frame, name, rows).miss(self.shown, self.best) for name in candidates
+            }
             # Of columns that serve equally, the first in the table is the likeliest x.
             return next((name for name, miss in misses.items() if miss <= TOLERANCE), None)
         return None
@@ -292,7 +294,7 @@ class _Viewer:
         """Evaluate between the data's rows, if the model is a function of x within each group."""
         if self.x is None or self.swept is None or self.is_coupled:
             return None
-        grid = Grid(self.frame, self.swept, self.groups.rows())
+        grid = CurveGrid(self.frame, self.swept, self.groups.rows())
         try:
             places = self._places(grid)
             frame = grid.frame_at(places, [*self.shown, self.x, *self.dataset.trees])
@@ -304,13 +306,13 @@ class _Viewer:
             return None
         return select(curves, np.lexsort((curves.x, curves.group)))
 
-    def _places(self, grid: Grid) -> list[FloatArray]:
+    def _places(self, grid: CurveGrid) -> list[FloatArray]:
         """Choose the values of the swept column at which each group's curve is drawn."""
         count = len(grid.groups)
         may_share = count > 1 and self.dataset.model and not columns_of(*self.drawn_process)[1]
         if may_share and grid.is_one_curve(self.curve, self.best):
             spans = [(grid.values.min(), grid.values.max())]
-            grid = Grid(self.frame, grid.column, grid.groups[:1])
+            grid = CurveGrid(self.frame, grid.column, grid.groups[:1])
         else:
             spans = grid.spans()
         places = grid.places(self.curve, self._cycles(grid, spans), self.pilots, count)
@@ -318,7 +320,7 @@ class _Viewer:
             places = [np.union1d(own, np.linspace(own[0], own[-1], _PROCESS_PLACES)) for own in places]
         return places * (count // len(places))
 
-    def _cycles(self, grid: Grid, spans: list[tuple[float, float]]) -> list[tuple[float, float]]:
+    def _cycles(self, grid: CurveGrid, spans: list[tuple[float, float]]) -> list[tuple[float, float]]:
         """Narrow each group's span to one cycle, if x folds the column."""
         assert self.x
         if not (folds := _folds(self.x)):

@@ -33,7 +33,7 @@ class Side(NamedTuple):
     is_ruled_out: bool  # whether the values beyond `possible` are
 
 
-class Allowed(NamedTuple):
+class AllowedRange(NamedTuple):
     """What the data allow of one value, around one fit."""
 
     profile: Profile
@@ -62,7 +62,7 @@ class Allowed(NamedTuple):
 
 def what_data_allow(
     surface: Surface, symmetries: Symmetries, fits: Fits, indices: Mapping[str, IntArray]
-) -> tuple[FloatArray, dict[str, list[Allowed]]]:
+) -> tuple[FloatArray, dict[str, list[AllowedRange]]]:
     """Return the best fit, and what is allowed of each named parameter's members, around it and its rivals.
 
     This bounds the surface at zero wherever that removes a mirror image.
@@ -90,14 +90,14 @@ def _members_to_walk(indices: IntArray, point: FloatArray, errors: FloatArray) -
     return list(dict.fromkeys(int(indices[measure.argmin()]) for measure in extremes))
 
 
-def _walk(surface: Surface, starts: list[tuple[FloatArray, int]], top: float) -> list[Allowed]:
+def _walk(surface: Surface, starts: list[tuple[FloatArray, int]], top: float) -> list[AllowedRange]:
     return [
-        Allowed(profile, _side(surface, profile, -1), _side(surface, profile, 1))
+        AllowedRange(profile, _side(surface, profile, -1), _side(surface, profile, 1))
         for profile in profiles(surface, starts, top)
     ]
 
 
-def _better_start(surface: Surface, found: list[Allowed]) -> FloatArray | None:
+def _better_start(surface: Surface, found: list[AllowedRange]) -> FloatArray | None:
     """Return a clearly better fit that a walk met, or else one as good that has not run so far away."""
     curve = [one for one in found if surface.in_curve[one.profile.axis]]
     if (least := min((one.profile.drops.min() for one in curve), default=0)) < -1:
@@ -113,8 +113,8 @@ def _better_start(surface: Surface, found: list[Allowed]) -> FloatArray | None:
 
 
 def _around_rivals(
-    surface: Surface, found: list[Allowed], rivals: list[FloatArray], top: float
-) -> list[Allowed]:
+    surface: Surface, found: list[AllowedRange], rivals: list[FloatArray], top: float
+) -> list[AllowedRange]:
     """Walk from the rivals that lie furthest beyond each side where the best fit's profile ended."""
     starts = []
     for profile, low, high in found:
@@ -137,7 +137,7 @@ def _around_rivals(
 
 
 def _remove_mirror_images(
-    surface: Surface, symmetries: Symmetries, allowed: Mapping[str, list[Allowed]]
+    surface: Surface, symmetries: Symmetries, allowed: Mapping[str, list[AllowedRange]]
 ) -> None:
     """Bound at zero each parameter whose profile went on past zero only to repeat itself."""
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcfit.arrays import FloatArray, IntArray
-from mcfit.jobs.init.allowed import Allowed, Side, what_data_allow
+from mcfit.jobs.init.allowed import AllowedRange, Side, what_data_allow
 from mcfit.jobs.init.fits import Fits, plainest_fits
 from mcfit.jobs.init.parameters import Parameter, Span, hull
 from mcfit.jobs.init.surface import Surface
@@ -26,14 +26,14 @@ _UNDETERMINED_ROOM = 10  # times a value that the data do not determine at all
 _MOST_HALVED_DECADES = 6  # a longer range ends at whole decades
 
 
-class Range(NamedTuple):
+class PriorRange(NamedTuple):
     needed: Span
     roomy: Span
     limits: Span  # which rounding must not pass
     is_logarithmic: bool = False
     remark: str = ""
 
-    def within(self, limits: Span) -> "Range":
+    def within(self, limits: Span) -> "PriorRange":
         return self._replace(
             needed=self.needed.within(limits),
             roomy=self.roomy.within(limits),
@@ -83,8 +83,8 @@ def suggest_priors(
 
 
 def _range(
-    surface: Surface, symmetries: Symmetries, fits: Fits, parameter: Parameter, allowed: list[Allowed]
-) -> Range:
+    surface: Surface, symmetries: Symmetries, fits: Fits, parameter: Parameter, allowed: list[AllowedRange]
+) -> PriorRange:
     values = fits.best[parameter.indices]
     ends = [side.possible for one in allowed if one.is_determined for side in (one.low, one.high)]
     limits = bounds = Span(surface.lower[parameter.indices].min(), surface.upper[parameter.indices].max())
@@ -99,19 +99,19 @@ def _range(
     if is_scale and all(one.profile.start for one in allowed) and _spans_factors(allowed):
         needed = hull([end for one in allowed for end in _with_margins(one, is_logarithmic=True)])
         if not (parameter.is_linear and _may_be_absent(surface, symmetries, fits.best, parameter)):
-            return Range(needed, needed, limits, is_logarithmic=True)
+            return PriorRange(needed, needed, limits, is_logarithmic=True)
         reach = min(np.abs(needed).max(), _UNDETERMINED_ROOM * np.abs(values).max())
         either_sign = Span(-reach, reach)
-        return Range(either_sign, either_sign, bounds, remark="the data cannot tell this from zero").within(
-            bounds
-        )
+        return PriorRange(
+            either_sign, either_sign, bounds, remark="the data cannot tell this from zero"
+        ).within(bounds)
     needed = hull([end for one in allowed for end in _with_margins(one, is_logarithmic=False)])
     room = column or hull([end for one in allowed if one.is_determined for end in _room(one)] or needed)
     if ripple := symmetries.ripples.get(parameter.name):
         halfway = [np.abs(alias[parameter.indices] - np.abs(values)).max() / 2 for alias in fits.aliases]
         reach = min([_MOST_RIPPLES * ripple, *halfway])
         room = room.within(Span(values.min() - reach, values.max() + reach))
-    return Range(needed, hull([*needed, *room]), limits).within(limits)
+    return PriorRange(needed, hull([*needed, *room]), limits).within(limits)
 
 
 def _may_be_absent(surface: Surface, symmetries: Symmetries, best: FloatArray, amplitude: Parameter) -> bool:
@@ -121,7 +121,7 @@ def _may_be_absent(surface: Surface, symmetries: Symmetries, best: FloatArray, a
     return bool(heights[0] - heights[1] < _DETECTED**2 / 2)
 
 
-def _spans_factors(allowed: list[Allowed]) -> bool:
+def _spans_factors(allowed: list[AllowedRange]) -> bool:
     """Tell whether some value is known only to within a factor, around one fit or between rival fits."""
     return any(one.by_factors for one in allowed) or any(
         one.profile.axis == other.profile.axis and one.profile.start / other.profile.start > _RIVAL_FACTOR
@@ -129,7 +129,7 @@ def _spans_factors(allowed: list[Allowed]) -> bool:
     )
 
 
-def _limits_of_a_break(column: Span, allowed: list[Allowed]) -> Span:
+def _limits_of_a_break(column: Span, allowed: list[AllowedRange]) -> Span:
     """Beyond its column a break changes nothing, unless the data measure it there, as they do a threshold."""
     measured = hull([*column, *(side.reached for one in allowed for side in one[1:] if side.is_ruled_out)])
     return Span(
@@ -138,7 +138,7 @@ def _limits_of_a_break(column: Span, allowed: list[Allowed]) -> Span:
     )
 
 
-def _with_margins(allowed: Allowed, *, is_logarithmic: bool) -> Span:
+def _with_margins(allowed: AllowedRange, *, is_logarithmic: bool) -> Span:
     """Reach about 5.5 standard deviations where the data allow no more, and to the end of a runaway."""
     start, low, high = allowed.profile.start, allowed.low, allowed.high
     if not allowed.is_determined:
@@ -166,7 +166,7 @@ def _with_margins(allowed: Allowed, *, is_logarithmic: bool) -> Span:
     return hull([end(low, -1), end(high, 1)])
 
 
-def _room(allowed: Allowed) -> Span:
+def _room(allowed: AllowedRange) -> Span:
     _, low, high = allowed
     middle, reach = (low.likely + high.likely) / 2, _MOST_WIDTHS * (high.likely - low.likely)
     # Data without noise give a width of nothing but rounding.
@@ -174,7 +174,7 @@ def _room(allowed: Allowed) -> Span:
     return Span(middle - reach, middle + reach)
 
 
-def _noise_range(surface: Surface, allowed: list[Allowed], indices: IntArray) -> Range:
+def _noise_range(surface: Surface, allowed: list[AllowedRange], indices: IntArray) -> PriorRange:
     high = max(
         min(one.high.possible, _NOISE_ROOM * one.high.likely) if one.is_determined else one.profile.start
         for one in allowed
@@ -184,10 +184,10 @@ def _noise_range(surface: Surface, allowed: list[Allowed], indices: IntArray) ->
     low = min(lows, default=surface.lower[indices].min())
     # Upwards, its posterior falls only as the power dof.
     span = Span(low, high * _NOISE_ROOM ** max(1, 3 / surface.dof))
-    return Range(span, span, Span(0, math.inf), is_logarithmic=span.low > 0)
+    return PriorRange(span, span, Span(0, math.inf), is_logarithmic=span.low > 0)
 
 
-def _separate(ordering: list[Parameter], ranges: dict[str, Range]) -> list[str]:
+def _separate(ordering: list[Parameter], ranges: dict[str, PriorRange]) -> list[str]:
     """Keep alike components apart by cutting their ranges. Return their names if it takes a constraint."""
     names, overlap = [parameter.name for parameter in ordering], False
     for below, above in itertools.pairwise(names):
@@ -205,7 +205,7 @@ def _separate(ordering: list[Parameter], ranges: dict[str, Range]) -> list[str]:
 # Round numbers
 
 
-def _written_prior(span: Range) -> str:
+def _written_prior(span: PriorRange) -> str:
     low, high = (_in_decades if span.is_logarithmic else _rounded_outwards)(span.roomy).within(span.limits)
     return f"{'loguniform' if span.is_logarithmic else 'uniform'}({_written(low)}, {_written(high)})"
 
@@ -247,7 +247,7 @@ def _written(value: float) -> str:
     return short if "e" in text or len(text) > len(short) + 2 else text
 
 
-def _comment(values: FloatArray, errors: FloatArray, allowed: list[Allowed], span: Range) -> str:
+def _comment(values: FloatArray, errors: FloatArray, allowed: list[AllowedRange], span: PriorRange) -> str:
     if not any(one.is_determined and not (one.low.is_open and one.high.is_open) for one in allowed):
         return "the data do not determine this: fix it, or give it a prior from what you know"
     if len(values) > 1:

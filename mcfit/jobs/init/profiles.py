@@ -23,7 +23,7 @@ _TOLERANCE = 2e-4  # of each refit, in log likelihood: the curve is then right t
 _LEVEL = 0.01  # a change in log likelihood that is no change
 
 
-class Step(NamedTuple):
+class ProfileStep(NamedTuple):
     point: FloatArray
     drop: float  # in log likelihood, below the best fit's
 
@@ -43,7 +43,7 @@ class Profile(NamedTuple):
 class _Walker:
     """Chooses the values to try on one side of a profile."""
 
-    def __init__(self, axis: int, direction: int, first: Step, goal: float, bound: float) -> None:
+    def __init__(self, axis: int, direction: int, first: ProfileStep, goal: float, bound: float) -> None:
         """`goal` is the number of standard errors at which to stop, and `bound` the last value allowed."""
         self.axis, self.direction, self.goal, self.bound = axis, direction, goal, bound
         self.steps, self.start = [first], first.point[axis]
@@ -77,7 +77,7 @@ class _Walker:
         tried = self.tried_zero_from
         return not tried or (len(tried) < _TRIES_AT_ZERO and abs(self.value) < tried[-1] / 30)
 
-    def take(self, step: Step) -> None:
+    def take(self, step: ProfileStep) -> None:
         """Accept a step, unless its fit is so bad that it went too far, or lost the ridge."""
         aim, last = step.point[self.axis], self.steps[-1]
         if not step.drop < (1.6 * self.goal) ** 2 / 2:
@@ -104,7 +104,7 @@ def profiles(surface: Surface, starts: Sequence[tuple[FloatArray, int]], top: fl
     """
     walkers = []
     for point, axis in starts:
-        first = Step(point, top - surface.density(point[None])[0])
+        first = ProfileStep(point, top - surface.density(point[None])[0])
         goal = surface.errors_for(RULED_OUT) if surface.in_curve[axis] else RULED_OUT
         walkers += [_Walker(axis, -1, first, goal, surface.lower[axis])]
         walkers += [_Walker(axis, 1, first, goal, surface.upper[axis])]
@@ -141,4 +141,4 @@ def _advance(surface: Surface, walkers: list[_Walker], top: float) -> None:
     guesses, _ = surface.best_of(points, [free * directions * change[:, None] for change in changes])
     points, heights = surface.climb(guesses, free, tolerance=_TOLERANCE)
     for walker, point, height in zip(walkers, points, heights.tolist(), strict=True):
-        walker.take(Step(point, top - height))
+        walker.take(ProfileStep(point, top - height))

@@ -68,10 +68,8 @@ def _independent(y: Node, model: Node, noise: Noise) -> Likelihood:
             (noise.lower_limit, distribution.log_above),
         ):
             if marks:
-                log_density, censored = (
-                    call("where", marks, tree(tail), log_density),
-                    call("or", censored, marks),
-                )
+                log_density = call("where", marks, tree(tail), log_density)
+                censored = call("or", censored, marks)
         return plain._replace(
             log_density=log_density,
             deviance=None,

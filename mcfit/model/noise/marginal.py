@@ -121,10 +121,8 @@ class LogIntegral(Operator):
             area, *last_terms = weights @ heights
             log_masses = np.where(top > -1e300, top + np.log(area * widths), -np.inf)
             estimates = _added(totals, owners, log_masses)[owners]
-            shares, roughness = (
-                np.exp(log_masses - estimates),
-                (abs(last_terms[0]) + abs(last_terms[1])) / area,
-            )
+            shares = np.exp(log_masses - estimates)
+            roughness = (abs(last_terms[0]) + abs(last_terms[1])) / area
             is_smooth = np.abs(weights[1:] @ logs).sum(axis=0) < _SMOOTH_LOG
             is_open = shares * roughness > np.where(is_smooth, _ROUGH_IF_SMOOTH, _ROUGH) * self._share
             hiding = _may_hide_a_peak(residuals)

@@ -59,10 +59,8 @@ def integrated(
         errors = np.zeros(frame.rows) if uncertain.sd.by_point else frame.constant(uncertain.sd)
         standardised = (TRUE_X - uncertain.population[0]) / uncertain.population[1]
         shape = log_ratio_to_normal(standardised, frame.constant(uncertain.column), errors)
-        log_density, ceiling = (
-            log_density + shape,
-            ceiling + call("max", substitute(shape, {TRUE_X: mean}), ZERO),
-        )
+        log_density = log_density + shape
+        ceiling = ceiling + call("max", substitute(shape, {TRUE_X: mean}), ZERO)
     miss = (TRUE_X - mean) / sd
     joint = expand("y - 0.5 * miss^2 - log(sd * sqrt(2 * pi))", y=log_density, miss=miss, sd=sd)
     operator = LogIntegral(uncertain.refinement)

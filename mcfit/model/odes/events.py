@@ -13,7 +13,7 @@ from mcfit.formula.tree import ZERO, Node, substitute, walk
 from mcfit.limits import MAX_ODE_SEGMENTS
 from mcfit.model.frame import Frame, columns_of
 from mcfit.model.odes.formulas import Context, Formulas, before_start
-from mcfit.model.odes.schedules import Key, RowEvent, find_schedules, rows_meeting
+from mcfit.model.odes.schedules import RowEvent, ScheduleKey, find_schedules, rows_meeting
 from mcfit.odes.system import Event, System, cell_leaf
 from mcfit.tables.table import Table
 
@@ -114,7 +114,7 @@ def _check_rows(events: Sequence[RowEvent], formulas: Formulas, start: Node, are
         raise before_start(table.places(is_early), formulas.equations.time, times[is_early].min())
 
 
-def _key(formulas: Formulas, trees: Sequence[Node]) -> Key:
+def _key(formulas: Formulas, trees: Sequence[Node]) -> ScheduleKey:
     (table,), names, by = formulas.tables, formulas.context.names, formulas.equations.by
     numbers, labels = columns_of(*trees)
     for name in (name for name in (*by, *sorted(numbers | labels)) if not table.find(name)):
@@ -122,4 +122,4 @@ def _key(formulas: Formulas, trees: Sequence[Node]) -> Key:
     declared = (names.declared[name] for each in names.datasets.values() for name in each.curve.declared)
     groups = [each.column for each in declared if each.role == "parameter" and each.column]
     found = dict.fromkeys(filter(None, map(table.find, [*by, *groups, *sorted(labels)])))
-    return Key(list(found), sorted(numbers), required=list(found)[: len(by)])
+    return ScheduleKey(list(found), sorted(numbers), required=list(found)[: len(by)])

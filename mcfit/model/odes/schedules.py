@@ -25,7 +25,7 @@ class Schedules(NamedTuple):
     cells: list[FloatArray]  # for each event, (cell, occurrence, schedule), with the row's time first
 
 
-class Key(NamedTuple):
+class ScheduleKey(NamedTuple):
     """The columns in which the rows of a trajectory agree."""
 
     labels: Sequence[str]
@@ -40,19 +40,19 @@ def rows_meeting(condition: Node, table: Table) -> BoolArray:
         return first & second if condition.operation == "and" else first | second
     is_met = np.abs(Frame(table).constant(condition)) > 0
     numbers, labels = columns_of(condition)
-    for is_present in _presence(table, Key(sorted(labels), sorted(numbers))).values():
+    for is_present in _presence(table, ScheduleKey(sorted(labels), sorted(numbers))).values():
         is_met &= is_present
     return is_met
 
 
-def _presence(table: Table, key: Key) -> dict[str, BoolArray]:
+def _presence(table: Table, key: ScheduleKey) -> dict[str, BoolArray]:
     present = {name: table.labels(name) != "" for name in key.labels}
     return present | {name: ~np.isnan(table.numbers(name)) for name in key.numbers}
 
 
-def find_schedules(events: Sequence[RowEvent], table: Table, time: str, key: Key) -> Schedules:
+def find_schedules(events: Sequence[RowEvent], table: Table, time: str, key: ScheduleKey) -> Schedules:
     are_events = [rows_meeting(event.condition, table) for event in events]
-    present = _presence(table, Key(key.labels, [time, *key.numbers]))
+    present = _presence(table, ScheduleKey(key.labels, [time, *key.numbers]))
     for name, is_present in present.items():
         is_needed = present[time] if name in key.required else np.zeros(len(table), dtype=bool)
         if (is_empty := np.any([is_needed, *are_events], axis=0) & ~is_present).any():
@@ -75,7 +75,7 @@ def find_schedules(events: Sequence[RowEvent], table: Table, time: str, key: Key
     return Schedules(_lookup(table.take(firsts), key, schedules), [each[..., examples] for each in cells])
 
 
-def _columns(table: Table, key: Key) -> list[np.ndarray]:
+def _columns(table: Table, key: ScheduleKey) -> list[np.ndarray]:
     return [*map(table.labels, key.labels), *map(table.numbers, key.numbers)]
 
 
@@ -88,14 +88,14 @@ def _numbered(columns: Sequence[np.ndarray], rows: int) -> tuple[IntArray, IntAr
     return firsts, numbers
 
 
-def _naming_by(table: Table, key: Key) -> str:
+def _naming_by(table: Table, key: ScheduleKey) -> str:
     """Advise on `by`, with the first column that is not already in the key as its example."""
     spare = [name for name in table.names if name not in (*key.labels, *key.numbers)]
     return f'For several subjects, name their column in the event, as in "by: {quoted(spare[0])}".'
 
 
 def _check_order(
-    table: Table, time: str, order: IntArray, trajectories: IntArray, place: str, key: Key
+    table: Table, time: str, order: IntArray, trajectories: IntArray, place: str, key: ScheduleKey
 ) -> None:
     times = table.numbers(time)[order]
     if (is_backwards := (np.diff(times) < 0) & (np.diff(trajectories[order]) == 0)).any():
@@ -107,7 +107,7 @@ def _check_order(
 
 
 def _cells(
-    event: RowEvent, table: Table, time: str, rows: IntArray, trajectories: IntArray, key: Key
+    event: RowEvent, table: Table, time: str, rows: IntArray, trajectories: IntArray, key: ScheduleKey
 ) -> FloatArray:
     """Return an event's (cell, occurrence, trajectory) values. Its `rows` are in order of trajectory."""
     frame, owners = Frame(table), trajectories[rows]
@@ -136,13 +136,13 @@ def _cells(
     return cells
 
 
-def _lookup(examples: Table, key: Key, schedules: IntArray) -> Node:
+def _lookup(examples: Table, key: ScheduleKey, schedules: IntArray) -> Node:
     """Return the tree that gives a row's schedule from as few columns as can tell it.
 
     A prediction can then change the others, such as a subject's weight, and keep the subject's doses.
     """
     for name in reversed([*key.labels, *key.numbers]):
-        fewer = Key(*([other for other in names if other != name] for names in key[:2]))
+        fewer = ScheduleKey(*([other for other in names if other != name] for names in key[:2]))
         firsts, groups = _numbered(_columns(examples, fewer), len(examples))
         if (schedules[firsts][groups] == schedules).all():
             key = fewer

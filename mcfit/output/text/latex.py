@@ -15,10 +15,10 @@ _SIGNS = (
     "langle rangle circ in"
 )
 # The characters that only mathematics has, by the name of their command.
-SYMBOLS = dict(zip(_GREEK.split(), "αβγδεζηθικλμνξπρσςτυφχψωΓΔΘΛΞΠΣΥΦΨΩ", strict=True))
-SYMBOLS |= dict(zip(_SIGNS.split(), "±∓×÷·≤≥≠≈∼≃≡∝≪≫∞∂∇√∑∫→←↔⇌∥⊥⊙⊕⋆′ℓℏ⟨⟩∘∈", strict=True))
+LATEX_SYMBOLS = dict(zip(_GREEK.split(), "αβγδεζηθικλμνξπρσςτυφχψωΓΔΘΛΞΠΣΥΦΨΩ", strict=True))
+LATEX_SYMBOLS |= dict(zip(_SIGNS.split(), "±∓×÷·≤≥≠≈∼≃≡∝≪≫∞∂∇√∑∫→←↔⇌∥⊥⊙⊕⋆′ℓℏ⟨⟩∘∈", strict=True))
 _CHARACTERS = {
-    **{character: rf"$\{name}$" for name, character in SYMBOLS.items()},
+    **{character: rf"$\{name}$" for name, character in LATEX_SYMBOLS.items()},
     **{character: "\\" + character for character in "$_%&#{}"},
     **{character: f"${character}$" for character in "<>|"},
     "\\": r"\textbackslash{}",
@@ -87,7 +87,7 @@ def _is_sound(mathematics: str) -> bool:
         MathTextParser("path").parse(f"${mathematics}$")
     except (ValueError, RecursionError):
         return False
-    return set(commands) <= {*SYMBOLS, *_LAYOUT.split()}
+    return set(commands) <= {*LATEX_SYMBOLS, *_LAYOUT.split()}
 
 
 def latex_numbers(text: str) -> str:
@@ -114,6 +114,6 @@ def _plain_command(name: str | None) -> str:
         return " "
     return (
         ""
-        if name.startswith(("math", "rm", "left", "right")) and name not in SYMBOLS
-        else SYMBOLS.get(name, name)
+        if name.startswith(("math", "rm", "left", "right")) and name not in LATEX_SYMBOLS
+        else LATEX_SYMBOLS.get(name, name)
     )

@@ -44,7 +44,7 @@ def test_every_table_and_character_compiles(tmp_path):
         render_summary(summary, "latex", Contents(True, style=style, labels=labels)) for style in STYLES
     ]
     codes = [*range(32, 0x500), *range(0x1E00, 0x2300)]
-    commands = [latex_label(rf"$\{name}$") for name in latex.SYMBOLS]
+    commands = [latex_label(rf"$\{name}$") for name in latex.LATEX_SYMBOLS]
     compile_latex(tmp_path, "\n\n".join([*tables, *(latex_text(chr(code)) for code in codes), *commands]))
 
 

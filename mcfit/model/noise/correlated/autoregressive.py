@@ -13,8 +13,8 @@ from mcfit.formula.tree import Node, call
 from mcfit.model.binding.scope import Scope
 from mcfit.model.frame import block_rows, columns_of
 from mcfit.model.noise.correlated.base import (
-    Blocks,
     Correlation,
+    RowBlocks,
     Scatter,
     given_the_others,
     group_column,
@@ -82,7 +82,7 @@ class Autoregressive(Correlation):
         narrowing = expand("where(follows, sqrt(1 - rho^2), 1)", follows=follows, rho=self._rho)
         return (z - self._rho * before) / narrowing, sd * narrowing
 
-    def leave_one_out(self, points: FloatArray) -> Blocks:
+    def leave_one_out(self, points: FloatArray) -> RowBlocks:
         """The precision matrix is tridiagonal, so a row needs only its two neighbours."""
         frame, _, residual, sd, _ = self.scatter
         trees, (previous, following) = [residual / sd, sd, self._rho], self._neighbours

@@ -22,7 +22,7 @@ CORRELATIONS = {
     "gp": "mcfit.model.noise.correlated.process:GaussianProcess",
 }
 
-Blocks = Iterator[tuple[IntArray, FloatArray]]  # some rows, and their (point, row) values
+RowBlocks = Iterator[tuple[IntArray, FloatArray]]  # some rows, and their (point, row) values
 
 
 class Scatter(NamedTuple):
@@ -60,7 +60,7 @@ class Correlation(ABC):
         """Return the residuals made independent and standard normal, and the sds that divided them."""
 
     @abstractmethod
-    def leave_one_out(self, points: FloatArray) -> Blocks:
+    def leave_one_out(self, points: FloatArray) -> RowBlocks:
         """Yield each row's log likelihood given all the other rows."""
 
     @abstractmethod

@@ -9,7 +9,7 @@ from mcfit.arrays import FloatArray
 from mcfit.errors import InputError
 from mcfit.formula.parser import expand
 from mcfit.formula.tree import Node, call
-from mcfit.model.noise.correlated.base import Blocks, given_the_others, linear_map, row_constants
+from mcfit.model.noise.correlated.base import RowBlocks, given_the_others, linear_map, row_constants
 from mcfit.model.noise.correlated.factors import CovarianceFactor, DenseFactor, Factorised
 
 
@@ -59,7 +59,7 @@ class Covariance(Factorised):
         variances, vectors = np.linalg.eigh(self._fixed_part())
         return variances + sds**2 * self.scatter.sd.by_point, vectors
 
-    def leave_one_out(self, points: FloatArray) -> Blocks:
+    def leave_one_out(self, points: FloatArray) -> RowBlocks:
         if self._changes_shape:
             yield from super().leave_one_out(points)
             return

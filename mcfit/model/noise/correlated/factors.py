@@ -16,7 +16,7 @@ from mcfit.arrays import FloatArray, IntArray
 from mcfit.formula.functions import Function
 from mcfit.formula.operator import Operator, SlopeOf
 from mcfit.formula.tree import ZERO, Node, call, output
-from mcfit.model.noise.correlated.base import Blocks, Correlation, given_the_others
+from mcfit.model.noise.correlated.base import Correlation, RowBlocks, given_the_others
 
 # The most values in the factors of one batch of points.
 _BATCH_VALUES = 4_000_000
@@ -68,7 +68,7 @@ class Factorised(Correlation):
             values, *arguments = as_batch(program(batch), len(batch))
             yield self.factor(*arguments), values
 
-    def leave_one_out(self, points: FloatArray) -> Blocks:
+    def leave_one_out(self, points: FloatArray) -> RowBlocks:
         with np.errstate(all="ignore"):
             factors = self._factors(points, self.scatter.residual)
             parts = [given_the_others(*factor.precision(residuals)) for factor, residuals in factors]

@@ -181,10 +181,8 @@ class KalmanFactor:
         return added, taken
 
     def _from_later_stretches(self, pulls: FloatArray) -> tuple[FloatArray, FloatArray]:
-        scores, informations = (
-            np.zeros((self._states, *pulls.shape[1:])),
-            np.zeros(self._pass.explained.shape),
-        )
+        scores = np.zeros((self._states, *pulls.shape[1:]))
+        informations = np.zeros(self._pass.explained.shape)
         if self._stretches > 1:
             own_scores, own = (self._pass.reaches * pulls).sum(axis=1), self._pass.information()
             for at in range(self._stretches - 1, 0, -1):

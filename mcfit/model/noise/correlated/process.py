@@ -187,10 +187,8 @@ class GaussianProcess(Factorised):
     ) -> tuple[FloatArray, FloatArray]:
         residuals, sd, *own_arguments = own
         factor, means = self._dense(sd, own_arguments), np.zeros((len(sd), len(new.series)))
-        whitened, variances = (
-            factor.whiten(residuals)[0],
-            means + sum(size**2 for _, size, _ in self._by_term(arguments)),
-        )
+        whitened = factor.whiten(residuals)[0]
+        variances = means + sum(size**2 for _, size, _ in self._by_term(arguments))
         for series, (rows, lower) in enumerate(factor.lowers):
             wanted = np.flatnonzero(new.series == series)
             for block in (wanted[first : first + _NEW_ROWS] for first in range(0, len(wanted), _NEW_ROWS)):
