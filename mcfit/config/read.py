@@ -127,8 +127,8 @@ def _read_responses(name: str, raw: RawValue, fields: Fields) -> tuple[DatasetSe
         )
     if not ("model" in fields and fields["model"].is_list):
         return (build(DatasetSettings, raw, fields, name=name),)
-    models, noise = fields["model"].items(), fields.get("noise")
-    noises = noise.items() if noise and noise.is_list else [noise] * len(models)
+    models, noise = fields["model"].formulas(), fields.get("noise")
+    noises = noise.formulas() if noise and noise.is_list else [noise] * len(models)
     if not models or len(noises) != len(models):
         raise (noise or fields["model"]).error(
             f'"model" lists {len(models)} equations. Give one or more, and one "noise" for all or for each.'

@@ -29,7 +29,9 @@ from mcfit.config.values import (
     file_names,
     flag,
     formula,
+    formulas,
     keys_of,
+    label,
     listed,
     named,
     positive,
@@ -234,9 +236,9 @@ class DatasetSettings(NamedTuple):
 
 class EventSettings(NamedTuple):
     place: str
-    at: Annotated[tuple[Entry, ...], listed(formula("a time, or a list of times"))] = ()
+    at: Annotated[tuple[Entry, ...], formulas("a time, or a list of times")] = ()
     when: Annotated[Entry | None, formula("a condition on the rows, such as amt > 0")] = None
-    by: Annotated[tuple[Entry, ...], listed(formula("a column"))] = ()
+    by: Annotated[tuple[Entry, ...], formulas("a column")] = ()
     add: Annotated[dict[str, Entry], named(formula())] = {}
     set: Annotated[dict[str, Entry], named(formula())] = {}
 
@@ -299,8 +301,8 @@ class PlotSettings(NamedTuple):
 
     x: Annotated[Entry | None, formula("a column or a formula")] = None
     group: Annotated[Entry | None, formula("a column")] = None
-    components: Annotated[tuple[Entry, ...], listed(formula('a list of names from "define"'))] = ()
-    subtract: Annotated[tuple[Entry, ...], listed(formula("a list of formulas"))] = ()
+    components: Annotated[tuple[Entry, ...], formulas('a list of names from "define"')] = ()
+    subtract: Annotated[tuple[Entry, ...], formulas("a list of formulas")] = ()
     logx: Annotated[bool | None, flag] = None
     logy: Annotated[bool | None, flag] = None
     bands: Annotated[str | None, choice("both", "credible", "predictive", "none")] = None
@@ -312,7 +314,7 @@ class PlotSettings(NamedTuple):
     width: Annotated[str | None, _length] = None
     height: Annotated[str | None, _length] = None
     font_size: Annotated[float | None, _font_size] = None
-    title: Annotated[str | None, text] = None
+    title: Annotated[str | None, label] = None
     style: Annotated[str | None, text] = None
 
 
@@ -347,7 +349,7 @@ class Config:
         default_factory=dict
     )
     derived: Annotated[dict[str, Entry], named(formula())] = field(default_factory=dict)
-    constraints: Annotated[tuple[Entry, ...], listed(formula("a list of conditions"))] = ()
+    constraints: Annotated[tuple[Entry, ...], formulas("a list of conditions")] = ()
     start: Annotated[dict[str, Value], named(with_place(any_number))] = field(default_factory=dict)
     sampler: Annotated[str, choice("auto", "metropolis", "importance", "rejection")] = "auto"
     proposal: Annotated[str, choice("normal", "uniform")] = "normal"
@@ -362,7 +364,7 @@ class Config:
     ess: Annotated[int, whole(1)] = 4000
     max_seconds: Annotated[float, positive(infinite=True)] = 600.0
     interval: Annotated[float, _interval] = 0.95
-    labels: Annotated[dict[str, str], named(text)] = field(default_factory=dict)
+    labels: Annotated[dict[str, str], named(label)] = field(default_factory=dict)
     plot: Annotated[PlotSettings, Section(PlotSettings)] = PlotSettings()
 
     def checked(self, fields: Fields) -> "Config":

@@ -18,6 +18,13 @@ Checked = TypeVar("Checked")
 Reader = Callable[["RawValue"], Checked]
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+# What double quotes make of a backslash before these characters, in YAML and in Python.
+_AS_TYPED = str.maketrans(
+    {
+        escape: f"\\{letter}"
+        for escape, letter in zip("\0\a\b\t\n\v\f\r\x1b\x85\u2028\u2029", "0abtnvfreNLP", strict=True)
+    }
+)
 
 
 class Entry(NamedTuple):
@@ -100,6 +107,18 @@ class RawValue(NamedTuple):
             return [self]
         return [self._part(item, str(at))._replace(key=self.key) for at, item in enumerate(self.python(), 1)]
 
+    def formulas(self) -> "list[RawValue]":
+        """Return a list's items. YAML parts [max(a, b)] at the comma, so an unclosed one takes the next."""
+        items: list[RawValue] = []
+        for item in self.items():
+            last = items[-1].value if items and isinstance(items[-1].value, str) else ""
+            bare = re.sub(r"""`[^`]*`|"[^"]*"|'[^']*'""", "", last)
+            if bare.count("(") > bare.count(")"):
+                items[-1] = items[-1]._replace(value=f"{last}, {item.text()}")
+            else:
+                items.append(item)
+        return items
+
     def _part(self, value: Any, key: str) -> "RawValue":
         if isinstance(value, RawValue):
             return value
@@ -155,6 +174,15 @@ def text(raw: RawValue) -> str:
 
 def formula(expected: str = "a formula") -> Reader[Entry]:
     return lambda raw: Entry(raw.text(expected), raw.place)
+
+
+def formulas(expected: str) -> Reader[tuple[Entry, ...]]:
+    return lambda raw: tuple(map(formula(expected), raw.formulas()))
+
+
+def label(raw: RawValue) -> str:
+    """Read text for a figure. Mathtext has no control characters: one there was a backslash and a letter."""
+    return re.sub(r"\$[^$]*\$", lambda found: found[0].translate(_AS_TYPED), raw.text())
 
 
 def equation(raw: RawValue) -> Entry:
@@ -238,11 +266,11 @@ def file_name(raw: RawValue) -> str:
         data = InMemory(raw.place if "datasets" in raw.place else f"the {raw.key.replace('file', 'data')}")
         data.value = _unwrapped(raw.value)
         return data
-    name = raw.text("a file name").replace("\0", "")
+    name = raw.text("a file name")
     if name == "-":
         return name
     if not os.path.lexists(raw.folder / name):
-        name = name.replace("\\", "/")  # a config written on Windows
+        name = name.translate(_AS_TYPED).replace("\\", "/")  # a config written on Windows, as "new\table.csv"
     # Unlike Path's method, this leaves a name such as "~old.csv" alone.
     path = raw.folder / os.path.expanduser(name)  # noqa: PTH111
     direct = Path(os.path.normpath(path))  # configs/../data.csv is data.csv, unless configs is a link

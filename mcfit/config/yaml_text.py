@@ -1,8 +1,8 @@
 """YAML as people type it, read into raw values that know their lines.
 
-Formulas are full of characters that mean something to YAML. Before parsing, those are swapped for
-private-use characters, and afterwards swapped back. That keeps every line number, and changes nothing
-inside comments and quotes, so a config that a program wrote means what the standard says.
+A text that a program may have written means what the standard says. Any other is repaired first, since
+formulas are full of characters that mean something to YAML. Those are swapped for private-use characters
+before parsing, and swapped back afterwards, which keeps every line number.
 """
 
 import json
@@ -22,6 +22,7 @@ _HIDE = {ord(character): 0xF0000 + ord(character) for character in "`:#,[]{}()|>
 _HIDDEN_BACKSLASH = "\U000f005c"
 _SHOW = {hidden: character for character, hidden in _HIDE.items()} | {ord(_HIDDEN_BACKSLASH): ord("\\")}
 _ESCAPES = r'\\[\\"/]|\\u[0-9a-fA-F]{4}|\\U00[0-9A-F]{6}|\\x[0-9A-F]{2}'
+_COMMENT = re.compile(r" +#")
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 # Group 1 of each pattern is text that YAML would take for its own syntax.
@@ -39,7 +40,8 @@ _LITERAL = [
 def parse_yaml(text: str, place_of: Callable[[int], str], folder: Path) -> RawValue:
     """Return the values of a YAML text. `place_of` words the place of a line, counted from 1."""
     try:
-        document = yaml.compose(_protect(text), Loader=yaml.BaseLoader)
+        standard = _as_a_program_wrote(text)
+        document = standard or yaml.compose(_protect(text), Loader=yaml.BaseLoader)
     except RecursionError:
         raise _too_deep(place_of(1)) from None
     except yaml.MarkedYAMLError as error:
@@ -51,13 +53,38 @@ def parse_yaml(text: str, place_of: Callable[[int], str], folder: Path) -> RawVa
         raise InputError(f"{place_of(1)}: a backslash is not valid here. Use single quotes.") from None
     if document is None:
         return RawValue(None, place_of(0))
-    return _Builder(place_of, folder).build(document, place_of(0), "", 0)
+    return _Builder(place_of, folder, {} if standard else _SHOW).build(document, place_of(0), "", 0)
+
+
+def _as_a_program_wrote(text: str) -> yaml.Node | None:
+    """Return the document, if the text is JSON, or is valid YAML with no sign that it was typed."""
+    is_json = False
+    with suppress(ValueError):
+        is_json = isinstance(json.loads(text), dict)
+    if is_json:  # YAML takes neither tabs between values nor these characters as they are
+        text = re.sub("[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda found: json.dumps(found[0])[1:-1], text)
+    with suppress(yaml.YAMLError, ValueError, OverflowError):
+        document: yaml.Node | None = yaml.compose(text.expandtabs() if is_json else text, yaml.BaseLoader)
+        return document if isinstance(document, yaml.MappingNode) and not _is_typed(document, set()) else None
+    return None
+
+
+def _is_typed(node: yaml.Node, seen: set[int]) -> bool:
+    """No program writes a comment or after: [Data], or leaves a value out as {A: normal(0, 1)} does."""
+    if isinstance(node, yaml.ScalarNode):
+        has_comment = _COMMENT.match(node.end_mark.buffer or "", node.end_mark.index) and not node.style
+        return bool(has_comment) or node.tag[0] == "!" or not (node.value or node.style in ("'", '"'))
+    if id(node) in seen:
+        return False
+    seen.add(id(node))
+    pairs = node.value if isinstance(node, yaml.MappingNode) else [(node, item) for item in node.value]
+    return any(
+        (key.value in ("after", "sheet") and isinstance(value, yaml.SequenceNode)) or _is_typed(value, seen)
+        for key, value in pairs
+    )
 
 
 def _protect(text: str) -> str:
-    with suppress(ValueError, RecursionError):
-        if text.lstrip().startswith("{") and json.loads(text):
-            return text.expandtabs()  # JSON needs no repair
     text = re.sub(r"(?m)^```\w*$", "", text)  # a Markdown fence that was copied along
     # YAML indents with spaces only; web pages and word processors supply no-break ones.
     spacing = r"(?m)^[ \xa0]*(?:-\xa0+|[\w\[\]]+:\xa0+)?"
@@ -74,7 +101,7 @@ def _hide_group(match: re.Match[str]) -> str:
 
 
 def _hide_backslashes(quoted: re.Match[str]) -> str:
-    """No program writes a control character into mathtext or a file's name, so there \\t is as typed."""
+    """In mathtext or a file's name, a backslash that was typed stands for itself."""
 
     def hide(part: re.Match[str]) -> str:
         if "\\" not in re.sub(rf"{_ESCAPES}|\\_", "", part[0]):  # \_ is a no-break space
@@ -115,8 +142,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, place_of: Callable[[in
 class _Builder:
     """Expands aliases, and so counts what it builds: ten lines can stand for a billion values."""
 
-    def __init__(self, place_of: Callable[[int], str], folder: Path) -> None:
-        self._place_of, self._folder = place_of, folder
+    def __init__(self, place_of: Callable[[int], str], folder: Path, hidden: dict[int, int]) -> None:
+        self._place_of, self._folder, self._hidden = place_of, folder, hidden
         self._values = self._characters = 0
 
     def build(self, node: yaml.Node, place: str, key: str, depth: int) -> RawValue:
@@ -138,7 +165,8 @@ class _Builder:
             value = [self.build(item, self._place(item), key, depth + 1) for item in node.value]
         else:
             text = self._text(node, place)
-            value = text if getattr(node, "style", None) else _scalar(text)
+            is_text = getattr(node, "style", None) and node.tag.endswith(":str")  # but not !!int "3"
+            value = text if is_text else _scalar(text)
         return RawValue(value, place, key, self._folder)
 
     def _text(self, node: yaml.Node, place: str) -> str:
@@ -146,7 +174,8 @@ class _Builder:
         if self._characters > MAX_CONFIG_CHARACTERS:
             raise InputError(f"{place}: with its aliases expanded, the config is too long.")
         # JSON writes a rare character as two escapes, which the round trip joins.
-        return node.value.translate(_SHOW).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        text: str = node.value.translate(self._hidden)
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
     def _place(self, node: yaml.Node) -> str:
         return self._place_of(node.start_mark.line + 1)
@@ -158,9 +187,10 @@ class _Builder:
             place = self._place(name)
             if not isinstance(name, yaml.ScalarNode):
                 raise InputError(f"{place}: a key must be text. Put it in quotes.")
-            key = self._text(name, place).strip()
+            key = self._text(name, place)
+            key = key if name.style else key.strip()
             child = self.build(value, place, key, depth)
-            if key == "<<":
+            if key == "<<" and not name.style:
                 for part in reversed(child.items()):  # the first of several wins
                     merged.update(part.mapping())
             elif key in own:

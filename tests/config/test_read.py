@@ -3,9 +3,11 @@
 import io
 import json
 import math
+import os
 import pickle
 from functools import partial
 from pathlib import Path
+from random import Random
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ import yaml
 
 from mcfit.cli.options import split_override
 from mcfit.config.read import read_config
+from mcfit.config.yaml_text import parse_yaml
 from mcfit.errors import InputError
 from mcfit.limits import MAX_CONFIG_BYTES
 
@@ -63,7 +66,9 @@ def test_priors_as_typed(read, priors):
     assert texts(read(f"{MODEL}priors:{priors}").priors) == {"A[s]": "uniform(0, max(1, 2))", "on": "flat"}
 
 
-@pytest.mark.parametrize("model", ["`U: #1` = a", "y = models.py:pulse(t, A)", 'y = A["K12A"] * x'])
+@pytest.mark.parametrize(
+    "model", ["`U: #1` = a", "y = a * `U #1`", "y = models.py:pulse(t, A)", 'y = A["K12A"] * x']
+)
 def test_formulas_as_typed(read, model):
     assert read(f"model: {model}").datasets[0].model == (model, "fit.yaml, line 1")
 
@@ -236,7 +241,7 @@ def test_absurd_settings_are_refused(read, setting):
 
 
 WORDS = [
-    *(
+    *[
         "Time (µs)",
         "`U (°C)`",
         's == "A"',
@@ -248,21 +253,22 @@ WORDS = [
         " #1",
         "%T",
         "\\",
-        "-",
-    ),
-    *(
+    ],
+    *[
         ", 'n",
         "$\\tau$",
-        "\n",
-        "\t",
-        "𝛕",
-        "\xa0",
+        "$\tau$",
+        "$",
         "T:\xa0K",
         "$5\xa0m$",
         "1e-3",
         "null",
-        "y = a + b * x + long_name " * 3,
-    ),
+        "3",
+        "<<",
+        "\n```\n",
+        "a + b " * 20,
+    ],
+    *"()[]{}`'\"-,|&*!\n\t\r\xa0\x7f\x85\u2028𝛕\U000f003a",
 ]
 DUMPS = [
     json.dumps,
@@ -273,29 +279,57 @@ DUMPS = [
     partial(yaml.dump, default_flow_style=True, width=30),
     partial(yaml.dump, default_flow_style=None),
     partial(yaml.dump, default_style='"'),
+    partial(yaml.dump, default_style="|", allow_unicode=True),
+    partial(yaml.dump, default_flow_style=True, allow_unicode=True),
+    partial(yaml.dump, canonical=True),
 ]
 
 
+def values_of(raw):
+    if isinstance(raw.value, dict):
+        return {key: values_of(part) for key, part in raw.value.items()}
+    return list(map(values_of, raw.value)) if isinstance(raw.value, list) else raw.value
+
+
 @pytest.mark.parametrize("dump", DUMPS)
-def test_a_config_that_a_program_wrote_means_what_the_standard_says(read, dump):
-    rng = np.random.default_rng(0)
+def test_a_config_that_a_program_wrote_means_what_the_standard_says(dump):
+    random = Random(0)
 
     def text():
-        return "".join(rng.choice(WORDS, rng.integers(0, 4))) + rng.choice(WORDS[:8])
+        return "".join(random.choices(WORDS, k=random.randrange(5)))
 
-    for _ in range(40):
-        data = {
-            "after": text(),
-            "sheet": text(),
-            "where": text(),
-            "columns": {"x": text()},
-            "delimiter": "\t",
-        }
-        mapping = {"data": data, "model": text(), "constraints": [text(), text()], "labels": {"A[s]": text()}}
-        assert read(dump(mapping)).plain == read_config(mapping).plain, dump(mapping)
+    def value():
+        return random.choice([text(), text(), [text(), text(), text()], {text(): text()}, 3, 0.5, None, True])
+
+    for _ in range(40 * int(os.environ.get("MCFIT_FUZZ", "1"))):
+        data = {"file": value(), "after": text(), "delimiter": text(), "columns": value()}
+        mapping = {"data": data, "labels": value(), text(): value()}
+        written = dump(mapping)
+        standard = json.loads if getattr(dump, "func", dump) is json.dumps else yaml.safe_load
+        assert values_of(parse_yaml(written, str, Path())) == standard(written), written
 
 
 @pytest.mark.parametrize("dump", DUMPS)
-def test_a_file_name_that_a_program_wrote(read, dump):
-    name = "µ run\xa01.csv"
-    assert read(dump({"data": name, "model": "line"})).datasets[0].data.file == name
+@pytest.mark.parametrize("name", ["µ run\xa01.csv", "new\table.csv"])
+def test_names_that_a_program_wrote(read, dump, name):
+    Path(name).touch()
+    stack = {"columns": ["OD (1", "2)"], "values": "y"}
+    data = {"file": name, "stack": stack, "columns": {"x": "$a\tb$", "z": 3}}
+    assert read(dump({"data": data, "model": "line"})).plain["data"] == data
+
+
+def test_mathtext_whose_backslashes_were_taken_for_escapes(read):
+    typed = read(MODEL + r'labels: {a: "$\nu\Lambda$\n$\beta$"}')
+    assert typed.labels == {"a": "$\\nu\\Lambda$\n$\\beta$"}
+    assert read_config({"model": "line", "plot": {"title": "$\tau$"}}).plot.title == r"$\tau$"
+
+
+def test_a_list_of_formulas_is_not_parted_within_brackets(read):
+    config = read(
+        "model: [y = max(a, 2), z = a]\nnoise: [t(s, 4), poisson]\nconstraints: [min(a, b, 1) > 0, c]"
+    )
+    assert [each.text for each in config.constraints] == ["min(a, b, 1) > 0", "c"]
+    assert (config.plain["model"], config.plain["noise"]) == (
+        ["y = max(a, 2)", "z = a"],
+        ["t(s, 4)", "poisson"],
+    )
