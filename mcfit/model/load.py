@@ -156,7 +156,7 @@ def _gather(names: Names, settings: DatasetSettings, files: Files, read_source: 
     table = with_computed(names, table, only_own_rows=True)
     data = Data(settings, table, covariance).take(passing := rows_passing(names.config, settings, table))
     assert data.table is not None
-    table = with_computed(names, data.table)
+    table = with_computed(names, data.table, cut_from=(table, passing))
     return data._replace(table=table, whole=table, rows=np.arange(len(passing)))
 
 

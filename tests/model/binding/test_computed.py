@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from mcfit.errors import InputError
 from mcfit.model.load import restore_model, stored_form
 from tests.support.built_models import fitted, flat, loaded, refusal
 
@@ -50,13 +51,20 @@ def test_a_value_for_each_group(name, first, second):
         ("median(od)", "t == 0", {0: 4, 1: 4, 2: 4, 3: 4}),
         ("od", "od > mean(od, by=t)", {2: 5, 3: 9, 5: 6, 6: 7}),
         ("cumsum(od)", None, {0: 1, 1: 4, 2: 9, 3: 18, 4: 20, 5: 26, 6: 33}),
-        ("cumsum(od, by=strain)", "t == 1", {4: 2, 5: 8, 6: 7}),
+        ("cumsum(od, by=strain)", 'strain == "a"', {2: 5, 6: 12}),
+        ("cumsum(od, by=strain, where=t == 1)", "t == 1", {4: 2, 5: 8, 6: 7}),
         ("previous(y, by=strain)", None, {1: 0, 4: 1, 5: 4, 6: 2, 7: 3}),
         ("previous(od, where=row >= 0)", "t == 1", {4: 9, 5: 2, 6: 6, 7: 7}),
     ],
 )
 def test_the_rows_that_it_sees(formula, where, expected):
     assert values(formula, where) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["cumsum", "previous"])
+def test_a_running_value_must_say_whether_rows_that_are_left_out_count(name):
+    with pytest.raises(InputError, match=r'first at data.csv, row 4.*"where=row >= 0"'):
+        values(f"{name}(od)", "row != 2")
 
 
 def test_in_priors_and_derived_values():
