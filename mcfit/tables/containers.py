@@ -13,7 +13,7 @@ from mcfit.config.settings import TableSource
 from mcfit.errors import InputError, listing
 from mcfit.files.reading import check_unpacked_size
 from mcfit.limits import MAX_COLUMNS
-from mcfit.tables.cells import Conventions
+from mcfit.tables.cells import Conventions, decimal_marks
 from mcfit.tables.table import ArrayTable, Table
 
 
@@ -72,12 +72,21 @@ def _table_within(value: Any, name: str) -> Any:
         return {key: list(part.values()) for key, part in columns.items()}  # pandas' {column: {row: value}}
     lengths = Counter(len(part) for part in lists.values())
     length = max(lengths, key=lambda each: each * lengths[each], default=0)
-    if lengths[length] > 1 or (lists and not tables):
+    # A pair of short lists, such as limits, must not win over the records beside it.
+    has_more = any(isinstance(parts[key], list | dict) and _length(parts[key]) > length for key in tables)
+    if (lengths[length] > 1 and not has_more) or (lists and not tables):
         return {key: part for key, part in lists.items() if len(part) == length}
     if len(tables) != 1:
         found = f"several, under {listing(tables)}" if tables else "none"
         raise InputError(f"{name} must hold one table, as records or as columns, and it holds {found}.")
     return _table_within(parts[tables[0]], name)
+
+
+def _length(part: Any) -> int:
+    """Count the items of the longest list in a part of a JSON text."""
+    if isinstance(part, dict):
+        return max(map(_length, part.values()), default=0)
+    return len(part) if isinstance(part, list) else 0
 
 
 def from_value(value: Any, name: str, source: TableSource) -> Table:
@@ -114,7 +123,8 @@ def _columns_of_rows(value: Any, name: str, is_transposed: bool) -> list[tuple[s
         )
     columns = array[None] if array.ndim == 1 else array if is_transposed else array.T
     _check_width(len(columns), name)
-    if columns.dtype == object and columns.size and all(isinstance(header, str) for header in columns[:, 0]):
+    first: Any = columns[:, 0] if columns.dtype == object and columns.size else [0]
+    if all(isinstance(cell, str) for cell in first) and not all(map(decimal_marks, first)):
         return [(column[0], column[1:]) for column in columns]
     return [("", column) for column in columns]
 

@@ -215,6 +215,13 @@ def _read_workbook(content: bytes, source: TableSource, needed: Collection[str],
 def _named(table: Table, source: TableSource, needed: Collection[str], is_in_memory: bool = False) -> Table:
     """Apply `columns`, and name the columns that have no header."""
     headers = [name for name, _ in table.columns]
+    is_lying_down = not any(headers) and 1 < len(table) < min(5, len(headers) / 2)
+    if is_lying_down and not (source.lines or source.transpose or source.stack):
+        span = f"{table.lines[0]}-{table.lines[-1]}"
+        raise InputError(
+            f'{table.source} has only {len(table)} rows, of {len(headers):,} columns. Under "data", set '
+            f'"transpose: true" if each row is one variable, or else "lines: {span}".'
+        )
     given = {
         name: _position(column, headers, source, table.source)
         for name, column in source.columns.items()

@@ -131,15 +131,15 @@ def _chosen_part(text: str, source: TableSource, search: Search) -> tuple[str, S
 
 
 def _headers_above(text: str, search: Search) -> dict[int, str]:
-    """Return lines above the chosen part that bear on it: the line of `after`, or those with wanted names."""
+    """Return lines above the chosen part that bear on it: that of `after`, or the nearest and any headers."""
     if search.markers:
         start = _line_start(text, search.markers[0] - 1)
         return {search.markers[0]: text[start : _line_start(text, 1, start)].rstrip("\n")}
     lines = text[: _line_start(text, search.lines[0] - 1)].split("\n")[:-1] if search.lines else []
     names = re.compile("|".join(map(re.escape, search.wanted)) or "(?!)")
     found = [number for number, line in enumerate(lines, 1) if names.search(folded(line))][-5:]
-    units = range(found[-1] + 1, len(lines) + 1) if found and found[-1] >= len(lines) - 2 else ()
-    return {number: lines[number - 1] for number in (*found, *units)}
+    nearest = range(1, len(lines) + 1)[-4:] if found else ()
+    return {number: lines[number - 1] for number in sorted({*found, *nearest})}
 
 
 def _samples(text: str) -> tuple[list[str], list[str]]:
@@ -295,11 +295,12 @@ def _variables(page: Page) -> list[int]:
     for index, pattern in enumerate(patterns):
         if len(pattern.replace(EMPTY, BLANK)) < 2:
             continue
-        # A name alone is a title, unless it has its empty cells and lies among lines as long as it.
+        # A name alone is a title, unless it lies among lines that are alike but for their names.
         last = runs[-1][-1] if runs else index
-        between = {len(each) for each in patterns[last + 1 : index] if each != COMMENT}
-        is_alike = len(patterns[last].rstrip(EMPTY)) > len(pattern) / 2 and between == {len(pattern)}
-        if runs and (search.lines or not between or is_alike):
+        between = set(patterns[last + 1 : index]) - {COMMENT}
+        is_alike = BLANK not in between and len(patterns[last].rstrip(EMPTY)) > len(pattern) / 2
+        names = (page.cells(at)[0] for at in (runs[-1][:3] if runs else ()))
+        if runs and (search.lines or not between or (is_alike and page.cells(index)[0] not in names)):
             runs[-1].append(index)
         else:
             runs.append([index])

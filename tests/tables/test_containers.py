@@ -35,6 +35,8 @@ FORMATS = {
     "records": (json.dumps(RECORDS), {}),
     "columns": (json.dumps({"x": X, "y": Y, "unit": "s"}), {}),
     "nested": (json.dumps({"settings": {"gain": 10}, "data": RECORDS}, indent=2), {}),
+    "records beside limits": (json.dumps({"x": [0, 1], "y": [0, 9], "data": RECORDS}), {}),
+    "rows of text": (json.dumps([[str(x), str(y)] for x, y in zip(X, Y, strict=True)]), POSITIONS),
     "a record a line": ("\n".join(map(json.dumps, RECORDS)), {}),
     "bz2": (bz2.compress(TEXT), {}),
     "xz": (lzma.compress(TEXT), {}),

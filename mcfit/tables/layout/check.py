@@ -9,7 +9,7 @@ import numpy as np
 from mcfit.errors import InputError, listing
 from mcfit.tables.cells import Conventions, text_numbers
 from mcfit.tables.layout.choose import marked_tables
-from mcfit.tables.layout.header import MIXED, ROW, Header, begins_with_a_word, numeric_columns, role
+from mcfit.tables.layout.header import ROW, Header, numeric_columns, role
 from mcfit.tables.layout.page import (
     BLANK,
     COMMENT,
@@ -40,7 +40,9 @@ def check_table(page: Page, table: Candidate, tables: list[Candidate]) -> None:
     if not page.search.lines:
         _check_left_out(page, table, tables)
         _check_restarts(page, table)
-        _check_last_rows(page, table)
+        _check_end(page, table, table.rows)
+        if not table.header:
+            _check_end(page, table, table.rows[::-1])
 
 
 def _refusal(page: Page, tables: list[Candidate], problem: str, index: int | None = None) -> InputError:
@@ -63,12 +65,6 @@ def _check_header(page: Page, table: Candidate) -> None:
             )
     if table.header and table.matches and page.delimiter == SPACES and _is_shifted(page, table, table.header):
         raise page.error(table.header.line, f"the names do not sit over their columns. {advice}")
-    first = page.patterns[table.rows[0]]
-    is_doubtful = role(first, table.usual) == MIXED and begins_with_a_word(first, table.usual)
-    if is_doubtful and not table.header and not page.search.lines:
-        rows = [index for index in table.rows if page.patterns[index] == table.usual]
-        problem = "this may be a row or a heading"
-        raise _refusal(page, [table._replace(rows=rows), table], problem, table.rows[0])
 
 
 def _is_shifted(page: Page, table: Candidate, header: Header) -> bool:
@@ -107,12 +103,7 @@ def _misfits(page: Page, table: Candidate) -> set[str]:
     # Between spaces, nothing shows which cell is missing.
     short = {pattern for pattern in counts if 1 < len(pattern) <= numeric_columns(usual)[-1]}
     is_short_wrong = page.delimiter.startswith(" ") or sum(counts[pattern] for pattern in short) == 1
-    # Settings that touch a table with labels would pass for its first or last rows.
-    sides = ((page.patterns[index] for index in rows) for rows in (table.rows, reversed(table.rows)))
-    ends = {each for side in sides for each in takewhile(lambda each: each != usual, side)}
-    last_used = max(table.used(page.search), default=width)
-    settings = {each for each in short & ends if each[0] == TEXT and len(each) > last_used}
-    return set(filter(is_pushed_along, counts)) | settings | (short if is_short_wrong else set())
+    return set(filter(is_pushed_along, counts)) | (short if is_short_wrong else set())
 
 
 def _check_widths(page: Page, table: Candidate, misfits: set[str]) -> None:
@@ -145,7 +136,7 @@ def _check_left_out(page: Page, table: Candidate, tables: list[Candidate]) -> No
     ]
     position = near.index(table)
     for first, second in pairwise(near[max(position - 1, 0) : position + 2]):
-        if len(first.usual) != len(second.usual):
+        if len(first.usual) != len(second.usual) and not 0 < first.matches == second.matches:
             continue
         step = next_step(page, table, first.rows, second.rows)
         between = range(first.rows[-1] + 1, second.lines[0])
@@ -174,30 +165,49 @@ def _check_restarts(page: Page, table: Candidate) -> None:
     gaps = {
         at: range(rows[at - 1] + 1, rows[at]) for at in range(1, len(rows)) if rows[at] > rows[at - 1] + 1
     }
-    cuts, starts = [at for at, gap in gaps.items() if any(map(is_remark, gap))], [0]
+    # Two blank lines part scans too, as gnuplot has it.
+    cuts, starts = [at for at, gap in gaps.items() if len(gap) > 1 or is_remark(gap[0])], [0]
     for before, at, after in zip([0, *cuts], cuts, [*cuts[1:], len(rows)], strict=False):
         step = next_step(page, table, rows[max(starts[-1], min(before, at - 4)) : at], rows[at:after])
-        between = {page.patterns[index] for index in gaps[at]}
-        if step < 0 or (np.isnan(step) and BLANK in between and between & titles):
+        between, remarks = [page.patterns[index] for index in gaps[at]], sum(map(is_remark, gaps[at]))
+        is_titled = np.isnan(step) and BLANK in between and not titles.isdisjoint(between)
+        if is_titled or (step < 0 and (remarks or between.count(BLANK) > 1)) or (step > 10 and remarks > 1):
             starts.append(at)
     if len(starts) > 1:
         first, second, *_ = (rows[start:stop] for start, stop in pairwise([*starts, len(rows)]))
         choices = [table._replace(rows=first), Candidate(None, second, table.usual), table]
-        problem = "the rows start again here, after a remark, as in another scan"
+        problem = "the rows start again here, as in another scan"
         raise _refusal(page, choices, problem, second[0])
 
 
-def _check_last_rows(page: Page, table: Candidate) -> None:
-    """Settings right below a table pass for rows if their names stand in a column that is not in use."""
-    count = len(list(takewhile(lambda index: page.patterns[index][0] == TEXT, reversed(table.rows))))
-    if table.usual[0] == TEXT or not 0 < count <= MOST_FOOTER_ROWS or 0 in table.used(page.search):
+def _check_end(page: Page, table: Candidate, rows: list[int]) -> None:
+    """Settings or a heading may pass for the last of `rows`, but are labelled or written unlike the rest."""
+    used, numeric, is_top = table.used(page.search), numeric_columns(table.usual), rows[0] > rows[-1]
+    inner = rows[: max(len(rows) - MOST_FOOTER_ROWS, len(rows) // 2 + 1)][-100:]
+    # A word among numbers that are in use is an error of its own.
+    leading = [at for at in range(numeric[0] + 1) if is_top or at not in used or at < numeric[0]]
+
+    def label(index: int) -> str:
+        cells = (page.cells(index)[at] for at in leading if page.patterns[index][at : at + 1] == TEXT)
+        return re.sub(r"\d", "", next(cells, ""))
+
+    def decimals(index: int) -> set[tuple[int, int]]:
+        cells = page.cells(index) + [""] * table.width
+        return {(at, len(re.sub(r"^[^.,]*", "", cells[at]))) for at in numeric[:9]}
+
+    labels, forms = set(map(label, inner)), set().union(*map(decimals, inner))
+    named = list(takewhile(lambda index: label(index) not in labels, reversed(rows)))[::-1]
+    end = named or [at for at in rows[-1:] if is_top or page.patterns[at - 1] == BLANK]
+    if not end or len(body := rows[: -len(end)]) < 2:
         return
-    rows, last = table.rows[:-count], table.rows[-count:]
-    # That column counts the rows, or is empty. Any other may hold labels, of which only some are numbers.
-    steps = np.diff(text_numbers([page.cells(index)[0] for index in rows[-4:]], Conventions()).values)
-    is_plain = (steps > 0).all() or all(page.patterns[index][0] == EMPTY for index in rows)
-    if is_plain and len(rows) > 2 and not 0 <= next_step(page, table, rows, last) < 1.5:
-        raise _refusal(page, [table._replace(rows=rows), table], "this may be a row or a footer", last[0])
+    step = next_step(page, table, body, end)
+    is_off = not 0 <= step < 1.5 if named else step < 0 or step > 10
+    is_unlike = len(inner) > max(4, 2 * len(labels)) and not any(decimals(at) <= forms for at in end)
+    is_unlike &= len(set(map(label, end))) == len(end)  # rows that share a label are a group
+    is_heading = is_top and page.patterns[rows[-1]][numeric[0] :][:1] == TEXT
+    if is_heading or (is_off and (is_unlike or (named and labels == {""}))):
+        problem = "this may be a row, or else a heading or a setting"
+        raise _refusal(page, [table._replace(rows=sorted(body)), table], problem, end[0])
 
 
 def _check_wrapping(page: Page, table: Candidate) -> None:

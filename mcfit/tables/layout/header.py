@@ -96,9 +96,10 @@ def _lines_above(page: Page, top: int, usual: str, ceiling: int) -> list[int]:
             above.append(index)
         passed += line_role in (WORDS, COMMENT)
         # Numbers above words belong to other rows, and so does what lies above them.
-        if passed == _REACH or (has_passed_words and line_role in (MIXED, ROW) and not page.search.lines):
+        if passed == _REACH or (has_passed_words and line_role in (MIXED, ROW)):
             break
-        has_passed_words |= line_role == WORDS
+        is_title = page.search.lines and len(page.patterns[index]) != len(usual)
+        has_passed_words |= line_role == WORDS and not is_title
     return above
 
 
@@ -111,7 +112,7 @@ def _as_header(page: Page, index: int, usual: str, forms: set[str]) -> Header | 
     text, is_spaced = page.texts[index], page.delimiter.startswith(" ")
     is_comment = page.patterns[index] == COMMENT
     bare = re.sub(r"^\s*[#%!/;]+ *", "", text) if is_comment else text
-    unlabelled, headers = re.sub(r"^[^:=]*[:=]", "", bare), []  # "Columns: x y"
+    unlabelled, headers = re.sub(r"^[^:=]*[:=]|^#\W*[A-Z]+ ", "", text), []  # "Columns: x y" or "#L x y"
     for spelling in dict.fromkeys([bare, bare.lstrip("\t"), unlabelled, text]):
         others = (",", FRAMED, SPACES, WIDE_SPACES) if is_comment or is_spaced else ()
         for delimiter in dict.fromkeys([page.delimiter, *others]):

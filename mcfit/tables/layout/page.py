@@ -45,6 +45,8 @@ _FAILURES = frozenset(
 )
 # Lines drawn across a table; "---" alone is a missing value.
 _RULES = ("----", "====", "____", "****", "|---", "| ---", "|:--")
+_PAGE_NUMBER = r"(?i)\D*(?:1+[-/.]1+[-/.]1+\D*)?\bpage:? +1+(?: of 1+)?\W*"  # perhaps after a date
+_DECIMAL_COMMAS = r"(?m)\d, +[-+]?\d+,\d+(?:[eE].\d+)?(, | *$)|^ *[-+]?\d+,\d+, +[-+]?\d+ *$"
 # A quoted cell of more lines than this is taken for a stray quote.
 _MOST_QUOTED_LINES = 50
 
@@ -140,13 +142,13 @@ def _pattern(text: str, delimiter: str) -> str:
     start = text.lstrip(" ")
     is_marked = start.startswith(("#", "%", "!", "//", '"# ')) or (start[0] == ";" != delimiter)
     is_rule = not text.strip("-=_*+:|,; \t") and any(run in text for run in _RULES)
-    is_page_number = "age 1" in text and re.fullmatch(r"\D*\b[Pp]age 1+(?: of 1+)?\W*", text)
+    is_page_number = "page" in text.lower() and re.fullmatch(_PAGE_NUMBER, text)
     return COMMENT if is_rule or is_page_number or (is_marked and kinds[0] != MISSING) else kinds
 
 
 def possible_delimiters(sample: str) -> list[str]:
     """Spaces are always possible, since they also stand for a single column."""
-    has_comma_space = ", " in sample and re.search(r"(?m)\d, +[-+]?\d+,\d+(?:[eE].\d+)?(, | *$)", sample)
+    has_comma_space = ", " in sample and re.search(_DECIMAL_COMMAS, sample)
     found = [each for each in DELIMITER_NAMES if each in sample or each == SPACES]
     found = [each for each in found if each != FRAMED and (each != COMMA_SPACE or has_comma_space)]
     return [as_used(each, sample) for each in found]

@@ -239,5 +239,6 @@ def next_step(page: Page, table: Candidate, above: list[int], below: list[int]) 
         own = steps[: count - 1]
         if own.any() and (own >= 0).all() and own.mean() / own.max() > evenness:
             goes_on = (steps[count : count + 2] >= 0).all() and (count > 2 or steps[count - 1] >= 0)
-            evenness, step = own.mean() / own.max(), steps[count - 1] / own.max() if goes_on else np.nan
+            turn = -1.0 if count > 4 else np.nan  # fewer rows may be in order by chance
+            evenness, step = own.mean() / own.max(), steps[count - 1] / own.max() if goes_on else turn
     return float(step)

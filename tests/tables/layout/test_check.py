@@ -31,6 +31,10 @@ def rows(form, start=0, stop=None):
         ("Axis,y\nStep,0.5\nx,y\n" + rows("{x},{y}"), {}),
         ("Log 2\tx\ty\nRun name=\t0.5\t2.6\t9\n" + rows(" \t{x}\t{y}\t{n}", 1), {}),
         (rows("{x} {y}\t3"), POSITIONS),
+        ("#S 1\n#L x  y  z\n" + rows("{x} {y} 0"), {}),
+        ("id,x,y\n" + rows("s{n},{x},{y}", 0, 11) + rows("control,{x},{y}", 11), {}),
+        ("".join(f"LOG 2024-03-04 PAGE {at}\nx y\n" + rows("{x} {y}", at, at + 4) for at in (0, 4, 8)), {}),
+        (f"x,{str(X)[1:-1]}\nA1\nA2,,\ny,{str(Y)[1:-1]}\n", {"transpose": True}),
         ("".join(f"Page {at}\nx y\n" + rows("{x} {y}", at, at + 4) for at in (0, 4, 8)), {}),
         ("x,y\n" + rows("{x},{y}", 0, 6) + "# lamp changed\n" + rows("{x},{y}", 6), {}),
         (
@@ -51,8 +55,14 @@ def test_reads(text, keys):
         ("z,x,y\n" + rows("0,{x},{y}") + "Scan 2\n" + rows("0,{x},1{y}"), {}, "start again"),
         ("x,y\n" + rows("{x},{y}") + "\nRaw\nx,y,z\n" + rows("{x},1,2") * 2, {}, "leave out 24"),
         ("Read A\nx,y\n" + rows("{x},{y}") + "\nRead B\nx,y\n" + rows("{x},1"), {"after": "Read"}, "several"),
-        ("n,x,y\n" + rows("{n},{x},{y}") + "Window,25,30\nRange,1,2\n", {}, "a row or a footer"),
-        ("id,x,y,z\n" + rows("s{n},{x},{y},0") + "Window,25,30\nRange,1,2\n", {}, "has 3 cells"),
+        ("n,x,y\n" + rows("{n},{x},{y}") + "Window,25,30\nRange,1,2\n", {}, "or a setting"),
+        ("id,x,y,z\n" + rows("s{n},{x},{y},0") + "Window,25,30\nRange,1,2\n", {}, "or a setting"),
+        ("id,x,y\n" + rows("s{n},{x},{y}") + "Window,25,30\nRange,1,2\n", {}, "or a setting"),
+        ("x,y\n" + rows("{x},{y}") + "\n25,30\n", {}, "or a setting"),
+        ("x,y\n" + rows("{x},{y}") + "\n\n" + rows("{x},1{y}"), {}, "start again"),
+        ("x,y\n" + rows("{x},{y}") + "# back\n6,1\n5,1\n4,1\n", {}, "start again"),
+        ("x,y\n" + rows("{x},{y}") + "# region 2\n# dwell 1\n500,1\n501,1\n", {}, "start again"),
+        ("x,y\n" + rows("{x},{y}") + "\nx,y,z\n6.5,1,1\n7,1,1\n", {}, "another table"),
         ("x,y\n" + rows("{x},{y}") + "Temperature,25\n", {}, "is not a number"),
         ("x\ty\n14n\t14n\n" + rows("{x}\t{y}"), {}, "is not a number"),
     ],
@@ -62,6 +72,30 @@ def test_the_first_range_in_a_refusal_gives_the_table(text, keys, cause):
     assert cause in refusal
     table = read(text, lines=tuple(map(int, re.search(r'"lines: (\d+)-(\d+)"', refusal).groups())))
     assert (table.numbers("x").tolist(), table.numbers("y").tolist()) == (X, Y)
+
+
+@pytest.mark.parametrize("text", ["12 2\n" + rows("{x} {y}"), "Sample 400 450\n" + rows("s{n} {x} {y}")])
+def test_a_heading_of_numbers_is_no_row(text):
+    assert '"lines: 2-13"' in message(text, **POSITIONS)
+
+
+def test_the_last_group_is_no_setting():
+    assert len(read("id,x,y\n" + rows("wild,{x},{y}") + "mutant,1,2\nmutant,2,3\n")) == 14
+
+
+def test_a_range_takes_no_header_from_above_its_own():
+    table = read("x,y\n1,2\n\nsignal,time\n" + rows("{y},{x}"), lines=(5, None))
+    assert table.names == ("signal", "time", "row")
+
+
+def test_variables_that_run_along_the_lines_need_transpose():
+    text = "\n".join(" ".join(map(str, values)) for values in (X, Y))
+    assert '"transpose: true"' in message(text, **POSITIONS)
+    assert len(read(text, lines=(1, 2), **POSITIONS)) == 2
+
+
+def test_decimal_commas_beside_whole_numbers():
+    assert read(rows("{x}, {n}").replace(".", ","), **POSITIONS).numbers("x").tolist() == X
 
 
 def test_the_range_of_channels_is_not_counted_as_one():
