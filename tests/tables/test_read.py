@@ -95,7 +95,7 @@ def rows(delimiter):
         ("id,x,y\na,1,2.5\nb,2,4.5\nc,3,6.5\n\nMin,1,2.5\nMax,3,6.5", {}, None),
         ("n,id,x,y\n1,a,1,2.5\n2,b,2,4.5\n3,c,3,6.5\n,Total,6,13.5", {}, None),
         ("x,y\n#0,0.5\n" + ROWS, {}, "commas, header on line 1; left out: 1 comment on line 2"),
-        (gzip.compress(("x,y\n" + ROWS).encode()), {}, "commas, header on line 1"),
+        (gzip.compress(("x,y\n" + ROWS).encode(), mtime=0), {}, "commas, header on line 1"),
     ],
 )
 def test_finds_the_table(text, keys, reading):
