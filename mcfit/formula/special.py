@@ -64,19 +64,21 @@ def faddeeva_imaginary(real: Any, imaginary: Any) -> Any:
 
 
 def eccentric_anomaly(mean_anomaly: Any, eccentricity: Any) -> Any:
-    """Solve Kepler's equation with no iteration: Markley's cubic, and one correction of the fifth order."""
+    """Solve Kepler's equation with no iteration: Markley's cubic, and one correction of the fourth order."""
     e = np.where((eccentricity >= 0) & (eccentricity < 1), eccentricity, np.nan)
-    turns = 2 * np.pi * np.rint(mean_anomaly / (2 * np.pi))
-    mean = mean_anomaly - turns
-    start = _kepler_start(np.float32(mean), np.float32(e), np.float32(1 - e)).astype(np.float64)
-    tangent = np.tan(start / 2)  # gives the sine and the cosine at the cost of one
-    scale = 2 * e / (1 + tangent * tangent)
-    e_sin, e_cos = scale * tangent, scale - e
-    shortfall, slope = mean - start + e_sin, 1 - e_cos
-    second, third = e_sin / 2, e_cos / 6
-    step = shortfall / (slope + second * shortfall / slope)
-    step = shortfall / (slope + step * (second + step * third))
-    return turns + start + shortfall / (slope + step * (second + step * (third - step * e_sin / 24)))
+    turns = 2 * np.pi * np.rint(mean_anomaly * (0.5 / np.pi))
+    start = turns + _kepler_start(np.float32(mean_anomaly - turns), np.float32(e), np.float32(1 - e))
+    tangent = np.tan(0.5 * start)  # gives the sine and the cosine at the cost of one
+    scale = e / (1 + tangent * tangent)
+    half_e_sin = scale * tangent
+    shortfall, slope = mean_anomaly - start + 2 * half_e_sin, (1 + e) - 2 * scale
+    return start + shortfall / (slope + _kepler_bend(*map(np.float32, (shortfall, slope, half_e_sin))))
+
+
+def _kepler_bend(shortfall: Any, slope: Any, half_e_sin: Any) -> Any:
+    """How much the mean slope over Halley's step exceeds the slope at its start."""
+    step = shortfall / (slope + half_e_sin * shortfall / slope)
+    return step * (half_e_sin + step * (1 - slope) * (1 / 6))
 
 
 def _kepler_start(mean: Any, e: Any, one_less_e: Any) -> Any:
