@@ -151,6 +151,7 @@ class Structure(NamedTuple):
     curvature: Callable[[FloatArray], FloatArray] | None = None
     exact_curvature: bool = False  # whether that keeps all its digits in ill-conditioned models
     jumping: Sequence[int] = ()  # the parameters in which the density has steps
+    frequencies: Sequence[int] = ()  # those that set how fast the curve oscillates, and so have aliases
     linear: LinearStructure | None = None
     levels: Sequence[Level] = ()  # of a hierarchy, parents first
     groups: Groups | None = None

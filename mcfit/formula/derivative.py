@@ -67,6 +67,18 @@ def derivatives(root: Node, leaves: Iterable[Node] | None = None) -> Slopes:
     return found.get(root, {})
 
 
+def frequencies_in(*roots: Node) -> set[Node]:
+    """Return the parameters that set how fast a wave runs along the rows, as its phase and epoch do not."""
+    found: set[Node] = set()
+    for node in walk(*roots):
+        for angle in node.arguments if node.function.oscillates or node.function.runs_code else ():
+            if node.function.runs_code or angle.variables or is_opaque(angle):
+                found.update(parameters_in(angle))
+            else:
+                found.update(leaf for leaf, slope in derivatives(angle).items() if slope.by_row)
+    return found
+
+
 def _through_operator(node: Node, found: Mapping[Node, Slopes]) -> dict[Node, Sequence[Node]]:
     parts = [tree for part in node.arguments for tree in (part.arguments if part.kind == "inner" else [part])]
     reached = dict.fromkeys(leaf for part in parts for leaf in found.get(part, {}))

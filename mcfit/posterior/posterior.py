@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from mcfit.arrays import FloatArray, IntArray
-from mcfit.formula.derivative import derivatives, is_opaque
+from mcfit.formula.derivative import derivatives, frequencies_in, is_opaque
 from mcfit.formula.structure import interchangeable, oscillating_parameters, term_parameters
 from mcfit.formula.tree import ZERO, Node, add_all, parameters_in, walk
 from mcfit.model.frame import Frame, indices_of, single_row
@@ -193,6 +193,7 @@ class Posterior:
             curvature=self.curvature if self.rows else None,
             exact_curvature=not (self._has_families or is_opaque(*self._trees)),
             jumping=self._jumping,
+            frequencies=sorted(indices_of(*frequencies_in(*self._formulas)).tolist()),
             linear=self.linear,
             levels=self.levels,
             groups=self._groups,

@@ -20,7 +20,9 @@ def plainest(landscape: Landscape, points: FloatArray, values: FloatArray) -> Fl
     # An alias has the same absolute error as the true frequency, so a smaller relative one.
     turns = np.where(space.log_scale, 1, np.abs(modes.points))[:, modes.outer] / modes.gaussians.sds
     negative = (landscape.density.to_user(modes.points) < 0)[:, landscape.searched]
-    oddness = np.log1p(turns[:, space.oscillating[modes.outer]]).sum(axis=1) + 0.01 * negative.sum(axis=1)
+    # A phase counts only between fits that are equally slow.
+    weights = np.where(landscape.marks(list(landscape.structure.frequencies)), 1, 0.001 * space.oscillating)
+    oddness = np.log1p(turns) @ weights[modes.outer] + 0.01 * negative.sum(axis=1)
     return modes.points[oddness.argmin()]
 
 
@@ -44,7 +46,7 @@ def _alias_leads(landscape: Landscape, point: FloatArray, axis: int, rng: np.ran
 
 
 def slowest_alias(landscape: Landscape, point: FloatArray, rng: np.random.Generator) -> FloatArray:
-    axes = landscape.searched[(landscape.space.oscillating & ~landscape.space.periodic)[landscape.searched]]
+    axes = np.intersect1d(landscape.searched, landscape.structure.frequencies).astype(int)
     for _ in range(_MOST_PASSES if axes.size else 0):
         leads = np.vstack([point, *(_alias_leads(landscape, point, axis, rng) for axis in axes)])
         ends, values = climb(

@@ -308,3 +308,10 @@ def test_a_coefficient_whose_best_fit_is_all_but_zero_gets_both_signs():
     write_table("level.csv", {"x": x, "y": 5 + np.cos(9 * x) + 1e-4 * x})
     low, high = bounds(initial("level.csv", "line")[1]["priors"]["slope"])
     assert low < -1 < 1 < high
+
+
+def test_an_alias_is_not_preferred_for_its_smaller_phase():
+    x = np.linspace(0, 0.01, 40)
+    write_table("wave.csv", {"x": x, "y": noisy(2 * np.sin(2 * np.pi * 1500 * x - 2.5), sd=0.5)})
+    low, high = bounds(initial("wave.csv", "sine")[1]["priors"]["frequency"])
+    assert low < 1500 < high < 2400
