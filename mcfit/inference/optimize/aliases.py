@@ -36,6 +36,10 @@ def _alias_leads(landscape: Landscape, point: FloatArray, axis: int, rng: np.ran
     points[::2, partners] = landscape.positions(partners, rng.random((len(points[::2]), len(partners))))
     user = landscape.density.to_user(points)
     user[:, axis] *= rng.random(count) ** rng.choice([1.0, 2.0, -1.0], count)
+    # No such factor may reach down from an alias that is thousands of times too fast.
+    anew = landscape.positions(np.array([axis]), rng.random((len(points[::3]), 1)))
+    points[::3, axis] = anew[:, 0]
+    user[::3] = landscape.density.to_user(points[::3])
     points, values = landscape.profile(
         np.clip(landscape.density.from_user(user), landscape.lower, landscape.upper)
     )
