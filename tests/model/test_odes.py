@@ -41,8 +41,10 @@ def curve(columns, config, *point, **changes):
 @pytest.fixture
 def solves(monkeypatch):
     """The number of trajectories in each solve."""
-    counts, solve = [], operator.solve
-    monkeypatch.setattr(operator, "solve", lambda *given: counts.append(len(given[2])) or solve(*given))
+    counts, solve = [], operator.solve_states
+    monkeypatch.setattr(
+        operator, "solve_states", lambda *given: counts.append(len(given[2])) or solve(*given)
+    )
     return counts
 
 
