@@ -10,6 +10,7 @@ import numpy as np
 
 from mcfit.arrays import BoolArray, FloatArray, IntArray
 
+BATCH_SECONDS = 0.02
 DEFAULT_CHAINS = 4
 # R-hat needs about 100 effective draws in each half of a chain.
 FEWEST_DRAWS_PER_CHAIN = 200
@@ -71,6 +72,10 @@ class Cost(NamedTuple):
     def affords(self, seconds: float, fewest: int, most: float) -> int:
         """Return how many points take this long. A dear call is always filled."""
         return int(max(fewest, min(max(seconds, self.call) / self.point, most)))
+
+    def batch(self, fewest: int = 1, most: float = np.inf) -> int:
+        """Return how many points outweigh the cost of a call, yet are soon done."""
+        return self.affords(max(BATCH_SECONDS, 10 * self.call), fewest, most)
 
     def times(self, factor: float, more_per_point: float = 0.0) -> "Cost":
         return Cost(factor * self.point + more_per_point, factor * self.call)

@@ -14,8 +14,8 @@ from mcfit.diagnostics import normalised_weights
 from mcfit.inference.tuning.pool import resample
 
 _MOST_POINTS, _MOST_VALUES, _MOST_DRAWS = 4000, 200_000, 16_000
-# A gap between draws is suspect if it holds as much mass as this many effective draws.
-_CHANCE_DRAWS = 10
+# A gap is suspect if it holds as much mass as this many effective draws, and is this many sds wide.
+_CHANCE_DRAWS, _NARROWEST_GAP = 10, 0.03
 # Missed mass matters if it is this share of what lies beyond one end of the interval.
 _SHARE_OF_TAIL = 0.2
 
@@ -50,9 +50,10 @@ class Reference(NamedTuple):
         draws, found = draws[:: max(1, len(draws) // _MOST_DRAWS)], []
         least = _CHANCE_DRAWS / np.clip(ess, 1, _MOST_DRAWS)
         for column, values in zip(draws.T, self.points.T, strict=True) if len(self.weights) else ():
-            gaps = np.searchsorted(np.sort(column), values)
-            masses = np.bincount(gaps, self.weights)
-            is_sure = masses - 2 * np.sqrt(np.bincount(gaps, self.weights**2)) > least
+            ordered = np.sort(column)
+            gaps, widths = np.searchsorted(ordered, values), np.diff(ordered, prepend=-np.inf, append=np.inf)
+            masses, squares = (np.bincount(gaps, self.weights**power, len(widths)) for power in (1, 2))
+            is_sure = (masses - 2 * np.sqrt(squares) > least) & (widths > _NARROWEST_GAP * column.std())
             if is_sure.any():
                 found.append((masses[is_sure].sum(), np.flatnonzero(gaps == (masses * is_sure).argmax())))
         return self._described(*max(found, key=lambda pair: pair[0]), draws) if found else None

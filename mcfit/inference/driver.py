@@ -15,7 +15,9 @@ from mcfit.target import FEWEST_DRAWS_PER_CHAIN, Plan
 _MOST_BURN_IN_STORED = 5000
 _FIRST_CHECK_ESS, _FIRST_CHECK_STEPS = 5000, 100  # the most that the first check waits for
 # A run has stalled if this many times the iterations have not doubled its ESS.
-_STALL_RATIO, _STALL_RATIO_IF_UNMIXED = 16, 8
+_STALL_RATIO = 12
+# The next check comes a little after the goal should be met, and not too soon if R-hat is still high.
+_MARGIN, _LEAST_GROWTH = 1.06, 1.25
 
 SEARCHING, SAMPLING, TUNING, REPORTING, CONDENSING = range(5)
 
@@ -74,7 +76,7 @@ def with_draws(run: Run, kept: Block, burn_in: Block, plan: Plan) -> Run:
     )
 
 
-def whole(blocks: tuple[Block, ...]) -> Block:
+def concatenated(blocks: tuple[Block, ...]) -> Block:
     if len(blocks) == 1:
         return blocks[0]
     return Block(*(np.concatenate(parts, axis=1) for parts in zip(*blocks, strict=True)))
@@ -163,7 +165,7 @@ class Driver(NamedTuple):
 
     def _checked(self, run: Run) -> Run | Outcome:
         """Decide whether to stop, to go on, or to start again with a better sampler."""
-        plan, kept = self.plan, whole(run.kept)
+        plan, kept = self.plan, concatenated(run.kept)
         run, diagnostics = self._diagnosed(run._replace(kept=(kept,)))
         if self.is_void:
             return Outcome(run, run, "done")
@@ -175,11 +177,10 @@ class Driver(NamedTuple):
             return better.counting(blocks=run.counters.blocks, attempts=run.counters.attempts + 1)
         if converged and ess >= plan.ess:
             return Outcome(run, run, "done", diagnostics)
-        needed = 1.06 * max(plan.ess, MIN_ESS) / max(ess, 1)
-        growth = np.clip(needed, 1.05 if converged else 1.25, 2 if ess < MIN_ESS else 10)
+        needed = _MARGIN * max(plan.ess, MIN_ESS) / max(ess, 1)
+        growth = np.clip(needed, _MARGIN if converged else _LEAST_GROWTH, 2 if ess < MIN_ESS else 10)
         run = run.counting(next_check=plan.burn + int(sampled * growth) + 1)
-        ratio = _STALL_RATIO if ess > 3 * len(kept.draws) + 20 else _STALL_RATIO_IF_UNMIXED
-        if any(ratio * (when - plan.burn) <= sampled and ess < 2 * then + 1 for when, then in checks):
+        if any(_STALL_RATIO * (when - plan.burn) <= sampled and ess < 2 * then + 1 for when, then in checks):
             return Outcome(run, run.counting(checks=()), "stalled")
         return run.counting(checks=(*checks, (run.counters.iteration, ess)))
 

@@ -1,6 +1,6 @@
 """The evidence, the integral of prior times likelihood, with its Monte Carlo error."""
 
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,12 +8,10 @@ from mcfit.arrays import FloatArray, log_sum
 from mcfit.diagnostics import effective_size
 from mcfit.inference.mixture import Mixture, roots_of_scatter
 from mcfit.inference.tuning.pool import Pool
+from mcfit.records import Evidence
 from mcfit.target import LogDensity, defined
 
-
-class Evidence(TypedDict):
-    value: float
-    error: float
+_BRIDGE_DRAWS = 500
 
 
 class Weights(NamedTuple):
@@ -39,6 +37,11 @@ class Weights(NamedTuple):
     def evidence(self) -> Evidence:
         error = np.sqrt(max(1 / max(self.ess, 1) - 1 / max(self.drawn, 1), 0))
         return {"value": float(self.total - np.log(self.drawn)), "error": float(error)}
+
+
+def thinned(draws: FloatArray) -> FloatArray:
+    """Keep as many of each chain's draws as a bridge needs."""
+    return draws[:, :: max(1, draws.shape[1] // _BRIDGE_DRAWS)]
 
 
 def halves(points: FloatArray) -> tuple[FloatArray, FloatArray]:

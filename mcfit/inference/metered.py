@@ -8,8 +8,8 @@ import numpy as np
 from mcfit.arrays import Arrays, FloatArray, in_chunks
 from mcfit.target import LinearStructure, LinearSystem, Structure, Target
 
-# The clock is read this often, by the cost model, or after this many points if the cost is unknown.
-_CHUNK_SECONDS, _UNBATCHED_CHUNK = 0.2, 64
+# The clock is read after this many batches, or after this many points if their cost is unknown.
+_BATCHES, _UNBATCHED_CHUNK = 10, 64
 
 
 class OutOfTimeError(Exception):
@@ -34,9 +34,7 @@ class Metered:
     def __init__(self, target: Target, meter: Meter) -> None:
         self._meter, inner = meter, target.structure
         self._chunk = (
-            _UNBATCHED_CHUNK
-            if inner.is_unbatched
-            else inner.cost.affords(max(_CHUNK_SECONDS, 10 * inner.cost.call), _UNBATCHED_CHUNK, np.inf)
+            _UNBATCHED_CHUNK if inner.is_unbatched else max(_BATCHES * inner.cost.batch(), _UNBATCHED_CHUNK)
         )
         self._values, self._gradient = self.counted(target), self.counted(target.gradient)
         self._target, self.space = target, target.space

@@ -122,11 +122,6 @@ class Mixture:
     def log_density(self, points: FloatArray) -> FloatArray:
         return in_chunks(lambda some: log_sum(self.log_parts(some)), points, 4 * _CACHED_VALUES // len(self))
 
-    def labels_for(self, points: FloatArray, rng: np.random.Generator) -> IntArray:
-        """Draw the component that each point came from."""
-        parts = self.log_parts(points)
-        return (parts + rng.gumbel(size=parts.shape)).argmax(axis=0)
-
     def to_standard(self, points: FloatArray, labels: IntArray) -> FloatArray:
         offsets = points - self.means[labels]
         if self.angles.size:

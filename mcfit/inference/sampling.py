@@ -25,9 +25,8 @@ from mcfit.inference.driver import (
     Run,
     stream,
 )
-from mcfit.inference.evidence import Evidence
 from mcfit.inference.metered import Meter, Metered, OutOfTimeError
-from mcfit.inference.samplers.base import Block, Record, SamplerState, empty_block
+from mcfit.inference.samplers.base import Block, SamplerRecord, SamplerState, empty_block
 from mcfit.inference.search import search
 from mcfit.inference.search.improper import with_alarms
 from mcfit.inference.search.landscape import landscape_of
@@ -35,9 +34,10 @@ from mcfit.inference.search.search import Searching, Survey
 from mcfit.inference.shortcut import condensed_near, holds_at
 from mcfit.inference.state import flattened, restored
 from mcfit.inference.strategy import Check, Strategy
+from mcfit.records import Evidence
 from mcfit.target import DEFAULT_CHAINS, Plan, Target
 
-__all__ = ["Draws", "Evidence", "Progress", "Record", "Result", "find_start", "sample"]
+__all__ = ["Draws", "Progress", "Result", "find_start", "sample"]
 
 CHECKPOINT_SECONDS = 20.0  # with a step and the writing, under 30
 _SHARE_DRAWS = 20_000  # that measure the prior probability of the constraints
@@ -63,7 +63,7 @@ class Draws(NamedTuple):
 
 class Result(NamedTuple):
     kept: Draws
-    record: Record
+    record: SamplerRecord
     best: FloatArray | None  # the highest point found; None for the priors, or if the search did not end
     orderings: tuple[IntArray, ...]  # (component, parameter) tables that the draws keep in order by column 0
     diagnostics: Diagnostics | None  # of the draws, if the last check has them
@@ -225,7 +225,7 @@ class _Job:
         deadline, self.meter.deadline = self.meter.deadline, np.inf
         outcome = outcome or (Outcome(self._run, self._run, stopped) if self._run else None)
         draws, plan = self._draws(outcome), self._plan
-        record = Record(
+        record = SamplerRecord(
             sampler=plan.sampler, method="search", burn=plan.burn, thin=plan.thin, stopped=stopped
         )
         record["iterations"] = plan.burn + draws.draws.shape[1] * plan.thin if draws.draws.size else 0
@@ -248,7 +248,7 @@ class _Job:
         stored = Stored(self.search, may_condense=self._may_condense)
         run = outcome.run if outcome and outcome.run.kept else None
         kept, burn_in = (
-            driver.whole(blocks) for blocks in ((run.kept, run.burn_in) if run else (nothing, nothing))
+            driver.concatenated(blocks) for blocks in ((run.kept, run.burn_in) if run else (nothing, nothing))
         )
         if outcome and run:
             resumable = outcome.resumable
@@ -271,13 +271,13 @@ class _Job:
             flattened(stored),
         )
 
-    def _report(self, outcome: Outcome, draws: FloatArray) -> Record:
+    def _report(self, outcome: Outcome, draws: FloatArray) -> SamplerRecord:
         run, plan, rng = outcome.run, self._plan, stream(self._plan.seed, REPORTING)
         sampled, is_unfinished = (
             run.counters.iteration - plan.burn,
             outcome.stopped in ("running", "interrupted"),
         )
-        record = Record(method=run.sampler.method, iterations=run.counters.iteration)
+        record = SamplerRecord(method=run.sampler.method, iterations=run.counters.iteration)
         record["acceptance"] = run.counters.accepted / sampled if sampled > 0 else None
         record.update(run.sampler.report(run.state, draws[:, :0] if is_unfinished else draws, rng))
         record["log_evidence"] = None if is_unfinished else self._normalised(record.get("log_evidence"), rng)

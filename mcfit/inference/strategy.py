@@ -17,7 +17,7 @@ from mcfit.inference.search.ridges import with_ridges
 from mcfit.inference.search.search import Survey, inside_poles
 from mcfit.inference.tuning.chart import Charts, Choice
 from mcfit.inference.tuning.pool import FEWEST_POINTS, draw_pool, fill_pool, resample
-from mcfit.inference.tuning.tuning import Fitted, Tuned, as_sample, judged, pilot, repaired
+from mcfit.inference.tuning.tuning import MOST_PILOT, Fitted, Tuned, as_sample, judged, pilot, repaired
 from mcfit.target import DEFAULT_CHAINS, Plan, ZeroDensityError
 
 # The thresholds. Steps are independence steps per effective draw.
@@ -25,10 +25,12 @@ MOST_MIXTURE_AXES = 100  # that are not standardised, past which no mixture is t
 _MOST_TUNED_AXES = 40  # past which a poor mixture for one mode is not repaired
 FEW_AXES = 10  # below which even a poor mixture outruns Hamiltonian paths
 MOST_STEPS_IF_SMOOTH, MOST_STEPS = 25, 200  # past which chains that move locally take over
-MOST_PARTICLES = 24  # past which groups take Gibbs steps
+# Groups take Gibbs steps past this many particles, or past this many members in all of them.
+MOST_PARTICLES, _MOST_MEMBERS = 24, 2500
 _GOOD_STEPS = 2.0
 _SLOW_STEPS, _SLOW_RATIO = 8, 2.5  # a run is tuned again past both: the ratio is to the steps foretold
 _MOST_ATTEMPTS = 5
+_EXACTING = 4  # times the ESS that tuning aims at, where a thin place in the proposal costs more
 _RIVAL_SHARE = 1e-4  # of a second mode that counts
 
 
@@ -48,7 +50,7 @@ class Strategy:
         self._has_rivals = bool(survey.modes.shares.max() < 1 - _RIVAL_SHARE)
         self._is_weighted = plan.sampler in ("importance", "rejection")
         # Weighted samplers need more of a proposal than a chain does.
-        self._goal = plan.ess * (4 if self._is_weighted else 1)
+        self._goal = plan.ess * (_EXACTING if self._is_weighted else 1)
 
     def first(self, rng: np.random.Generator) -> tuple[SamplerState, Reference]:
         """Return a sampler's first state, and what its draws will be checked against."""
@@ -115,11 +117,14 @@ class Strategy:
         if not (levels or has_rivals or landscape.size > _MOST_TUNED_AXES / 2):
             return None
         chart = self.charts[choice]
-        if choice.particles <= MOST_PARTICLES:
+        if not self._needs_gibbs(choice):
             return pilot(chart, self.survey.modes, rng)
         core = chart.components(self.survey.modes)
         pool = draw_pool(chart.coordinates, core, 2 * FEWEST_POINTS, rng)
         return Tuned(chart, Fitted(choice, core.weighted(np.sqrt(core.weights)), core, np.inf), pool, pool)
+
+    def _needs_gibbs(self, choice: Choice) -> bool:
+        return choice.particles > min(MOST_PARTICLES, _MOST_MEMBERS / self.landscape.size)
 
     def _joint_pilot(self, rng: np.random.Generator) -> Tuned | None:
         """Try a mixture for all the parameters, unless a funnel, a pole or their number rules that out."""
@@ -155,9 +160,7 @@ class Strategy:
         if self.survey.alarms:  # the run will not count, so it need only be short
             return tuned._replace(fitted=tuned.fitted._replace(steps=1.0))
         is_large = len(tuned.chart.axes) > _MOST_TUNED_AXES and not self._has_rivals
-        if tuned.chart.choice.particles > MOST_PARTICLES or (
-            is_large and tuned.fitted.steps > MOST_STEPS_IF_SMOOTH
-        ):
+        if self._needs_gibbs(tuned.chart.choice) or (is_large and tuned.fitted.steps > MOST_STEPS_IF_SMOOTH):
             return tuned
         return repaired(tuned, self._goal, self._tail, rng)
 
@@ -166,13 +169,13 @@ class Strategy:
     ) -> Tuned:
         """Repair a proposal from its draws, and from the reference, as they may have missed a place."""
         user = draws.reshape(-1, self.landscape.size)
-        user = user[rng.integers(len(user), size=2 * len(reference.weights) + 1000)]
+        user = user[rng.integers(len(user), size=2 * len(reference.weights) + MOST_PILOT)]
         user[::2] = reference.points[resample(np.log(reference.weights), len(user) // 2, rng)]
         fitted = fitted._replace(choice=fitted.choice._replace(particles=2 * fitted.choice.particles))
         coordinates = (chart := self.charts[fitted.choice]).coordinates
         sample = as_sample(coordinates.evaluate(coordinates.from_user(user), rng))
-        first = Tuned(chart, fitted, fill_pool(coordinates, fitted.proposal, 1000, rng), sample)
-        return repaired(first, 4 * self._goal, self._tail / 2, rng)
+        first = Tuned(chart, fitted, fill_pool(coordinates, fitted.proposal, MOST_PILOT, rng), sample)
+        return repaired(first, _EXACTING * self._goal, self._tail / 2, rng)
 
     def _lesser_modes(self, rng: np.random.Generator) -> Reference:
         """With no pilot, the reference is a few points near each mode but the best."""
@@ -204,7 +207,7 @@ class Strategy:
         structure, by_groups = self.landscape.structure, bool(tuned and tuned.chart.choice.sites)
         has_funnel = bool(structure.levels) and not (by_groups or self.survey.alarms)
         is_smooth = not structure.jumping and (self.landscape.size >= FEW_AXES or has_funnel)
-        most = MOST_STEPS_IF_SMOOTH if is_smooth or by_groups else MOST_STEPS
+        most = MOST_STEPS_IF_SMOOTH if by_groups or (is_smooth and not self._has_rivals) else MOST_STEPS
         if tuned and tuned.pool.size and tuned.fitted.steps < most and not has_funnel:
             return independence.starting_state(tuned, chains, rng)
         from mcfit.inference.samplers import blocks, gibbs, hamiltonian
@@ -212,7 +215,7 @@ class Strategy:
         chains = self.plan.chains or chains_for(self.landscape.density.cost, self.plan.ess)
         if tuned and by_groups:
             return gibbs.GibbsState(
-                tuned.fitted, tuned.pool.inside.user[resample(tuned.pool.log_weights / 4, chains, rng)]
+                tuned.fitted, tuned.pool.inside.user[resample(tuned.pool.log_weights / 2, chains, rng)]
             )
         if tuned and not is_smooth:
             guide = blocks.guide_of(tuned, rng)

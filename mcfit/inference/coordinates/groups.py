@@ -223,8 +223,8 @@ class Marginal:
     def evaluate(self, points: FloatArray, rng: np.random.Generator) -> Evaluated:
         fitting = _CHUNK_VALUES // (self.particles * self.groups.members.size * len(self.sites.log_heights))
         # A dear call is filled, though its arrays then outgrow the cache.
-        filling = self.cost.affords(0.0, 1, 4096) if self.natural.cost.call > 1e-3 else 1
-        return in_chunks(lambda some: self._evaluate(some, rng), points, max(fitting, 4 * filling))
+        filling = self.natural.cost.affords(10 * self.natural.cost.call, 1, np.inf) // self.particles
+        return in_chunks(lambda some: self._evaluate(some, rng), points, max(fitting, filling))
 
     def _evaluate(self, points: FloatArray, rng: np.random.Generator) -> Evaluated:
         conditional = self.conditional(points)

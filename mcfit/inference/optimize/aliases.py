@@ -5,7 +5,7 @@ import numpy as np
 from mcfit.arrays import FloatArray
 from mcfit.inference.search.climb import climb
 from mcfit.inference.search.landscape import Landscape
-from mcfit.inference.search.modes import describe
+from mcfit.inference.search.modes import modes_at
 from mcfit.inference.search.search import blocks_of
 
 # Fits within this of each other in log density are the same fit, up to signs, labels and aliases.
@@ -16,7 +16,7 @@ _TRIALS_PER_ROW, _TRIAL_SECONDS, _CLIMBERS, _MOST_PASSES = 100, 0.1, 12, 4
 def plainest(landscape: Landscape, points: FloatArray, values: FloatArray) -> FloatArray:
     """Of the best fits, return the one that oscillates most slowly, and then has fewest negative values."""
     tied, space = values >= values.max() - TIE, landscape.space
-    modes = describe(landscape, points[tied], values[tied])
+    modes = modes_at(landscape, points[tied], values[tied])
     # An alias has the same absolute error as the true frequency, so a smaller relative one.
     turns = np.where(space.log_scale, 1, np.abs(modes.points))[:, modes.outer] / modes.gaussians.sds
     negative = (landscape.density.to_user(modes.points) < 0)[:, landscape.searched]

@@ -16,7 +16,7 @@ from mcfit.inference.search.climb import climb
 from mcfit.inference.search.curvature import curvature_at
 from mcfit.inference.search.improper import redundant
 from mcfit.inference.search.landscape import landscape_of
-from mcfit.inference.search.modes import Modes, describe
+from mcfit.inference.search.modes import Modes, modes_at
 from mcfit.inference.search.search import search
 from mcfit.target import Target
 
@@ -87,7 +87,7 @@ class Optimiser:
 
     def _modes_at(self, point: FloatArray) -> list[Modes]:
         values = self._landscape.density(point[None])
-        mode = replace(describe(self._landscape.dense(), point[None], values), values=values)
+        mode = replace(modes_at(self._landscape.dense(), point[None], values), values=values)
         return [mode] if mode.log_masses[0] > -np.inf else []
 
     def _refined(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:

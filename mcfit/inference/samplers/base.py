@@ -7,18 +7,18 @@ import numpy as np
 
 from mcfit.arrays import FloatArray
 from mcfit.diagnostics import Diagnostics, diagnose
-from mcfit.inference.evidence import Evidence
 from mcfit.inference.tuning.chart import Charts
+from mcfit.records import Evidence
 from mcfit.target import Cost, Plan, Structure
 
 State = TypeVar("State")
 
-# A block outweighs the cost of a call and can be shared among threads, yet is soon over.
-_BLOCK_SECONDS, _FEWEST_POINTS = 0.02, 256
-_UNBATCHED_POINTS = 128
+_FEWEST_POINTS = 256  # in a block, so that it can be shared among threads
+# For chains that take one step at a time: the iterations in a block, and the blocks of warm-up.
+ITERATIONS, WARM_UP_BLOCKS = 16, 4
 
 
-class Record(TypedDict, total=False):
+class SamplerRecord(TypedDict, total=False):
     """How the sampler ran, as docs/chain-format.md describes it."""
 
     sampler: str
@@ -70,7 +70,7 @@ class Sampler(ABC, Generic[State]):
         """Whether it has seen signs, which R-hat and ESS would miss, that it needs tuning again."""
         return False
 
-    def report(self, state: State, draws: FloatArray, rng: np.random.Generator) -> Record:
+    def report(self, state: State, draws: FloatArray, rng: np.random.Generator) -> SamplerRecord:
         """Return what the run's record should say: the evidence, alarms, and so on."""
         return {}
 
@@ -100,8 +100,8 @@ class SamplerState(Protocol):
 
 def block_points(structure: Structure, cost: Cost, most: int = 2048) -> int:
     if structure.is_unbatched:
-        return _UNBATCHED_POINTS
-    return cost.affords(max(_BLOCK_SECONDS, 10 * cost.call), _FEWEST_POINTS, most)
+        return _FEWEST_POINTS // 2
+    return cost.batch(_FEWEST_POINTS, most)
 
 
 def chains_for(cost: Cost, ess: int) -> int:

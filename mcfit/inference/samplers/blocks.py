@@ -7,17 +7,23 @@ import numpy as np
 from mcfit.arrays import FloatArray
 from mcfit.inference import evidence
 from mcfit.inference.coordinates.natural import Evaluated
-from mcfit.inference.samplers.base import Block, Record, Sampler, empty_block
+from mcfit.inference.samplers.base import (
+    ITERATIONS,
+    WARM_UP_BLOCKS,
+    Block,
+    Sampler,
+    SamplerRecord,
+    empty_block,
+)
 from mcfit.inference.tuning import moves
 from mcfit.inference.tuning.chart import Chart, Charts
 from mcfit.inference.tuning.pool import resample
 from mcfit.inference.tuning.refit import refit
 from mcfit.inference.tuning.tuning import Fitted, Tuned
+from mcfit.records import Evidence
 from mcfit.target import Plan
 
 _ARCHIVE_SIZE = 2000
-_WARM_UP_BLOCKS, _ITERATIONS = 4, 16
-_BRIDGE_DRAWS = 500  # of each chain
 
 
 class Guide(NamedTuple):
@@ -30,7 +36,7 @@ class Guide(NamedTuple):
 class BlocksState(NamedTuple):
     guide: Guide
     position: FloatArray  # (chain, parameter), in the guide's coordinates
-    warm_up: int = _WARM_UP_BLOCKS
+    warm_up: int = WARM_UP_BLOCKS
 
     def sampler(self, charts: Charts, plan: Plan) -> "Blocks":
         return Blocks(charts[self.guide.fitted.choice])
@@ -53,12 +59,12 @@ def swept(
     return current, accepted
 
 
-def bridged(chart: Chart, guide: Guide, draws: FloatArray, rng: np.random.Generator) -> evidence.Evidence:
+def bridged(chart: Chart, guide: Guide, draws: FloatArray, rng: np.random.Generator) -> Evidence:
     """Find the evidence from (chain, draw, parameter) draws in the user's units, in any number of modes."""
-    some = draws[:, :: max(1, draws.shape[1] // _BRIDGE_DRAWS)]
+    some = evidence.thinned(draws)
     points = chart.coordinates.from_user(some.reshape(-1, some.shape[-1])).reshape(some.shape)
     (training, testing), core = evidence.halves(points), guide.fitted.core
-    for _ in range(3):
+    for _ in range(2):
         core = refit(core, training, np.ones(len(training)))
     proposal = guide.fitted._replace(core=core).mixture
     return evidence.by_bridge(
@@ -76,8 +82,8 @@ class Blocks(Sampler[BlocksState]):
     def advance(self, state: BlocksState, rng: np.random.Generator) -> tuple[BlocksState, Block]:
         chart, guide, (chains, size) = self._chart, state.guide, state.position.shape
         current, visited = chart.coordinates.evaluate(state.position, rng), []
-        block = Block(np.empty((chains, _ITERATIONS, size)), *np.empty((2, chains, _ITERATIONS)))
-        for iteration in range(_ITERATIONS):
+        block = Block(np.empty((chains, ITERATIONS, size)), *np.empty((2, chains, ITERATIONS)))
+        for iteration in range(ITERATIONS):
             current, block.accepted[:, iteration] = swept(chart, guide, current, 3 + size // 2, rng)
             block.draws[:, iteration], block.log_posterior[:, iteration] = current.user, current.log_posterior
             visited.append(current.points)
@@ -89,7 +95,7 @@ class Blocks(Sampler[BlocksState]):
             chains, size
         )
 
-    def report(self, state: BlocksState, draws: FloatArray, rng: np.random.Generator) -> Record:
-        if draws.shape[1] < _ITERATIONS or not self._chart.landscape.space.proper.all():
+    def report(self, state: BlocksState, draws: FloatArray, rng: np.random.Generator) -> SamplerRecord:
+        if draws.shape[1] < ITERATIONS or not self._chart.landscape.space.proper.all():
             return {}
         return {"log_evidence": bridged(self._chart, state.guide, draws, rng)}

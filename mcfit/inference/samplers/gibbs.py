@@ -11,16 +11,22 @@ import numpy as np
 from mcfit.arrays import FloatArray, log_sum
 from mcfit.inference.coordinates.groups import Conditional, Marginal, choose
 from mcfit.inference.evidence import Weights
-from mcfit.inference.samplers.base import Block, Record, Sampler, empty_block
+from mcfit.inference.samplers.base import (
+    ITERATIONS,
+    WARM_UP_BLOCKS,
+    Block,
+    Sampler,
+    SamplerRecord,
+    empty_block,
+)
 from mcfit.inference.tuning import moves
 from mcfit.inference.tuning.chart import Chart, Charts
-from mcfit.inference.tuning.pool import draw_pool
+from mcfit.inference.tuning.pool import FEWEST_POINTS, draw_pool
 from mcfit.inference.tuning.refit import refit
 from mcfit.inference.tuning.sites import reweighted
 from mcfit.inference.tuning.tuning import Fitted
 from mcfit.target import Plan
 
-_WARM_UP_BLOCKS, _ITERATIONS = 4, 16
 _LOCAL_SHARE = 0.25  # of the shared parameters' moves; the rest are independent draws
 _EVIDENCE_SECONDS, _EVIDENCE_ERROR = 1.0, 0.03
 
@@ -28,7 +34,7 @@ _EVIDENCE_SECONDS, _EVIDENCE_ERROR = 1.0, 0.03
 class GibbsState(NamedTuple):
     fitted: Fitted
     position: FloatArray  # (chain, parameter), in the user's units
-    warm_up: int = _WARM_UP_BLOCKS
+    warm_up: int = WARM_UP_BLOCKS
 
     def sampler(self, charts: Charts, plan: Plan) -> "Gibbs":
         return Gibbs(charts[self.fitted.choice])
@@ -83,8 +89,8 @@ def _carried(
 
     moved = moves.accepted(log_weights(new) - log_weights(now) + corrections, rng)[:, None]
     # Every array's last axis but one is the chain.
-    arrays = (np.where(moved, *pair) for pair in zip(conditional[:4], now.conditional[:4], strict=True))
-    conditional = Conditional._make([*arrays, *conditional[4:]])
+    arrays = (np.where(moved, *pair) for pair in zip(conditional[:-2], now.conditional[:-2], strict=True))
+    conditional = Conditional._make([*arrays, conditional.degrees, conditional.angles])
     others = (np.where(moved, *pair) for pair in zip(new[2:], now[2:], strict=True))
     return _Chains._make([np.where(moved, shared, now.shared), conditional, *others])
 
@@ -109,8 +115,8 @@ class Gibbs(Sampler[GibbsState]):
         )
         shared = marginal.from_user(state.position)
         now = _at(marginal, shared, marginal.conditional(shared), marginal.members_of(state.position))
-        block = Block(np.empty((chains, _ITERATIONS, size)), *np.empty((2, chains, _ITERATIONS)))
-        for iteration in range(_ITERATIONS):
+        block = Block(np.empty((chains, ITERATIONS, size)), *np.empty((2, chains, ITERATIONS)))
+        for iteration in range(ITERATIONS):
             now, block.accepted[:, iteration] = _redrawn(marginal, now, rng)
             if proposal.size and rng.random() < _LOCAL_SHARE:
                 step = moves.by_components(proposal, now.shared, np.zeros(chains, dtype=bool), rng)
@@ -127,19 +133,19 @@ class Gibbs(Sampler[GibbsState]):
             block.draws[:, iteration], block.log_posterior[:, iteration] = now.user, now.plain.sum(axis=1)
         if not state.warm_up:
             return state._replace(position=now.user), block
-        shared = marginal.from_user(block.draws[:, _ITERATIONS // 4 :].reshape(-1, size))
+        shared = marginal.from_user(block.draws[:, ITERATIONS // 2 :].reshape(-1, size))
         core = refit(state.fitted.core, shared, np.ones(len(shared)))
-        sites = reweighted(self._chart.natural, marginal.sites, now.shared[:4], rng)[0]
+        sites = reweighted(self._chart.natural, marginal.sites, now.shared[:2], rng)[0]
         fitted = state.fitted._replace(core=core, choice=state.fitted.choice._replace(sites=sites))
         return GibbsState(fitted, now.user, state.warm_up - 1), empty_block(chains, size)
 
-    def report(self, state: GibbsState, draws: FloatArray, rng: np.random.Generator) -> Record:
+    def report(self, state: GibbsState, draws: FloatArray, rng: np.random.Generator) -> SamplerRecord:
         if not (self._chart.landscape.space.proper.all() and draws.size):
             return {}
         marginal, weights = self._marginal(state), Weights()
-        most = marginal.cost.affords(_EVIDENCE_SECONDS, 32, np.inf)
+        most = marginal.cost.affords(_EVIDENCE_SECONDS, 2 * FEWEST_POINTS, np.inf)
         while weights.drawn < most and weights.ess < _EVIDENCE_ERROR**-2:
             weights = weights.adding(
-                draw_pool(marginal, state.fitted.proposal, min(most // 4 + 1, 1024), rng)
+                draw_pool(marginal, state.fitted.proposal, marginal.cost.batch(FEWEST_POINTS), rng)
             )
         return {"log_evidence": weights.evidence}

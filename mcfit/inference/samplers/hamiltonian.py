@@ -12,10 +12,11 @@ from mcfit.inference import evidence
 from mcfit.inference.coordinates.unbounded import NonCentred, Unbounded, fitted_centring, no_centring
 from mcfit.inference.mixture import whole_turns
 from mcfit.inference.samplers import blocks
-from mcfit.inference.samplers.base import Block, Record, Sampler, empty_block
+from mcfit.inference.samplers.base import ITERATIONS, Block, Sampler, SamplerRecord, empty_block
 from mcfit.inference.tuning import moves
 from mcfit.inference.tuning.chart import Chart, Charts, Choice
-from mcfit.target import Plan
+from mcfit.records import Evidence
+from mcfit.target import BATCH_SECONDS, Plan
 
 # Iterations between updates of the coordinates and the metric. The last window tunes only the step.
 _WINDOWS = (10, 15, 25, 40, 15)
@@ -27,7 +28,6 @@ _PATH_SDS = 1.7  # a little over a quarter of an orbit
 _DIVERGENT_ENERGY = 1000
 # A few divergent paths in ten thousand cannot hide a noticeable share of the probability.
 _DIVERGENT_SHARE = 1e-3
-_BRIDGE_DRAWS = 500  # of each chain
 
 
 class HamiltonianState(NamedTuple):
@@ -133,7 +133,7 @@ class Hamiltonian(Sampler[HamiltonianState]):
     def __init__(self, chart: Chart, chains: int) -> None:
         self._chart, self._target = chart, chart.natural.target
         self._angles = np.flatnonzero(self._target.space.periodic)
-        self._iterations = int(np.clip(0.3 / (40 * chart.natural.cost.of(chains)), 4, 32))
+        self._iterations = int(np.clip(BATCH_SECONDS / 2 / chart.natural.cost.of(chains), 2, 2 * ITERATIONS))
 
     def _density(self, centring: FloatArray) -> NonCentred:
         return NonCentred(self._target, self._chart.natural.restriction, centring)
@@ -227,29 +227,27 @@ class Hamiltonian(Sampler[HamiltonianState]):
         if state.retries == len(_ACCEPTANCE) - 1:
             return None
         state = state._replace(window=len(_WINDOWS) - 2, retries=state.retries + 1, divergent=0, paths=0)
-        return self._retuned(state, draws[:, :: max(1, draws.shape[1] // _BRIDGE_DRAWS)], rng)
+        return self._retuned(state, evidence.thinned(draws), rng)
 
     def is_unsound(self, state: HamiltonianState) -> bool:
         return state.divergent > max(2, _DIVERGENT_SHARE * state.paths)
 
-    def report(self, state: HamiltonianState, draws: FloatArray, rng: np.random.Generator) -> Record:
-        report: Record = {"divergences": state.divergent}
+    def report(self, state: HamiltonianState, draws: FloatArray, rng: np.random.Generator) -> SamplerRecord:
+        report: SamplerRecord = {"divergences": state.divergent}
         if self.is_unsound(state):
             report["alarms"] = [
                 f"{state.divergent} of {state.paths} Hamiltonian paths diverged, so a narrow part of the "
                 "posterior may be missed. Give the scale parameters priors that keep them away from zero."
             ]
-        elif self._target.space.proper.all() and draws.shape[1] >= 16:
+        elif self._target.space.proper.all() and draws.shape[1] >= ITERATIONS:
             guide = state.guide
             report["log_evidence"] = (
                 blocks.bridged(self._chart, guide, draws, rng) if guide else self._bridged(state, draws, rng)
             )
         return report
 
-    def _bridged(
-        self, state: HamiltonianState, draws: FloatArray, rng: np.random.Generator
-    ) -> evidence.Evidence:
-        density, some = self._density(state.centring), draws[:, :: max(1, draws.shape[1] // _BRIDGE_DRAWS)]
+    def _bridged(self, state: HamiltonianState, draws: FloatArray, rng: np.random.Generator) -> Evidence:
+        density, some = self._density(state.centring), evidence.thinned(draws)
         points = density.from_user(some.reshape(-1, len(state.axes)))
         points[:, self._angles] -= self._turns(points)
         training, testing = evidence.halves(

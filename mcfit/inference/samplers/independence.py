@@ -11,7 +11,7 @@ import numpy as np
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.inference.coverage import mass_that_matters
 from mcfit.inference.evidence import Weights
-from mcfit.inference.samplers.base import Block, Record, Sampler, block_points
+from mcfit.inference.samplers.base import Block, Sampler, SamplerRecord, block_points
 from mcfit.inference.tuning.chart import Chart, Charts
 from mcfit.inference.tuning.pool import draw_pool, resample
 from mcfit.inference.tuning.tuning import Fitted, Tuned, proposal_cost
@@ -39,7 +39,7 @@ def starting_state(tuned: Tuned, chains: int, rng: np.random.Generator) -> Indep
     return IndependenceState(tuned.fitted, starts.user, starts.log_posterior, tuned.pool.log_weights[rows])
 
 
-def walk(log_weights: FloatArray, thresholds: FloatArray, current: float) -> IntArray:
+def _held(log_weights: FloatArray, thresholds: FloatArray, current: float) -> IntArray:
     """Return which proposal a chain holds after each step; -1 is where it started."""
     held, path = -1, []
     for step, (log_weight, threshold) in enumerate(
@@ -68,7 +68,7 @@ class Independence(Sampler[IndependenceState]):
         log_weights = pool.log_weights[: chains * length].reshape(chains, length)
         thresholds = log_weights + rng.standard_exponential(log_weights.shape)
         paths = np.array(
-            [walk(*chain) for chain in zip(log_weights, thresholds, state.log_weight, strict=True)]
+            [_held(*chain) for chain in zip(log_weights, thresholds, state.log_weight, strict=True)]
         )
         if not length:  # with too few proposals inside the support, a block still takes a step, in place
             paths = np.full((chains, 1), -1)
@@ -93,5 +93,5 @@ class Independence(Sampler[IndependenceState]):
             np.exp(weights.largest - weights.total) > max(2 * self._tail, 20 * self.steps / weights.drawn)
         )
 
-    def report(self, state: IndependenceState, draws: FloatArray, rng: np.random.Generator) -> Record:
+    def report(self, state: IndependenceState, draws: FloatArray, rng: np.random.Generator) -> SamplerRecord:
         return {"log_evidence": state.weights.evidence}

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mcfit.arrays import BoolArray, FloatArray
-from mcfit.inference.samplers.base import Block, Record, Sampler, block_points
+from mcfit.inference.samplers.base import Block, Sampler, SamplerRecord, block_points
 from mcfit.inference.tuning.chart import Chart, Charts
+from mcfit.inference.tuning.moves import BEST_STEP
 from mcfit.target import Cost, LogDensity, Plan, Target, ZeroDensityError
 
 _TUNING_ITERATIONS = 100
@@ -153,8 +154,7 @@ def starting_state(chart: Chart, plan: Plan, scattered: FloatArray) -> Metropoli
 
 
 def _width_per_sd(size: int, uniform: bool) -> float:
-    """The best scale for a Gaussian (Roberts, Gelman and Gilks 1997)."""
-    return 2.38 / np.sqrt(size) * (_UNIFORM_WIDTH if uniform else 1)
+    return BEST_STEP / np.sqrt(size) * (_UNIFORM_WIDTH if uniform else 1)
 
 
 class Metropolis(Sampler[MetropolisState]):
@@ -199,7 +199,7 @@ class Metropolis(Sampler[MetropolisState]):
         widths[axes] *= change ** np.where(np.abs(np.log(change)) > 0.7, 1, 0.3)
         return widths
 
-    def report(self, state: MetropolisState, draws: FloatArray, rng: np.random.Generator) -> Record:
+    def report(self, state: MetropolisState, draws: FloatArray, rng: np.random.Generator) -> SamplerRecord:
         names = self._target.space.names
         return {
             "proposal": "uniform" if self._uniform else "normal",

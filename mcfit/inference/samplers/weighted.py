@@ -9,7 +9,7 @@ from mcfit.diagnostics import Diagnostics, diagnose, pareto_smooth, pareto_thres
 from mcfit.inference.coordinates.natural import Coordinates, Unchanged
 from mcfit.inference.evidence import Weights
 from mcfit.inference.mixture import Mixture, blended
-from mcfit.inference.samplers.base import Block, Record, Sampler, block_points, empty_block
+from mcfit.inference.samplers.base import Block, Sampler, SamplerRecord, block_points, empty_block
 from mcfit.inference.tuning.chart import Charts
 from mcfit.inference.tuning.pool import draw_pool, resample
 from mcfit.inference.tuning.tuning import Fitted
@@ -117,7 +117,7 @@ class Importance(Sampler[WeightedState]):
             return False
         return state.weights.ess < _LEAST_EFFICIENCY * drawn or self.is_unsound(state)
 
-    def report(self, state: WeightedState, draws: FloatArray, rng: np.random.Generator) -> Record:
+    def report(self, state: WeightedState, draws: FloatArray, rng: np.random.Generator) -> SamplerRecord:
         return {"log_evidence": state.weights.evidence, "pareto_k": self._pareto_k(state), "acceptance": None}
 
 
@@ -141,7 +141,7 @@ class Rejection(Importance):
         found = diagnose(draws)
         return found._replace(r_hat=found.r_hat + np.inf) if self.is_unsound(state) else found
 
-    def report(self, state: WeightedState, draws: FloatArray, rng: np.random.Generator) -> Record:
+    def report(self, state: WeightedState, draws: FloatArray, rng: np.random.Generator) -> SamplerRecord:
         report = super().report(state, draws, rng)
         report["acceptance"] = len(state.points) / max(state.weights.drawn, 1)
         report["log_bound"] = state.weights.largest

@@ -17,6 +17,7 @@ _DAMPING_CHANGES = np.array([0.03, 0.1, 3.0, 1000.0])
 _BLIND_TRIALS = 12
 _IDLE_STEPS = 6  # in a row, after which a climber stops
 _TYPICAL_STEPS = 12
+ROUGH_TOLERANCE, ROUGH_STEPS = 0.02, 30  # for a climb that need only come near the top
 _LARGEST_LOG_STEP = 5.0
 _LARGEST = 1e150  # stops a climb that has no summit while squares are still finite
 # A climber stops if this far below the best even after as many more steps like its last.
@@ -122,7 +123,9 @@ def group_values(landscape: Landscape, points: FloatArray) -> FloatArray:
     return landscape.groups.values(landscape.density.to_user(points))[:, :-1] + jacobians
 
 
-def climb_groups(landscape: Landscape, starts: FloatArray, steps: int = 30) -> tuple[FloatArray, FloatArray]:
+def climb_groups(
+    landscape: Landscape, starts: FloatArray, steps: int = ROUGH_STEPS
+) -> tuple[FloatArray, FloatArray]:
     """Climb with the shared parameters held, each group by its own steps. Return (point, group) values."""
     assert landscape.groups
     members, shared = landscape.groups.members, landscape.marks(landscape.groups.shared)
@@ -140,8 +143,8 @@ def climb_groups(landscape: Landscape, starts: FloatArray, steps: int = 30) -> t
         points[cells] = np.where(moved[..., None], ends, points[cells])
         values[rows] = np.maximum(values[rows], heights.max(axis=1))
         damping[cells] = np.minimum(damping[cells] * _damping_changes(choices, moved)[..., None], _LARGEST)
-        idle[rows] = np.where(gains > 0.01, 0, idle[rows] + 1)
-        going = (promised[:, members].sum(axis=2) > 0.01) & (idle[rows] < _IDLE_STEPS)
+        idle[rows] = np.where(gains > ROUGH_TOLERANCE, 0, idle[rows] + 1)
+        going = (promised[:, members].sum(axis=2) > ROUGH_TOLERANCE) & (idle[rows] < _IDLE_STEPS)
         if not (rows := rows[going.any(axis=1)]).size:
             break
     return points, values
@@ -156,7 +159,7 @@ def newton_step(landscape: Landscape, points: FloatArray, free: BoolArray) -> tu
         steps, gains = map(np.nan_to_num, curvature.factor(roots, ~free).newton(gradients * free))
         return np.clip(some + steps, landscape.lower, landscape.upper), values + gains.sum(axis=1)
 
-    return in_chunks(of_some, points, newton_cost(landscape).affords(0.02, 16, np.inf))
+    return in_chunks(of_some, points, newton_cost(landscape).batch())
 
 
 def settle_scatter(landscape: Landscape, points: FloatArray) -> FloatArray:
@@ -174,7 +177,7 @@ def settle_scatter(landscape: Landscape, points: FloatArray) -> FloatArray:
         (values, gradients), curvature = landscape.density.gradient(trials), curvature_at(landscape, trials)
         factor = curvature.factor(prior_roots(landscape, curvature) + 1e-150, ~free)
         heights = values + factor.newton(gradients * free)[1].sum(axis=1) + factor.log_volumes
-        best = np.nan_to_num(heights, nan=-np.inf).reshape(moved.shape[:3]).argmax(axis=2)
+        best = np.nan_to_num(heights, nan=-np.inf).reshape(moved.shape[:-1]).argmax(axis=2)
         points = points.copy()
         points[:, scatters] = moved[np.arange(len(points))[:, None], np.arange(len(scatters)), best, scatters]
     return points

@@ -8,7 +8,7 @@ from mcfit.arrays import FloatArray
 from mcfit.inference.search.climb import climb_cost, climb_groups, group_values, newton_step
 from mcfit.inference.search.curvature import newton_cost
 from mcfit.inference.search.landscape import Landscape
-from mcfit.inference.search.scan import Scan, Task, scan
+from mcfit.inference.search.scan import Scan, ScanTask, scan
 
 _MOST_LEADS = 24
 
@@ -42,7 +42,9 @@ def group_modes(
 
     cost = newton_cost(landscape) if free.any() else landscape.density.cost
     blocks = [[axes] for axes in block] + [block] * (len(block) > 1)
-    scans = scan(landscape, [Task(base, one) for one in blocks], heights, cost, seconds, rng) if block else []
+    scans = (
+        scan(landscape, [ScanTask(base, one) for one in blocks], heights, cost, seconds, rng) if block else []
+    )
     most = climb_cost(landscape).affords(seconds / max(len(scans), 1), 2, _MOST_LEADS)
     leads = [solved(one.leads[:most]) for one in scans if len(one.leads)]
     return GroupModes(*climb_groups(landscape, np.vstack([base, *leads])), scans)

@@ -9,7 +9,7 @@ from mcfit.errors import listing
 from mcfit.inference.search.climb import climb
 from mcfit.inference.search.curvature import curvature_at, newton_cost
 from mcfit.inference.search.landscape import FAR, Landscape
-from mcfit.inference.search.modes import Modes, describe
+from mcfit.inference.search.modes import Modes, modes_at
 from mcfit.inference.search.search import Survey, inside_poles
 
 # Redundant parameters give singular-value ratios near 1e-16, or 1e-8 by way of a Gram matrix or
@@ -157,7 +157,7 @@ def _alarm(landscape: Landscape, survey: Survey) -> str | None:
         dense = landscape.dense()
         if landscape.groups or landscape.structure.levels:
             values = landscape.density(mode.points)
-            mode = replace(describe(dense, mode.points, values), values=values)
+            mode = replace(modes_at(dense, mode.points, values), values=values)
         if ridge := _endless_ridge(dense, mode):
             return (
                 f"The posterior is improper: {names(ridge)} can change together without limit and fit "

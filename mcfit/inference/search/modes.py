@@ -16,6 +16,7 @@ from mcfit.inference.search.landscape import FAR, Landscape
 # A mode further below the best than this, in log density and in log mass, does not matter.
 NEGLIGIBLE = 16.0
 MOST_MODES = 256
+SAME_SDS = 3.0  # fits that are found apart are the same mode if they come this close
 _PROBES = 0.5 ** np.arange(20, -1, -1)
 
 
@@ -100,21 +101,22 @@ def _probed_sds(landscape: Landscape, points: FloatArray, axes: IntArray) -> Flo
 
 def _off_singular_bounds(landscape: Landscape, points: FloatArray) -> FloatArray:
     """Step inside a bound at which the information is infinite, as a rate's is at zero if all counts are."""
-    rows = np.flatnonzero(((points <= landscape.lower) | (points >= landscape.upper)).any(axis=1))[:1]
+    margins = np.minimum(points - landscape.lower, landscape.upper - points)
+    rows = np.flatnonzero((is_near := margins < 1e-9 * landscape.widths).any(axis=1))[:1]
     if not rows.size or not landscape.is_linear.any():
         return points
     gradients, lengths = (
         landscape.density.gradient(points[rows])[1],
         curvature_at(landscape, points[rows]).lengths,
     )
-    is_steep = blocked(landscape, points[rows], gradients) & (np.abs(gradients) * landscape.widths > 1)
-    is_singular = is_steep & ((lengths == 0) | (lengths > 1e6 * np.abs(gradients)))
+    is_steep = is_near[rows] & (np.abs(gradients) * landscape.widths > 1)
+    is_singular = is_steep & ((lengths == 0) | (lengths > 1e3 * np.abs(gradients)))
     points = points.copy()
     points[rows] -= np.where(is_singular, 1 / gradients, 0)
-    return points
+    return np.clip(points, landscape.lower, landscape.upper)
 
 
-def describe(
+def modes_at(
     landscape: Landscape, points: FloatArray, values: FloatArray, narrowing: FloatArray | float = 0
 ) -> Modes:
     """A point at which no Gaussian fits has a log mass of -inf."""
@@ -124,9 +126,7 @@ def describe(
         factor = laplace_factor(landscape, points[rows], narrowing[rows])
         return factor.outer, factor.log_volumes
 
-    roots, log_volumes = in_chunks(
-        of_some, np.arange(len(points)), newton_cost(landscape).affords(0.02, 1, np.inf)
-    )
+    roots, log_volumes = in_chunks(of_some, np.arange(len(points)), newton_cost(landscape).batch())
     is_sound = (
         np.isfinite(roots).all(axis=(1, 2)) & (diagonal(roots) > 0).all(axis=1) & np.isfinite(log_volumes)
     )
@@ -145,7 +145,7 @@ def reach_of(landscape: Landscape, modes: Modes) -> FloatArray:
     return np.where(landscape.space.proper, np.inf, far)
 
 
-def distinct(landscape: Landscape, modes: Modes, spare: int = 0) -> Modes:
+def distinct_modes(landscape: Landscape, modes: Modes, spare: int = 0) -> Modes:
     """Keep each mode that matters once, highest first, and the highest `spare` of the others."""
     modes = modes.take(np.argsort(-modes.values, kind="stable"))
     modes = modes.take(modes.log_masses > -np.inf)
@@ -155,7 +155,7 @@ def distinct(landscape: Landscape, modes: Modes, spare: int = 0) -> Modes:
     extents[1:, modes.outer] += modes.gaussians.sds[1:]
     modes = modes.take((extents <= reach_of(landscape, modes)).all(axis=1))
     # Fits that differ only in some groups' members shift the shared parameters a little.
-    is_near = modes.distances(modes.points) < (3 if landscape.groups else 1)
+    is_near = modes.distances(modes.points) < (SAME_SDS if landscape.groups else 1)
     is_kept = np.ones(len(modes), dtype=bool)
     for rank in range(len(modes)):
         if is_kept[rank]:

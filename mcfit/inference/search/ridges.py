@@ -7,9 +7,9 @@ ends, so no weight ever shows that they are missing.
 import numpy as np
 
 from mcfit.arrays import FloatArray, IntArray, any_along
-from mcfit.inference.search.climb import climb
+from mcfit.inference.search.climb import ROUGH_TOLERANCE, climb
 from mcfit.inference.search.landscape import Landscape
-from mcfit.inference.search.modes import Modes, describe, reach_of
+from mcfit.inference.search.modes import Modes, modes_at, reach_of
 
 _PROBE_SDS = 3.0
 # A ridge is followed if its log mass at the probe exceeds what the Gaussian has there by this much,
@@ -34,8 +34,8 @@ def _stretches(
     points, tangent = landscape.polish(np.clip(guesses, landscape.lower, landscape.upper))
     held, values = np.eye(landscape.size, dtype=bool)[axes], tangent.copy()
     if len(landscape.searched) > 1:
-        points, values = climb(landscape, points, held=held, tolerance=0.05, steps=8, to_beat=None)
-    return describe(landscape, points, values, held * 2 / np.abs(steps[:, None])), tangent
+        points, values = climb(landscape, points, held=held, tolerance=ROUGH_TOLERANCE, steps=8, to_beat=None)
+    return modes_at(landscape, points, values, held * 2 / np.abs(steps[:, None])), tangent
 
 
 def _ridges(landscape: Landscape, mode: Modes, axes: IntArray) -> Modes:

@@ -21,7 +21,7 @@ _CROWDED_TURNS = 8
 # A joint scan wants this many points across each turn of a crowded line, and across any other line.
 _PER_TURN, _PER_SMOOTH_LINE = 2, 3
 _NEIGHBOURS = 6  # a lead is higher than about this many of the nearest points
-_CHUNK_VALUES = 200_000
+_CHUNK_VALUES, _CHUNK_ROWS = 200_000, 256
 
 # Maps points to (point, part) values. There is one part, or one for each group.
 Heights = Callable[[FloatArray], FloatArray]
@@ -57,14 +57,14 @@ class Scan(NamedTuple):
     hidden: float = 0.0
 
 
-class Task(NamedTuple):
+class ScanTask(NamedTuple):
     base: FloatArray
     block: Sequence[IntArray]  # directions: each is one parameter, or a family that moves as one
 
 
 def scan(
     landscape: Landscape,
-    tasks: Sequence[Task],
+    tasks: Sequence[ScanTask],
     heights: Heights,
     cost: Cost,
     seconds: float,
@@ -72,7 +72,7 @@ def scan(
 ) -> list[Scan]:
     """Scan each task's block, in about this time in all."""
     wanted = {
-        (task.base.tobytes(), axes[0]): Task(task.base, [axes]) for task in tasks for axes in task.block
+        (task.base.tobytes(), axes[0]): ScanTask(task.base, [axes]) for task in tasks for axes in task.block
     }
     joint = sum(len(task.block) > 1 for task in tasks)
     affordable = cost.affords(seconds, 0, np.inf)
@@ -127,7 +127,7 @@ def _lattice(count: int, size: int, rng: np.random.Generator) -> FloatArray:
     return (rng.random(size) + np.arange(count)[:, None] * root ** -np.arange(1.0, size + 1)) % 1
 
 
-def _placed(landscape: Landscape, task: Task, shares: FloatArray) -> FloatArray:
+def _placed(landscape: Landscape, task: ScanTask, shares: FloatArray) -> FloatArray:
     """Put the block at (point, direction) shares, or at (point, group, direction) ones."""
     points = np.tile(task.base, (len(shares), 1))
     for number, axes in enumerate(task.block):
@@ -137,14 +137,14 @@ def _placed(landscape: Landscape, task: Task, shares: FloatArray) -> FloatArray:
     return landscape.in_order(points)
 
 
-def _heights_at(landscape: Landscape, task: Task, shares: FloatArray, heights: Heights) -> FloatArray:
+def _heights_at(landscape: Landscape, task: ScanTask, shares: FloatArray, heights: Heights) -> FloatArray:
     return in_chunks(
         lambda some: heights(_placed(landscape, task, some)), shares, _CHUNK_VALUES // landscape.size
     )
 
 
 def _lines(
-    landscape: Landscape, tasks: list[Task], heights: Heights, affordable: int, rng: np.random.Generator
+    landscape: Landscape, tasks: list[ScanTask], heights: Heights, affordable: int, rng: np.random.Generator
 ) -> list[Line]:
     """Scan each line coarsely, then halve its rough cells for as long as that is affordable."""
     count = int(np.clip(affordable // len(tasks), FEWEST_POINTS // 4, FEWEST_POINTS))
@@ -186,7 +186,7 @@ def _worth_halving(landscape: Landscape, axis: int, line: Line) -> IntArray:
     return cells[np.argsort(-np.diff(line.shares)[cells])]
 
 
-def _of_line(landscape: Landscape, task: Task, line: Line) -> Scan:
+def _of_line(landscape: Landscape, task: ScanTask, line: Line) -> Scan:
     (axes,), count = task.block, len(line.shares)
     rows, tops = _leads(
         np.arange(count, dtype=np.float64)[:, None], np.array([count]), line.values, _NEIGHBOURS / 2
@@ -221,8 +221,8 @@ def _leads(
     tops = np.take_along_axis(values, rows, axis=0)
     for part, high in enumerate(places[rows.T] / radius):
         squares = (high**2).sum(axis=1)
-        for first in range(0, len(high), 256):
-            last = first + 256
+        for first in range(0, len(high), _CHUNK_ROWS):
+            last = first + _CHUNK_ROWS
             distances = squares[first:last, None] + squares[:last] - 2 * high[first:last] @ high[:last].T
             tops[first:last, part][np.tril(distances < 1, first - 1).any(axis=1)] = -np.inf
     order = np.argsort(-tops, axis=0, kind="stable")[: (tops > -np.inf).sum(axis=0).max()]

@@ -13,6 +13,8 @@ import numpy as np
 from mcfit.arrays import BoolArray, FloatArray, IntArray, any_along
 from mcfit.inference.search.climb import (
     HOPELESS,
+    ROUGH_STEPS,
+    ROUGH_TOLERANCE,
     climb,
     climb_cost,
     climb_groups,
@@ -21,8 +23,16 @@ from mcfit.inference.search.climb import (
 )
 from mcfit.inference.search.curvature import newton_cost
 from mcfit.inference.search.landscape import Landscape, landscape_of
-from mcfit.inference.search.modes import MOST_MODES, Modes, Symmetry, describe, distinct, symmetry_at
-from mcfit.inference.search.scan import Heights, Scan, Task, scan
+from mcfit.inference.search.modes import (
+    MOST_MODES,
+    SAME_SDS,
+    Modes,
+    Symmetry,
+    distinct_modes,
+    modes_at,
+    symmetry_at,
+)
+from mcfit.inference.search.scan import Heights, Scan, ScanTask, scan
 from mcfit.target import Cost, ZeroDensityError
 
 # The effort of a round, in seconds by the cost model: the first, its growth, and the most.
@@ -35,7 +45,7 @@ _GUESSES_PER_AXIS, _CLIMBERS_PER_AXIS = 300, 5  # in the first round
 _LARGEST_BLOCK = 6
 _SPARE_MODES = 24  # kept though they have no mass, as places to scan from
 _CONTENDER = 8.0  # a scan's peak is climbed if it is within this of the best fit
-_SAME_SDS = 3.0  # two rounds found the same mode if they came this close
+_FEW = 8  # the size of a short list of places to climb from
 # The answer has recurred if the modes that only one round found are light: the root sum of squares of their
 # shares is below this. A crowd of light modes needs no list, since the proposal's wide components cover it.
 _UNSEEN_SHARE, _TOP_MODES = 0.1, 10
@@ -116,7 +126,7 @@ def _begun(
             landscape = inside_poles(landscape, poles)
             points, values = _ascended(landscape, np.clip(points, landscape.lower, landscape.upper))
     if landscape.structure.interchangeable and not state.number:
-        best = describe(landscape, points[[values.argmax()]], values[[values.argmax()]])
+        best = modes_at(landscape, points[[values.argmax()]], values[[values.argmax()]])
         state = state._replace(symmetry=symmetry_at(landscape, best))
     if not len(modes := _with_ends(landscape, None, state.symmetry.fold(points), values)):
         raise ZeroDensityError
@@ -134,9 +144,8 @@ def _guesses(landscape: Landscape, count: int, rng: np.random.Generator) -> Floa
         points[:, waves] = landscape.positions(waves, rng.random((count, len(waves))))
     if groups := landscape.structure.groups:
         # Members drawn one by one are never all near the truth; a common value often is.
-        points[np.ix_(np.arange(count) % 4 > 0, groups.members.ravel())] = np.tile(
-            points[np.arange(count) % 4 > 0][:, groups.members[0]], len(groups.members)
-        )
+        tied = np.flatnonzero(np.arange(count) % 4)
+        points[tied[:, None, None], groups.members] = points[tied][:, None, groups.members[0]]
     # A wide scatter leaves each member of a hierarchy free to fit its own data.
     points[:, landscape.is_scatter] = landscape.guesses[
         len(landscape.guesses) * 19 // 20, landscape.is_scatter
@@ -154,10 +163,10 @@ def _starts(
     )
     # An improper prior gives no hint of where to look.
     freedom = (len(axes) + 3 * (~landscape.space.proper[axes]).sum()) * effort
-    count = landscape.profile_cost.affords(seconds, 8, 8 + _GUESSES_PER_AXIS * freedom)
+    count = landscape.profile_cost.affords(seconds, _FEW, _FEW + _GUESSES_PER_AXIS * freedom)
     climbers = climb_cost(landscape).affords(seconds, 2, min(2 + _CLIMBERS_PER_AXIS * freedom, MOST_MODES))
     given = landscape.density.from_user(np.broadcast_to(start, (1, landscape.size)))
-    own = count // 8 if np.isfinite(given).any() else 0
+    own = count // _FEW if np.isfinite(given).any() else 0
     for attempt in range(4):
         points = _guesses(landscape, count * 6**attempt, rng)
         if attempt and landscape.structure.allowed:
@@ -182,7 +191,7 @@ def _first_climbs(
     if smaller := subsample and subsample(rng, _SUBSAMPLE_ROWS):
         rough = landscape_of(smaller, jacobian=landscape.density.jacobian)
         points, values = _ascended(rough, _starts(rough, start, effort, seconds, rng))
-        modes = _with_ends(rough, None, points, values).points[: 4 * effort]
+        modes = _with_ends(rough, None, points, values).points[: _FEW // 2 * effort]
         ends, heights = landscape.polish(np.vstack([points[values.argmax()], modes[1:]]))
         if heights.max() > -np.inf:  # or else the model is undefined on rows that the subsample lacks
             return _ascended(landscape, ends)
@@ -196,15 +205,19 @@ def _ascended(
         starts = climb_groups(landscape, starts, steps=4)[0]
     if not landscape.is_scatter.any():
         return climb(landscape, starts, to_beat=to_beat)
-    points, values = climb(landscape, starts, held=landscape.is_scatter, tolerance=0.05, steps=30)
-    points = _with_ends(landscape, None, points, values).points[: climb_cost(landscape).affords(0.1, 2, 12)]
+    points, values = climb(
+        landscape, starts, held=landscape.is_scatter, tolerance=ROUGH_TOLERANCE, steps=ROUGH_STEPS
+    )
+    points = _with_ends(landscape, None, points, values).points[
+        : climb_cost(landscape).affords(2 * _FIRST_SECONDS, 2, _FEW)
+    ]
     for _ in range(2):
         points, values = climb(
             landscape,
             settle_scatter(landscape, points),
             held=landscape.is_scatter,
-            tolerance=0.01,
-            steps=30,
+            tolerance=ROUGH_TOLERANCE,
+            steps=ROUGH_STEPS,
             to_beat=None,
         )
     return points, values
@@ -224,9 +237,9 @@ def _with_ends(landscape: Landscape, known: Modes | None, points: FloatArray, va
             is_known = (known.distances(points[order]) < 1) & (values[order] < known.values[:, None] + 0.1)
             order = order[~is_known.any(axis=0)]
         if order.size or known is None:
-            found = describe(landscape, points[order[:count]], values[order[:count]])
+            found = modes_at(landscape, points[order[:count]], values[order[:count]])
             known, order = (
-                distinct(landscape, known.joined(found) if known else found, _SPARE_MODES),
+                distinct_modes(landscape, known.joined(found) if known else found, _SPARE_MODES),
                 order[count:],
             )
     assert known is not None
@@ -259,12 +272,12 @@ def _next_bases(landscape: Landscape, state: Searching, seconds: float) -> IntAr
     modes, scanned = state.round.modes, state.round.scanned
     if len(scanned) and len(landscape.searched) <= 1 and not landscape.groups:
         return np.arange(0)  # a second scan would be the same
-    is_waiting = ~any_along(modes.distances(scanned) < _SAME_SDS, 1)
+    is_waiting = ~any_along(modes.distances(scanned) < SAME_SDS, 1)
     if is_waiting[0] and len(scanned) < 8 * landscape.size:
         return np.arange(1)
     left = seconds - state.round.seconds if state.number else 0
     return np.flatnonzero(is_waiting)[
-        : int(np.clip(left / state.round.seconds * len(scanned) / 2 + (left > 0), 0, 16))
+        : int(np.clip(left / state.round.seconds * len(scanned) / 2 + (left > 0), 0, 2 * _FEW))
     ]
 
 
@@ -279,7 +292,7 @@ def _scanned(
         for block in blocks_of(landscape, landscape.searched):
             others = np.isin(modes.outer, np.setdiff1d(landscape.searched, block, assume_unique=True))
             if not (base and _is_scanned(one, scanned, others)[0]):
-                tasks.append(Task(one.points[0], list(block[:, None])))
+                tasks.append(ScanTask(one.points[0], list(block[:, None])))
         scanned = np.vstack([scanned, one.points])
     heights, cost = _heights(landscape)
     scans = scan(landscape, tasks, heights, cost, seconds, rng) if tasks else []
@@ -342,7 +355,7 @@ def _chosen(landscape: Landscape, scans: list[Scan], best: float, seconds: float
     is_contender = values > max(best, values.max(initial=-np.inf)) - _CONTENDER
     order = np.lexsort([-values, ranks * ~is_contender])
     order = order[(is_contender | (ranks < 1 / 5))[order]]
-    count = climb_cost(landscape).affords(seconds, 4, MOST_MODES)
+    count = climb_cost(landscape).affords(seconds, _FEW // 2, MOST_MODES)
     return points[order[:count]], bool(is_contender.sum() <= count)
 
 
@@ -352,11 +365,11 @@ def _unexplained(landscape: Landscape, modes: Modes, seconds: float, rng: np.ran
     With no rows to show them from afar, narrow modes are found only by many cheap guesses.
     """
     points, known = (
-        _guesses(landscape, landscape.density.cost.affords(seconds / 5, 8, 1e6), rng),
-        modes.take(slice(8)),
+        _guesses(landscape, landscape.density.cost.affords(seconds / 5, _FEW, np.inf), rng),
+        modes.take(slice(_FEW)),
     )
     explained = (known.values[:, None] - known.distances(points) ** 2 / 2).max(axis=0)
-    return points[np.argsort(np.nan_to_num(explained - landscape.density(points), nan=np.inf))[:8]]
+    return points[np.argsort(np.nan_to_num(explained - landscape.density(points), nan=np.inf))[:_FEW]]
 
 
 def _swapped(landscape: Landscape, base: FloatArray, among: BoolArray) -> FloatArray:
@@ -373,14 +386,14 @@ def _swapped(landscape: Landscape, base: FloatArray, among: BoolArray) -> FloatA
         return np.empty((0, landscape.size))
     points = np.tile(base, (len(pairs), 1))
     points[np.arange(len(pairs))[:, None], pairs] = base[pairs][:, ::-1]
-    return points[np.argsort(-landscape.profile(points)[1])[:4]]
+    return points[np.argsort(-landscape.profile(points)[1])[: _FEW // 2]]
 
 
 def _judged(landscape: Landscape, state: Searching, seconds: float) -> Searching | Survey:
     """End the search, or call for a greater round."""
     assert state.round
     now, earlier = state.round, state.earlier
-    modes = distinct(landscape, earlier.joined(now.modes) if earlier else now.modes)
+    modes = distinct_modes(landscape, earlier.joined(now.modes) if earlier else now.modes)
     is_covered = now.is_resolved and now.is_complete
     if len(landscape.searched) <= 1 and not now.crowded.sum() > 1 and not landscape.groups and is_covered:
         is_settled, has_recurred = True, True  # the scan saw everything
@@ -390,9 +403,9 @@ def _judged(landscape: Landscape, state: Searching, seconds: float) -> Searching
         )
         is_settled = has_recurred = now.is_unanimous and is_alone and is_covered
     else:
-        twice = earlier.points[(now.modes.distances(earlier.points) < _SAME_SDS).any(axis=0)]
+        twice = earlier.points[(now.modes.distances(earlier.points) < SAME_SDS).any(axis=0)]
         confirmed = twice if state.confirmed is None else np.vstack([state.confirmed, twice])
-        is_confirmed = any_along(modes.distances(confirmed) < _SAME_SDS, 1)
+        is_confirmed = any_along(modes.distances(confirmed) < SAME_SDS, 1)
         state = state._replace(confirmed=modes.points[is_confirmed])
         unseen = float(np.linalg.norm(modes.shares[~is_confirmed]))
         # Without oscillations, lesser modes lie on slopes that moves can cross, so only the top must recur.
@@ -408,7 +421,7 @@ def _judged(landscape: Landscape, state: Searching, seconds: float) -> Searching
         return state._replace(number=state.number + 1, earlier=modes, round=None, effort=effort)
     symmetry = symmetry_at(landscape, modes) if state.symmetry else state.symmetry
     if not np.array_equal(points := symmetry.fold(modes.points), modes.points):
-        modes = distinct(landscape, describe(landscape, points, landscape.density(points)))
+        modes = distinct_modes(landscape, modes_at(landscape, points, landscape.density(points)))
     assert state.poles is not None
     return Survey(
         modes,

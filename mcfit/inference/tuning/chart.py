@@ -11,7 +11,7 @@ from mcfit.inference.coordinates.linear import Standardised
 from mcfit.inference.coordinates.natural import Coordinates, Natural
 from mcfit.inference.mixture import Mixture, roots_of_scatter
 from mcfit.inference.search.landscape import FAR, Landscape
-from mcfit.inference.search.modes import Modes, describe
+from mcfit.inference.search.modes import Modes, modes_at
 from mcfit.inference.search.search import Survey, blocks_of
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Chart:
         """Describe the search's modes again, if it took apart groups that this chart keeps together."""
         if len(modes.outer) == len(self.axes):
             return modes
-        return describe(self.landscape, modes.points, self.landscape.density(modes.points))
+        return modes_at(self.landscape, modes.points, self.landscape.density(modes.points))
 
     @cached_property
     def best(self) -> Modes:
@@ -106,7 +106,7 @@ class Chart:
     def described(self, user: FloatArray) -> Mixture:
         """Return a component at each point, shaped by the curvature there."""
         points = self.natural.from_user(user)
-        found = self.components(describe(self.landscape, points, np.zeros(len(points))))
+        found = self.components(modes_at(self.landscape, points, np.zeros(len(points))))
         return replace(
             found, means=self.coordinates.from_user(user), weights=np.full(len(user), 1 / len(user))
         )

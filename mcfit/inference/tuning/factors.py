@@ -45,7 +45,7 @@ def _quantiles(values: FloatArray, weights: FloatArray) -> Quantiles:
     shares = (np.cumsum(weights[order]) - weights[order] / 2) / weights.sum()
     found = np.interp(1 / (1 + np.exp(-_LOGITS)), shares, values[order])
     # Copies of one point must not make a spike.
-    gaps = np.convolve(np.pad(np.diff(found), 1, "edge"), [0.1, 0, 0.1], "valid")
+    gaps = np.convolve(np.pad(np.diff(found), 1, "edge"), [1, 0, 1], "valid") / 10
     gaps = np.maximum(
         np.maximum(np.diff(found), np.minimum(gaps, np.median(gaps))), 1e-4 * np.ptp(found) + 1e-300
     )
@@ -123,4 +123,6 @@ def product_for(core: Mixture, points: FloatArray, weights: FloatArray) -> Produ
     ratios, share = np.exp(np.minimum(product.log_density(points) - core.log_density(points), 50)), 0.5
     for _ in range(8):
         share = float(np.average(share * ratios / (1 - share + share * ratios), weights=weights))
+    if len(core) * core.size**2 > len(points) and len(blocks) > 1:
+        share = max(share, 2 / 3)  # so large a mixture fits its own points better than it will any others
     return product._replace(share=min(share, _SHARE_RANGE[1])) if share > _SHARE_RANGE[0] else None

@@ -10,7 +10,7 @@ from mcfit.inference.coordinates.natural import Evaluated
 from mcfit.inference.mixture import Mixture
 from mcfit.inference.tuning.chart import Chart
 
-_BEST_STEP = 2.38  # of a random walk, in sds (Roberts, Gelman and Gilks 1997)
+BEST_STEP = 2.38  # of a random walk, in sds (Roberts, Gelman and Gilks 1997)
 _STEP_RANGE = (-1.2, 0.8)  # of the log of its multiples
 # The chances of a local step, a jump, a block's step along a difference, and a block's fresh draw.
 EXPLORING, SAMPLING = (0.7, 0.0, 0.2, 0.1), (0.15, 0.25, 0.5, 0.1)
@@ -32,7 +32,7 @@ def by_components(
     labels = (parts + rng.gumbel(size=parts.shape)).argmax(axis=0)
     ends = np.where(jumps, mixture.draw_labels(rng, count), labels)
     scales = (
-        _BEST_STEP / np.sqrt(size) * np.exp(rng.uniform(*_STEP_RANGE, count)) * (~jumps | (ends == labels))
+        BEST_STEP / np.sqrt(size) * np.exp(rng.uniform(*_STEP_RANGE, count)) * (~jumps | (ends == labels))
     )
     standard = mixture.to_standard(points, labels) + scales[:, None] * rng.standard_normal(points.shape)
     later = mixture.log_parts(proposed := mixture.from_standard(standard, ends))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcfit.arrays import FloatArray, IntArray, log_sum
-from mcfit.diagnostics import normalised_weights, weight_ess
+from mcfit.diagnostics import normalised_weights
 from mcfit.inference.coordinates.natural import Coordinates, Evaluated
 from mcfit.target import Proposal
 
@@ -27,10 +27,6 @@ class Pool(NamedTuple):
     @property
     def log_evidence(self) -> float:
         return float(log_sum(np.append(self.log_weights, -np.inf)) - np.log(self.drawn))
-
-    @property
-    def evidence_error(self) -> float:
-        return float(np.sqrt(max(1 / max(weight_ess(self.log_weights), 1) - 1 / self.drawn, 0)))
 
     def holding_times(self, log_weights: FloatArray) -> FloatArray:
         """Return how many independence steps a chain waits, on average, at points of these weights."""

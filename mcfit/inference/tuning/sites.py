@@ -13,7 +13,7 @@ from mcfit.inference.search.landscape import Landscape
 from mcfit.inference.search.modes import NEGLIGIBLE, Modes, laplace_factor
 from mcfit.inference.search.search import Survey
 from mcfit.inference.tuning.chart import Charts, Choice
-from mcfit.inference.tuning.pool import resample
+from mcfit.inference.tuning.pool import FEWEST_POINTS, resample
 from mcfit.target import defined, parents
 
 _MOST_MODES, _MOST_SEARCHED = 64, 8  # of the shared parameters that get sites, and a search of every group
@@ -60,7 +60,7 @@ def _sites_at(landscape: Landscape, leads: FloatArray) -> list[FloatArray]:
     arrays = [
         array[rows, np.arange(len(members))] for array in (centres, precisions, slopes, heights, couplings)
     ]
-    root = np.where(is_angle, 0.7, landscape.prior_root[members])
+    root = np.where(is_angle, 2 / np.pi, landscape.prior_root[members])
     own = diagonal(arrays[1][0]) / _FLAT_SDS**2
     flat = (
         np.where(landscape.prior_root[members] > 0, landscape.centre[members], arrays[0][0]),
@@ -106,7 +106,7 @@ def _first_sites(landscape: Landscape, modes: Modes, effort: float, rng: np.rand
         np.moveaxis(couplings, (4, 3), (0, 1)),
         # Safeguards cost a little in every group, so the more groups, the lighter they must be.
         degrees=float(np.clip(members / 2, 6, 30)),
-        defensive_share=min(_DEFENDED_GROUPS / groups, 0.1),
+        defensive_share=min(_DEFENDED_GROUPS / groups, _FLAT_SHARE),
     )
 
 
@@ -117,7 +117,7 @@ def reweighted(
 
     Also return the variance of the log density's estimate from one particle.
     """
-    marginal = Marginal(natural, sites, particles := 16 * len(sites.log_heights))
+    marginal = Marginal(natural, sites, particles := FEWEST_POINTS * len(sites.log_heights))
     conditional, modes = marginal.conditional(shared), marginal.nearest(shared)
     members = conditional.draw(rng, particles)
     parts = conditional.log_parts(members)
@@ -135,7 +135,10 @@ def reweighted(
 def fitted_sites(charts: Charts, survey: Survey, rng: np.random.Generator) -> tuple[Choice, bool]:
     """Return the coordinates that integrate the groups out, and whether any group has several modes."""
     sites = _first_sites(charts.landscape, survey.modes, survey.effort, rng)
-    chart, count = charts[Choice(sites=sites)], charts.landscape.density.cost.affords(1e-3, 2, 16)
+    chart, count = (
+        charts[Choice(sites=sites)],
+        charts.landscape.density.cost.affords(_SEARCH_SECONDS / 100, 2, FEWEST_POINTS),
+    )
     centres = chart.unbiased(sites.modes).means
     for _ in range(3):
         shared = centres[resample(np.log(sites.modes.weights) / 2, count, rng)]

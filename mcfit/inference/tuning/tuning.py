@@ -18,7 +18,7 @@ from mcfit.inference.tuning.chart import Chart, Choice
 from mcfit.inference.tuning.factors import Product, WithProduct, product_for
 from mcfit.inference.tuning.pool import FEWEST_POINTS, Pool, fill_pool, joined, pool_of, resample
 from mcfit.inference.tuning.refit import refit
-from mcfit.target import Cost
+from mcfit.target import BATCH_SECONDS, Cost
 
 # The defensive mixture (Hesterberg 1995): the shares of the fitted components, of their heavy-tailed copies,
 # and of what the search found, which tuning can then never lose.
@@ -26,7 +26,7 @@ _SHARES = np.array([0.92, 0.04, 0.04])
 _TAIL_COPIES, _TAIL_DEGREES = 6, 2.0
 _KEPT_MODES = 24
 _LEAST_SHARE = 1e-5  # of a mode that gets a component
-_PILOT_SECONDS, _FEWEST_PILOT, _MOST_PILOT = 0.02, 300, 1000
+_FEWEST_PILOT, MOST_PILOT = 300, 1000
 _WIDE_POINTS = 100  # for each wide component, in a search of one round
 _POPULATION_PER_AXIS, _LARGEST_POPULATION = 600, 3000
 _BIRTHS, _MOST_BORN = 6, 64  # in a round, and in all
@@ -109,11 +109,9 @@ def pilot(chart: Chart, modes: Modes, rng: np.random.Generator) -> Tuned:
         Fitted(chart.choice, blended([main, wide], [1, 1]) if wide else main, core, 0.0),
         chart.coordinates.cost,
     )
-    pool = fill_pool(
-        chart.coordinates, fitted.proposal, cost.affords(_PILOT_SECONDS, _FEWEST_PILOT, _MOST_PILOT), rng
-    )
+    pool = fill_pool(chart.coordinates, fitted.proposal, cost.batch(_FEWEST_PILOT, MOST_PILOT), rng)
     effort = chart.survey.effort
-    count = cost.affords(effort * _PILOT_SECONDS, _WIDE_POINTS, effort * _WIDE_POINTS * len(wide or ()))
+    count = cost.affords(effort * BATCH_SECONDS, _WIDE_POINTS, effort * _WIDE_POINTS * len(wide or ()))
     return Tuned(
         chart, fitted._replace(steps=pool.steps), pool, _surveyed(chart, fitted, pool, wide, count, rng)
     )
@@ -132,13 +130,15 @@ def _waits(tuned: Tuned, points: Evaluated) -> FloatArray:
 def _population_size(tuned: Tuned) -> int:
     size = len(tuned.chart.axes)
     wanted = min(_POPULATION_PER_AXIS * (1 + size / 2), _LARGEST_POPULATION)
-    return tuned.cost.affords(_SECONDS_FOR_TAILS / 5, int(wanted / 3), wanted)
+    return tuned.cost.affords(_SECONDS_FOR_TAILS / 5, min(MOST_PILOT, int(wanted)), wanted)
 
 
 def _is_worth_a_round(tuned: Tuned, steps: float, goal: float, idle: int) -> bool:
     size, count = len(tuned.chart.axes), _population_size(tuned)
     # A mixture fitted to a finite population has errors of its own, and so do particles.
     floor = (1.3 + 2 * size * (size + 3) / count) * (2 if tuned.fitted.choice.sites else 1)
+    # Proposals outside the support cost less, but not nothing.
+    steps *= np.sqrt(tuned.pool.drawn / tuned.pool.size)
     # A poor proposal is worse than it seems, since its longest waits have yet to be seen.
     excess = (steps - floor) * max(1, steps / _POOR_STEPS) * (2 if steps > _POOR_STEPS else 1)
     return tuned.cost.of(_ROUND_GAIN / (1 + idle) * goal * excess) > _round_seconds(tuned)
@@ -163,7 +163,7 @@ def _with_births(tuned: Tuned, population: Evaluated, rng: np.random.Generator) 
     rows = np.flatnonzero(np.bincount(resample(np.log(needs), room, rng)))
     born = tuned.chart.described(population.user[rows])
     born = born.take(np.flatnonzero(~np.triu(born.squared_distances(born.means) < 1, 1).any(axis=0)))
-    share = np.clip((waits > _LONG_WAIT / 3).mean(), 0.01, 0.5)
+    share = np.clip((waits > _POOR_STEPS).mean(), 0.01, 0.5)
     return blended([core, born], [1 - share, share])
 
 
@@ -232,6 +232,7 @@ def repaired(first: Tuned, goal: float, tail: float, rng: np.random.Generator) -
             break
     if best.fitted.steps == np.inf:
         return first
-    # Each sample counts by its worth.
+    # Each sample counts by its worth, unless it found much less mass than the last.
+    samples = [sample for sample in samples if sample.log_evidence > samples[-1].log_evidence - 1]
     log_weights = np.log(np.concatenate([_capped(sample) for sample in samples]))
     return best._replace(sample=Pool(joined(*(sample.inside for sample in samples)), log_weights, 1))
