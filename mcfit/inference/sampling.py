@@ -40,7 +40,8 @@ from mcfit.target import DEFAULT_CHAINS, Plan, Target
 __all__ = ["Draws", "Progress", "Result", "find_start", "sample"]
 
 CHECKPOINT_SECONDS = 20.0  # with a step and the writing, under 30
-_SHARE_DRAWS = 20_000  # that measure the prior probability of the constraints
+# The draws that measure the prior probability of the constraints, and the most values in them.
+_SHARE_DRAWS, _SHARE_VALUES = 20_000, 4_000_000
 
 
 class Progress(NamedTuple):
@@ -295,6 +296,6 @@ class _Job:
         if not (found and self._target.space.proper.all()):
             return None
         if allowed := self._target.structure.allowed:
-            _, log_share, error = allowed(rng, _SHARE_DRAWS)
+            _, log_share, error = allowed(rng, min(_SHARE_DRAWS, _SHARE_VALUES // len(self._angles)))
             found = {"value": found["value"] - log_share, "error": float(np.hypot(found["error"], error))}
         return found if np.isfinite(found["value"]) else None
