@@ -22,7 +22,7 @@ SAMPLERS = {
 def method(request, monkeypatch):
     """Each way to sample. A small problem is steered to the proposals that only a large one would get."""
     if request.param == "Hamiltonian proposals":
-        for threshold in ("MOST_MIXTURE_AXES", "FEW_AXES", "MOST_STEPS_IF_SMOOTH"):
+        for threshold in ("MOST_MIXTURE_AXES", "FEW_AXES", "MOST_STEPS", "MOST_STEPS_IF_SMOOTH"):
             monkeypatch.setattr(strategy, threshold, 0)
     if request.param == "block moves":
         monkeypatch.setattr(strategy, "MOST_STEPS", 0)
