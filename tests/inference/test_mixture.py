@@ -10,7 +10,7 @@ from scipy import stats
 from mcfit.inference import evidence
 from mcfit.inference.coordinates.natural import Unchanged
 from mcfit.inference.coverage import Reference, mass_that_matters
-from mcfit.inference.mixture import Mixture, roots_of_scatter
+from mcfit.inference.mixture import Mixture, degrees_for, roots_of_scatter
 from mcfit.inference.state import flattened, restored
 from mcfit.inference.tuning.pool import draw_pool, resample
 from mcfit.inference.tuning.refit import refit
@@ -47,11 +47,12 @@ def test_a_mixture_draws_from_its_density(rng, angles):
 
 
 def test_refitting_recovers_a_mixture_from_its_draws(rng):
-    points = MIXTURE.draw(rng, 20_000)
-    fitted = replace(MIXTURE, means=2 * MEANS, weights=np.array([0.5, 0.5]))
+    truth = MIXTURE.widened(1, degrees_for(2))
+    points = truth.draw(rng, 20_000)
+    fitted = replace(truth, means=2 * MEANS, weights=np.array([0.5, 0.5]))
     for _ in range(30):
         fitted = refit(fitted, points, np.ones(len(points)))
-    assert (MIXTURE.log_density(points) - fitted.log_density(points)).mean() < 0.03
+    assert (truth.log_density(points) - fitted.log_density(points)).mean() < 0.03
 
 
 def test_a_mixture_survives_storage(rng):

@@ -121,7 +121,7 @@ def test_an_interrupted_search_is_kept():
 
 
 def test_a_run_that_makes_no_headway_stops_as_stalled():
-    assert sample(ONE_MODE, SHORT._replace(sampler="metropolis", widths=1e-7)).record["stopped"] == "stalled"
+    assert sample(ONE_MODE, SHORT._replace(sampler="metropolis", widths=1e6)).record["stopped"] == "stalled"
 
 
 def test_derived_values_count_towards_the_limit_on_draws(monkeypatch):

@@ -123,6 +123,4 @@ def product_for(core: Mixture, points: FloatArray, weights: FloatArray) -> Produ
     ratios, share = np.exp(np.minimum(product.log_density(points) - core.log_density(points), 50)), 0.5
     for _ in range(8):
         share = float(np.average(share * ratios / (1 - share + share * ratios), weights=weights))
-    if len(core) * core.size**2 > len(points) and len(blocks) > 1:
-        share = max(share, 2 / 3)  # so large a mixture fits its own points better than it will any others
     return product._replace(share=min(share, _SHARE_RANGE[1])) if share > _SHARE_RANGE[0] else None
