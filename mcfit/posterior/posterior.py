@@ -127,6 +127,10 @@ class Posterior:
     def curvature(self, points: FloatArray) -> FloatArray:
         count, size = points.shape
         gram = np.zeros((count, size, size))
+        # The user's own code is never called where the prior is zero.
+        if self.model.python_calls and not (allowed := self.log_prior(points) > -np.inf).all():
+            gram[allowed] = self.curvature(points[allowed])
+            return gram
 
         def fill(chunk: slice | IntArray, squares: Squares) -> None:
             for term in (*self._likelihoods, *self._priors):
