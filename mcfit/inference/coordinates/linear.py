@@ -145,7 +145,9 @@ class Projection(NamedTuple):
 
 
 def _squared_residuals(system: LinearSystem, values: FloatArray) -> FloatArray:
-    residuals = np.einsum("prk,pk->pr", system.factor[:, :, :-1], values) - system.factor[:, :, -1]
+    basis = system.factor[:, :, :-1]
+    fits = values @ basis[0].T if len(basis) < len(values) else np.einsum("prk,pk->pr", basis, values)
+    residuals = fits - system.factor[:, :, -1]
     return np.einsum("pr,pr->p", residuals, residuals)
 
 
@@ -167,14 +169,16 @@ class Standardised:
         amplitudes = projection.linear.waves[:, 0]
         self._amplitudes = self._indices[amplitudes[self._free[amplitudes]]]
         self._knees = 1.3 * (sds * natural.slopes(natural.to_user(best[None])[0]))[self._amplitudes]
-        self.cost = projection.cost(natural.cost)
+        self.cost, self._chunk = projection.cost(natural.cost), projection.chunk
 
-    def _system(self, points: FloatArray) -> tuple[FloatArray, LinearSystem]:
-        """Return the user's values of the other parameters, and the system that they give."""
+    def _others(self, points: FloatArray) -> FloatArray:
+        """Return the user's values of the other parameters."""
         points = points.copy()
         points[:, self.solved] = self._reference
-        user = self._natural.to_user(points)
-        return user, self._projection.system(self._natural, user)
+        return self._natural.to_user(points)
+
+    def _system(self, user: FloatArray) -> LinearSystem:
+        return self._projection.system(self._natural, user)
 
     def _log_scale(self, system: LinearSystem, axis: int) -> tuple[FloatArray, float]:
         """Return the centre and sd of log σ given the rest."""
@@ -189,11 +193,22 @@ class Standardised:
             system.factor, user, ~self._free, self._projection.coefficients(user)
         )
 
+    def _from_standard(
+        self, system: LinearSystem, user: FloatArray, standard: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return the coefficients, and the log Jacobian."""
+        factor, shift = self._gaussian(system, user)
+        return solve_upper(factor, shift + standard), -np.log(diagonal(factor)).sum(axis=1)
+
+    def _to_standard(self, system: LinearSystem, user: FloatArray) -> FloatArray:
+        factor, shift = self._gaussian(system, user)
+        return np.einsum("prk,pk->pr", factor, self._projection.coefficients(user)) - shift
+
     def evaluate(self, points: FloatArray, _: object = None) -> Evaluated:
-        return in_chunks(self._evaluate, points, self._projection.chunk)
+        return in_chunks(self._evaluate, points, self._chunk)
 
     def _evaluate(self, points: FloatArray) -> Evaluated:
-        user, system = self._system(points)
+        system = self._system(user := self._others(points))
         natural, log_jacobian = points.copy(), np.zeros(len(points))
         natural[:, self.solved] = 0
         if (axis := self._projection.scale) is not None:
@@ -202,8 +217,7 @@ class Standardised:
             user[:, axis] = np.exp(natural[:, axis])
             log_jacobian += np.log(sd)
         if self._free.any():
-            factor, shift = self._gaussian(system, user)
-            linear = solve_upper(factor, shift + points[:, self._indices] * self._free)
+            linear, log_volume = self._from_standard(system, user, points[:, self._indices] * self._free)
             user[:, self._indices[self._free]] = self._projection.parameters(linear)
             if self._amplitudes.size:
                 # A prior that is flat in A crowds as 1 / A at the origin, and so this draws points inwards.
@@ -211,26 +225,25 @@ class Standardised:
                 spans = np.hypot(radii, self._knees)
                 user[:, self._amplitudes] = radii**2 / spans
                 log_jacobian += np.log((spans**2 + self._knees**2) / spans**3).sum(axis=1)
-            log_jacobian -= np.log(diagonal(factor)).sum(axis=1)
+            log_jacobian += log_volume
         log_posterior = self._projection.log_posterior(self._natural, system, user)
         values = self._natural.completed(natural, user, log_posterior + log_jacobian)
         return Evaluated(points, values, user, log_posterior)
 
     def from_user(self, user: FloatArray) -> FloatArray:
-        return in_chunks(self._from_user, user, self._projection.chunk)
+        return in_chunks(self._from_user, user, self._chunk)
 
     def _from_user(self, user: FloatArray) -> FloatArray:
         points = self._natural.from_user(user)
-        system = self._system(points)[1]
+        system = self._system(self._others(points))
         if (axis := self._projection.scale) is not None:
             centre, sd = self._log_scale(system, axis)
             points[:, axis] = (points[:, axis] - centre) / sd
         if self._free.any():
-            factor, shift = self._gaussian(system, user)
             user, squares = user.copy(), user[:, self._amplitudes] ** 2
             user[:, self._amplitudes] = np.sqrt(
                 squares / 2 + np.sqrt(squares**2 / 4 + squares * self._knees**2)
             )
-            standard = np.einsum("prk,pk->pr", factor, self._projection.coefficients(user)) - shift
+            standard = self._to_standard(system, user)
             points[:, self._indices[self._free]] = standard[:, self._free]
         return points

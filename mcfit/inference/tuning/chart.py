@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # An amplitude with a logarithmic prior is Gaussian given the rest only this many sds clear of zero.
 _CLEAR_OF_ZERO = 5
 _PROBE_SDS = 0.02
+_FEW_LINEAR = 8  # up to which a factorisation for each point costs next to nothing
 _WIDE_COMPONENTS, _WIDE_DEGREES = 16, 6.0
 _WIDE_SDS = 10  # stand in for an improper prior's width
 
@@ -74,7 +75,12 @@ class Chart:
             linear=linear.around(self.natural.to_user(point[None])[0]), root=root
         )
         prior = (0.0, 0.0) if scale is None else (landscape.centre[scale], landscape.prior_root[scale])
-        return Standardised(self.natural, projection, point, 1 / column_lengths(self.best.roots[0]), prior)
+        kind = Standardised
+        if linear.constant and projection.free.all() and len(indices) > _FEW_LINEAR:
+            from mcfit.inference.coordinates.constant import ConstantStandardised
+
+            kind = ConstantStandardised
+        return kind(self.natural, projection, point, 1 / column_lengths(self.best.roots[0]), prior)
 
     def components(self, modes: Modes) -> Mixture:
         """Carry the modes' Gaussians into these coordinates, by differences along their axes."""
