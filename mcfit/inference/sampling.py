@@ -154,7 +154,7 @@ class _Job:
     def _shortcut_fails(self, run: Run) -> bool:
         if not (self._is_condensed and run.kept):
             return False
-        kept = driver.whole(run.kept)
+        kept = driver.concatenated(run.kept)
         return not holds_at(kept.draws, kept.log_posterior, self._target)
 
     def _with_earlier(self, run: Run) -> Run:
