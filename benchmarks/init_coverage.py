@@ -8,7 +8,10 @@ import fnmatch
 import time
 import zlib
 from collections import Counter
+from collections.abc import Iterable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -44,11 +47,16 @@ def try_once(law: Law, rng: np.random.Generator, tally: Tally) -> None:
         tally.held[name] += summary["converged"] and found["lower"] <= truth <= found["upper"]
 
 
-def rows(names: list[str], repeats: int, seed: int, coverages: list[float]):
-    for name in names:
-        law, tally = LAWS[name], Tally()
-        for repeat in range(repeats):
-            try_once(law, np.random.default_rng([seed, zlib.crc32(name.encode()), repeat]), tally)
+def try_law(name: str, repeats: int, seed: int) -> Tally:
+    tally = Tally()
+    for repeat in range(repeats):
+        try_once(LAWS[name], np.random.default_rng([seed, zlib.crc32(name.encode()), repeat]), tally)
+    return tally
+
+
+def rows(names: list[str], tallies: Iterable[Tally], coverages: list[float]):
+    for name, tally in zip(names, tallies, strict=True):
+        law, repeats = LAWS[name], tally.runs
         shares = {parameter: tally.held[parameter] / repeats for parameter in law.true_values}
         coverages.append(float(np.mean([*shares.values()])))
         worst = min(shares, key=shares.get)
@@ -62,14 +70,17 @@ def main() -> int:
     parser.add_argument("globs", nargs="*", default=["*"], help="the laws to try")
     parser.add_argument("--repeats", type=int, default=40)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, help="processes; by default, one for each core")
     options = parser.parse_args()
     names = [name for name in LAWS if any(fnmatch.fnmatch(name, glob) for glob in options.globs)]
     coverages: list[float] = []
-    print_table(
-        f"Coverage of 95% intervals in {options.repeats} simulations of each law",
-        ["Law", "Coverage", "Worst parameter", "init (CPU s)", "Refusals and notes"],
-        rows(names, options.repeats, options.seed, coverages),
-    )
+    with ProcessPoolExecutor(options.jobs) as pool:
+        tallies = pool.map(partial(try_law, repeats=options.repeats, seed=options.seed), names)
+        print_table(
+            f"Coverage of 95% intervals in {options.repeats} simulations of each law",
+            ["Law", "Coverage", "Worst parameter", "init (CPU s)", "Refusals and notes"],
+            rows(names, tallies, coverages),
+        )
     print(f"\nOverall {np.mean(coverages):.1%}; the worst law {min(coverages):.0%}.")
     return int(np.mean(coverages) < LEAST_OVERALL or min(coverages) < LEAST_FOR_A_LAW)
 

@@ -88,6 +88,12 @@ SHAPES = {
         law("fano", linspace(58, 62, 50), "amplitude=1.2 centre=60.1 fwhm=0.35 q=-2.7", 0.05),
         law("sine", linspace(0, 0.01, 40), "amplitude=2 frequency=1500 phase=-2", 0.15),
         law("damped_sine", linspace(0, 6, 70), "amplitude=3 frequency=1.1 phase=1 tau=9", 0.1),
+        law(
+            "kepler_velocity",
+            _irregular(0, 300, 50),
+            "amplitude=30 period=23.4 conjunction=150 eccentricity=0.3 omega=1",
+            0.06,
+        ),
         law("logistic", linspace(1950, 2010, 13), "height=40 rate=0.09 midpoint=2005", 0.025),
         law("gompertz", linspace(0, 24, 13), "height=1.4 rate=0.2 inflection=14", 0.04),
         law("hill", DOSES, "bottom=3.9 top=0.9 ec50=60 slope=2.5", 0.11),
