@@ -23,8 +23,7 @@ from mcfit.formula.tree import parameters_in
 from mcfit.inference.sampling import Draws, Progress, Result, sample
 from mcfit.model.load import Loaded, Reading, stored_form
 from mcfit.model.model import Model
-from mcfit.posterior.accuracy import accurate_for_derived, check_accuracy
-from mcfit.posterior.blow_ups import blow_up_alarm
+from mcfit.posterior.accuracy import accurate_for_derived, blow_up_alarm, check_accuracy
 from mcfit.posterior.hierarchy import location_and_scale
 from mcfit.posterior.plan import plan_for, seed_of, zero_density
 from mcfit.posterior.posterior import Posterior

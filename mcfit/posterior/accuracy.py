@@ -1,4 +1,4 @@
-"""Checks a model's numerical operators at some draws, by doing their work again much more finely."""
+"""Checks a model's numerical operators at some draws: that finer steps agree, and that no solve blows up."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray
+from mcfit.arrays import BoolArray, FloatArray
 from mcfit.errors import listing
 from mcfit.formula.operator import Operator
 from mcfit.formula.tree import Node, walk
+from mcfit.limits import MAX_ODE_STEPS
 from mcfit.model.model import Model
 from mcfit.posterior.parts import parts_of
+from mcfit.posterior.posterior import Posterior
 
 MOST_REFINEMENT = 3
 # An error that changes by less than this from draw to draw leaves the posterior as it is.
@@ -24,6 +26,13 @@ _DERIVED_TOLERANCE = 0.02
 _STEPS_TO_EXACT = 2
 _CHECKED_DRAWS = 32
 _DRAWS_AT_ONCE, _VALUES_AT_ONCE = 8, 4000  # whichever is more
+
+# For finding whether trajectories that blow up, and so have zero density, cut the posterior off.
+_PROBES = 500
+_REACH = 0.4  # of a probe, as a share of the gap between two draws
+_HALVINGS = 7
+_MOST_DROP = 2.0  # in log density from a draw to the edge, for the edge to have mass
+_FEWEST_EDGES = 3  # an edge 2.5 sds from the centre of a normal is met about this often
 
 
 class Accuracy(NamedTuple):
@@ -122,3 +131,44 @@ def _change_and_offset(coarse: FloatArray, fine: FloatArray) -> tuple[float, flo
         return np.inf, np.inf
     offset = np.median(errors)
     return float(np.abs(errors - offset).max()), float(abs(offset))
+
+
+def blow_up_alarm(posterior: Posterior, draws: FloatArray) -> str:
+    """Probe around (chain, draw, parameter) `draws`. Where a solve fails, find the density at the edge."""
+    if not (posterior.model.config.odes and draws.size):
+        return ""
+    draws = draws.reshape(-1, draws.shape[-1])
+    inside, first, second = draws[np.random.default_rng(0).integers(len(draws), size=(3, _PROBES))]
+    outside = inside + _REACH * (first - second)
+    fails = _fails(posterior, outside)
+    if fails.sum() < _FEWEST_EDGES:
+        return ""
+    inside, outside = inside[fails], outside[fails]
+    at_draws = posterior(inside)
+    for _ in range(_HALVINGS):
+        middle = (inside + outside) / 2
+        fails = _fails(posterior, middle)[:, None]
+        inside, outside = np.where(fails, inside, middle), np.where(fails, middle, outside)
+    has_mass = posterior(inside) > at_draws - _MOST_DROP
+    if has_mass.sum() < _FEWEST_EDGES:
+        return ""
+    example = ", ".join(
+        f"{name} = {value:.4g}"
+        for name, value in zip(posterior.model.names[:6], outside[has_mass][0], strict=False)
+    )
+    return (
+        f"The differential equations cannot be solved where the posterior has mass, as at {example}: a state "
+        f"blows up, a rate is undefined, or they take more than {MAX_ODE_STEPS:,} steps. Such values had "
+        "zero density, which cuts the posterior off. Mend the rates, or rule the values out in the priors."
+    )
+
+
+def _fails(posterior: Posterior, points: FloatArray) -> BoolArray:
+    """Mark the points that the priors allow, but at which some fitted value is undefined."""
+    fails = (posterior.log_prior(points) > -np.inf) & (posterior(points) == -np.inf)
+    is_undefined = np.zeros(fails.sum(), dtype=bool)
+    for dataset in posterior.model.datasets if fails.any() else ():
+        for _, (values,) in dataset.frame.in_blocks([dataset.formula], points[fails]):
+            is_undefined |= np.isnan(values).any(axis=1)
+    fails[fails] = is_undefined
+    return fails

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 import mcfit
 from mcfit.limits import MAX_ODE_STATES
 from mcfit.odes import operator
-from mcfit.posterior.blow_ups import blow_up_alarm
+from mcfit.posterior.accuracy import blow_up_alarm
 from tests.support.built_models import fitted, flat, loaded, posterior, refusal
 from tests.support.command_line import mcfit as command
 from tests.support.command_line import noisy, write_table

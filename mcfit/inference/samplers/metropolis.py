@@ -85,7 +85,7 @@ def _verified(
     return block, np.where(wrong.any(axis=1), wrong.argmax(axis=1) + 1, length)
 
 
-def walk(
+def random_walk(
     density: LogDensity,
     stand_in: StandIn,
     position: FloatArray,
@@ -173,7 +173,7 @@ class Metropolis(Sampler[MetropolisState]):
         steps = state.widths * (rng.uniform(-1, 1, shape) if self._uniform else rng.standard_normal(shape))
         thresholds = -rng.standard_exponential(shape[:2])
         ahead = min(look_ahead(state.mistakes, chains, self._cost._replace(call=2 * self._cost.call)), length)
-        block, mistakes = walk(
+        block, mistakes = random_walk(
             self._target, state.stand_in, state.position, state.log_posterior, steps, thresholds, ahead
         )
         state = state._replace(

@@ -31,7 +31,16 @@ from mcfit.output.figures.quantities import (
     selected_names,
 )
 from mcfit.output.figures.scales import set_span, ticks_of
-from mcfit.output.figures.style import COLOURS, DARK, PALE, FigurePage, find_fonts, page_name, style, thinned
+from mcfit.output.figures.style import (
+    COLOURS,
+    DARK,
+    PALE,
+    FigurePage,
+    evenly_spaced,
+    find_fonts,
+    page_name,
+    style,
+)
 
 _MOST_PER_PAGE = 16
 # The probability inside each contour, outermost first, and its colour.
@@ -100,7 +109,7 @@ def _corner_of(row: int, column: int, count: int) -> FloatArray:
 
 
 def _draw_pairs(grid: Axes, quantities: list[PlottedQuantity]) -> None:
-    kept = thinned(quantities[0].draws.size, _MOST_DRAWS)
+    kept = evenly_spaced(quantities[0].draws.size, _MOST_DRAWS)
     columns = [one.span.shares(one.draws.ravel()[kept]) for one in quantities]
     regions: list[list[Outline]] = [[] for _ in _REGIONS]
     dots = [np.empty((0, 2))]
@@ -108,7 +117,7 @@ def _draw_pairs(grid: Axes, quantities: list[PlottedQuantity]) -> None:
         corner = _corner_of(row, column, len(quantities))
         points = np.column_stack([columns[column], columns[row]])
         points = points[((points > 0) & (points < 1)).all(axis=1)]
-        dots.append(corner + points[thinned(len(points), _MOST_DOTS)])
+        dots.append(corner + points[evenly_spaced(len(points), _MOST_DOTS)])
         for outlines, found in zip(regions, credible_regions(points, list(_REGIONS)), strict=True):
             outlines += [Outline(corner + np.asarray(outline.vertices), outline.codes) for outline in found]
     grid.plot(

@@ -25,12 +25,12 @@ from mcfit.output.figures.style import (
     COLOURS,
     DARK,
     FigurePage,
+    evenly_spaced,
     find_fonts,
     label_for,
     literal,
     size_of,
     style,
-    thinned,
 )
 
 _MOST_ACROSS = 12
@@ -151,7 +151,7 @@ class Overview:
         if len(names) <= _MOST_NAMED_TICKS:
             return places, span, names
         is_named = self._group or _wells(self._curves) is not None
-        return places, span, dict(list(names.items())[thinned(len(names), 8)]) if is_named else {}
+        return places, span, dict(list(names.items())[evenly_spaced(len(names), 8)]) if is_named else {}
 
     def _mark_x(self, axes: Axes, span: AxisRange, names: dict[int, str]) -> None:
         set_span(axes.xaxis, span)
@@ -219,12 +219,16 @@ class Overview:
 
 def _draw_fit(axes: Axes, box: FloatArray, path: Path) -> None:
     chain = read_chain(path)
-    chain = with_fewer_draws(chain, thinned(chain.draws.shape[1], math.ceil(_MOST_DRAWS / len(chain.draws))))
+    chain = with_fewer_draws(
+        chain, evenly_spaced(chain.draws.shape[1], math.ceil(_MOST_DRAWS / len(chain.draws)))
+    )
     model = model_of(chain)
     view: View | None = next(iter(views(chain, model)), None) if chain.draws.size else None
     if not view:
         return
-    points = select(view.points, np.arange(len(view.points.x))[thinned(len(view.points.x), _MOST_POINTS)])
+    points = select(
+        view.points, np.arange(len(view.points.x))[evenly_spaced(len(view.points.x), _MOST_POINTS)]
+    )
     plot = model.config.plot
     logx = suits_log(points.x) and view.words.kind == "curve" if plot.logx is None else plot.logx
     x = span_of(points.x, logx)._replace(has_zero=logx)

@@ -169,6 +169,6 @@ def page_name(kind: str, index: int, count: int) -> str:
     return f"{kind}_{index + 1:0{len(str(count))}}" if index else kind
 
 
-def thinned(count: int, most: int) -> slice:
+def evenly_spaced(count: int, most: int) -> slice:
     """Pick at most `most` evenly spaced items of `count`, for drawing."""
     return slice(None, None, max(1, math.ceil(count / most)))

@@ -20,7 +20,7 @@ from mcfit.output.figures.quantities import (
     selected_names,
 )
 from mcfit.output.figures.scales import AxisRange, set_span, span_of, ticks_of
-from mcfit.output.figures.style import COLOURS, DARK, FigurePage, find_fonts, page_name, style, thinned
+from mcfit.output.figures.style import COLOURS, DARK, FigurePage, evenly_spaced, find_fonts, page_name, style
 
 _ROWS_PER_PAGE = 8
 # More chains or points than these only hide one another.
@@ -100,8 +100,8 @@ def _draw_path(axes: Axes, chain: StoredChain, one: PlottedQuantity) -> None:
     straying = np.abs(one.draws.mean(axis=1) - one.marks[1])
     chains = np.sort(np.argsort(-straying)[:_MOST_CHAINS])
     end = int(chain.iterations[-1])
-    before = thinned(early_iterations.size, max(_MOST_POINTS * chain.run.burn // end, 50))
-    after = thinned(one.draws.shape[1], _MOST_POINTS)
+    before = evenly_spaced(early_iterations.size, max(_MOST_POINTS * chain.run.burn // end, 50))
+    after = evenly_spaced(one.draws.shape[1], _MOST_POINTS)
     iterations = np.concatenate([early_iterations[before], chain.iterations[after]])
     paths = np.concatenate([early[chains, before], one.draws[chains, after]], axis=1)
 

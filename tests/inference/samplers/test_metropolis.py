@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 import mcfit
 from known_answers.classic import CONFIG, DATA
-from mcfit.inference.samplers.metropolis import StandIn, walk
+from mcfit.inference.samplers.metropolis import StandIn, random_walk
 from tests.support.small_fits import DECAY, DECAY_DATA, notes_of, summary_of
 
 
@@ -32,7 +32,7 @@ def test_looking_ahead_gives_the_chain_of_a_plain_loop(rng, ahead, width, stand_
         rng.normal(0, width, (3, 300, 2)),
         np.log(rng.random((3, 300))),
     )
-    block, _ = walk(half_gaussian, stand_in, starts, half_gaussian(starts), steps, thresholds, ahead)
+    block, _ = random_walk(half_gaussian, stand_in, starts, half_gaussian(starts), steps, thresholds, ahead)
     expected = np.array([plain_loop(*chain) for chain in zip(starts, steps, thresholds, strict=True)])
     assert_array_equal(block.draws, expected)
     assert_array_equal(block.log_posterior, half_gaussian(expected))
