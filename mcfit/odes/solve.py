@@ -5,12 +5,12 @@ import numpy as np
 from mcfit.arrays import BoolArray, FloatArray, IntArray
 from mcfit.limits import MAX_ODE_SEGMENTS, MAX_ODE_STEPS
 from mcfit.odes.linear import MOST_SQUARINGS, Propagator
-from mcfit.odes.stepping import Segment, Trajectories, step_across
+from mcfit.odes.stepping import Segment, Trajectories, aligned, step_across
 from mcfit.odes.switches import TIME
 from mcfit.odes.system import Recorded, cell_leaf
 from mcfit.odes.tape import Array
 
-_TOLERANCE, _TIGHTENING = 1e-5, 30  # the relative error of a step, and by how much each refinement cuts it
+_TOLERANCE, _TIGHTENING = 2e-5, 30  # the relative error of a step, and by how much each refinement cuts it
 _LEAST_TOLERANCE = 1e-13
 _STEPS_PER_SEGMENT = 50  # on top of MAX_ODE_STEPS
 _FEWEST_STEPS = 16  # if the rates follow time itself, as they may then change with no warning
@@ -37,12 +37,14 @@ def solve_states(
     )
     per_lane = 10 + len(inputs) + 4 * size + 3 * events + (3 + 2 * count) * len(times)
     per_lane += size * (MOST_SQUARINGS * size + 3 * len(times)) if system.linear else 0
-    chunks = -(-len(schedules) * per_lane * inputs.itemsize // _MOST_BYTES)
-    width = -(-len(schedules) // max(chunks, 1))
+    parts = min(len(schedules), 1 + len(schedules) * per_lane * inputs.itemsize // _MOST_BYTES)
     with np.errstate(all="ignore"):
-        for lanes in (slice(first, first + width) for first in range(0, len(schedules), width or 1)):
-            solver = _Solver(system, inputs[:, lanes], schedules[lanes], times[:, lanes], refinement)
-            values[..., lanes] = solver.values(wanted)
+        for part in np.array_split(np.arange(len(schedules)), parts):
+            lanes = aligned(part)
+            solver = _Solver(
+                system, inputs.take(lanes, 1), schedules[lanes], times.take(lanes, 1), refinement
+            )
+            values[..., part[0] : part[-1] + 1] = solver.values(wanted)[..., : len(part)]
     return values
 
 

@@ -14,13 +14,13 @@ from mcfit.odes.methods import Explicit, Implicit, Method, flat
 from mcfit.odes.system import Recorded
 from mcfit.odes.tape import Array, Call
 
-_SAFETY, _MOST_SHRINKING, _MOST_GROWTH = 0.92, 0.2, 6.0
+_SAFETY, _MOST_SHRINKING, _MOST_GROWTH = 0.82, 0.2, 6.0
 # Steps are rounded down to three binary digits. Nearby points then take the very same steps, so that the
 # solution is smooth between them, and its slopes are those of its values.
 _ROUNDING = np.array(-1 << 50)
 _REVIEW_EVERY = 4  # steps; scales, stiffness and failures are looked at no more often
 _STEPS_IN_ROUND = 48  # their polynomials are held, and read all at once
-_ROUND_BYTES = 12_000_000
+_ROUND_BYTES = 20_000_000
 _FEWEST_TO_DROP = 150  # finished lanes; for fewer, laying out the calls again costs more than it saves
 
 # Errors are relative to a state's size, but to no less than this share of its own peak...
@@ -63,6 +63,14 @@ class Segment:
     values: Array  # (wanted state, time, lane), to be filled in
 
 
+def aligned(lanes: IntArray) -> IntArray:
+    """Repeat lanes up to a multiple of 8, since vector arithmetic rounds an odd end otherwise than the rest.
+
+    That could tip the choice of a step, and so let a result depend on its place in the batch.
+    """
+    return lanes[np.arange(len(lanes) + -len(lanes) % 8) % len(lanes)]
+
+
 def step_across(trajectories: Trajectories, segment: Segment, lanes: IntArray) -> None:
     """Begin with explicit steps, and hand each lane that proves stiff to the implicit method."""
     crossing = _Crossing(trajectories, segment)
@@ -74,7 +82,7 @@ def step_across(trajectories: Trajectories, segment: Segment, lanes: IntArray) -
         while (mine := mine[crossing.progress[mine] < 1]).size:
             # The slow lanes of all the parts go on together in the next round.
             for part in np.array_split(mine, min(len(mine), 1 + len(mine) * per_lane // _ROUND_BYTES)):
-                _Round(crossing, method, part).run()
+                _Round(crossing, method, aligned(part)).run()
             mine = mine[trajectories.is_stiff[mine] == (method is Implicit)]
 
 

@@ -215,7 +215,7 @@ def test_a_point_has_the_same_result_in_any_batch(equations, low, high, end):
     together = equations(points, times)
     assert np.isfinite(together).all()
     for some in (slice(0, 1), slice(7, 8), slice(100, 103)):
-        assert_allclose(equations(points[some], times), together[:, some], rtol=1e-9, atol=1e-15)
+        assert_allclose(equations(points[some], times), together[:, some], rtol=1e-12, atol=1e-18)
 
 
 @pytest.mark.parametrize(
