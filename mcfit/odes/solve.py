@@ -144,6 +144,8 @@ class _Solver:
         return stop
 
     def _cross(self, segment: Segment, is_live: BoolArray) -> None:
+        self.trajectories.steps_left += _STEPS_PER_SEGMENT * self.effort
+        np.fmax(self.trajectories.peaks, np.abs(self.states.real), out=self.trajectories.peaks)
         if linear := self.system.linear:
             if linear.switches or not self.propagator:
                 self.propagator = Propagator(linear, self.leaves, self.system.size, self.span)
@@ -153,5 +155,4 @@ class _Solver:
             np.copyto(self.states, found[:, -1], where=is_solved)
             is_live = is_live & ~is_solved
         if np.count_nonzero(is_live):
-            self.trajectories.steps_left += _STEPS_PER_SEGMENT * self.effort
             step_across(self.trajectories, segment, np.flatnonzero(is_live))

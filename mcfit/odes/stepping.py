@@ -99,7 +99,7 @@ class _Crossing:
         self.allowed = trajectories.steps_left.copy()
         self.next_check = _FIRST_PACE_SHARE * self.allowed
         self.checked_progress = np.zeros(len(segment.start))
-        peaks = np.fmax(trajectories.peaks, np.abs(trajectories.states.real), out=trajectories.peaks)
+        peaks = trajectories.peaks
         self.least_scale = _NIL + (peaks == 0) * (_SHARE_OF_LARGEST * np.maximum.reduce(peaks))
 
 

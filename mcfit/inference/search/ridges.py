@@ -21,6 +21,11 @@ _MOST_MODES, _LEAST_SHARE = 2, 0.05  # whose ridges are followed
 _FIRST_STEP_SDS, _STEP_GROWTH = 0.8, 1.6
 
 
+def _is_dear(landscape: Landscape) -> bool:
+    """Whether a call costs as much as hundreds of points, as an ODE's does. Tracing is then rough."""
+    return landscape.density.cost.call > 1e-3
+
+
 def _stretches(
     landscape: Landscape, ends: Modes, axes: IntArray, steps: FloatArray
 ) -> tuple[Modes, FloatArray]:
@@ -34,7 +39,10 @@ def _stretches(
     points, tangent = landscape.polish(np.clip(guesses, landscape.lower, landscape.upper))
     held, values = np.eye(landscape.size, dtype=bool)[axes], tangent.copy()
     if len(landscape.searched) > 1:
-        points, values = climb(landscape, points, held=held, tolerance=ROUGH_TOLERANCE, steps=8, to_beat=None)
+        most = 2 if _is_dear(landscape) else 8
+        points, values = climb(
+            landscape, points, held=held, tolerance=ROUGH_TOLERANCE, steps=most, to_beat=None
+        )
     return modes_at(landscape, points, values, held * 2 / np.abs(steps[:, None])), tangent
 
 
@@ -51,7 +59,7 @@ def _ridges(landscape: Landscape, mode: Modes, axes: IntArray) -> Modes:
     tracks = np.argsort(-excess)[: min((excess > _EXCESS).sum(), 2 * _MOST_RIDGES)]
     axes, steps, ends, found = (
         axes[tracks],
-        _FIRST_STEP_SDS * sds[tracks],
+        _FIRST_STEP_SDS * (_STEP_GROWTH if _is_dear(landscape) else 1) * sds[tracks],
         mode.take(0 * tracks),
         mode.take(slice(0)),
     )
