@@ -161,3 +161,13 @@ def test_a_gaussian_process():
     result = simulated({"noise": noise}, [f"x=0:{(ROWS - 1) / 2}:{ROWS}"]).columns
     misses, rho = (result["y"] - 3 * result["x"]) / 2, np.exp(-0.5)
     assert_follows((misses[1:] - rho * misses[:-1]) / np.sqrt(1 - rho**2), stats.norm())
+
+
+def test_a_table_that_was_reshaped_can_be_fitted_again(tmp_path):
+    (tmp_path / "plate.csv").write_text("x,blank,A1\n1,0.25,3\n2,0.5,6\n")
+    stack = {"columns": "*", "names": "well", "values": "y"}
+    data = {"file": tmp_path / "plate.csv", "stack": stack, "where": 'well == "A1"'}
+    background = 'mean(y, by=x, where=well == "blank")'
+    result = simulated({"data": data, "model": f"y = {background} + a * x"}, at=())
+    assert result.columns[background].tolist() == [0.25, 0.5]
+    assert 'take stack out of "data"' in result.remarks[0]

@@ -62,6 +62,9 @@ def simulate(
     drawn = {model.names[i]: float(point[i]) for i in np.flatnonzero(np.isnan(given) & ~np.isnan(point))}
     unmarked = [name for name in stand_ins if all(name not in _response_columns(each) for each in datasets)]
     remarks = [f"No row is censored, as no row is marked in {listing(unmarked)}."] if unmarked else []
+    data = datasets[0].settings.data
+    if keys := [key for key in ("lines", "stack", "join") if getattr(data, key, None)]:
+        remarks.append(f'This table is as it would be read. To fit it, take {listing(keys)} out of "data".')
     return Simulation(_as_file(blank, changes), drawn, seed, remarks)
 
 
@@ -191,6 +194,9 @@ def _as_file(blank: Blank, changes: Mapping[Dataset, Mapping[str, np.ndarray]]) 
         for name in blank.columns
         if name != "row" or name in numeric | labelled
     }
+    # These may come from rows that are left out, so they could not be worked out again.
+    own = (written(call) for call in computed_calls(blank.model.symbols.names) if has_own_rows(call))
+    columns |= {name: whole.numbers(name) for name in own if name in numeric}
     is_kept = np.full(len(whole), bool(blank.model.config.events))
     for dataset, changed in changes.items():
         is_kept[dataset.data.rows] = True
