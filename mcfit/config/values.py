@@ -296,10 +296,6 @@ def listed(reader: Reader[Checked]) -> Reader[tuple[Checked, ...]]:
     return lambda raw: tuple(map(reader, raw.items()))
 
 
-def one_or_many(reader: Reader[Checked]) -> Reader[Checked | tuple[Checked, ...]]:
-    return lambda raw: listed(reader)(raw) if raw.is_list else reader(raw)
-
-
 def named(reader: Reader[Checked]) -> Reader[dict[str, Checked]]:
     """Read a mapping whose keys are the user's own names."""
     return lambda raw: {name: reader(part) for name, part in raw.mapping().items()}

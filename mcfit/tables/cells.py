@@ -117,7 +117,8 @@ def evident_decimal(cells: Iterable[str]) -> str | None:
 def quantity(text: str) -> re.Match[str] | None:
     """Match a number with its error or its unit, as in 1.2 ± 0.1, 1.23(4) and 600s."""
     match = re.fullmatch(_QUANTITY, text)
-    return match if match and decimal_marks(match["value"]) else None
+    is_unclear = re.match(r"[^eEdD]+[±-]\s*0[.,]\d+[eEdD]", text)  # 1.2 ± 0.1e3 may share its power
+    return match if match and decimal_marks(match["value"]) and not is_unclear else None
 
 
 def has_error(text: str) -> bool:
@@ -165,7 +166,8 @@ def array_numbers(array: NDArray[Any], conventions: Conventions) -> Numbers:
 
 def typed_numbers(cells: Sequence[object], conventions: Conventions) -> Numbers:
     """Convert cells of any types. Those that are numbers already are never read as text."""
-    is_number = np.array([isinstance(cell, float | int) for cell in cells], dtype=bool)
+    kinds = [isinstance(cell, float | int) and not isinstance(cell, bool) for cell in cells]
+    is_number = np.array(kinds, dtype=bool)
     # A 0 stands in for each, so that they count when the column's kind is chosen.
     texts = [
         as_text(cell) if not known or cell in (math.inf, -math.inf) else "0" if cell == cell else ""

@@ -10,7 +10,7 @@ import numpy as np
 from mcfit.arrays import IntArray
 from mcfit.config.settings import JoinSource, StackSettings
 from mcfit.errors import InputError, listing
-from mcfit.tables.cells import Conventions, Numbers, as_labels, text_numbers
+from mcfit.tables.cells import Conventions, Numbers, as_labels, decimal_marks, evident_decimal, text_numbers
 from mcfit.tables.table import Cells, Columns, Origin, Table, folded
 
 
@@ -63,6 +63,8 @@ def stack(table: Table, settings: StackSettings, needed: Collection[str]) -> Tab
         found = [at for at, (name, _) in enumerate(table.columns) if name in names]
         if not found:
             raise InputError(f"{settings.place}: {table.missing(pattern)}")
+        for at in found if not exact and len(found) > 1 else ():
+            _check_is_no_counter(table, *table.columns[at], settings.place)
         positions |= dict.fromkeys(found)
     others = [column for at, column in enumerate(table.columns) if at not in positions]
     for name in (name for name, _ in others if name in (settings.names, settings.values)):
@@ -76,11 +78,22 @@ def stack(table: Table, settings: StackSettings, needed: Collection[str]) -> Tab
     origin = table.origin.take(rows)
     columns = [(name, cells.take(rows)) for name, cells in others]
     if settings.names:
-        columns.append((settings.names, _repeated([name for name, _ in filled], len(table), origin)))
+        headers = [name for name, _ in filled]
+        columns.append((settings.names, _repeated(headers, len(table), origin, filled[0][1])))
     columns.append((settings.values, _end_to_end([cells.headed(name) for name, cells in filled])))
     empty = f" and {len(chosen) - len(filled):,} empty" * (len(filled) < len(chosen))
     done = f"stacked {len(filled):,} column{'s' * (len(filled) > 1)}{empty}: {listing(dict(filled), 3)}"
     return Table(table.source, columns, origin, _then(table, done), table.count.take(rows))
+
+
+def _check_is_no_counter(table: Table, name: str, cells: Cells, place: str) -> None:
+    """A glob for wells, such as [A-H]*, also matches Cycle."""
+    values = cells.numbers.values
+    if len(values) > 4 and values[0] in (0, 1) and (np.diff(values) == 1).all():
+        raise InputError(
+            f'{place}: the column "{name}" of {table.source} only counts its rows, but would be stacked too. '
+            "Narrow the glob, as in '[A-H][0-9]*', or list the columns."
+        )
 
 
 def join(table: Table, other: Table, settings: JoinSource) -> Table:
@@ -158,15 +171,17 @@ def _is_empty(numbers: Numbers) -> bool:
     return numbers.faults is None and bool(np.isnan(numbers.values).all())
 
 
-def _repeated(texts: list[str], counts: int | list[int], origin: Origin) -> Cells:
+def _repeated(texts: list[str], counts: int | list[int], origin: Origin, below: Cells | None = None) -> Cells:
     def rows() -> IntArray:
         return np.repeat(np.arange(len(texts)), counts)
 
-    return Cells(
-        lambda: text_numbers(texts, Conventions()).take(rows()),
-        lambda: as_labels(texts)[rows()],
-        lambda: origin,
-    )
+    def numbers() -> Numbers:
+        """The header 1.000 is a thousand if the cells `below` have decimal commas."""
+        is_unclear = below and any(len(decimal_marks(text)) > 1 and not text.isdigit() for text in texts)
+        decimal = evident_decimal(below.labels[:200]) if below and is_unclear else None
+        return text_numbers(texts, Conventions(decimal)).take(rows())
+
+    return Cells(numbers, lambda: as_labels(texts)[rows()], lambda: origin)
 
 
 def _end_to_end(parts: Sequence[Cells]) -> Cells:

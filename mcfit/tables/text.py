@@ -313,12 +313,10 @@ def _variables(page: Page) -> list[int]:
         return matches, min(size(run), 3) if matches or search.markers else size(run)
 
     chosen = max(runs, key=rank, default=[])
-    others = [run for run in runs if run is not chosen and size(run) > 2 * len(run)]
-    starts = [page.numbers[run[0]] for run in runs if size(run) > 2 * len(run)]
-    is_marked_twice = (
-        len({sum(start <= marker for start in starts) for marker in search.markers} - {len(starts)}) > 1
-    )
-    if is_marked_twice or (not search.markers and sum(map(size, others)) > size(chosen)):
+    tables = [run for run in runs if size(run) > 2 * len(run)]
+    others = [run for run in tables if run is not chosen]
+    marked = {next((run[0] for run in tables if page.numbers[run[0]] > at), -1) for at in search.markers}
+    if len(marked - {-1}) > 1 or (not search.markers and sum(map(size, others)) > size(chosen)):
         choices = " or ".join(f'"lines: {page.span(run)}"' for run in [chosen, *others[:3]])
         raise page.error(chosen[0], f'there are several tables. Under "data", say which to read: {choices}.')
     return chosen

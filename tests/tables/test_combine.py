@@ -103,3 +103,24 @@ def test_datasets_of_one_file_share_its_table():
         {well: (source({"file": "plate.csv", "where": f"{well} > 0"}), ["t"]) for well in "AB"}
     )
     assert tables["A"] is tables["B"]
+
+
+def test_a_glob_takes_no_column_that_counts_the_rows():
+    text = "Cycle,t,A1\n" + "".join(f"{row},{row / 2},0.5\n" for row in range(1, 7))
+    with pytest.raises(InputError, match=r'"Cycle" of a\.csv only counts its rows'):
+        read({"file": "a.csv", "stack": STACK}, ["t", "od"], a=text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["id;10;100;1.000\na;0,5;0,6;0,7\nb;0,5;0,6;0,7\n", "id,10,100,1000\na,0.5,0.6,0.7\nb,0.5,0.6,0.7\n"],
+)
+def test_numbers_as_headers_over_labelled_rows(text):
+    stack = {"columns": "*", "names": "dose", "values": "y"}
+    table = read({"file": "a.csv", "stack": stack}, ["id", "dose", "y"], a=text)
+    assert table.numbers("dose").tolist() == [10, 10, 100, 100, 1000, 1000]
+
+
+def test_a_row_of_a_map_that_lacks_a_cell():
+    with pytest.raises(InputError, match=r'map\.csv, line 3: "A2   7" has 2 cells'):
+        read(JOINED, ["t", "od"], map="well dose day\nA1 1 7\nA2   7\nB1 3 7\n")

@@ -377,3 +377,8 @@ def test_matrices(text):
 def test_bad_matrices(text, problem):
     with pytest.raises(InputError, match=problem):
         read_matrix("c", "", text.encode())
+
+
+def test_a_power_of_ten_that_may_be_the_value_s_too():
+    assert "is not a number" in message("x,y\n1,1.2 ± 0.1e3\n2,1.3 ± 0.1e3\n")
+    assert read("x,y\n1,1.2 ± 1e-3\n2,1.3e3 ± 0.1e3\n").numbers("y_error").tolist() == [0.001, 100]

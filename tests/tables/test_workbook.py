@@ -115,3 +115,7 @@ def test_a_longer_sheet_is_not_left_out_in_silence():
     book.save(stream)
     assert 'would leave out 9 on Long. Under "data", say which to read' in message(stream.getvalue())
     assert len(read(stream.getvalue(), sheet="Long")) == 9
+
+
+def test_a_truth_value_among_numbers_is_no_number():
+    assert '"True" in column "y"' in message(xlsx([["x", "y"], [1, 2.5], [2, True], [3, 6.5]]))

@@ -31,7 +31,8 @@ def check_table(page: Page, table: Candidate, tables: list[Candidate]) -> None:
     if len(marked := marked_tables(page, tables)) > 1:
         raise _refusal(page, marked, 'the text of "after" stands over several tables')
     if page.search.has_keys and table.usual == FAULTY:
-        _check_widths(page, table, {each for each in set(page.patterns) if each[table.width :].strip(EMPTY)})
+        long = {each for each in set(page.patterns) if each[table.width :].strip(EMPTY)}
+        _check_widths(page, table, long | _misfits(page, table._replace(usual=NUMBER * table.width)))
         return
     _check_header(page, table)
     if not page.search.lines:
@@ -73,14 +74,10 @@ def _is_shifted(page: Page, table: Candidate, header: Header) -> bool:
     columns = [found.span() for found in re.finditer(r"\S+", row)]
     if "   " not in text or "  " not in row or len(columns) != len(header.names):
         return False
-    words, end = [], 0
+    under, end = [], 0
     for name in header.names:
-        start = text.find(name, end)
-        words.append((start, end := start + len(name)))
-    under = [
-        [at for at, (left, right) in enumerate(columns) if left < end and start < right]
-        for start, end in words
-    ]
+        end = (start := text.find(name, end)) + len(name)
+        under.append([at for at, (left, right) in enumerate(columns) if left < end and start < right])
     is_late = [bool(found) and found[0] > at for at, found in enumerate(under)]
     # Long names over narrow columns drift to the right, but then the last is beyond them all.
     first = 1 if header.names[0] in "#%!" else 0
@@ -140,7 +137,7 @@ def _check_left_out(page: Page, table: Candidate, tables: list[Candidate]) -> No
             continue
         step = next_step(page, table, first.rows, second.rows)
         between = range(first.rows[-1] + 1, second.lines[0])
-        is_alike = first.header and second.header and first.header.names == second.header.names
+        is_alike = first.header and second.header and {*first.header.names} == {*second.header.names}
         # Two tables under one header are apart only if x starts again, after a blank line or a title.
         if (step >= 0 or np.isnan(step) or not between) if is_alike else 0 < step < 3:
             whole = first._replace(rows=second.rows)
@@ -162,22 +159,18 @@ def _check_restarts(page: Page, table: Candidate) -> None:
             return page.patterns[index] in titles
         return patterns_of([page.texts[index].lstrip("#%!/; ")], page.delimiter) != [table.usual]
 
-    gaps = {
-        at: range(rows[at - 1] + 1, rows[at]) for at in range(1, len(rows)) if rows[at] > rows[at - 1] + 1
-    }
-    # Two blank lines part scans too, as gnuplot has it.
-    cuts, starts = [at for at, gap in gaps.items() if len(gap) > 1 or is_remark(gap[0])], [0]
-    for before, at, after in zip([0, *cuts], cuts, [*cuts[1:], len(rows)], strict=False):
-        step = next_step(page, table, rows[max(starts[-1], min(before, at - 4)) : at], rows[at:after])
-        between, remarks = [page.patterns[index] for index in gaps[at]], sum(map(is_remark, gaps[at]))
-        is_titled = np.isnan(step) and BLANK in between and not titles.isdisjoint(between)
-        if is_titled or (step < 0 and (remarks or between.count(BLANK) > 1)) or (step > 10 and remarks > 1):
-            starts.append(at)
+    starts = [0]
+    for at in (at for at in range(1, len(rows)) if rows[at] > rows[at - 1] + 1):
+        gap = range(rows[at - 1] + 1, rows[at])
+        between, remarks = [page.patterns[index] for index in gap], sum(map(is_remark, gap))
+        if remarks or between.count(BLANK) > 1:  # two blank lines part gnuplot's scans
+            step = next_step(page, table, rows[max(starts[-1], at - 20) : at], rows[at : at + 3])
+            is_titled = np.isnan(step) and BLANK in between and not titles.isdisjoint(between)
+            starts += [at] * bool(step < 0 or is_titled or (step > 10 and remarks > 1))
     if len(starts) > 1:
         first, second, *_ = (rows[start:stop] for start, stop in pairwise([*starts, len(rows)]))
         choices = [table._replace(rows=first), Candidate(None, second, table.usual), table]
-        problem = "the rows start again here, as in another scan"
-        raise _refusal(page, choices, problem, second[0])
+        raise _refusal(page, choices, "the rows start again here, as in another scan", second[0])
 
 
 def _check_end(page: Page, table: Candidate, rows: list[int]) -> None:

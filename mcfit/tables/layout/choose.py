@@ -39,8 +39,8 @@ def choose_delimiter(sample: str, search: Search) -> str:
         counts = Counter(page.patterns[index] for index in table.rows)
         is_spaced = delimiter.startswith(" ")  # where a row with another number of cells is split wrongly
         whole = [each for each in counts if len(each) == len(table.usual) or not is_spaced]
-        doubts = {each: each.count(FAULTY) + gaps + (role(each, table.usual) != ROW) for each in whole}
-        return table.matches, sum(counts[each] / (1 + doubts[each]) for each in whole)
+        rows = (each for each in whole if role(each, table.usual) == ROW)
+        return table.matches, sum(counts[each] / (1 + each.count(FAULTY) + gaps) for each in rows)
 
     return max(delimiters, key=quality)
 

@@ -2,15 +2,16 @@
 
 import re
 from functools import lru_cache
+from itertools import takewhile
 from typing import NamedTuple
 
 from mcfit.tables.layout.page import (
+    ABSENT,
     BLANK,
     COMMENT,
     EMPTY,
     FAULTY,
     FRAMED,
-    MISSING,
     NUMBER,
     SPACES,
     TEXT,
@@ -52,7 +53,7 @@ def role(pattern: str, usual: str) -> str:
     kinds = {pattern[column] for column in numeric_columns(usual) if column < len(pattern)}
     if TEXT in kinds:
         return MIXED if NUMBER in kinds else WORDS
-    if kinds & {NUMBER, FAULTY, MISSING} or (NUMBER in pattern and len(pattern) == len(usual)):
+    if kinds & {NUMBER, FAULTY, ABSENT} or (NUMBER in pattern and len(pattern) == len(usual)):
         return ROW
     return MIXED if NUMBER in pattern or (kinds and pattern[0] == usual[0] == TEXT) else WORDS
 
@@ -70,14 +71,16 @@ def find_header(page: Page, rows: list[int], usual: str, ceiling: int) -> tuple[
     candidates = {index: found for index in above if (found := _as_header(page, index, usual, forms))}
     # Numbers may be names too, such as wavelengths, if they are asked for or begin with an empty corner.
     own, columns = _header(page, rows[0], page.cells(rows[0])), numeric_columns(usual)
-    is_asked_for = any(folded(own.names[at]) in page.search.wanted for at in columns if at < len(own.names))
+    asked = (0, *columns) if len(columns) > 2 else columns  # as in sample,0,10,20
+    is_asked_for = any(folded(own.names[at]) in page.search.wanted for at in asked if at < len(own.names))
     header = max(candidates.values(), key=lambda each: each.matches, default=None)  # the nearest of equals
     if len(rows) > 1 and is_asked_for and own.matches > (header.matches if header else 0):
         return own, rows[1:]
     top = header.line if header and header.matches else None
     if top is None:
         top, header = _likeliest(page, rows[0], usual, above, candidates)
-    if header is None and len(rows) > 2 and _has_empty_corner(page, rows):
+    has_corner = len(own.names) > 2 and [at for at in rows if page.patterns[at][0] == EMPTY] == rows[:1]
+    if header is None and len(rows) > 2 and has_corner:
         return own, rows[1:]
     between = [index for index in reversed(above) if index > top and _is_row(page, index, usual)]
     rows = between + rows
@@ -145,27 +148,24 @@ def _likeliest(
     page: Page, top: int, usual: str, above: list[int], candidates: dict[int, Header]
 ) -> tuple[int, Header | None]:
     """With no wanted name to go by, return the line below which the rows begin, and the nearest header."""
-    patterns, count = page.patterns, 0
-    for index in above:  # count the lines that may be rows, though they have a word in place of a number
-        is_near = index == top - 1 - count or patterns[index].count(NUMBER) > 1
-        if not (is_near and role(patterns[index], usual) == MIXED and len(patterns[index]) == len(usual)):
-            break
-        count += 1
-    mixed = above[:count]
-    # Settings have one number each, under labels that differ.
-    are_rows = any(not begins_with_a_word(patterns[index], usual) for index in mixed[:1]) or (
-        count > 1
-        and (patterns[mixed[0]].count(NUMBER) > 1 or len({page.cells(at)[0] for at in mixed}) < count)
-    )
-    if are_rows:
-        top, above = mixed[-1], above[count:]
+    patterns = page.patterns
+
+    def is_damaged_row(index: int) -> bool:
+        """A word stands for one of its numbers. A header has no like beside it, and a setting one number."""
+        own = patterns[index]
+        is_one_of_several = own.count(NUMBER) > 1 and patterns[max(index - 1, 0) : index + 2].count(own) > 1
+        is_mixed = role(own, usual) == MIXED and len(own) == len(usual)
+        return is_mixed and (is_one_of_several or not begins_with_a_word(own, usual))
+
+    if damaged := list(takewhile(is_damaged_row, above)):
+        top, above = damaged[-1], above[len(damaged) :]
     full = [candidates[at] for at in above[:4] if at in candidates and _is_full(candidates[at].names, usual)]
     if not full or (patterns[full[0].line] == COMMENT and full[0].line != above[0]):
         return top - 1, None
-    header = full[0]
-    if len(full) > 1 and full[1].line >= header.line - 2:
-        is_first_row = header.line in mixed and role(patterns[full[1].line], usual) == WORDS and count == 1
-        header = full[1] if _is_units(header.names) or is_first_row else header
+    header, *higher = full
+    if higher and higher[0].line >= header.line - 2:
+        is_first_row = [role(patterns[each.line], usual) for each in full[:2]] == [MIXED, WORDS]
+        header = higher[0] if _is_units(header.names) or is_first_row else header
     return header.line, header
 
 
@@ -173,11 +173,6 @@ def _is_full(names: list[str], usual: str) -> bool:
     columns = numeric_columns(usual)
     unnamed = [column for column in columns if column >= len(names) or not names[column]]
     return unnamed in ([], [0]) or len(columns) - len(unnamed) > 1  # an index often has no name
-
-
-def _has_empty_corner(page: Page, rows: list[int]) -> bool:
-    first, *others = (page.patterns[index] for index in rows)
-    return first[0] == EMPTY and len(first) > 2 and all(pattern[0] != EMPTY for pattern in others)
 
 
 def _is_units(cells: list[str]) -> bool:

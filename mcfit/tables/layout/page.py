@@ -29,7 +29,7 @@ DELIMITER_NAMES = {
 
 # One letter for each kind of cell. A line's pattern is its cells' kinds, such as "tnn", BLANK or COMMENT.
 NUMBER = "n"  # dates, times and numbers with units too
-MISSING = "m"
+ABSENT = "m"
 EMPTY = "e"
 FAULTY = "~"  # stands where a number was meant, as 3.9O1 and ERR do
 TEXT = "t"
@@ -114,7 +114,7 @@ def kind(cell: str) -> str:
     if not text:
         return EMPTY
     if shape(text.lower()) in _MISSING_SHAPES:
-        return MISSING
+        return ABSENT
     if text.lower() in _FAILURES or text == "O" or text[0] == "=":
         return FAULTY
     if not any(map(str.isdigit, text)):
@@ -143,7 +143,7 @@ def _pattern(text: str, delimiter: str) -> str:
     is_marked = start.startswith(("#", "%", "!", "//", '"# ')) or (start[0] == ";" != delimiter)
     is_rule = not text.strip("-=_*+:|,; \t") and any(run in text for run in _RULES)
     is_page_number = "page" in text.lower() and re.fullmatch(_PAGE_NUMBER, text)
-    return COMMENT if is_rule or is_page_number or (is_marked and kinds[0] != MISSING) else kinds
+    return COMMENT if is_rule or is_page_number or (is_marked and kinds[0] != ABSENT) else kinds
 
 
 def possible_delimiters(sample: str) -> list[str]:
@@ -231,6 +231,6 @@ def _without_comment(text: str, delimiter: str) -> str:
     """Cut a comment that follows a number; "sample #3" and #N/A are cells."""
     start = r"\s" if delimiter in (SPACES, WIDE_SPACES) else re.escape(delimiter)
     match = re.search(rf"(?:^|{start}) *[-+]?[\d.,]*\d(?:[eE][-+]?\d+)? +(#\S*)", text)
-    if not match or kind(match[1]) == MISSING or text.count('"', 0, match.end()) % 2:
+    if not match or kind(match[1]) == ABSENT or text.count('"', 0, match.end()) % 2:
         return text
     return text[: match.start(1)]

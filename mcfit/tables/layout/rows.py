@@ -134,7 +134,7 @@ def _ends_table(page: Page, usual: str, rows: list[int], below: int) -> bool:
     is_set_apart, words = BLANK in roles or COMMENT in roles, roles.count(WORDS)
     following = [pattern for pattern in patterns[below : below + 3] if role(pattern, usual) == ROW]
     # Both must differ: remarks lengthen a row, and missing values move its last number.
-    before = {patterns[index] for index in (*rows[:3], *rows[-10:])}
+    before = {patterns[at] for at in (*rows[:3], *rows[-10:]) if role(patterns[at], usual) == ROW}
     is_other_form = all(
         {measure(pattern) for pattern in before}.isdisjoint(map(measure, following))
         for measure in (len, lambda pattern: pattern.rfind(NUMBER))
@@ -212,9 +212,7 @@ def _pages_joined(page: Page, tables: list[Candidate]) -> list[Candidate]:
             is_plain = all(
                 page.patterns[at] == COMMENT or _is_repeated(page, at, last.rows[0]) for at in between
             )
-            step = next_step(page, last, last.rows, table.rows) if is_plain else -1
-            # Where x is in no order, only a header with nothing around it is taken for a repeat.
-            if step >= 0 or (np.isnan(step) and table.header.line == last.rows[-1] + 1):
+            if is_plain and next_step(page, last, last.rows, table.rows) >= 0:
                 last.rows.extend(table.rows)
                 continue
         joined.append(table)

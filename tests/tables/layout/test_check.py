@@ -31,6 +31,7 @@ def rows(form, start=0, stop=None):
         ("Axis,y\nStep,0.5\nx,y\n" + rows("{x},{y}"), {}),
         ("Log 2\tx\ty\nRun name=\t0.5\t2.6\t9\n" + rows(" \t{x}\t{y}\t{n}", 1), {}),
         (rows("{x} {y}\t3"), POSITIONS),
+        ("x\ty\nnm\tV\n\tsample 3\n" + rows("{x}\t{y}"), {}),
         ("#S 1\n#L x  y  z\n" + rows("{x} {y} 0"), {}),
         ("id,x,y\n" + rows("s{n},{x},{y}", 0, 11) + rows("control,{x},{y}", 11), {}),
         ("".join(f"LOG 2024-03-04 PAGE {at}\nx y\n" + rows("{x} {y}", at, at + 4) for at in (0, 4, 8)), {}),
@@ -63,6 +64,7 @@ def test_reads(text, keys):
         ("x,y\n" + rows("{x},{y}") + "# back\n6,1\n5,1\n4,1\n", {}, "start again"),
         ("x,y\n" + rows("{x},{y}") + "# region 2\n# dwell 1\n500,1\n501,1\n", {}, "start again"),
         ("x,y\n" + rows("{x},{y}") + "\nx,y,z\n6.5,1,1\n7,1,1\n", {}, "another table"),
+        ("x,y\n" + rows("{x},{y}") + "y,x\n8,6.5\n9,7\n", {}, "another table"),
         ("x,y\n" + rows("{x},{y}") + "Temperature,25\n", {}, "is not a number"),
         ("x\ty\n14n\t14n\n" + rows("{x}\t{y}"), {}, "is not a number"),
     ],
@@ -81,6 +83,11 @@ def test_a_heading_of_numbers_is_no_row(text):
 
 def test_the_last_group_is_no_setting():
     assert len(read("id,x,y\n" + rows("wild,{x},{y}") + "mutant,1,2\nmutant,2,3\n")) == 14
+
+
+def test_counts_below_sections_of_pairs():
+    text = "<<CALIBRATION>>\n100 5.9\n200 11.8\n<<ROI>>\n10 20\n<<DATA>>\n" + "400\n" * 30 + "<<END>>\n"
+    assert read(text, ["y"], columns={"y": 1}).numbers("y").tolist() == [400] * 30
 
 
 def test_a_range_takes_no_header_from_above_its_own():
