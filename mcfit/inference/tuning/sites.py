@@ -26,6 +26,7 @@ _FLAT_SDS = 6.0  # stand in for an improper prior's width
 _FLAT_SHARE = 0.1  # before it is measured
 _VARIANCE = 0.4  # of the log density's estimate, which sets the number of particles (Pitt et al. 2012)
 _RIVAL_SHARE = 0.01  # of a group's second mode that counts
+_SLACK_DRAWS = 30  # over all the groups
 _DEFENDED_GROUPS = 0.5  # the defensive share draws about this many groups of each particle
 
 
@@ -125,8 +126,10 @@ def reweighted(
     weights = np.nan_to_num(np.exp(log_weights - log_sum(log_weights)))
     measured = np.nansum(np.exp(parts - log_sum(parts)) * weights, axis=1)
     expected, heights = np.exp(conditional.log_weights), sites.log_heights.copy()
+    # An empty site keeps a share of about this many draws, and every group pays for that.
+    slack = min(_SLACK_DRAWS / heights.shape[-1], 1)
     for mode in np.flatnonzero(np.bincount(modes)):
-        counts = [particles * shares[:, modes == mode].sum(axis=1) + 1 for shares in (measured, expected)]
+        counts = [particles * shares[:, modes == mode].sum(axis=1) + slack for shares in (measured, expected)]
         heights[:, mode] += np.log(counts[0] / counts[1])
     variance = np.maximum(particles * (weights**2).sum(axis=0) - 1, 0).sum(axis=1).mean()
     return sites._replace(log_heights=heights), float(variance)
@@ -143,6 +146,10 @@ def fitted_sites(charts: Charts, survey: Survey, rng: np.random.Generator) -> tu
     for _ in range(3):
         shared = centres[resample(np.log(sites.modes.weights) / 2, count, rng)]
         sites, variance = reweighted(chart.natural, sites, shared, rng)
+    if (degrees := sites.centres[:, 0, 0].size / 2) > sites.degrees:
+        # Among many groups that are near Gaussian, most of the variance comes from the heavy tails.
+        lighter = reweighted(chart.natural, sites._replace(degrees=degrees), shared, rng)
+        sites, variance = lighter if lighter[1] < variance else (sites, variance)
     bare = Marginal(chart.natural, sites._replace(defensive_share=0), 1).conditional(shared)
     has_rivals = ((bare.log_weights[:-1] > np.log(_RIVAL_SHARE)).sum(axis=0) > 1).any()
     return Choice(sites=sites, particles=2 + int(variance / _VARIANCE)), bool(has_rivals)
