@@ -1,6 +1,6 @@
 """Array types, and batched triangular factors: sums of squares kept as roots, which doubles their range."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
@@ -14,6 +14,7 @@ Arrays = TypeVar("Arrays", bound=FloatArray | tuple[FloatArray, ...])
 
 # If (the last pivot times the least other)² is below this, Cholesky leaves under five good digits.
 _LEAST_PIVOTS = 1e-10
+_COLUMNS_AT_ONCE = 16
 
 
 def diagonal(matrices: FloatArray) -> FloatArray:
@@ -103,6 +104,12 @@ def log_sum(logs: FloatArray) -> FloatArray:
     """Return log Σ exp over the first axis."""
     top = np.maximum(logs.max(axis=0), -1e300)
     return top + np.log(np.exp(logs - top).sum(axis=0))
+
+
+def each_column(array: FloatArray) -> Iterator[FloatArray]:
+    """Yield each slice along the last axis. Copying a few at once saves a cache miss for every value."""
+    for first in range(0, array.shape[-1], _COLUMNS_AT_ONCE):
+        yield from np.moveaxis(np.ascontiguousarray(array[..., first : first + _COLUMNS_AT_ONCE]), -1, 0)
 
 
 def in_chunks(work: Callable[[NDArray[Any]], Arrays], points: NDArray[Any], size: int) -> Arrays:

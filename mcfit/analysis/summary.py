@@ -11,7 +11,7 @@ from mcfit.analysis.notes.convergence import judge
 from mcfit.analysis.notes.shape import ShapeFacts, shape_notes
 from mcfit.analysis.notes.tuning import tuning_notes
 from mcfit.analysis.statistics import MarginalDraws, correlation_matrix, marginal, weighted_diagnostics
-from mcfit.arrays import FloatArray
+from mcfit.arrays import FloatArray, each_column
 from mcfit.chain.stored import StoredChain
 from mcfit.diagnostics import Diagnostics, diagnose, weight_ess
 from mcfit.errors import InputError, listing, suggestion
@@ -59,7 +59,7 @@ def summarize(
     interval, sample = interval_of(chain, interval), chain.sample()
     marginals = {
         name: marginal(column, sample.weights)
-        for name, column in zip(chain.names, sample.values.T, strict=True)
+        for name, column in zip(chain.names, each_column(sample.values), strict=True)
     }
     if chain.weighted:
         diagnostics = weighted_diagnostics(list(marginals.values()))

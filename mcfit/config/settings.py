@@ -135,6 +135,8 @@ class TableSource:
 
 @dataclass(frozen=True, repr=False)
 class JoinSource(TableSource):
+    """One of `join`."""
+
     by: Annotated[tuple[str, ...], listed(text)] = ()
 
     def checked(self, fields: Fields) -> Self:
@@ -148,6 +150,8 @@ class JoinSource(TableSource):
 
 @dataclass(frozen=True, repr=False)
 class DataSource(TableSource):
+    """The keys under `data`."""
+
     join: Annotated[tuple[JoinSource, ...], listed(Section(JoinSource, short_for="file"))] = ()
     where: Annotated[Entry | None, formula("a condition")] = None
 
@@ -336,6 +340,8 @@ _SAMPLERS_THAT_USE = {
 
 @dataclass(frozen=True, repr=False)
 class Config:
+    """The top-level keys."""
+
     source: str  # what messages call it, such as "fit.yaml"
     folder: Path
     datasets: tuple[DatasetSettings, ...]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mcfit.arrays import FloatArray
+from mcfit.arrays import FloatArray, each_column
 from mcfit.diagnostics.autocorrelation import effective_size
 from mcfit.diagnostics.ranks import normal_scores, score_table
 
@@ -41,8 +41,8 @@ def diagnose(draws: FloatArray) -> Diagnostics:
         half = length // 2
         table = score_table(2 * chains * half)
         # One parameter at a time stays in cache, and bounds the memory.
-        for index in range(parameters):
-            halves = np.concatenate([draws[:, :half, index], draws[:, -half:, index]], dtype=np.float64)
+        for index, values in enumerate(each_column(draws)):
+            halves = np.concatenate([values[:, :half], values[:, -half:]], dtype=np.float64)
             results[:, index] = _diagnose_one(halves, table)
     return Diagnostics(*results)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, IntArray
+from mcfit.arrays import FloatArray, IntArray, each_column
 from mcfit.diagnostics import normalised_weights
 from mcfit.inference.tuning.pool import resample
 
@@ -47,9 +47,11 @@ class Reference(NamedTuple):
 
     def missed(self, draws: FloatArray, ess: float) -> Missed | None:
         """Find the most mass that lies in gaps between the draws, beyond what chance would leave there."""
+        if not len(self.weights):
+            return None
         draws, found = draws[:: max(1, len(draws) // _MOST_DRAWS)], []
         least = _CHANCE_DRAWS / np.clip(ess, 1, _MOST_DRAWS)
-        for column, values in zip(draws.T, self.points.T, strict=True) if len(self.weights) else ():
+        for column, values in zip(each_column(draws), self.points.T, strict=True):
             ordered = np.sort(column)
             gaps, widths = np.searchsorted(ordered, values), np.diff(ordered, prepend=-np.inf, append=np.inf)
             masses, squares = (np.bincount(gaps, self.weights**power, len(widths)) for power in (1, 2))

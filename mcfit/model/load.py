@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from mcfit.formula.parser import parse_equation
 from mcfit.formula.tree import substitute
 from mcfit.model.binding.computed import computed_names, with_computed
 from mcfit.model.binding.equation import check_explicit, complete_equation
-from mcfit.model.binding.lookups import points_of
 from mcfit.model.binding.names import Names, likely_columns, names_of, shape_named
 from mcfit.model.binding.scope import Runtime, Scope, SourceReader, Symbols, source_reader
 from mcfit.model.dataset import Data, Dataset, responses_in
@@ -24,13 +23,14 @@ from mcfit.model.noise.checks import check_model
 from mcfit.model.noise.error_columns import ErrorBars, find_error_bars
 from mcfit.model.noise.kinds import MODEL, default_priors, leaves_out_noise, with_default_noise
 from mcfit.model.priors.draws import PriorDraws
-from mcfit.model.python.call import examine
-from mcfit.model.python.source import SourceCode
 from mcfit.model.shapes import SHAPES
 from mcfit.model.undefined import check_defined
 from mcfit.records import StoredColumns, StoredDataset
 from mcfit.tables.read import read_matrix, read_table, read_tables
 from mcfit.tables.table import ArrayTable, Table
+
+if TYPE_CHECKING:
+    from mcfit.model.python.source import SourceCode
 
 
 class Reading(NamedTuple):
@@ -55,7 +55,7 @@ class Files(NamedTuple):
 
     tables: Mapping[str, Table]  # by `table_name`; "" where there is only one
     covariances: Mapping[str, FloatArray]
-    sources: Mapping[str, SourceCode]  # by file, as typed
+    sources: Mapping[str, "SourceCode"]  # by file, as typed
     lookups: Mapping[str, FloatArray] = {}  # the x and y of each of the config's `tables`
 
 
@@ -82,6 +82,10 @@ def sought_columns(config: Config, settings: DatasetSettings) -> set[str]:
 
 
 def read_lookups(config: Config) -> dict[str, FloatArray]:
+    if not config.tables:
+        return {}
+    from mcfit.model.binding.lookups import points_of
+
     lookups = {}
     for name, source in config.tables.items():
         table = read_table(source, names_of(config).uses_of(source.where).columns)
@@ -90,7 +94,7 @@ def read_lookups(config: Config) -> dict[str, FloatArray]:
     return lookups
 
 
-def _no_python(file: str, place: str) -> SourceCode:
+def _no_python(file: str, place: str) -> "SourceCode":
     raise InputError(f'{place}: "where" cannot call a Python function. Write the condition as a formula.')
 
 
@@ -224,6 +228,8 @@ def _examined(model: Model) -> Model:
     """Learn whether each Python function broadcasts, and whether it couples rows."""
     if not model.python_calls:
         return model
+    from mcfit.model.python.call import examine
+
     uses = []
     for dataset in model.datasets:
         trees = [substitute(tree, {MODEL: dataset.formula}) for tree in dataset.trees]

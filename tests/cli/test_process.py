@@ -32,7 +32,8 @@ def test_help_and_version_load_no_command(option):
 
 def test_a_small_fit_and_its_summary_load_no_large_library():
     large = {"scipy", "matplotlib", "rich", "multiprocessing", "distributed"}
-    assert not large & modules_after("run", "fit.yaml", "--no-plots", "--seed", "1")
+    unused = {"mcfit.model.python.source", "mcfit.posterior.condensed"}
+    assert not (large | unused) & modules_after("run", "fit.yaml", "--no-plots", "--seed", "1")
     assert not {*large, "yaml", "mcfit.inference"} & modules_after("summarize", "chain.npz")
 
 
