@@ -20,6 +20,7 @@ from mcfit.config.read import read_config
 from mcfit.config.settings import Config, DatasetSettings, Entry
 from mcfit.errors import InputError, argument, listing
 from mcfit.formula.parser import match_arguments, parse, parse_equation, quoted
+from mcfit.formula.spellings import name_hint
 from mcfit.formula.tree import Node, walk
 from mcfit.jobs.check import what_was_read
 from mcfit.jobs.init.fits import best_fits
@@ -150,13 +151,13 @@ def _unknowns(config: Config, table: Table) -> tuple[Config, _Unknowns]:
     """Find the parameters that need a prior, and give the usual one to those that have one."""
     uses = _uses(config)
     columns = _columns(uses.all, table)
-    # In e^x it is no parameter, and the model's own message then gives the spelling.
+    # Neither t² nor the e of e^x is a parameter. The model's own message gives their spelling.
     powers = [node.arguments for node in _nodes(config) if node.label == "^" and node.kind == "apply"]
     is_euler = any(base.label == "e" and power.kind != "number" for base, power in powers)
     keys = {
         name: f"{quoted(name)}[{quoted(group)}]" if group else quoted(name)
         for name, group in (uses.curve | uses.noise).unknown.items()
-        if name not in columns and not (name == "e" and is_euler)
+        if name not in columns and not (is_euler if name == "e" else name_hint(name))
     }
     curve = {name: key for name, key in keys.items() if name in uses.curve.values}
     if len(curve) > 1 and not (

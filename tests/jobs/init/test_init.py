@@ -242,7 +242,8 @@ def test_errors_in_x_do_not_flatten_the_slope():
     assert_recovers(text, slope=2)
 
 
-def test_e_is_a_parameter_except_as_the_base_of_an_exponential():
+def test_powers_in_other_spellings_become_no_parameters():
+    assert "write t^2" in mcfit("init", "decay.csv", "y = a + b * t + c * t²").stderr
     assert "Write exp(x) for e^x" in mcfit("init", "decay.csv", "y = A * e^(-t / tau)").stderr
     assert "e" in initial("decay.csv", "y = e^2 * exp(-t / tau)")[1]["priors"]
 
