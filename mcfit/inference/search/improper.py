@@ -153,6 +153,11 @@ def _alarm(landscape: Landscape, survey: Survey) -> str | None:
             f"The model fits the data exactly, so the noise level {names([scale])} runs to zero. Give the "
             f"error bars, as in noise: normal(0.1), or give {names([scale])} a lower bound."
         )
+    if (exact := mode.below_rounding).size:
+        return (
+            f"The data fix {names(exact)} more finely than floating-point numbers can show. Give larger error "
+            "bars, or measure from an origin nearer to the fitted value."
+        )
     if not landscape.space.proper.all():
         dense = landscape.dense()
         if landscape.groups or landscape.structure.levels:

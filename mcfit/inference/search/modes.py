@@ -55,6 +55,12 @@ class Modes:
     def shares(self) -> FloatArray:
         return self.gaussians.weights
 
+    @property
+    def below_rounding(self) -> IntArray:
+        """The parameters whose width in the best mode is less than the spacing of floating-point numbers."""
+        best = self.take(slice(1)).gaussians
+        return self.outer[best.sds[0] < np.spacing(np.abs(best.means[0]))]
+
     def distances(self, points: FloatArray) -> FloatArray:
         """Return (mode, point) distances, in each mode's sds."""
         return np.sqrt(self.gaussians.squared_distances(points[:, self.outer]))

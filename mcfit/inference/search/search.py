@@ -395,8 +395,9 @@ def _judged(landscape: Landscape, state: Searching, seconds: float) -> Searching
     now, earlier = state.round, state.earlier
     modes = distinct_modes(landscape, earlier.joined(now.modes) if earlier else now.modes)
     is_covered = now.is_resolved and now.is_complete
-    if len(landscape.searched) <= 1 and not now.crowded.sum() > 1 and not landscape.groups and is_covered:
-        is_settled, has_recurred = True, True  # the scan saw everything
+    is_one_line = len(landscape.searched) <= 1 and not landscape.groups
+    if (is_one_line and is_covered) or modes.below_rounding.size:
+        is_settled, has_recurred = True, True  # the scan saw everything, or no fit could be closer
     elif not earlier:
         is_alone = (
             modes.shares[0] > 1 - _RIVAL_SHARE and not (now.crowded & landscape.space.oscillating).any()
