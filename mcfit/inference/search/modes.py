@@ -115,7 +115,7 @@ def _off_singular_bounds(landscape: Landscape, points: FloatArray) -> FloatArray
         landscape.density.gradient(points[rows])[1],
         curvature_at(landscape, points[rows]).lengths,
     )
-    is_steep = is_near[rows] & (np.abs(gradients) * landscape.widths > 1)
+    is_steep = is_near[rows] & (margins[rows] * lengths < 1e-3) & (np.abs(gradients) * landscape.widths > 1)
     is_singular = is_steep & ((lengths == 0) | (lengths > 1e3 * np.abs(gradients)))
     points = points.copy()
     points[rows] -= np.where(is_singular, 1 / gradients, 0)
