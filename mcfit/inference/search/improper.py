@@ -155,8 +155,8 @@ def _alarm(landscape: Landscape, survey: Survey) -> str | None:
         )
     if (exact := mode.below_rounding).size:
         return (
-            f"The data fix {names(exact)} more finely than floating-point numbers can show. Give larger error "
-            "bars, or measure from an origin nearer to the fitted value."
+            f"The data fix {names(exact)} more finely than floating-point numbers can show. Give larger "
+            "error bars, or measure from an origin nearer to the fitted value."
         )
     if not landscape.space.proper.all():
         dense = landscape.dense()

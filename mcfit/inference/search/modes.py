@@ -57,7 +57,7 @@ class Modes:
 
     @property
     def below_rounding(self) -> IntArray:
-        """The parameters whose width in the best mode is less than the spacing of floating-point numbers."""
+        """The parameters that the best mode fixes more finely than floating-point numbers are spaced."""
         best = self.take(slice(1)).gaussians
         return self.outer[best.sds[0] < np.spacing(np.abs(best.means[0]))]
 
