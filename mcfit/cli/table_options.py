@@ -17,7 +17,8 @@ def read_at(options: Sequence[str]) -> dict[str, np.ndarray]:
     """Read each `--at`: a range gives numbers, and a list stays as typed, since it may name groups."""
     axes: dict[str, np.ndarray] = {}
     for option in options:
-        name, equals, text = (part.strip() for part in option.partition("="))
+        parts = option.rpartition("=") if "(" in option.partition("=")[0] else option.partition("=")
+        name, equals, text = (part.strip() for part in parts)  # the name may be mean(y, by=t)
         if not (name and equals and text):
             raise InputError(f"--at {option}: {_USAGE}")
         if (name := name.strip("`")) in axes:

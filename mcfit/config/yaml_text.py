@@ -188,7 +188,7 @@ class _Builder:
             if not isinstance(name, yaml.ScalarNode):
                 raise InputError(f"{place}: a key must be text. Put it in quotes.")
             key = self._text(name, place)
-            key = key if name.style else key.strip()
+            key = key.strip() if self._hidden else key
             child = self.build(value, place, key, depth)
             if key == "<<" and not name.style:
                 for part in reversed(child.items()):  # the first of several wins

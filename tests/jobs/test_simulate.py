@@ -163,6 +163,10 @@ def test_a_gaussian_process():
     assert_follows((misses[1:] - rho * misses[:-1]) / np.sqrt(1 - rho**2), stats.norm())
 
 
+def test_rows_may_give_a_reduction():
+    assert list(read_at(["mean(y, by=t)=1,2"])) == ["mean(y, by=t)"]
+
+
 def test_a_table_that_was_reshaped_can_be_fitted_again(tmp_path):
     (tmp_path / "plate.csv").write_text("x,blank,A1\n1,0.25,3\n2,0.5,6\n")
     stack = {"columns": "*", "names": "well", "values": "y"}

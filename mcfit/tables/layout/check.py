@@ -139,7 +139,7 @@ def _check_left_out(page: Page, table: Candidate, tables: list[Candidate]) -> No
         between = range(first.rows[-1] + 1, second.lines[0])
         is_alike = first.header and second.header and {*first.header.names} == {*second.header.names}
         # Two tables under one header are apart only if x starts again, after a blank line or a title.
-        if (step >= 0 or np.isnan(step) or not between) if is_alike else 0 < step < 3:
+        if (not -np.inf < step < 0 or not between) if is_alike else 0 < step < 3:
             whole = first._replace(rows=second.rows)
             problem = "this may begin another table, or go on with the one above"
             raise _refusal(page, [first, second, whole], problem, second.lines[0])

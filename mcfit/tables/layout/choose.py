@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 from collections import Counter
 
-from mcfit.tables.layout.header import ROW, Header, role
+from mcfit.tables.layout.header import ROW, Header, begins_with_a_word, role
 from mcfit.tables.layout.page import (
     BLANK,
     COMMENT,
@@ -39,8 +39,9 @@ def choose_delimiter(sample: str, search: Search) -> str:
         counts = Counter(page.patterns[index] for index in table.rows)
         is_spaced = delimiter.startswith(" ")  # where a row with another number of cells is split wrongly
         whole = [each for each in counts if len(each) == len(table.usual) or not is_spaced]
-        rows = (each for each in whole if role(each, table.usual) == ROW)
-        return table.matches, sum(counts[each] / (1 + each.count(FAULTY) + gaps) for each in rows)
+        rows = (each for each in whole if not begins_with_a_word(each, table.usual))
+        doubts = {each: each.count(FAULTY) + gaps + (role(each, table.usual) != ROW) for each in rows}
+        return table.matches, sum(counts[each] / (1 + doubts[each]) for each in doubts)
 
     return max(delimiters, key=quality)
 

@@ -222,7 +222,7 @@ def _pages_joined(page: Page, tables: list[Candidate]) -> list[Candidate]:
 def next_step(page: Page, table: Candidate, above: list[int], below: list[int]) -> float:
     """Return the step in x between two runs of rows, in steps of the first: below 0 if x starts again.
 
-    x is the column in use that rises, or falls, most evenly. With none, the result is NaN.
+    x is the column in use that rises, or falls, most evenly. It is NaN with none, -inf if x turns.
     """
     above, padding, used = above[-20:], [""] * table.width, table.used(page.search)
     rows, count = [page.cells(index) + padding for index in (*above, *below[:20])], len(above)
@@ -237,6 +237,6 @@ def next_step(page: Page, table: Candidate, above: list[int], below: list[int]) 
         own = steps[: count - 1]
         if own.any() and (own >= 0).all() and own.mean() / own.max() > evenness:
             goes_on = (steps[count : count + 2] >= 0).all() and (count > 2 or steps[count - 1] >= 0)
-            turn = -1.0 if count > 4 else np.nan  # fewer rows may be in order by chance
+            turn = -np.inf if count > 4 else np.nan  # fewer rows may be in order by chance
             evenness, step = own.mean() / own.max(), steps[count - 1] / own.max() if goes_on else turn
     return float(step)

@@ -64,6 +64,7 @@ def test_reads(text, keys):
         ("x,y\n" + rows("{x},{y}") + "# back\n6,1\n5,1\n4,1\n", {}, "start again"),
         ("x,y\n" + rows("{x},{y}") + "# region 2\n# dwell 1\n500,1\n501,1\n", {}, "start again"),
         ("x,y\n" + rows("{x},{y}") + "\nx,y,z\n6.5,1,1\n7,1,1\n", {}, "another table"),
+        ("x,y\n" + rows("{x},{y}") + "\nx,y\n7,1\n6.9,1\n8,1\n", {}, "another table"),
         ("x,y\n" + rows("{x},{y}") + "y,x\n8,6.5\n9,7\n", {}, "another table"),
         ("x,y\n" + rows("{x},{y}") + "Temperature,25\n", {}, "is not a number"),
         ("x\ty\n14n\t14n\n" + rows("{x}\t{y}"), {}, "is not a number"),
