@@ -6,15 +6,15 @@ import os
 import sys
 
 
-def run() -> None:
+def main() -> None:
     # Imports make some 50,000 lasting objects, which the default of 700 would scan over and over.
     gc.set_threshold(100_000)
     codes: list[object] = []
     atexit.register(_skip_teardown, codes)  # The first to be registered is the last to run.
-    from mcfit.cli import main
+    from mcfit import cli
 
     try:
-        main(prog_name="mcfit")
+        cli.main(prog_name="mcfit")
     except SystemExit as ending:
         codes.append(ending.code)
         raise
@@ -29,4 +29,4 @@ def _skip_teardown(codes: list[object]) -> None:
 
 
 if __name__ == "__main__":
-    run()
+    main()
