@@ -60,7 +60,8 @@ _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 
 def operand_hint(name: str, following: str) -> str:
     """Say what is wrong with a name, given the text after it, where only another tool would write that."""
-    if re.match(r"['′]+\s*(\(\w+\)\s*)?=", following) or re.match(r"d\^2\s*\w+\s*/\s*d", name + following):
+    is_primed = following.startswith(("'", "′")) and re.match(r"['′]+\s*(\(\w+\)\s*)?=", following)
+    if is_primed or re.match(r"d\^2\s*\w+\s*/\s*d", name + following):
         return f"this is a derivative. {_RATE}"
     if name == "LOG" and following.startswith("("):
         return "LOG is log10 in a spreadsheet, and ln elsewhere. Write the one that you mean."

@@ -34,7 +34,7 @@ def roots_of_scatter(vectors: FloatArray) -> FloatArray:
     return inverse_of(factors.swapaxes(1, 2)[:, ::-1, ::-1])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Mixture:
     """Each component covers one turn of each angle, centred on the angle's mean given the other parameters.
 

@@ -43,7 +43,7 @@ class Data(NamedTuple):
         return self._replace(table=self.table.take(rows), covariance=covariance, rows=kept)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     """`response` and `noise` are None where the config gives a `log_likelihood`."""
 

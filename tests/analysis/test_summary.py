@@ -132,7 +132,7 @@ def test_an_alarm_overrules_good_diagnostics():
 
 @pytest.mark.parametrize(
     ("stopped", "remedy"),
-    [("time", "max_seconds"), ("draw_limit", "thin"), ("stalled", "--resume"), ("interrupted", "--resume")],
+    [("time", "max_seconds"), ("draw_limit", "thin"), ("stalled", "`resume`"), ("interrupted", "`resume`")],
 )
 def test_stopping_short_of_the_goal_is_said(stopped, remedy):
     summary = normal_chain(stopped=stopped, ess_goal=50_000).summary()

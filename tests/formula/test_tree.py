@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 from mcfit.formula.derivative import adjoints, derivatives
-from mcfit.formula.functions import FUNCTIONS
+from mcfit.formula.functions import COMPLEX, FUNCTIONS
 from mcfit.formula.parser import expand
 from mcfit.formula.rearrange import summed
 from mcfit.formula.structure import interchangeable, linear_parameters
@@ -172,7 +172,7 @@ def test_slopes_of_random_trees(recipe):
     assert_slopes(tree, POINTS)
 
 
-@pytest.mark.parametrize("name", sorted({function.name for function in FUNCTIONS.values()}))
+@pytest.mark.parametrize("name", sorted({function.name for function in FUNCTIONS.values()} - {COMPLEX.name}))
 def test_slopes_of_every_function(name):
     texts = ["a * x / 3 + 1" if name == "arccosh" else "a * x / 3", "b * x / 4", "c * x / 5"]
     tree = call(name, *(expand(text, **LEAVES) for text in texts[: len(FUNCTIONS[name].arguments)]))

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from mcfit.model.shapes import SHAPES
-from tests.support.built_models import COLUMNS, X, fitted, flat, posterior
+from mcfit.posterior.posterior import Posterior
+from tests.support.built_models import COLUMNS, X, fitted, flat, loaded, posterior
 
 COVARIANCE = 0.2 * np.exp(-np.abs(X[:, None] - X)) + 0.1 * np.eye(6)
 NOISES = [
@@ -50,7 +51,9 @@ def assert_gradient(target):
 @pytest.mark.parametrize("noise", NOISES, ids=str)
 @pytest.mark.parametrize("family", ["a", "a[well]"])
 def test_gradient_under_each_noise(noise, family):
-    assert_gradient(posterior(model="k = a * exp(b * x)", noise=noise, priors=flat(f"{family} b s")))
+    model = loaded(model="k = a * exp(b * x)", noise=noise, priors=flat(f"{family} b s")).model
+    # Unrefined, the differences of an integral over x would mostly measure its rule's error.
+    assert_gradient(Posterior(model.with_runtime(refinement=2)))
 
 
 @pytest.mark.parametrize(

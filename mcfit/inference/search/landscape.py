@@ -17,7 +17,7 @@ _GUESSES, _KNOTS = 512, 16
 _MOST_DENSE_MEMBERS = 40
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Landscape:
     density: Natural
     lower: FloatArray

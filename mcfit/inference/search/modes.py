@@ -20,7 +20,7 @@ SAME_SDS = 3.0  # fits that are found apart are the same mode if they come this 
 _PROBES = 0.5 ** np.arange(20, -1, -1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Modes:
     """In natural coordinates, highest first."""
 

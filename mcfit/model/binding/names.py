@@ -86,7 +86,7 @@ class _Visit(NamedTuple):
     arguments: frozenset[str]  # of the enclosing definition, which do not
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Names:
     """What each name in a config stands for."""
 

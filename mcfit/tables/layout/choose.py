@@ -43,6 +43,13 @@ def choose_delimiter(sample: str, search: Search) -> str:
         doubts = {each: each.count(FAULTY) + gaps + (role(each, table.usual) != ROW) for each in rows}
         return table.matches, sum(counts[each] / (1 + doubts[each]) for each in doubts)
 
+    # With no blanks in a line, spaces give one column, which cannot beat a reading that shows two names.
+    if (
+        len(delimiters) == 2
+        and all(len(text.split()) < 2 for text in texts)
+        and quality(delimiters[0])[0] > 1
+    ):
+        return delimiters[0]
     return max(delimiters, key=quality)
 
 

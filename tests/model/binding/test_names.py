@@ -129,7 +129,7 @@ def test_definitions_that_double_at_each_level():
     target = posterior(model="y = d90 / 2^90", noise="normal(1)", define=define, priors=flat("a"))
     assert target.gradient(np.array([[2.0]]))[1][0, 0] == pytest.approx(X @ (Y - 2 * X))
     assert target.linear.indices.tolist() == [0]
-    assert target.interchangeable == []
+    assert not target.structure.interchangeable
 
 
 @pytest.mark.parametrize(
