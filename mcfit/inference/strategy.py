@@ -142,7 +142,7 @@ class Strategy:
         if not survey.alarms and len(chart.landscape.searched) <= _MOST_TUNED_AXES:
             modes = with_ridges(chart.landscape, modes)
         tuned = pilot(chart, modes, rng)
-        is_dear = chart.coordinates.cost.point > 2 * chart.natural.cost.point + 1e-6
+        is_dear = chart.coordinates.cost.point > 1.25 * chart.natural.cost.point + 1e-6
         if not (solved and len(modes) == 1 and (is_dear or tuned.fitted.steps > _GOOD_STEPS)):
             return tuned
         # Natural coordinates cost less, and will do if they cover all the mass that standardised ones found.
