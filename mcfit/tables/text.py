@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from mcfit.tables.cells import (
 from mcfit.tables.layout.check import check_table
 from mcfit.tables.layout.choose import choose_delimiter, choose_table, describe_layout
 from mcfit.tables.layout.page import (
+    ABSENT,
     BLANK,
     COMMENT,
     EMPTY,
@@ -181,12 +182,18 @@ def _no_table(text: str, source: TableSource, search: Search) -> str:
 def _headers(page: Page, table: Candidate) -> list[str]:
     """Return each column's header, or "". A delimiter at the end of every line makes no column."""
     headers = [*(table.header.names if table.header else []), *[""] * table.width][: table.width]
-    filled = max(len(pattern.rstrip(EMPTY)) for pattern in {page.patterns[index] for index in table.rows})
+    patterns = {page.patterns[index] for index in table.rows}
+    filled = max(len(pattern.rstrip(EMPTY)) for pattern in patterns)
     while len(headers) > filled and not headers[-1] and len(headers) - 1 not in page.search.positions:
         headers.pop()
     # A name may stand over the first of its replicates only, which must not pass for all of them.
+    # One between two others may be mostly missing, but a column that is wholly empty parts tables.
+    numeric = {at for at, kind in enumerate(table.usual) if kind == NUMBER}
+    for gap in re.finditer(f"(?<={NUMBER})[{EMPTY}{ABSENT}](?={NUMBER})", table.usual):
+        if any(pattern[gap.start() : gap.end()] in (NUMBER, ABSENT) for pattern in patterns):
+            numeric.add(gap.start())
     for at in range(1, min(len(headers), len(table.header.names)) if table.header else 0):
-        if not headers[at] and table.usual[at - 1 : at + 1] == NUMBER * 2:
+        if not headers[at] and {at - 1, at} <= numeric:
             headers[at] = headers[at - 1]
     return headers
 
@@ -319,4 +326,21 @@ def _variables(page: Page) -> list[int]:
     if len(marked - {-1}) > 1 or (not search.markers and sum(map(size, others)) > size(chosen)):
         choices = " or ".join(f'"lines: {page.span(run)}"' for run in [chosen, *others[:3]])
         raise page.error(chosen[0], f'there are several tables. Under "data", say which to read: {choices}.')
+    for first, second in pairwise([] if search.markers else runs):
+        if chosen in (first, second) and _goes_on(page, first, second):
+            raise page.error(
+                second[0],
+                "the table above seems to go on here. Put each variable on one line or, to read one part, "
+                f'set "lines: {page.span(first)}" or "lines: {page.span(second)}" under "data".',
+            )
     return chosen
+
+
+def _goes_on(page: Page, first: list[int], second: list[int]) -> bool:
+    """Say whether two runs have the same names, and their first variable rises or falls through both."""
+    above, below = ([page.cells(index) for index in run] for run in (first, second))
+    if [row[0] for row in above] != [row[0] for row in below]:
+        return False
+    values = text_numbers(above[0][1:] + below[0][1:], Conventions()).values
+    values = values[np.isfinite(values)]
+    return len(values) > 3 and bool((values[1:] > values[:-1]).all() or (values[1:] < values[:-1]).all())

@@ -36,6 +36,7 @@ def check_table(page: Page, table: Candidate, tables: list[Candidate]) -> None:
         return
     _check_header(page, table)
     if not page.search.lines:
+        _check_commas(page, table)
         _check_wrapping(page, table)
     _check_widths(page, table, _misfits(page, table))
     if not page.search.lines:
@@ -64,8 +65,18 @@ def _check_header(page: Page, table: Candidate) -> None:
                 f"{len(table.usual)} cells separated by {delimiter_name(page.delimiter)}. {advice}"
                 + (commas if page.delimiter == "," else ""),
             )
+    if table.header and table.matches and _may_be_marked(page, table, table.header):
+        problem = "the mark that begins the header may make it a comment, or may name the first column"
+        raise page.error(table.header.line, f"{problem}. {advice}")
     if table.header and table.matches and page.delimiter == SPACES and _is_shifted(page, table, table.header):
         raise page.error(table.header.line, f"the names do not sit over their columns. {advice}")
+
+
+def _may_be_marked(page: Page, table: Candidate, header: Header) -> bool:
+    """Say whether a header such as "#,x,y" has a cell more than any row."""
+    if page.patterns[header.line] != COMMENT or header.names[0].strip("#%!/;") or not header.names[-1]:
+        return False
+    return len(header.names) == 1 + max(len(page.patterns[index]) for index in table.rows)
 
 
 def _is_shifted(page: Page, table: Candidate, header: Header) -> bool:
@@ -193,14 +204,56 @@ def _check_end(page: Page, table: Candidate, rows: list[int]) -> None:
     end = named or [at for at in rows[-1:] if is_top or page.patterns[at - 1] == BLANK]
     if not end or len(body := rows[: -len(end)]) < 2:
         return
+    # A table may close with a blank or a control: doubt only several rows, with no number like the rest.
+    is_control = not is_top and (len(end) == 1 or any(decimals(at) & forms for at in end))
+    if is_control and _has_same_form(page, table, body, end):
+        return
     step = next_step(page, table, body, end)
     is_off = not 0 <= step < 1.5 if named else step < 0 or step > 10
-    is_unlike = len(inner) > max(4, 2 * len(labels)) and not any(decimals(at) <= forms for at in end)
+    is_unlike = len(inner) > 4 and len(body) > 2 * len(labels)
+    is_unlike &= not any(decimals(at) <= forms for at in end)
     is_unlike &= len(set(map(label, end))) == len(end)  # rows that share a label are a group
     is_heading = is_top and page.patterns[rows[-1]][numeric[0] :][:1] == TEXT
     if is_heading or (is_off and (is_unlike or (named and labels == {""}))):
         problem = "this may be a row, or else a heading or a setting"
         raise _refusal(page, [table._replace(rows=sorted(body)), table], problem, end[0])
+
+
+def _has_same_form(page: Page, table: Candidate, body: list[int], end: list[int]) -> bool:
+    """Say whether `end` follows `body` with no gap, and has labels and numbers in the same columns."""
+    has_labels = 0 not in table.used(page.search) and _begins_with_labels(page, body)
+    usual = TEXT + table.usual[1:] if has_labels else table.usual
+    return page.patterns[end[0] - 1] != BLANK and all(
+        len(each) == len(usual) and role(each, usual) == ROW and (each[0] != EMPTY or table.usual[0] == EMPTY)
+        for each in {page.patterns[index] for index in end}
+    )
+
+
+def _begins_with_labels(page: Page, rows: list[int]) -> bool:
+    """Labels may look like numbers, but then they repeat, or have words among them."""
+    rows = rows[-100:]
+    is_repeating = len({page.cells(index)[0] for index in rows}) <= max(2, len(rows) / 2)
+    return is_repeating or any(page.patterns[index][0] != NUMBER for index in rows)
+
+
+def _check_commas(page: Page, table: Candidate) -> None:
+    """With no header to count the columns, decimal commas pass for separators, but leave cells like 047."""
+    if table.header or page.delimiter != "," or any("." in page.texts[index] for index in table.rows[:200]):
+        return
+    rows = [page.cells(index) for index in table.rows[:200] if page.patterns[index] == table.usual]
+    used = table.used(page.search)
+    for column in (at + 1 for at in used if at + 1 not in used and table.usual[at : at + 2] == NUMBER * 2):
+        cells = [row[column] for row in rows]
+        is_padded = all(map(str.isdecimal, cells)) and any(re.match(r"0\d\d", cell) for cell in cells)
+        # Days of the year and codes have leading zeros too, but are in order, or repeat.
+        falls = sum(first > second for first, second in pairwise(cells))
+        if is_padded and len(cells) / 5 < falls < 0.8 * len(cells) < len(set(cells)):
+            raise page.error(
+                table.rows[0],
+                f"column {column + 1} seems to be the decimals of column {column}. If the commas are "
+                'decimal, save the file with semicolons between its columns, and set "delimiter" to ";" '
+                f'under "data". Otherwise set "lines: {page.span(table.lines)}".',
+            )
 
 
 def _check_wrapping(page: Page, table: Candidate) -> None:
@@ -218,7 +271,8 @@ def _check_wrapping(page: Page, table: Candidate) -> None:
     is_counted = count not in stated and any(
         (count - 1) * each < total <= count * each for total in stated for each in (width, width - 1)
     )
-    if is_counted or (width > 3 and (is_paired or max(along, around) < down / 2)):
+    is_left_over = page.patterns[table.rows[-1]] == NUMBER and page.search.positions == {0}
+    if is_counted or (width > 3 and (is_paired or is_left_over or max(along, around) < down / 2)):
         raise page.error(
             rows[0],
             "the values seem to run on along the lines, several points to each. Save the file with one point "

@@ -34,6 +34,8 @@ def choose_delimiter(sample: str, search: Search) -> str:
             return 0, 0
         if search.has_keys and table.usual == FAULTY:
             return table.matches, len(table.rows) + 1
+        if delimiter == "," and _has_commas_in_rows_alone(page, table):
+            return table.matches, 0  # they are decimal ones, if the names fit another delimiter too
         # Several tabs in a row may only be there to line the columns up.
         gaps = delimiter == "\t" and not table.header and EMPTY in table.usual.rstrip(EMPTY)
         counts = Counter(page.patterns[index] for index in table.rows)
@@ -51,6 +53,14 @@ def choose_delimiter(sample: str, search: Search) -> str:
     ):
         return delimiters[0]
     return max(delimiters, key=quality)
+
+
+def _has_commas_in_rows_alone(page: Page, table: Candidate) -> bool:
+    """Say whether the header has no comma, and the rows' numbers have them as in "1,5", never "1, 5"."""
+    if not table.header or not table.matches or "," in page.texts[table.header.line]:
+        return False
+    rows = "\n".join(page.texts[index] for index in table.rows)
+    return bool(re.search(r"\d,\d", rows)) and not re.search(r"\d, ", rows)
 
 
 def choose_table(page: Page) -> tuple[Candidate | None, list[Candidate]]:

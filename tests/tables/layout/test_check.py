@@ -59,6 +59,7 @@ def test_reads(text, keys):
         ("n,x,y\n" + rows("{n},{x},{y}") + "Window,25,30\nRange,1,2\n", {}, "or a setting"),
         ("id,x,y,z\n" + rows("s{n},{x},{y},0") + "Window,25,30\nRange,1,2\n", {}, "or a setting"),
         ("id,x,y\n" + rows("s{n},{x},{y}") + "Window,25,30\nRange,1,2\n", {}, "or a setting"),
+        ("id,x,y\n" + rows("s{n},{x},{y}") + ",39,63\n", {}, "or a setting"),
         ("x,y\n" + rows("{x},{y}") + "\n25,30\n", {}, "or a setting"),
         ("x,y\n" + rows("{x},{y}") + "\n\n" + rows("{x},1{y}"), {}, "start again"),
         ("x,y\n" + rows("{x},{y}") + "# back\n6,1\n5,1\n4,1\n", {}, "start again"),
@@ -84,6 +85,76 @@ def test_a_heading_of_numbers_is_no_row(text):
 
 def test_the_last_group_is_no_setting():
     assert len(read("id,x,y\n" + rows("wild,{x},{y}") + "mutant,1,2\nmutant,2,3\n")) == 14
+
+
+@pytest.mark.parametrize(
+    "ending", ["blank,0,0\n", "blank,0,0.052\n", "007,100,1\n", "blank,0,0.1\ncontrol,0,9.5\n"]
+)
+@pytest.mark.parametrize(("header", "keys"), [("id,x,y\n", {}), ("", {"columns": {"x": 2, "y": 3}})])
+def test_a_table_may_close_with_blanks_and_controls(ending, header, keys):
+    assert len(read(header + rows("std{n},{x},{y}") + ending, **keys)) == 12 + ending.count("\n")
+
+
+def test_settings_and_headings_on_a_short_table_of_groups():
+    body = "".join(rows(name + ",{x},{y}", at, at + 1) for at, name in enumerate("abc" * 3))
+    assert '"lines: 1-10"' in message("id,x,y\n" + body + "Window,25,30\nRange,1,2\n")
+    assert '"lines: 2-10"' in message("Sample,400,450\n" + body, columns={"x": 2, "y": 3})
+
+
+@pytest.mark.parametrize("delimiter", [" ", "\t"])
+def test_a_commented_header_tells_decimal_commas_from_separators(delimiter):
+    text = "x y id\n" + "1,5 NA wild\n2,5 NA 007\n" * 3 + "0,5 0,25 wild\n"
+    assert read("# " + text.replace(" ", delimiter)).numbers("x").tolist() == [1.5, 2.5] * 3 + [0.5]
+
+
+@pytest.mark.parametrize("delimiter", [",", ", "])
+def test_a_commented_header_may_lack_the_commas_of_its_rows(delimiter):
+    table = read("# id x y\n" + rows("a,{x},{y}").replace(",", delimiter))
+    assert (set(table.labels("id")), table.numbers("y").tolist()) == ({"a"}, Y)
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t"])
+def test_a_comment_mark_in_a_cell_of_its_own_shifts_no_names(delimiter):
+    text = ("#,x,y,z\n" + rows("{x},{y},7")).replace(",", delimiter)
+    assert "may name the first column" in message(text)
+    assert read(text, **POSITIONS).numbers("y").tolist() == Y
+    assert read(("#,x,y\n" + rows("{n},{x},{y}")).replace(",", delimiter)).numbers("y").tolist() == Y
+
+
+def test_a_blank_below_labels_that_look_like_numbers():
+    assert len(read("id,x,y\n" + rows("007,{x},{y}") + "blank,0,0\n")) == 13
+
+
+def test_decimal_commas_with_no_header():
+    cells = ["2,378", "2,047", "3,912", "3,105", "4,660", "4,031"]
+    text = "".join(f"{at},{cell}\n" for at, cell in enumerate(cells))
+    assert "column 3 seems to be the decimals of column 2" in message(text, **POSITIONS)
+    assert read(text, lines=(1, 6), **POSITIONS).numbers("y").tolist() == [2, 2, 3, 3, 4, 4]
+    column, keys = "\n".join(cells), {"columns": {"x": 1, "y": 1}}
+    assert '"delimiter" to ";"' in message(column, **keys)
+    assert read(column, delimiter=";", decimal=",", **keys).numbers("y")[1] == 2.047
+
+
+@pytest.mark.parametrize("codes", [range(95, 107), [7, 120, 31] * 4])
+def test_padded_days_and_codes_are_no_decimals(codes):
+    assert len(read("".join(f"{at},5,{code:03}\n" for at, code in enumerate(codes)), **POSITIONS)) == 12
+
+
+def test_a_replicate_that_is_mostly_missing_is_still_one():
+    assert "columns 2, 3 and 4" in message("x,y,,\n0,1,2,3\n" + rows("{x},{y},,{y}"))
+    assert read("x,y,,\n" + rows("{x},{y},,{n}")).numbers("y").tolist() == Y
+
+
+def test_counts_that_wrap_and_leave_one_over():
+    text = "31 28 35 30\n29 33 27 31\n30 26 34 32\n28\n"
+    assert "several points to each" in message(text, columns={"x": 1, "y": 1})
+
+
+def test_a_transposed_table_that_goes_on_in_another_block():
+    first = "x;1;2;3;4\ny;5;7;6;8\n\n"
+    assert '"lines: 1-2" or "lines: 4-5"' in message(first + "x;5;6\ny;9;8\n", transpose=True)
+    assert len(read(first + "x;5;6\ny;9;8\n", transpose=True, lines=(1, 2))) == 4
+    assert len(read(first + "x;1;2;3\ny;9;8;7\n", transpose=True)) == 4
 
 
 def test_counts_below_sections_of_pairs():
