@@ -182,7 +182,7 @@ _SPECIAL = (
     Function("log_ndtr(x)", special.log_ndtr, "exp(-x^2 / 2 - result) / sqrt(2 * pi)"),
     Function("gamma(x)", special.gamma, "result * digamma(x)"),
     Function("lgamma(x)", special.lgamma, "digamma(x)"),
-    Function("digamma(x)", from_scipy("digamma"), _slope("digamma(?)", "x")),
+    Function("digamma(x)", special.digamma, _slope("digamma(?)", "x")),
     Function("log_rising(a, n)", special.log_rising, "digamma(a + n) - digamma(a)", "digamma(a + n)"),
     Function("gammainc(a, x)", from_scipy("gammainc"), _slope("gammainc(?, x)", "a"), _GAMMA_DENSITY),
     Function(

@@ -10,6 +10,8 @@ import numpy as np
 SMALL_ARRAY = 4096
 # From here on, the second term of Stirling's series is below rounding.
 _STIRLING_FROM = 1e4
+# Abramowitz and Stegun 6.3.18, in falling powers of 1 / x². From x = 10 on, the next term is below 1e-15.
+_DIGAMMA_STEPS, _DIGAMMA_SERIES = 10, (-691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12, 0)
 
 
 def from_scipy(name: str) -> Callable[..., Any]:
@@ -39,6 +41,16 @@ erfc = _from_math(math.erfc, "erfc", -math.inf, math.inf)
 lgamma = _from_math(math.lgamma, "gammaln", 0, 1e300)
 gamma = _from_math(math.gamma, "gamma", 1e-300, 171)
 log_ndtr = _from_math(lambda z: math.log(math.erfc(-z / math.sqrt(2)) / 2), "log_ndtr", -37, math.inf)
+
+
+def digamma(value: Any) -> Any:
+    """For a few positive values, step up by the recurrence to where the asymptotic series holds."""
+    array = np.asarray(value)
+    if array.size > SMALL_ARRAY or not (array > 0).all():
+        return from_scipy("digamma")(array)
+    far = array + _DIGAMMA_STEPS
+    series = np.log(far) - 0.5 / far - np.polyval(_DIGAMMA_SERIES, (1 / far) ** 2)
+    return series - sum(1 / (array + step) for step in range(_DIGAMMA_STEPS))
 
 
 def log_rising(start: Any, steps: Any) -> Any:

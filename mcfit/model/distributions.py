@@ -144,8 +144,9 @@ _ALL = (
         positive=("nu", "scale"),
         information=(
             ("x - centre", "sqrt((nu + 1) / (nu + 3)) / scale"),
-            ("scale", "sqrt(2 * nu / (nu + 3)) / scale"),
-            ("nu", "1.9 / (nu * (nu + 1.5))"),
+            # A smaller scale makes up for heavier tails, so the two are correlated (Lange et al. 1989).
+            ("log(scale) + log1p(1 / nu)", "sqrt(2 * nu / (nu + 3))"),
+            ("nu", "1.22 / (nu * (nu + 1.1))"),
         ),
         location_and_scale=("centre", "scale"),
     ),

@@ -203,6 +203,11 @@ def test_special_functions_one_value_at_a_time(name, reference):
     np.testing.assert_allclose(found, reference(values), rtol=1e-12, atol=1e-15)
 
 
+@pytest.mark.parametrize("values", [np.geomspace(1e-200, 1e200, 41), np.linspace(0.01, 30, 300), X - 1, 2.5])
+def test_digamma_is_that_of_scipy(values):
+    assert FUNCTIONS["digamma"].evaluate(values) == pytest.approx(special.digamma(values), 1e-14, 1e-14)
+
+
 @pytest.mark.parametrize("start", [0.3, 9e3, 2e4, 1e10, 1e18])
 def test_log_rising_keeps_its_digits(start):
     found = FUNCTIONS["log_rising"].evaluate(np.float64(start), np.float64(7))
