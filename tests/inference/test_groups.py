@@ -8,6 +8,11 @@ from scipy import special, stats
 import mcfit
 from mcfit.diagnostics import effective_size
 from mcfit.inference import strategy
+from mcfit.inference.search.groups import group_modes
+from mcfit.inference.search.landscape import landscape_of
+from mcfit.inference.search.search import search
+from mcfit.inference.tuning.chart import Charts
+from mcfit.inference.tuning.sites import fitted_sites
 from tests.support.small_fits import posterior_of
 
 SQUARES = {
@@ -61,6 +66,41 @@ def test_groups_with_nothing_shared_visit_every_combination_of_modes():
     assert_evidence(chain, special.logsumexp(logs, axis=0).sum())
     chances = special.softmax(logs, axis=0)[a[:, 0] < 0].sum(axis=0)
     assert_share((chain["a[0]"] < 0) & (chain["a[4]"] > 0), chances[0] * (1 - chances[4]))
+
+
+def surveyed(config, data, rng):
+    landscape = landscape_of(posterior_of(config, data))
+    with np.errstate(all="ignore"):
+        return landscape, search(landscape, np.nan, rng)
+
+
+@pytest.mark.parametrize(("lowest", "has_rivals"), [(0, False), (-3, True)])
+def test_a_group_has_rival_modes_only_if_a_valley_parts_them(monkeypatch, rng, lowest, has_rivals):
+    def with_a_climb_stalled_at_zero(landscape, point, seconds, rng):
+        found = group_modes(landscape, point, seconds, rng)
+        is_jitter = np.char.startswith(landscape.space.names, "jitter")
+        return found._replace(points=np.vstack([found.points, np.where(is_jitter, 0, point)]))
+
+    monkeypatch.setattr("mcfit.inference.tuning.sites.group_modes", with_a_climb_stalled_at_zero)
+    config = {
+        "model": "y = level[g]",
+        "noise": "normal(sqrt(1 + jitter[g]^2))",
+        "priors": {"level[g]": "normal(0, 5)", "jitter[g]": f"uniform({lowest}, 3)"},
+    }
+    data = {"g": np.repeat(np.arange(3), 20), "y": np.tile(1.4 * stats.norm.ppf(np.arange(0.5, 20) / 20), 3)}
+    landscape, survey = surveyed(config, data, rng)
+    with np.errstate(all="ignore"):
+        assert fitted_sites(Charts(landscape, survey), survey, rng)[1] == has_rivals
+
+
+@pytest.mark.parametrize("scatter", [1.0, 1.05, 1.1])
+def test_the_search_finds_a_scatter_that_many_groups_fix_closely(rng, scatter):
+    y = np.hypot(scatter, 0.3) * stats.zscore(rng.standard_normal(1000))
+    priors = {"a[g]": "normal(0, tau)", "tau": "loguniform(0.1, 10)"}
+    config = {"model": "y = a[g]", "noise": "normal(0.3)", "priors": priors}
+    landscape, survey = surveyed(config, {"g": np.arange(1000), "y": y}, rng)
+    found = landscape.density.to_user(survey.modes.points)[0, landscape.is_scatter]
+    assert found == pytest.approx(scatter, rel=0.005)  # a fifth of its sd
 
 
 def test_the_groups_parts_and_blocks_are_those_of_the_whole(rng):

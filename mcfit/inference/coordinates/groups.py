@@ -199,18 +199,19 @@ class Marginal:
 
         The parts are (particle, point, group + 1). A member out of bounds spoils only its own group's part.
         """
-        natural, indices, shape = self.natural, self.groups.members, members.shape[1:3]
-        members = np.moveaxis(members, 0, -1)
-        is_inside = (members >= natural.lower[indices]) & (members <= natural.upper[indices])
+        natural, families, shape = self.natural, self.groups.members.T, members.shape[1:3]
+        lower, upper = natural.lower[families][:, None, None], natural.upper[families][:, None, None]
+        is_inside = (members >= lower) & (members <= upper)
         points = np.empty((*shape, len(natural.lower)))
-        points[..., indices] = np.where(is_inside, members, self.sites.points[0, indices])
+        for indices, own, is_kept in zip(families, members, is_inside, strict=True):
+            points[..., indices] = np.where(is_kept, own, self.sites.points[0, indices])
         points[..., self.groups.shared] = shared
         points = points.reshape(-1, points.shape[-1])
         user, slopes = natural.to_user(points), natural.log_slopes(points)
         plain = self.groups.values(user)
-        plain[:, :-1][~is_inside.all(axis=-1).reshape(len(points), -1)] = -np.inf
+        plain[:, :-1][~is_inside.all(axis=0).reshape(len(points), -1)] = -np.inf
         values = plain + np.column_stack(
-            [slopes[:, indices].sum(axis=2), slopes[:, self.groups.shared].sum(axis=1)]
+            [slopes.take(families, axis=1).sum(axis=1), slopes[:, self.groups.shared].sum(axis=1)]
         )
         if natural.restriction:
             values[:, -1] += natural.restriction(user)

@@ -177,7 +177,22 @@ def settle_scatter(landscape: Landscape, points: FloatArray) -> FloatArray:
         (values, gradients), curvature = landscape.density.gradient(trials), curvature_at(landscape, trials)
         factor = curvature.factor(prior_roots(landscape, curvature) + 1e-150, ~free)
         heights = values + factor.newton(gradients * free)[1].sum(axis=1) + factor.log_volumes
-        best = np.nan_to_num(heights, nan=-np.inf).reshape(moved.shape[:-1]).argmax(axis=2)
         points = points.copy()
-        points[:, scatters] = moved[np.arange(len(points))[:, None], np.arange(len(scatters)), best, scatters]
+        places = moved[:, np.arange(len(scatters)), :, scatters].swapaxes(0, 1)
+        points[:, scatters] = _summits(places, heights.reshape(places.shape))
     return points
+
+
+def _summits(places: FloatArray, heights: FloatArray) -> FloatArray:
+    """Return where each line along the last axis is highest, by a parabola through its best three points.
+
+    Many groups fix a scatter more closely than the points are spaced.
+    """
+    best = np.nan_to_num(heights, nan=-np.inf).argmax(axis=-1, keepdims=True)
+    near = np.clip(best + np.arange(-1, 2), 0, places.shape[-1] - 1)
+    places, heights = (np.take_along_axis(array, near, axis=-1) for array in (places, heights))
+    with np.errstate(all="ignore"):
+        rise, fall = np.moveaxis(np.diff(heights) / np.diff(places), -1, 0)
+        before, middle, after = np.moveaxis(places, -1, 0)
+        summits = (before + middle + (after - before) * rise / (rise - fall)) / 2
+    return np.where(np.isfinite(rise - fall) & (rise > fall), summits, middle)

@@ -26,6 +26,7 @@ _FLAT_SDS = 6.0  # stand in for an improper prior's width
 _FLAT_SHARE = 0.1  # before it is measured
 _VARIANCE = 0.4  # of the log density's estimate, which sets the number of particles (Pitt et al. 2012)
 _RIVAL_SHARE = 0.01  # of a group's second mode that counts
+_PATH_POINTS, _SHALLOW_DIP = 12, 0.1  # between two sites, and the fall in log density that is no valley
 _SLACK_DRAWS = 30  # over all the groups
 _DEFENDED_GROUPS = 0.5  # the defensive share draws about this many groups of each particle
 
@@ -135,6 +136,25 @@ def reweighted(
     return sites._replace(log_heights=heights), float(variance)
 
 
+def _has_rivals(natural: Natural, sites: Sites, shared: FloatArray) -> bool:
+    """Say whether a valley parts any group's heaviest site from another that counts.
+
+    A climb also stops on a level place of one hill, as where a jitter that is added in quadrature is zero.
+    """
+    marginal = Marginal(natural, sites._replace(defensive_share=0), 1)
+    conditional, members = marginal.conditional(shared), marginal.groups.members.T[:, None, None]
+    means = np.clip(conditional.means, natural.lower[members], natural.upper[members])
+    heaviest = conditional.log_weights[:-1].argmax(axis=0)
+    top, fractions = conditional.chosen(means, heaviest[None]), np.linspace(0, 1, _PATH_POINTS)[:, None, None]
+    for site, log_weights in enumerate(conditional.log_weights[:-1]):
+        if (counts := (log_weights > np.log(_RIVAL_SHARE)) & (heaviest != site)).any():
+            path = marginal.parts(shared, top + fractions * (means[:, site, None] - top))[2][..., :-1]
+            is_one_hill = path.min(axis=0) > np.minimum(path[0], path[-1]) - _SHALLOW_DIP
+            if (counts & ~is_one_hill).any():
+                return True
+    return False
+
+
 def fitted_sites(charts: Charts, survey: Survey, rng: np.random.Generator) -> tuple[Choice, bool]:
     """Return the coordinates that integrate the groups out, and whether any group has several modes."""
     sites = _first_sites(charts.landscape, survey.modes, survey.effort, rng)
@@ -150,6 +170,5 @@ def fitted_sites(charts: Charts, survey: Survey, rng: np.random.Generator) -> tu
         # Among many groups that are near Gaussian, most of the variance comes from the heavy tails.
         lighter = reweighted(chart.natural, sites._replace(degrees=degrees), shared, rng)
         sites, variance = lighter if lighter[1] < variance else (sites, variance)
-    bare = Marginal(chart.natural, sites._replace(defensive_share=0), 1).conditional(shared)
-    has_rivals = ((bare.log_weights[:-1] > np.log(_RIVAL_SHARE)).sum(axis=0) > 1).any()
-    return Choice(sites=sites, particles=2 + int(variance / _VARIANCE)), bool(has_rivals)
+    choice = Choice(sites=sites, particles=2 + int(variance / _VARIANCE))
+    return choice, _has_rivals(chart.natural, sites, shared)
