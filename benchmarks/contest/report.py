@@ -49,7 +49,7 @@ def _print_speeds(
         for case, samplers in results.items()
     ]
     header = _header(results)
-    if known := [ratio for ratio in ratios.values() if ratio]:
+    if len(known := [ratio for ratio in ratios.values() if ratio]) > 1:
         rows.append(
             [f"Geometric mean of {len(known)}", *[""] * len(header[1:]), _ratio(geometric_mean(known))]
         )

@@ -206,3 +206,9 @@ def test_a_truncated_or_foreign_chain_is_one_message(command):
         'other.npz is not an mcfit chain: it lacks "draws", "names", "log_posterior" and "meta". '
         'Give the .npz file that "mcfit run" wrote.'
     )
+
+
+def test_drawing_from_the_priors_burns_nothing_under_metropolis():
+    result = mcfit(*RUN, "--prior-only", "--set", "sampler=metropolis", "--format", "json")
+    assert result.exit_code == 0
+    assert json.loads(result.stdout)["sampler"]["burn"] == 0
