@@ -415,6 +415,9 @@ def _judged(landscape: Landscape, state: Searching, seconds: float) -> Searching
         has_recurred = (unseen < _UNSEEN_SHARE or (is_level and is_smooth)) and now.hidden < _MOST_HIDDEN
         is_thorough = seconds >= _THOROUGH_SECONDS and is_confirmed[:_TOP_MODES].mean() > 0.5
         is_settled = has_recurred and (now.is_resolved or is_thorough)
+    if (now.crowded & landscape.space.oscillating).any() and not modes.below_rounding.size:
+        # A strong signal's aliases are so narrow that a scan can seem resolved, and yet miss some.
+        is_settled &= seconds >= _THOROUGH_SECONDS
     most = _MOST_SECONDS if landscape.space.proper[landscape.searched].all() else _THOROUGH_SECONDS
     if not is_settled and (seconds < most / _GROWTH or state.number < 2):
         # A round that covered all it saw needs only to be confirmed.
