@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mcfit.config.settings import DataSource, JoinSource, StackSettings
+from mcfit.config.settings import DataSource, StackSettings
 from mcfit.tables.read import read_table
 
 # Times numpy.loadtxt.
@@ -68,7 +68,7 @@ def write_plate(folder: Path, cells: int) -> None:
 
 def load_plate(folder: Path) -> None:
     stack = StackSettings("", ("[A-P]*",), "well", "od")
-    join = JoinSource(str(folder / "map.csv"), by=("well",))
+    join = DataSource(str(folder / "map.csv"), by=("well",))
     table = read_table(
         DataSource(str(folder / "plate.csv"), stack=stack, join=(join,)), ["t", "od", "strain"]
     )

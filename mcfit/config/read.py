@@ -25,7 +25,7 @@ _HINTS = {
         key: f'It belongs under "{name}".'
         for name, reader in (keys_of(Config) | keys_of(DatasetSettings)).items()
         if isinstance(reader, Section)
-        for key in keys_of(reader.kind)
+        for key in reader.known
     },
     **dict.fromkeys(("parameters", "params"), 'Did you mean "priors"?'),
     **dict.fromkeys(("formula", "function", "equation"), 'Did you mean "model"?'),
@@ -40,17 +40,16 @@ def read_config(
     *,
     data: Any = None,
     name: str | None = None,
-    folder: Path | None = None,
 ) -> Config:
     """Read a file, standard input ("-") or a mapping.
 
     `data` takes the place of the config's data file, and is relative to the working directory.
     """
     if isinstance(source, Mapping):
-        root = RawValue(source, name or "the config", folder=folder or Path())
+        root = RawValue(source, name or "the config")
     else:
         source = os.fspath(source)
-        root = _read_file(source, name or display_name(source), folder or Path(source).parent)
+        root = _read_file(source, name or display_name(source), Path(source).parent)
     for override in overrides:
         root = root.overridden(*_read_override(*override, root.folder))
     if data is not None:

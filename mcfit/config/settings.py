@@ -4,17 +4,15 @@ Formulas stay text here, each with the place where it was typed.
 """
 
 # Settings are never changed, so they can share their defaults.
-# ruff: noqa: RUF009, RUF012
+# ruff: noqa: RUF012
 
 import math
 import os
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, is_dataclass, replace
-from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple
 
 from mcfit.config.values import (
     Entry,
@@ -108,8 +106,18 @@ class StackSettings(NamedTuple):
         return self
 
 
-@dataclass(frozen=True, repr=False)
-class TableSource:
+def _joined(raw: RawValue) -> "DataSource":
+    source: DataSource = Section(DataSource, short_for="file", without=("join", "where", "outside"))(raw)
+    if not (source.file and source.by):
+        raise raw.error('"join" needs a "file" and the column to go "by", as in {file: map.csv, by: well}.')
+    return source
+
+
+def _outside(raw: RawValue) -> float | str:
+    return "nearest" if str(raw.python()).lower() == "nearest" else raw.number("a number, or nearest")
+
+
+class DataSource(NamedTuple):
     """The keys that say how to read a table, wherever a config names one."""
 
     # A file ("-" is standard input), a glob, several files or `InMemory`. Empty if none was named.
@@ -124,52 +132,27 @@ class TableSource:
     decimal: Annotated[str | None, _decimal] = None
     encoding: Annotated[str | None, _encoding] = None
     dates: Annotated[str | None, choice("day_first", "month_first", "year_first")] = None
-    columns: Annotated[dict[str, str | int], named(_column)] = field(default_factory=dict)
+    columns: Annotated[dict[str, str | int], named(_column)] = {}
     stack: Annotated[StackSettings | None, Section(StackSettings)] = None
+    join: Annotated[tuple["DataSource", ...], listed(_joined)] = ()
+    where: Annotated[Entry | None, formula("a condition")] = None
+    by: Annotated[tuple[str, ...], listed(text)] = ()  # only under `join`
+    outside: Annotated[float | str | None, _outside] = None  # only under `tables`
 
-    def checked(self, fields: Fields) -> Self:
+    def checked(self, fields: Fields) -> "DataSource":
         for key in (key for key in ("skip", "after") if key in fields and self.lines):
             raise fields[key].error(f'"lines" says which lines to read, so remove "{key}".')
-        return replace(self, place=fields["file"].place) if "file" in fields else self
+        return self._replace(place=fields["file"].place) if "file" in fields else self
 
 
-@dataclass(frozen=True, repr=False)
-class JoinSource(TableSource):
-    """One of `join`."""
-
-    by: Annotated[tuple[str, ...], listed(text)] = ()
-
-    def checked(self, fields: Fields) -> Self:
-        if not (self.file and self.by):
-            example = "{file: map.csv, by: well}"
-            raise InputError(
-                f'{self.place}: "join" needs a "file" and the column to go "by", as in {example}.'
-            )
-        return super().checked(fields)
+_data = Section(DataSource, short_for="file", without=("by", "outside"))
 
 
-@dataclass(frozen=True, repr=False)
-class DataSource(TableSource):
-    """The keys under `data`."""
-
-    join: Annotated[tuple[JoinSource, ...], listed(Section(JoinSource, short_for="file"))] = ()
-    where: Annotated[Entry | None, formula("a condition")] = None
-
-
-def _outside(raw: RawValue) -> float | str:
-    return "nearest" if str(raw.python()).lower() == "nearest" else raw.number("a number, or nearest")
-
-
-@dataclass(frozen=True, repr=False)
-class FunctionSource(DataSource):
-    """One of `tables`."""
-
-    outside: Annotated[float | str | None, _outside] = None
-
-    def checked(self, fields: Fields) -> Self:
-        if not self.file:
-            raise InputError(f'{self.place}: a table needs its "file", as in {{file: irf.csv, outside: 0}}.')
-        return super().checked(fields)
+def _function_table(raw: RawValue) -> DataSource:
+    source: DataSource = Section(DataSource, short_for="file", without=("by",))(raw)
+    if not source.file:
+        raise raw.error('a table needs its "file", as in {file: irf.csv, outside: 0}.')
+    return source
 
 
 def _matrix(raw: RawValue) -> Entry:
@@ -219,7 +202,7 @@ class DatasetSettings(NamedTuple):
     """One entry of `datasets`, or the top-level keys under the name "". A list of models gives one each."""
 
     name: str
-    data: Annotated[DataSource | None, Section(DataSource, short_for="file")] = None
+    data: Annotated[DataSource | None, _data] = None
     model: Annotated[Entry | None, equation] = None  # exactly one of model and log_likelihood is given
     log_likelihood: Annotated[Entry | None, formula()] = None
     noise: Annotated[NoiseSettings | None, Section(NoiseSettings, short_for="distribution")] = None
@@ -338,29 +321,26 @@ _SAMPLERS_THAT_USE = {
 }
 
 
-@dataclass(frozen=True, repr=False)
-class Config:
+class Config(NamedTuple):
     """The top-level keys."""
 
     source: str  # what messages call it, such as "fit.yaml"
     folder: Path
     datasets: tuple[DatasetSettings, ...]
-    functions: Functions = field(default_factory=dict)  # those that a dict gave as its models
-    priors: Annotated[dict[str, Entry], _priors] = field(default_factory=dict)  # keyed as typed: "A[sample]"
-    define: Annotated[dict[str, Entry], named(formula())] = field(default_factory=dict)
-    odes: Annotated[dict[str, Entry], named(formula("a rate"))] = field(default_factory=dict)
-    initial: Annotated[dict[str, Entry], named(formula())] = field(default_factory=dict)
+    functions: Functions = {}  # those that a dict gave as its models
+    priors: Annotated[dict[str, Entry], _priors] = {}  # keyed as typed: "A[sample]"
+    define: Annotated[dict[str, Entry], named(formula())] = {}
+    odes: Annotated[dict[str, Entry], named(formula("a rate"))] = {}
+    initial: Annotated[dict[str, Entry], named(formula())] = {}
     events: Annotated[tuple[EventSettings, ...], listed(Section(EventSettings))] = ()
-    tables: Annotated[dict[str, FunctionSource], named(Section(FunctionSource, short_for="file"))] = field(
-        default_factory=dict
-    )
-    derived: Annotated[dict[str, Entry], named(formula())] = field(default_factory=dict)
+    tables: Annotated[dict[str, DataSource], named(_function_table)] = {}
+    derived: Annotated[dict[str, Entry], named(formula())] = {}
     constraints: Annotated[tuple[Entry, ...], formulas("a list of conditions")] = ()
-    start: Annotated[dict[str, Value], named(with_place(any_number))] = field(default_factory=dict)
+    start: Annotated[dict[str, Value], named(with_place(any_number))] = {}
     sampler: Annotated[str, choice("auto", "metropolis", "importance", "rejection")] = "auto"
     proposal: Annotated[str, choice("normal", "uniform")] = "normal"
-    proposal_widths: Annotated[dict[str, Value], named(with_place(positive()))] = field(default_factory=dict)
-    draw_from: Annotated[dict[str, Entry], _proposals] = field(default_factory=dict)
+    proposal_widths: Annotated[dict[str, Value], named(with_place(positive()))] = {}
+    draw_from: Annotated[dict[str, Entry], _proposals] = {}
     annealing: Annotated[AnnealingSettings, Section(AnnealingSettings)] = AnnealingSettings()
     iterations: Annotated[int | None, whole(1)] = None
     burn: Annotated[int | None, whole(0)] = None
@@ -370,7 +350,7 @@ class Config:
     ess: Annotated[int, whole(1)] = 4000
     max_seconds: Annotated[float, positive(infinite=True)] = 600.0
     interval: Annotated[float, _interval] = 0.95
-    labels: Annotated[dict[str, str], named(label)] = field(default_factory=dict)
+    labels: Annotated[dict[str, str], named(label)] = {}
     plot: Annotated[PlotSettings, Section(PlotSettings)] = PlotSettings()
 
     def checked(self, fields: Fields) -> "Config":
@@ -396,9 +376,9 @@ class Config:
                 f'"thin" ({self.thin:,}) keeps none of the {left:,} iterations after burn-in. '
                 'Lower it, or raise "iterations".'
             )
-        return replace(self, sampler=sampler)
+        return self._replace(sampler=sampler)
 
-    @cached_property
+    @property
     def plain(self) -> dict[str, Any]:
         """The form to store and to compare."""
         return as_mapping(self, self._name_from_folder)
@@ -412,8 +392,6 @@ def entries_in(settings: object) -> Iterator[Entry]:
     """Yield every formula in a config, or in a part of one."""
     if isinstance(settings, Entry):
         yield settings
-    elif is_dataclass(settings):
-        yield from entries_in(vars(settings))
     elif isinstance(settings, tuple | dict):
         for part in settings.values() if isinstance(settings, dict) else settings:
             yield from entries_in(part)
@@ -444,11 +422,8 @@ def as_mapping(
 
     def section(settings: Any) -> dict[str, Any]:
         kind, mapping = type(settings), {}
-        defaults = getattr(kind, "_field_defaults", None) or {
-            key: getattr(kind, key, {}) for key in keys_of(kind)
-        }
         for key, reader in keys_of(kind).items():
-            if (value := getattr(settings, key)) not in (defaults.get(key), {}):
+            if (value := getattr(settings, key)) != kind._field_defaults[key]:
                 value = plain(value, name_file if reader in (file_names, _matrix) else str)
                 is_short = isinstance(reader, Section) and list(value) == [reader.short_for]
                 mapping[key] = value.popitem()[1] if is_short else value

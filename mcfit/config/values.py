@@ -306,11 +306,16 @@ class Section(NamedTuple):
 
     kind: type
     short_for: str = ""  # the key that a single value stands for, as in "data: FILE"
+    without: tuple[str, ...] = ()  # keys of the class that have no meaning here
+
+    @property
+    def known(self) -> list[str]:
+        return [key for key in keys_of(self.kind) if key not in self.without]
 
     def __call__(self, raw: RawValue) -> Any:
         if self.short_for and raw.value is not None and not self._has_keys(raw):
             raw = raw._replace(value={self.short_for: raw._replace(overrides=())})
-        return build(self.kind, raw, raw.fields(keys_of(self.kind)))
+        return build(self.kind, raw, raw.fields(self.known))
 
     def _has_keys(self, raw: RawValue) -> bool:
         """A mapping may also be the data themselves: columns under their names."""
@@ -318,30 +323,19 @@ class Section(NamedTuple):
             return False
         parts = raw._replace(overrides=()).mapping()
         are_columns = self.short_for == "file" and all(part.is_list for part in parts.values())
-        return not are_columns or set(map(fold, parts)) <= keys_of(self.kind).keys()
+        return not are_columns or set(map(fold, parts)) <= set(self.known)
 
 
 def keys_of(kind: type) -> dict[str, Reader[Any]]:
     """Return the keys that a class of settings declares, each with its reader."""
-    return {
-        name: hint.__metadata__[0]
-        for name, hint in _annotations(kind).items()
-        if hasattr(hint, "__metadata__")
-    }
-
-
-def _annotations(kind: type) -> dict[str, Any]:
-    return {
-        name: hint
-        for base in kind.__mro__[::-1]
-        for name, hint in getattr(base, "__annotations__", {}).items()
-    }
+    hints = getattr(kind, "__annotations__", {})
+    return {name: hint.__metadata__[0] for name, hint in hints.items() if hasattr(hint, "__metadata__")}
 
 
 def build(kind: type[Checked], raw: RawValue, fields: dict[str, RawValue], **others: Any) -> Checked:
     """Make settings from their keys. The class's method `checked`, if any, has the rules between keys."""
     values = {key: read(fields[key]) for key, read in keys_of(kind).items() if key in fields}
-    if "place" in _annotations(kind):
+    if "place" in kind.__annotations__:
         values["place"] = raw.place
     settings: Any = kind(**values, **others)
     return settings.checked(fields) if hasattr(settings, "checked") else settings

@@ -129,7 +129,7 @@ def _model_text(chain: StoredChain, model: Model) -> ModelText:
     datasets, shortened = [], folder_remover(model.config)
     for dataset in model.datasets:
         alone = dataset.settings._replace(name="", listed_in=None)
-        keys = as_mapping(replace(model.config, datasets=(alone,)))
+        keys = as_mapping(model.config._replace(datasets=(alone,)))
         datasets.append((dataset.name, shortened(keys)))
     called = re.findall(r"(?<![\w:])(\w+)\s*\(", str([keys for _, keys in datasets]).lower())
     shapes = [

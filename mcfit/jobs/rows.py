@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -76,7 +75,7 @@ def read_rows(data: Any, dataset: Dataset, needed: Collection[str], unknown: str
     content = None if isinstance(file, InMemory) else read_bytes(file, place)
     fitted = dataset.settings.data or plain
     columns = {name: header for name, header in fitted.columns.items() if name != unknown}
-    alike = replace(fitted, file=file, place=place, where=None, columns=columns)
+    alike = fitted._replace(file=file, place=place, where=None, columns=columns)
     with suppress(InputError):
         table = read_table(plain if unknown else alike, needed, content)
         if not unknown or all(map(table.find, needed)):

@@ -1,7 +1,6 @@
 """From a config and its files to a checked model, and to and from the form that a chain stores."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -167,7 +166,7 @@ def _gather(names: Names, settings: DatasetSettings, files: Files, read_source: 
 def bind(config: Config, data: Sequence[Data], runtime: Runtime) -> Model:
     """Fill in the defaults and give every name its meaning, without looking at the rows."""
     complete = [part._replace(settings=with_default_noise(part.settings)) for part in data]
-    names = names_of(replace(config, datasets=tuple(part.settings for part in complete)))
+    names = names_of(config._replace(datasets=tuple(part.settings for part in complete)))
     priors: dict[str, Entry] = {}
     for settings, table, *_ in data:
         priors |= default_priors(names, settings, table) if table is not None else {}

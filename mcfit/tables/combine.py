@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from mcfit.arrays import IntArray
-from mcfit.config.settings import JoinSource, StackSettings
+from mcfit.config.settings import DataSource, StackSettings
 from mcfit.errors import InputError, listing
 from mcfit.tables.cells import Conventions, Numbers, as_labels, decimal_marks, evident_decimal, text_numbers
 from mcfit.tables.table import Cells, Columns, Origin, Table, folded
@@ -96,7 +96,7 @@ def _check_is_no_counter(table: Table, name: str, cells: Cells, place: str) -> N
         )
 
 
-def join(table: Table, other: Table, settings: JoinSource) -> Table:
+def join(table: Table, other: Table, settings: DataSource) -> Table:
     """Add the columns of the row of `other` that has the same keys. A row with no key gets missing values."""
     for side, name in ((side, name) for side in (table, other) for name in settings.by):
         if not side.find(name):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mcfit.config.settings import TableSource
+from mcfit.config.settings import DataSource
 from mcfit.errors import InputError, listing
 from mcfit.files.reading import check_unpacked_size
 from mcfit.limits import MAX_COLUMNS
@@ -89,7 +89,7 @@ def _length(part: Any) -> int:
     return len(part) if isinstance(part, list) else 0
 
 
-def from_value(value: Any, name: str, source: TableSource) -> Table:
+def from_value(value: Any, name: str, source: DataSource) -> Table:
     """Take columns by name, records, or an array with a row for each row."""
     if any(getattr(getattr(value, "index", None), "names", ())):  # a DataFrame's named index is a column too
         value = value.reset_index(allow_duplicates=True)

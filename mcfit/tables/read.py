@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Collection, Hashable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 from mcfit.arrays import FloatArray
-from mcfit.config.settings import DataSource, TableSource
+from mcfit.config.settings import DataSource
 from mcfit.config.values import InMemory
 from mcfit.errors import InputError, listing, suggestion
 from mcfit.files.reading import decode, display_name, read_bytes, unpack
@@ -47,7 +46,7 @@ def read_tables(sources: Mapping[Key, tuple[DataSource, Collection[str]]]) -> di
     tables: dict[Key, Table] = {}
     known: list[tuple[DataSource, set[str], Table]] = []
     for key, (source, needed) in sources.items():
-        plain = replace(source, place="", where=None)
+        plain = source._replace(place="", where=None)
         for other, names, table in known:
             # Other names could lead to another table of the file, unless it has only the one.
             if other == plain and (names == set(needed) or (table.is_alone and all(map(table.find, needed)))):
@@ -86,7 +85,7 @@ def files_of(source: DataSource) -> list[str]:
     return [file for file in files if file not in ("", "-") and not isinstance(file, InMemory)]
 
 
-def _files(source: TableSource) -> list[str]:
+def _files(source: DataSource) -> list[str]:
     names = source.file if isinstance(source.file, tuple) else [source.file]
     return [file for name in names for file in _matching(name) or [name]]
 
@@ -105,7 +104,7 @@ def _matching(name: str) -> list[str]:
 
 
 def _read_source(
-    source: TableSource, needed: Collection[str], content: bytes | None = None, has_keys: bool = False
+    source: DataSource, needed: Collection[str], content: bytes | None = None, has_keys: bool = False
 ) -> Table:
     files = _files(source)
     if files == [source.file] or content is not None:
@@ -128,7 +127,7 @@ def _read_source(
 
 
 def _read_file(
-    file: str, source: TableSource, needed: Collection[str], content: bytes | None, has_keys: bool
+    file: str, source: DataSource, needed: Collection[str], content: bytes | None, has_keys: bool
 ) -> Table:
     name = display_name(file)
     if isinstance(file, InMemory):
@@ -166,7 +165,7 @@ def _other_format(name: str, kind: str) -> InputError:
     )
 
 
-def _search(name: str, source: TableSource, needed: Collection[str], has_keys: bool) -> Search:
+def _search(name: str, source: DataSource, needed: Collection[str], has_keys: bool) -> Search:
     chosen, stack = source.columns.values(), source.stack
     made = {"row", *source.columns, *([stack.names, stack.values] if stack else [])}
     headers = [column for column in chosen if isinstance(column, str)]
@@ -178,7 +177,7 @@ def _search(name: str, source: TableSource, needed: Collection[str], has_keys: b
     )
 
 
-def _read_workbook(content: bytes, source: TableSource, needed: Collection[str], search: Search) -> Table:
+def _read_workbook(content: bytes, source: DataSource, needed: Collection[str], search: Search) -> Table:
     """Return the table of the first sheet that has the most of the names needed."""
     from mcfit.tables.workbook import read_sheets
 
@@ -212,7 +211,7 @@ def _read_workbook(content: bytes, source: TableSource, needed: Collection[str],
     return table
 
 
-def _named(table: Table, source: TableSource, needed: Collection[str], is_in_memory: bool = False) -> Table:
+def _named(table: Table, source: DataSource, needed: Collection[str], is_in_memory: bool = False) -> Table:
     """Apply `columns`, and name the columns that have no header."""
     headers = [name for name, _ in table.columns]
     is_lying_down = not any(headers) and 1 < len(table) < min(5, len(headers) / 2)
@@ -238,7 +237,7 @@ def _named(table: Table, source: TableSource, needed: Collection[str], is_in_mem
     return table.with_cells(named)
 
 
-def _position(column: str | int, headers: list[str], source: TableSource, file: str) -> int:
+def _position(column: str | int, headers: list[str], source: DataSource, file: str) -> int:
     start = f"{source.place}: {file}" if source.place else file
     if isinstance(column, int):
         if column > len(headers):

@@ -8,7 +8,7 @@ from itertools import pairwise, zip_longest
 import numpy as np
 
 from mcfit.arrays import FloatArray
-from mcfit.config.settings import TableSource
+from mcfit.config.settings import DataSource
 from mcfit.errors import InputError
 from mcfit.limits import MAX_COLUMNS, MAX_LINE_CHARACTERS
 from mcfit.tables.cells import (
@@ -55,12 +55,12 @@ class NotHereError(InputError):
     """What was asked for is not in this text, though it may be on another sheet."""
 
 
-def read_grid(grid: Grid, source: TableSource, search: Search) -> Table:
+def read_grid(grid: Grid, source: DataSource, search: Search) -> Table:
     """Find the table as in a text, but take its values from the cells themselves."""
     return read_text(grid_text(grid), source, search, grid)
 
 
-def read_text(text: str, source: TableSource, search: Search, grid: Grid | None = None) -> Table:
+def read_text(text: str, source: DataSource, search: Search, grid: Grid | None = None) -> Table:
     """Return the table with its columns as they are headed; those with no header are called ""."""
     part, search = _chosen_part(text, source, search)
     delimiter = "\t" if grid is not None else source.delimiter and as_used(source.delimiter, part[:100_000])
@@ -106,7 +106,7 @@ def _line_start(text: str, lines: int, start: int = 0) -> int:
     return start
 
 
-def _chosen_part(text: str, source: TableSource, search: Search) -> tuple[str, Search]:
+def _chosen_part(text: str, source: DataSource, search: Search) -> tuple[str, Search]:
     """Apply `lines`, `skip` and `after`: return the text that is left, and what that adds to the search."""
     first, last = source.lines or ((source.skip or 0) + 1, None)
     start = _line_start(text, first - 1)
@@ -168,7 +168,7 @@ def _too_wide(search: Search) -> InputError:
     )
 
 
-def _no_table(text: str, source: TableSource, search: Search) -> str:
+def _no_table(text: str, source: DataSource, search: Search) -> str:
     keys = [key for key in ("lines", "skip", "after") if getattr(source, key)]
     where = f' in the part that "{keys[0]}" chooses' if keys else ""
     if not text.strip():
@@ -265,7 +265,7 @@ class _Body:
 
 
 def _transposed(
-    text: str, delimiter: str | None, source: TableSource, search: Search, grid: Grid | None
+    text: str, delimiter: str | None, source: DataSource, search: Search, grid: Grid | None
 ) -> Table:
     """Read a table whose variables run along the lines."""
     texts, numbers = split_lines(text, search.start)
@@ -287,7 +287,7 @@ def _transposed(
             )
             raise page.error(index, problem)
     columns = list(zip_longest(*rows, fillvalue=""))
-    plain = TableSource(delimiter="\t", decimal=source.decimal, dates=source.dates)
+    plain = DataSource(delimiter="\t", decimal=source.decimal, dates=source.dates)
     search = search._replace(unit="column", markers=())
     table = read_text(grid_text(columns), plain, search, None if grid is None else columns)
     how = f"{delimiter_name(page.delimiter)}, " * (delimiter is None)

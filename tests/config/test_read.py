@@ -113,11 +113,15 @@ def test_overrides(read):
     assert config.plain["noise"] == {"distribution": "normal(s)", "ar1": "r"}
 
 
-def test_files_are_relative_to_the_config_except_for_the_data_option():
-    mapping = {"model": "line", "data": {"file": Path("d.csv"), "skip": np.int64(2)}}
-    assert read_config(mapping, folder=Path("runs")).datasets[0].data.file == "runs/d.csv"
-    data = read_config(mapping, folder=Path("runs"), data="e.csv").datasets[0].data
+def test_files_are_relative_to_the_config_except_for_the_data_option(tmp_path):
+    (path := tmp_path / "fit.yaml").write_text("model: line\ndata: {file: d.csv, skip: 2}")
+    assert read_config(path).datasets[0].data.file == str(tmp_path / "d.csv")
+    data = read_config(path, data="e.csv").datasets[0].data
     assert (data.file, data.skip) == ("e.csv", 2)
+    data = (
+        read_config({"model": "line", "data": {"file": Path("d.csv"), "skip": np.int64(2)}}).datasets[0].data
+    )
+    assert (data.file, data.skip) == ("d.csv", 2)
 
 
 def test_plain_reads_back():

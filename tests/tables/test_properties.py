@@ -4,7 +4,6 @@ import gzip
 import json
 import math
 import os
-from dataclasses import replace
 from random import Random
 from unittest.mock import patch
 
@@ -74,7 +73,7 @@ def complete_rows(x, y, lines):
 def reading_of(layout, **keys):
     """Return the rows that a fit would use, or None if the file is refused."""
     try:
-        table = read_table(replace(layout.source, **keys), ["x", "y"], layout.text.encode())
+        table = read_table(layout.source._replace(**keys), ["x", "y"], layout.text.encode())
         if table.find("x") and table.find("y"):
             return complete_rows(table.numbers("x"), table.numbers("y"), table.lines)
     except InputError:

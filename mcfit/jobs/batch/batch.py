@@ -5,7 +5,6 @@ import secrets
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -144,7 +143,7 @@ class Batch:
         return counted(self.statuses.total(), "curve") + (f" ({remarks})" if remarks else "")
 
     def _task(self, curve: Curve) -> Task[_Outcome]:
-        config = replace(curve.config, seed=_curve_seed(self.seed, curve.label))
+        config = curve.config._replace(seed=_curve_seed(self.seed, curve.label))
         curve = curve._replace(config=config, files=curve.files._replace(sources=self._sources))
         folder, label, share = self._folder, curve.label, curve.share
         path, fingerprint, result, earlier = None, "", None, None

@@ -3,7 +3,6 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import chain
 from pathlib import Path
@@ -111,8 +110,8 @@ class CurveSource:
     def _for(self, file: str) -> Config:
         responses = self._config.datasets
         assert responses[0].data
-        data = replace(responses[0].data, file=file)
-        return replace(self._config, datasets=tuple(each._replace(data=data) for each in responses))
+        data = responses[0].data._replace(file=file)
+        return self._config._replace(datasets=tuple(each._replace(data=data) for each in responses))
 
     def _content(self, file: str) -> bytes:
         if file != "-" and Path(file).is_file():

@@ -9,7 +9,6 @@ import operator
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
@@ -73,7 +72,7 @@ def draft_config(config: Config, jobs: int = 1) -> Draft:
         raise InputError('init takes one data file and its "model". Add other data sets to its output.')
     files = read_files(config)
     table, remarks = files.tables[""], []
-    config = replace(config, datasets=tuple(_with_equation(config, each, table) for each in config.datasets))
+    config = config._replace(datasets=tuple(_with_equation(config, each, table) for each in config.datasets))
     for dataset in filter(leaves_out_noise, config.datasets):
         config, remark = _with_noise(config, dataset, table)
         remarks.append(remark)
@@ -86,13 +85,13 @@ def draft_config(config: Config, jobs: int = 1) -> Draft:
     priors = {key: suggested.priors[name] for name, key in (unknowns.curve | unknowns.noise).items()}
     orders = [Entry(" < ".join(map(quoted, names)), _PLACE) for names in suggested.orders]
     config = _with_priors(config, {key: prior for key, (prior, _) in priors.items()})
-    config = replace(config, constraints=(*config.constraints, *orders))
+    config = config._replace(constraints=(*config.constraints, *orders))
     comments = {key: comment for key, (_, comment) in priors.items()}
     return Draft(config, comments, " ".join(dict.fromkeys(remarks)), what_was_read(loaded))
 
 
 def _with_priors(config: Config, priors: Mapping[str, str]) -> Config:
-    return replace(config, priors={key: Entry(text, _PLACE) for key, text in priors.items()} | config.priors)
+    return config._replace(priors={key: Entry(text, _PLACE) for key, text in priors.items()} | config.priors)
 
 
 def _with_equation(config: Config, dataset: DatasetSettings, table: Table) -> DatasetSettings:
@@ -125,12 +124,12 @@ def _with_noise(config: Config, dataset: DatasetSettings, table: Table) -> tuple
     data = config.datasets[0].data or dataset.data
     if bars.where:
         where = f"({data.where.text}) and {bars.where}" if data.where else bars.where
-        data = replace(data, where=Entry(where, _PLACE))
+        data = data._replace(where=Entry(where, _PLACE))
     datasets = (
         each._replace(data=data, noise=noise if each.name == dataset.name else each.noise)
         for each in config.datasets
     )
-    return replace(config, datasets=tuple(datasets)), bars.explanation
+    return config._replace(datasets=tuple(datasets)), bars.explanation
 
 
 def _uses(config: Config) -> DatasetNames:

@@ -1,7 +1,6 @@
 """The table that a simulation starts from, with stand-ins for the columns that it will fill."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,10 +47,10 @@ def blank_model(config: Config, table_name: str, at: Mapping[str, ArrayLike]) ->
     tables = _other_tables(config, table) | {table_name: table.with_columns(stand_ins)}
     # The filter is for the data file, and the plot's columns need not be among these rows.
     datasets = tuple(
-        each._replace(data=replace(each.data, where=None)) if at and each in own and each.data else each
+        each._replace(data=each.data._replace(where=None)) if at and each in own and each.data else each
         for each in config.datasets
     )
-    config = replace(config, datasets=datasets, plot=PlotSettings())
+    config = config._replace(datasets=datasets, plot=PlotSettings())
     model = load_model(config, read_files(config, tables), observed=False).model
     return Blank(model, tables[table_name].names, list(stand_ins))
 

@@ -3,13 +3,13 @@
 import numpy as np
 
 from mcfit.arrays import FloatArray
-from mcfit.config.settings import FunctionSource
+from mcfit.config.settings import DataSource
 from mcfit.errors import InputError, listing
 from mcfit.formula.operators.table import Segments
 from mcfit.tables.table import Table
 
 
-def points_of(name: str, table: Table, source: FunctionSource) -> FloatArray:
+def points_of(name: str, table: Table, source: DataSource) -> FloatArray:
     """Return the table's (2, point) x and y, with x rising. A row with an empty cell is left out."""
     points = np.array([table.numbers(column) for column in _x_and_y(name, table, source)])
     rows = np.flatnonzero(~np.isnan(points).any(axis=0))
@@ -34,7 +34,7 @@ def points_of(name: str, table: Table, source: FunctionSource) -> FloatArray:
     return points
 
 
-def _x_and_y(name: str, table: Table, source: FunctionSource) -> list[str]:
+def _x_and_y(name: str, table: Table, source: DataSource) -> list[str]:
     columns = [column for column in table.names if column not in ("row", "file")]
     x, y = table.find("x"), table.find("y")
     if x and y:
@@ -47,7 +47,7 @@ def _x_and_y(name: str, table: Table, source: FunctionSource) -> list[str]:
     return columns[::-1] if x == columns[1] or y == columns[0] else columns
 
 
-def function_of(name: str, points: FloatArray, source: FunctionSource) -> Segments:
+def function_of(name: str, points: FloatArray, source: DataSource) -> Segments:
     x, y = points
     outside = np.nan if source.outside is None else source.outside
     return Segments(name, x, y[:-1], y[1:], None if isinstance(outside, str) else outside)
