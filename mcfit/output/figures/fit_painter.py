@@ -10,8 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from mcfit.analysis.fit_view.averages import averaged
-from mcfit.analysis.fit_view.view import Curves, Points, View, select
+from mcfit.analysis.fit_view.view import Curves, Points, View, averaged, select
 from mcfit.analysis.summary import interval_of
 from mcfit.chain.stored import StoredChain
 from mcfit.config.settings import PlotSettings
@@ -20,7 +19,7 @@ from mcfit.limits import MAX_ERROR_BARS, MAX_OVERLAID_GROUPS
 from mcfit.output.figures import fit_marks as marks
 from mcfit.output.figures.fit_marks import Look, Panel, group_look, ink
 from mcfit.output.figures.layout import room_for
-from mcfit.output.figures.scales import AxisRange, placed, set_span, span_of, suits_log
+from mcfit.output.figures.scales import AxisRange, placed, set_span, span_of
 from mcfit.output.figures.style import em, label_for, literal, size_of
 
 # Groups share a panel only if one fills this much of its height, and a y axis if all fill this much.
@@ -61,7 +60,7 @@ class Painter:
             return (bool(plot.logx or plot.logy),) * 2
         if self.kind == "plane":
             return False, False
-        logx = suits_log(points.x) if plot.logx is None else plot.logx
+        logx = self.view.suits_log_x() if plot.logx is None else plot.logx
         is_bode = self.view.words.part == "magnitude" and logx and 0 < 10 * points.y.min() < points.y.max()
         logy = bool(is_bode) if plot.logy is None else plot.logy
         has_scale = self.kind != "groups" and not self.view.words.x_unit

@@ -20,7 +20,7 @@ from mcfit.chain.restore import model_of
 from mcfit.chain.stored import with_fewer_draws
 from mcfit.limits import MAX_OVERVIEW_FITS
 from mcfit.output.figures.layout import add_panel
-from mcfit.output.figures.scales import AxisRange, set_span, span_of, suits_log
+from mcfit.output.figures.scales import AxisRange, set_span, span_of
 from mcfit.output.figures.style import (
     COLOURS,
     DARK,
@@ -230,7 +230,7 @@ def _draw_fit(axes: Axes, box: FloatArray, path: Path) -> None:
         view.points, np.arange(len(view.points.x))[evenly_spaced(len(view.points.x), _MOST_POINTS)]
     )
     plot = model.config.plot
-    logx = suits_log(points.x) and view.words.kind == "curve" if plot.logx is None else plot.logx
+    logx = view.suits_log_x() and view.words.kind == "curve" if plot.logx is None else plot.logx
     x = span_of(points.x, logx)._replace(has_zero=logx)
     y = span_of(points.y, bool(plot.logy), view.curves.median, 0.2)
     places = _placed(points.x, x, box[0]), _placed(points.y, y, box[1])

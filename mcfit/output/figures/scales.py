@@ -84,14 +84,6 @@ def span_of(
     return AxisRange(float(low), float(high), is_log)
 
 
-def suits_log(values: FloatArray) -> bool:
-    """Tell whether values span decades, so that a linear axis would crowd half of them into its start."""
-    levels = np.unique(values[np.isfinite(values) & (values != 0)])
-    return bool(
-        len(levels) > 3 and 0 < 150 * levels[0] < levels[-1] and np.median(levels) < 0.12 * levels[-1]
-    )
-
-
 def set_span(axis: Axis, span: AxisRange, minor: bool = False, most: int | None = None) -> None:
     """Set an axis's scale and range, with about `most` ticks, or as many as it has room for."""
     axes, is_x = axis.axes, isinstance(axis, XAxis)

@@ -13,8 +13,6 @@ from mcfit.output.report.markup import Html, tag
 _WIDTH, _HEIGHT, _MARGIN = 400, 120, 6
 _MOST_POINTS = 100
 _MOST_CURVES = 8
-# With half of the points in this small a part of the axis, it is logarithmic.
-_CROWDED = 10
 
 Scale = Callable[[FloatArray], FloatArray]
 
@@ -32,9 +30,8 @@ def prior_sketch(densities: PriorAndPosterior) -> Html:
 
 def fit_sketch(view: View, logx: bool | None, logy: bool | None) -> Html:
     points, curves = view.points, view.curves
-    if logx is None:
-        logx = points.x.min() >= 0 and np.median(points.x) < points.x.max() / _CROWDED
-    across, up = _scale(points.x, bool(logx), _WIDTH), _scale(points.y, bool(logy), _HEIGHT)
+    logx = view.suits_log_x() if logx is None else logx
+    across, up = _scale(points.x, logx, _WIDTH), _scale(points.y, bool(logy), _HEIGHT)
     shown = np.unique(np.linspace(0, len(points.x) - 1, _MOST_POINTS).astype(int))
     marks = _pairs(across(points.x[shown]), _HEIGHT - up(points.y[shown]), "h0M")
     lines = []

@@ -140,3 +140,10 @@ def test_the_band_of_counts_is_smooth_with_few_draws():
     config = {"model": "y = a + (x + z) / 1e9", "noise": "negative_binomial(10)"}
     curves = view(near(config, {"x": X, "z": X % 7, "y": np.full(50, 1000)}, a=1000)).curves
     np.testing.assert_allclose(curves.predictive_upper, stats.nbinom(10, 10 / 1010).ppf(0.975), rtol=0.035)
+
+
+@pytest.mark.parametrize(("formula", "scale"), [("1 + a * x", "linear"), ("x / (a + x)", "log")])
+def test_x_that_spans_decades_gets_a_log_axis_unless_that_would_bend_a_line(formula, scale):
+    x = np.geomspace(0.1, 100, 9)
+    chain = near({"model": f"y = {formula}", "noise": "normal(1)"}, {"x": x, "y": x}, a=2)
+    assert fit_figure(chain).axes[0].get_xscale() == scale
