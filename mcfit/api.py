@@ -31,7 +31,9 @@ if TYPE_CHECKING:
 ConfigLike = PathLike | Mapping[str, Any]
 # A path, a DataFrame, a dict of columns, a record array or a two-dimensional array.
 DataLike = Any
-Columns = dict[str, np.ndarray]
+# A formula, a list of equations, or a function.
+ModelLike = str | Sequence[str] | Callable[..., ArrayLike]
+NamedArrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,17 +73,16 @@ class Chain(StoredChain):
         dataset: str | None = None,
         interval: float | None = None,
         **columns: ArrayLike,
-    ) -> Columns:
+    ) -> NamedArrays:
         """Return the curve and its bands: at every combination of `columns`, or at the rows of `data`.
 
         `at` takes the columns whose names cannot be keywords. By default, the rows are those fitted.
         """
         from mcfit.jobs.predict import predict
 
-        rows = {**(at or {}), **columns}
         found = predict(
             self,
-            at=rows,
+            at={**(at or {}), **columns},
             data=data,
             expression=expression,
             dataset=dataset,
@@ -99,7 +100,7 @@ class Chain(StoredChain):
         by: str | None = None,
         dataset: str | None = None,
         interval: float | None = None,
-    ) -> Columns:
+    ) -> NamedArrays:
         """Read `column` off the fitted curve, for each measured response in `data`. `by` pools replicates."""
         from mcfit.jobs.solve import solve_unknowns
 
@@ -171,7 +172,7 @@ class Chain(StoredChain):
 Chains = Iterable[Chain | PathLike] | Mapping[str, Chain | PathLike]
 
 
-class Simulated(Columns):
+class Simulated(NamedArrays):
     """The columns of synthetic data, with how they were made."""
 
     seed: int
@@ -216,14 +217,15 @@ def load(path: PathLike, config: ConfigLike | None = None) -> Chain:
     return _chain(read_chain(path), None if config is None else _read(config))
 
 
-def init(
-    data: DataLike, model: str | Callable[..., ArrayLike], *, jobs: int | None = None, **keys: Any
-) -> dict[str, Any]:
+def init(data: DataLike, model: ModelLike, *, jobs: int | None = None, **keys: Any) -> dict[str, Any]:
     """Return a config that runs as it is, with wide priors to review. Other `keys` of a config are kept."""
     from mcfit.jobs.init.init import draft_config
     from mcfit.jobs.init.writing import draft_mapping
+    from mcfit.model.odes.equations import keys_for
 
     given = {"data": data, "model": model, **keys}
+    if isinstance(model, list | tuple) and model and all(isinstance(each, str) for each in model):
+        given = {"data": data, **keys_for(model), **keys}
     return draft_mapping(draft_config(read_config(given, name="mcfit.init"), jobs=_jobs(jobs)))
 
 

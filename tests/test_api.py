@@ -301,3 +301,20 @@ def test_bad_input_gets_a_clear_error_that_names_no_flag(call, message):
     with pytest.raises(mcfit.InputError, match=message) as caught:
         call()
     assert "--" not in str(caught.value)
+
+
+def test_init_takes_differential_equations_as_the_command_does():
+    config = mcfit.init(COLUMNS, ["dN/dt = -k * N", "y = N"], jobs=1)
+    assert (config["odes"], config["initial"]) == ({"dN/dt": "-k * N"}, {"N": "N0"})
+    assert config["priors"].keys() == {"k", "N0", "sigma"}
+
+
+def test_a_column_of_labels_is_never_taken_for_the_response():
+    data = {"well": ["p"] * len(TIMES), "t": TIMES, "a": decay()}  # the function's A hides the column a
+    with pytest.raises(mcfit.InputError, match='predicts, with the key "response"'):
+        mcfit.init(data, curve)
+
+
+def test_a_figure_says_that_a_chain_lacks_the_columns_not_in_use(chain):
+    with pytest.raises(mcfit.InputError, match="holds only the columns that its config uses"):
+        chain.plot(group="well")

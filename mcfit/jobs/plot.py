@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mcfit.chain.restore import holds_model, model_of, needs_code, runnable_model
+from mcfit.chain.restore import holds_model, needs_code, runnable_model
 from mcfit.chain.stored import StoredChain
 from mcfit.config.read import Overrides, read_config
 from mcfit.config.settings import Config
@@ -125,9 +125,9 @@ def _fit_pages(
     try:
         model = runnable_model(chain, config)
     except InputError as error:
-        if chain is as_run or config:
+        if chain is as_run:
             raise
-        model_of(as_run)
+        runnable_model(as_run, config)  # raises if the new keys are not at fault
         raise InputError(f"{error} A chain holds only the columns that its config uses.") from None
     plot = model.config.plot
     if needs_code(model):

@@ -3,6 +3,9 @@
 A chain stores the result as text. A header can be any text, so every name passes through `quoted`.
 """
 
+import numpy as np
+
+from mcfit.config.functions import MEMORY_FILE
 from mcfit.config.settings import Entry
 from mcfit.errors import InputError, listing, suggestion
 from mcfit.formula.parser import left_side, parse_equation, quoted
@@ -36,11 +39,13 @@ def complete_equation(model: Entry, table: Table, names: Names, read_source: Sou
         raise InputError(f'{place}: there is no built-in model "{text}".{hint}')
     used = {folded(name) for name in (*names.uses(left, right).columns, "row")}
     spare = [name for name in table.names if folded(name) not in used]
-    response = spare[0] if len(spare) == 1 else table.find("y")
+    is_only_one = len(spare) == 1 and not np.isnan(table.cells(spare[0]).numbers.values).all()
+    response = spare[0] if is_only_one else table.find("y")
     if left and (own := table.find(left.label)) in spare:
         response = own
     if not response or response not in spare:
-        raise InputError(f"{place}: say which column the model predicts, as in model: y = {text}")
+        example = 'with the key "response".' if MEMORY_FILE in text else f"as in model: y = {text}"
+        raise InputError(f"{place}: say which column the model predicts, {example}")
     return Entry(f"{quoted(response)} = {text}", place)
 
 
