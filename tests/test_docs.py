@@ -22,6 +22,7 @@ from click.testing import CliRunner
 
 import mcfit
 from mcfit import limits
+from mcfit.analysis.notes import CONCERNS
 from mcfit.cli import COMMANDS, main
 from mcfit.config import settings
 from mcfit.config.values import keys_of
@@ -254,11 +255,9 @@ def test_a_shape_is_documented_with_its_parameters(name):
 
 
 def test_the_documented_notes_are_those_that_the_code_gives():
-    code = "".join(map(read, SOURCES))
+    code = "".join(map(read, (ROOT / "mcfit" / "analysis" / "notes").glob("*.py")))
     documented = set(re.findall(r"^## `(\w+)`", read("docs/notes.md"), re.MULTILINE))
-    given = set(re.findall(r'"kind": "(\w+)",\s+(?:"message"|\*\*note)', code))
-    assert given - documented <= code_words("docs/batches.md")
-    assert {kind for kind in documented if f'"{kind}"' in code} == documented != set()
+    assert set(re.findall(r'Note\(kind="(\w+)"', code)) == documented == {*CONCERNS, "not_converged"}
 
 
 def test_the_table_of_limits_agrees_with_the_constants():

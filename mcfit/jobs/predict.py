@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mcfit.analysis.notes import NOT_ON_THE_CURVE
 from mcfit.analysis.population import (
     is_population,
     populations,
@@ -39,8 +40,6 @@ from mcfit.model.priors.prior import Prior
 from mcfit.rounding import percent
 from mcfit.tables.table import Table
 
-# These notes are on the parameters or on the run, and leave the curve and its bands as good as they were.
-_NOT_ON_THE_CURVE = ("rows_skipped", "interchangeable", "heavy_tails", "proposal_widths")
 _RESIDUALS = ("residual", "standardised_residual")
 
 
@@ -144,7 +143,7 @@ def repeated_notes(chain: StoredChain) -> list[str]:
     """Return the summary's notes that put a prediction in doubt."""
     notes = summarize(chain, correlations=False)["notes"]
     return [
-        f"Note ({note['kind']}): {note['message']}" for note in notes if note["kind"] not in _NOT_ON_THE_CURVE
+        f"Note ({note['kind']}): {note['message']}" for note in notes if note["kind"] not in NOT_ON_THE_CURVE
     ]
 
 

@@ -14,6 +14,26 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+# What each kind of note means for the answer, in a report's headline. Those left empty cast no doubt on it.
+CONCERNS = {
+    "multimodal": "more than one solution fits the data",
+    "at_bound": "a prior's edge cuts off the answer",
+    "only_a_limit": "the data give only a limit",
+    "unidentified": "the data do not settle every parameter",
+    "heavy_tails": "a mean is not well defined",
+    "poor_fit": "the model does not match the data within their errors",
+    "correlated_residuals": "the data depart from the curve in a pattern",
+    "unequal_scatter": "the scatter is not the same along the curve",
+    "unused_errors": "error bars in the data were not used",
+    "similar_labels": "one group may be spelled in two ways",
+    "interchangeable": "some parameters can swap their roles",
+    "burn_in": "the early draws had not settled",
+    "rows_skipped": "",
+    "proposal_widths": "",
+}
+# These leave the curve and its bands as good as they were, so `predict` does not repeat them.
+NOT_ON_THE_CURVE = ("rows_skipped", "interchangeable", "heavy_tails", "proposal_widths")
+
 
 def config_lines(dataset: str, changes: dict[str, Any], priors: Mapping[str, str]) -> str:
     """Write the config that changes these keys of a dataset, and adds these priors."""

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from mcfit.analysis.notes import CONCERNS
 from mcfit.config.functions import MEMORY_FILE
 from mcfit.errors import counted, listing
 from mcfit.output.report.contents import BatchReport, FitReport, ModelText
@@ -11,22 +12,6 @@ from mcfit.output.text.summary import fit_in_words
 from mcfit.records import Comparison, Summary
 from mcfit.rounding import percent
 
-# What a note means for the answer. Any other kind is named as it is.
-_CONCERNS = {
-    "multimodal": "more than one solution fits the data",
-    "at_bound": "a prior's edge cuts off the answer",
-    "only_a_limit": "the data give only a limit",
-    "unidentified": "the data do not settle every parameter",
-    "heavy_tails": "a mean is not well defined",
-    "poor_fit": "the model does not match the data within their errors",
-    "correlated_residuals": "the data depart from the curve in a pattern",
-    "unequal_scatter": "the scatter is not the same along the curve",
-    "unused_errors": "error bars in the data were not used",
-    "interchangeable": "some parameters can swap their roles",
-    "burn_in": "the early draws had not settled",
-}
-# These say how the run went, and cast no doubt on its answer.
-_HARMLESS = ("rows_skipped", "proposal_widths")
 # The usual scale of Bayes factors, in the probability of the best model.
 _STRENGTHS = ((150 / 151, "very strongly"), (20 / 21, "strongly"), (3 / 4, "moderately"))
 _MOST_PRIORS = 20
@@ -44,9 +29,8 @@ def fit_headline(summary: Summary) -> Headline:
         return Headline("bad", "Do not use these results.", text)
     if summary["sampler"]["name"] == "prior":
         return Headline("wary", "This is not a fit.", "It shows what the priors alone predict.")
-    kinds = dict.fromkeys(note["kind"] for note in summary["notes"] if note["kind"] not in _HARMLESS)
-    if kinds:
-        concerns = listing(_CONCERNS.get(kind, kind.replace("_", " ")) for kind in kinds)
+    kinds = dict.fromkeys(note["kind"] for note in summary["notes"])
+    if concerns := listing(filter(None, (CONCERNS.get(kind, kind.replace("_", " ")) for kind in kinds))):
         text = f"The fit converged, but {concerns}."
         return Headline("wary", "Read the notes before you quote these numbers.", text)
     fit, text = summary["fit"], "No check found a problem."
