@@ -92,7 +92,7 @@ class Names:
 
     config: Config
     declared: Mapping[str, Declaration]  # parameters, fixed values and definitions
-    derived: Mapping[str, Declaration]  # only later ones see these, so they may reuse a column's name
+    derived: Mapping[str, Declaration]  # seen only by later derived values, so one may reuse a column's name
     datasets: Mapping[str, DatasetNames]
 
     def of(self, role: Role) -> dict[str, Declaration]:
@@ -142,7 +142,7 @@ class Names:
         return self.declared.get(node.label) if node.kind in ("name", "member") else None
 
     def callable(self, name: str) -> Declaration | None:
-        """Return the config's own function of this name. Others leave a built-in of their name in reach."""
+        """Return the config's own function of this name. A name with no arguments hides no built-in."""
         declaration = self.declared.get(name)
         return declaration if declaration and declaration.arguments else None
 
@@ -187,7 +187,7 @@ class Names:
 
 
 def _visits_of_state(visit: _Visit, state: Declaration, is_new: bool) -> list[_Visit]:
-    """A state reaches all the equations, in which the time need be no column. Alone, it is at the row's."""
+    """A state uses all the equations, where the time is bound. Without a time, it uses the time column."""
     time = Node("name", state.arguments[0])
     visits = [visit._replace(node=part) for part in visit.node.arguments]
     visits = visits if visit.node.kind == "apply" else [visit._replace(node=time, arguments=frozenset())]

@@ -121,9 +121,9 @@ class Scope:
         self._arguments: Mapping[str, Node] = {}  # of the innermost
         self._states: list[States] = []  # once they are bound; every copy shares this
 
-    def knowing(self, known: Mapping[str, Node], groups: Mapping[str, str | None] = {}) -> "Scope":
+    def knowing(self, known: Mapping[str, Node]) -> "Scope":
         scope = copy(self)
-        scope._known, scope._groups = {**self._known, **known}, {**self._groups, **groups}
+        scope._known = {**self._known, **known}
         scope._definitions = {}  # any of them may use the new names
         return scope
 
@@ -209,7 +209,7 @@ class Scope:
         raise InputError(
             f'{place}: the formula uses "{name}", which is not a column, a parameter or a definition.'
             + (
-                misspelling(name)
+                _misspelling(name)
                 or suggestion(name, [*symbols.names.declared, *self._known, *self._headers()])
                 or f" If it is a parameter, give it a prior under priors.{self._list_columns()}"
             )
@@ -366,10 +366,8 @@ class Scope:
         read_source, traits, workers, *_ = self.symbols.runtime
         if not read_source:
             return call(refused_call(node), *arguments)
-        source, by_row = (
-            read_source(node.label.rpartition(":")[0], place),
-            [tree.by_row for tree in arguments],
-        )
+        source = read_source(node.label.rpartition(":")[0], place)
+        by_row = [tree.by_row for tree in arguments]
         return call(PythonCall(node, source, by_row, traits.get(node, Traits()), workers), *arguments)
 
     def _operator(self, usage: Usage, node: Node, place: str) -> Node:
@@ -441,8 +439,6 @@ class Scope:
             raise InputError(f"{place}: by= takes a column. For several, repeat it: by=plate, by=time.")
         column = self.bind(given["column"], place)
         condition = self.bind(given["where"], place) if "where" in given else None
-        if is_complex(column):
-            raise needs_real(place, f"the argument of {node.label}")
         if column.by_point or not column.by_row or (condition and condition.by_point):
             raise _not_columns(node, place)
         return column, [self.label_column(part.arguments[0].label, place) for part in by], condition
@@ -490,8 +486,8 @@ def is_computed(node: Node, names: Names) -> bool:
     return name in RUNNING or (name in SUMMARIES and bool(_keywords(node) & {"by", "where"}))
 
 
-def misspelling(name: str) -> str:
-    """Return the right spelling, as a sentence, of an unknown name that was hardly meant as a name."""
+def _misspelling(name: str) -> str:
+    """Return a sentence of advice if an unknown name is a known slip, such as a shape with no arguments."""
     if name == "model":
         return " It means the fitted value under noise, and under derived if there is one model."
     if name in SHAPES:

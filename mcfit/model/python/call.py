@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 # Sending a batch to other processes costs a few milliseconds, and starting them far more.
 _WORTH_SPREADING_SECONDS = 0.05
 _SECONDS_BEFORE_SPREADING = 1.0
-# An adaptive solver's own error changes with the rows that it is asked for. Up to this share of a curve's
-# range, that is no dependence of one row on another.
+# An adaptive solver's error changes with the rows that it is asked for. So a change of up to this share of
+# a curve's range is not taken to mean that the function couples rows.
 _SOLVER_ERROR = 1e-3
 
 
@@ -91,7 +91,7 @@ class Traits(NamedTuple):
     """What trying a function has shown. The defaults are for one that is never tried."""
 
     broadcasts: bool = False  # whether it takes a batch of points at once, as the model calls it
-    # The dimensions of the arguments with which it does. An x that differs from point to point may not do.
+    # Each pattern of its arguments' dimensions that it takes. It may fail on an x that differs by point.
     batches: frozenset[tuple[int, ...]] = frozenset()
     couples_rows: bool = False
 
@@ -121,8 +121,8 @@ class PythonCall(Function):
         self._seconds = self._seconds_per_point = 0.0
 
     def __eq__(self, other: object) -> bool:
-        """A call that several formulas reach is then one node, and is computed once."""
-        return isinstance(other, PythonCall) and other._identity == self._identity
+        """Equal calls are one node, so a call that several formulas reach is computed once."""
+        return isinstance(other, type(self)) and other._identity == self._identity
 
     def __hash__(self) -> int:
         return hash(self.parsed)
@@ -159,7 +159,7 @@ class PythonCall(Function):
             return self.callee.one_by_one(arguments, shape)  # finds the point at fault
 
     def _one_by_one(self, arguments: Sequence[Any], shape: tuple[int, int]) -> FloatArray:
-        """Where a point is evaluated never changes its value, so the clock may decide that."""
+        """Spread a slow function over the workers. That changes no value, so the clock may decide it."""
         slow = self._seconds_per_point * shape[0] > _WORTH_SPREADING_SECONDS
         if self.workers and slow and shape[0] > 1 and self._seconds > _SECONDS_BEFORE_SPREADING:
             parts = np.array_split(np.arange(shape[0]), min(shape[0], 2 * self.workers.size))

@@ -92,7 +92,5 @@ def notes(items: Iterable[Note]) -> Html:
 
 def figure(image: Image, caption: str) -> Html:
     source = f"data:image/png;base64,{base64.b64encode(image.png).decode()}"
-    # Base64 needs no escaping, and is long.
-    picture = tag("img", alt=caption, style=f"width: {1.15 * image.inches:.1f}in")
-    picture = Html(f'{picture[:-1]} src="{source}">')
+    picture = tag("img", alt=caption, style=f"width: {1.15 * image.inches:.1f}in", src=source)
     return tag("figure", picture, tag("figcaption", " ".join([caption, *image.remarks])))

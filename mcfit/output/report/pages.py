@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import yaml
@@ -27,7 +27,7 @@ from mcfit.output.report.mathematics import rate, symbol, typeset
 from mcfit.output.text.comparison import comparison_tables
 from mcfit.output.text.escaping import labelled
 from mcfit.output.text.latex import without_mathematics
-from mcfit.output.text.summary import Contents, names_noted, summary_facts, summary_tables
+from mcfit.output.text.summary import Contents, cell_column, names_noted, summary_facts, summary_tables
 from mcfit.output.text.tables import Column, Row
 from mcfit.records import Comparison, Summary
 from mcfit.rounding import MISSING, percent, plus_minus
@@ -58,7 +58,7 @@ def comparison_page(fits: Sequence[FitReport], comparison: Comparison | str) -> 
     rows: list[Row] = [
         {
             "fit": tag("a", fit.name, href=f"#fit-{number}"),
-            "model": _lines([*map(typeset, _curves(fit.model))]),
+            "model": _lines([typeset(_curve(keys)) for _, keys in fit.model.datasets]),
             "verdict": words.fit_headline(fit.summary).title,
         }
         for number, fit in enumerate(fits, 1)
@@ -68,23 +68,33 @@ def comparison_page(fits: Sequence[FitReport], comparison: Comparison | str) -> 
         for number, fit in enumerate(fits, 1)
     )
     title = f"{len(fits)} fits: {listing((fit.name for fit in fits), 4)}"
-    overview = section("The fits", table([*map(_column, rows[0])], rows, "broad"))
+    overview = section("The fits", _plain_table(rows, "broad"))
     return document(title, _header(title, fits[0].model), top[0], overview, *top[1:], *parts)
 
 
 def batch_page(batch: BatchReport) -> str:
     interval = percent(batch.model.config.get("interval", DEFAULT_INTERVAL))
-    rows, details = [], []
+    rows: list[Row] = []
+    details = []
     for number, curve in enumerate(batch.curves, 1):
         kinds = ", ".join(dict.fromkeys(note["kind"].replace("_", " ") for note in curve.notes))
         link = tag("a", kinds, href=f"#curve-{number}", class_="" if curve.status == "ok" else "bad")
-        rows.append({"curve": curve.label, "fit": curve.sketch, "notes": kinds and link, "all": curve})
+        # The prefixes keep a user's names apart from each other and from the other keys.
+        rows.append(
+            {"curve": curve.label, "fit": curve.sketch, "notes": kinds and link}
+            | {f"kept {name}": text for name, text in curve.kept.items()}
+            | {f"mean {name}": _signed(text) for name, text in curve.estimates.items()}
+        )
         if curve.notes:
             figures = (figure(image, _CAPTIONS["fit"].format(interval)) for image in curve.images)
             details.append(section(curve.label, notes(curve.notes), *figures, level=3, id=f"curve-{number}"))
     kept = dict.fromkeys(name for curve in batch.curves for name in curve.kept)
-    columns = [_column("curve"), _column("fit"), *map(_kept_column, kept)]
-    columns += [*map(_estimate_column, batch.curves[0].estimates), _column("notes")]
+    columns = [
+        *(cell_column(key, is_text=True) for key in ("curve", "fit")),
+        *(cell_column(f"kept {name}", name, is_text=True) for name in kept),
+        *(cell_column(f"mean {name}", name) for name in batch.curves[0].estimates),
+        cell_column("notes", is_text=True),
+    ]
     title = f"A batch of {counted(len(batch.curves), 'fit')}"
     return document(
         title,
@@ -105,14 +115,6 @@ def summary_html(summary: Summary) -> str:
     colour = "#1e8e4e" if summary["converged"] else "#d93025"
     verdict = tag("p", tag("strong", summary["verdict"]), style=f"color: {colour}")
     return str(tag("div", *tables, tag("ul", *items), notes(summary["notes"]), verdict))
-
-
-def _kept_column(name: str) -> Column:
-    return Column(name, name, lambda row: row["all"].kept.get(name, ""), is_text=True)
-
-
-def _estimate_column(name: str) -> Column:
-    return Column(name, name, lambda row: _signed(row["all"].estimates[name]))
 
 
 def _fit_sections(fit: FitReport, level: int) -> list[Html]:
@@ -153,9 +155,9 @@ def _title(fit: FitReport) -> str:
 
 
 def _header(title: str, model: ModelText, name: str | None = None) -> Html:
-    curves = _curves(model)
-    is_whole = len(curves) == 1 and "odes" not in model.datasets[0][1]
-    lead = tag("p", typeset(curves[0]), class_="lead") if is_whole and name is not None else ""
+    (_, keys), *others = model.datasets
+    is_one_formula = name is not None and not others and "odes" not in keys
+    lead = tag("p", typeset(_curve(keys)), class_="lead") if is_one_formula else ""
     return tag("header", _aside(" · ".join(filter(None, ["mcfit report", name]))), tag("h1", title), lead)
 
 
@@ -168,9 +170,9 @@ def _aside(text: str) -> Html:
     return tag("p", text, class_="aside") if text else Html()
 
 
-def _column(key: str, title: str = "", is_text: bool = True) -> Column:
-    """Unlike `text_column`, this lets markup through."""
-    return Column(key, title or key, lambda row: row.get(key, ""), is_text)
+def _plain_table(rows: Sequence[Row], style: str, numbers: Collection[str] = ()) -> Html:
+    """Set rows whose keys are the titles of the columns."""
+    return table([cell_column(key, is_text=key not in numbers) for key in rows[0]], rows, style)
 
 
 def _lines(items: Sequence[str]) -> Html:
@@ -184,12 +186,12 @@ def _named(name: str, model: ModelText) -> str:
 
 def _answers(fit: FitReport) -> Html:
     ((columns, rows),) = summary_tables(fit.summary, Contents(style="paper"))
-    shown = [_column(column.key, is_text=False) for column in columns if column.key in ("mode", "share")]
+    shown = [column for column in columns if column.key in ("mode", "share")]
     chance = percent(fit.summary["interval"])
     columns = [
         Column("name", "quantity", lambda row: _named(row["name"], fit.model), is_text=True),
         *shown,
-        Column("median", "median", lambda row: _signed(row["mean" if _is_chance(row) else "median"])),
+        Column("median", "median", lambda row: _signed(row[_middle(row)])),
         Column("range", f"{chance} interval", _range),
     ]
     # The median and one end of the interval would only repeat the prior.
@@ -206,8 +208,9 @@ def _answers(fit: FitReport) -> Html:
     )
 
 
-def _is_chance(row: Row) -> bool:
-    return row["median"] == MISSING
+def _middle(row: Row) -> str:
+    """A condition has only a mean, which is its probability."""
+    return "mean" if row["median"] == MISSING else "median"
 
 
 def _range(row: Row) -> str:
@@ -234,15 +237,12 @@ def _model(model: ModelText) -> Html:
     return facts([*parts, *shared, ("Shapes", shapes), ("Fixed", _equations(model.fixed))])
 
 
-def _curves(model: ModelText) -> list[str]:
-    return [keys.get("model") or keys["log_likelihood"] for _, keys in model.datasets]
+def _curve(keys: Mapping[str, Any]) -> str:
+    return keys.get("model") or keys["log_likelihood"]
 
 
 def _statements(keys: Mapping[str, Any]) -> Iterator[tuple[str, Html]]:
-    yield (
-        "Model" if "model" in keys else "Log likelihood",
-        typeset(keys.get("model") or keys["log_likelihood"]),
-    )
+    yield "Model" if "model" in keys else "Log likelihood", typeset(_curve(keys))
     yield "Rates", _lines([rate(*pair) for pair in keys.get("odes", {}).items()])
     yield "Initially", _equations(keys.get("initial", {}))
     yield "Events", _lines([tag("code", words.in_words(event)) for event in keys.get("events", [])])
@@ -269,23 +269,20 @@ def _priors_alone(model: ModelText) -> list[tuple[str, str]]:
 
 
 def _priors(fit: FitReport) -> Html:
+    titles = ("parameter", "prior", "prior and posterior", "posterior mean ± sd")
     unsettled = names_noted(fit.summary, "heavy_tails")
     rows: list[Row] = []
     for name, text, sketch in fit.priors:
         found = fit.summary["parameters"][name]
         estimate = MISSING if name in unsettled else _signed(plus_minus(found["mean"], found["sd"]))
-        rows.append(
-            {"parameter": symbol(name), "prior": typeset(text), "both": sketch, "posterior": estimate}
-        )
-    columns = [*map(_column, ("parameter", "prior")), _column("both", "prior and posterior")]
-    columns.append(_column("posterior", "posterior mean ± sd", is_text=False))
+        rows.append(dict(zip(titles, (symbol(name), typeset(text), sketch, estimate), strict=True)))
     key = (
         "In each drawing the posterior is filled, and the line is the shape of the prior, each at its own "
         "scale. Where that line is level, the data decide the answer."
     )
     if len(rows) < len(fit.summary["parameters"]):
         key += f" These are the first {len(rows)} parameters."
-    return join_html([table(columns, rows, "priors"), _aside(key)])
+    return join_html([_plain_table(rows, "priors", numbers=titles[-1:]), _aside(key)])
 
 
 def _table_read(row: TableRow) -> tuple[str, str]:

@@ -12,7 +12,8 @@ from mcfit.output.text.tables import Column, Row, json_text, number_column, rend
 from mcfit.records import Correlations, Estimates, Fit, Mode, Note, Optimum, Sampling, Statistics, Summary
 from mcfit.rounding import MISSING, percent, plus_and_minus, plus_minus, rounded, rounded_estimates
 
-DEFAULT_WIDTH = 100
+# Also the most for prose, which is hard to read on longer lines.
+_USUAL_WIDTH = 100
 STYLES = ("full", "paper")
 
 _ESTIMATES = tuple(Estimates.__annotations__)
@@ -25,8 +26,6 @@ _LARGEST_MATRIX = 12
 _MOST_PAIRS = 30
 # Lighter modes than the first few are left to the CSV and the JSON.
 _MOST_MODES = 8
-# Prose is hard to read on longer lines.
-_PROSE_WIDTH = 100
 
 
 class Contents(NamedTuple):
@@ -51,7 +50,7 @@ def render_summary(
     format: str = "table",
     contents: Contents = _EVERYTHING,
     colour: bool = False,
-    width: int = DEFAULT_WIDTH,
+    width: int = _USUAL_WIDTH,
 ) -> str:
     """Return the summary as text. CSV has no room for notes or the verdict: see `render_remarks`."""
     summary = _only(summary, contents.names) if contents.names else summary
@@ -161,15 +160,15 @@ def summary_tables(
     ]
     differing = {row["key"] for row in in_modes}
     rows = [row for row in overall if row["key"] not in differing] + in_modes
-    modes = [_cell_column("mode"), _cell_column("share")] if in_modes else []
+    modes = [cell_column("mode"), cell_column("share")] if in_modes else []
     probability = f"{100 * summary['interval']:.6g}%"
     if contents.style == "paper":
         title = f"median, {probability} {'HDI' if summary['hdi'] else 'interval'}"
-        return [([_label_column(contents.labels), *modes, _cell_column("paper", title)], rows)]
+        return [([_label_column(contents.labels), *modes, cell_column("paper", title)], rows)]
     tail = 50 * (1 - summary["interval"])
     ends = (f"{probability} HDI from", "to") if summary["hdi"] else (f"{tail:.4g}%", f"{100 - tail:.6g}%")
-    estimates = map(_cell_column, _ESTIMATES, [*_ESTIMATES[:3], *ends])
-    checks = [_cell_column(key) for key in ("least squares", "MCSE", "ESS bulk", "ESS tail", "R-hat")]
+    estimates = map(cell_column, _ESTIMATES, [*_ESTIMATES[:3], *ends])
+    checks = [cell_column(key) for key in ("least squares", "MCSE", "ESS bulk", "ESS tail", "R-hat")]
     checks = [column for column in checks if any(row[column.key] != MISSING for row in overall)]
     name = text_column("name")
     return [([name, *modes, *estimates], rows), *([([name, *checks], overall)] if checks else [])]
@@ -179,8 +178,9 @@ def names_noted(summary: Summary, kind: str) -> set[str]:
     return {name for note in summary["notes"] if note["kind"] == kind for name in note["parameters"]}
 
 
-def _cell_column(key: str, title: str | None = None) -> Column:
-    return Column(key, title or key, lambda row: row.get(key, ""))
+def cell_column(key: str, title: str = "", is_text: bool = False) -> Column:
+    """Show cells that are already text, or markup, as they are."""
+    return Column(key, title or key, lambda row: row.get(key, ""), is_text)
 
 
 def _label_column(labels: Mapping[str, str]) -> Column:
@@ -201,12 +201,8 @@ def _cells(
     """Round one row. A condition has only a probability."""
     if overall.get("condition"):
         chance = rounded(estimates["mean"], overall["mcse_mean"])
-        return dict.fromkeys(_ESTIMATES, MISSING) | {
-            "key": name,
-            "name": f"P({name})",
-            "mean": chance,
-            "paper": chance,
-        }
+        blank = dict.fromkeys(_ESTIMATES, MISSING)
+        return blank | {"key": name, "name": f"P({name})", "mean": chance, "paper": chance}
     cells = rounded_estimates(estimates) | {"key": name, "name": name, "paper": plus_and_minus(estimates)}
     return cells | {"mean": MISSING, "sd": MISSING} if is_unsettled else cells
 
@@ -346,10 +342,9 @@ def _sampler_in_words(sampler: Sampling) -> str:
     return ", ".join(parts)
 
 
-def render_remarks(summary: Summary, colour: bool = False, width: int = DEFAULT_WIDTH) -> str:
-    """Return the notes and the verdict, for a terminal."""
-    notes = [_note(note, colour, width) for note in summary["notes"]]
-    return "\n".join([*notes, _verdict(summary, "table", colour)])
+def render_remarks(summary: Summary) -> str:
+    """Return the notes and the verdict, as plain text."""
+    return "\n".join(filter(None, [render_prose([], summary["notes"]), _verdict(summary, "table", False)]))
 
 
 def render_prose(
@@ -357,7 +352,7 @@ def render_prose(
     notes: Sequence[Note],
     format: str = "table",
     colour: bool = False,
-    width: int = DEFAULT_WIDTH,
+    width: int = _USUAL_WIDTH,
 ) -> str:
     """Write what goes under a table: facts by topic, then notes."""
     if format == "table":
@@ -397,9 +392,9 @@ def _verdict(summary: Summary, format: str, colour: bool) -> str:
 
 def _width(stream: TextIO) -> int:
     try:
-        return os.get_terminal_size(stream.fileno()).columns or DEFAULT_WIDTH
+        return os.get_terminal_size(stream.fileno()).columns or _USUAL_WIDTH
     except (OSError, ValueError):
-        return DEFAULT_WIDTH
+        return _USUAL_WIDTH
 
 
 def _wrapped(heading: str, text: str, width: int, indent: int | None = None) -> str:
@@ -407,7 +402,7 @@ def _wrapped(heading: str, text: str, width: int, indent: int | None = None) -> 
     glued = visible(text).replace(" ± ", "\0±\0").replace(" = ", "\0=\0").replace(", seed ", ", seed\0")
     filled = textwrap.fill(
         glued,
-        min(width, _PROSE_WIDTH),
+        min(width, _USUAL_WIDTH),
         initial_indent=heading,
         subsequent_indent=" " * (len(heading) if indent is None else indent),
         break_long_words=False,
