@@ -16,6 +16,10 @@ Arrays = TypeVar("Arrays", bound=FloatArray | tuple[FloatArray, ...])
 _LEAST_PIVOTS = 1e-10
 _COLUMNS_AT_ONCE = 16
 
+# glibc hands freed memory back to the system, which must then clear it again for the next batch, until it
+# has seen one large block freed (M_MMAP_THRESHOLD in mallopt(3)). This block is never touched.
+np.empty(16 * 2**20, np.uint8)
+
 
 def diagonal(matrices: FloatArray) -> FloatArray:
     """Return a writable view of each matrix's diagonal."""

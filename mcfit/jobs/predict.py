@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mcfit.analysis.interpolation import interpolated_bands
 from mcfit.analysis.notes import NOT_ON_THE_CURVE
 from mcfit.analysis.population import (
     is_population,
@@ -164,9 +165,13 @@ def _evaluated(
     process = (
         process_trees(fitted) if curve is fitted.formula and not (priors or chain.run.is_prior_only) else []
     )
+
+    def replicator_for(points: FloatArray) -> Replicator | None:
+        return Replicator(fitted, points, rng) if has_band else None
+
     for rows, own, points in split_by_population(model, frame, some_draws(chain, frame.rows), priors, rng):
-        replicator = Replicator(fitted, points, rng) if has_band else None
-        found = bands(curve, own, points, interval, replicator)._asdict()
+        band = interpolated_bands(curve, own, points, interval, replicator_for)
+        found = (band or bands(curve, own, points, interval, replicator_for(points)))._asdict()
         if process and all(map(own.can_evaluate, process)):
             found |= _with_process(fitted, own, points, interval, rng)
         elif has_band and all(map(own.can_evaluate, fitted.trees)):

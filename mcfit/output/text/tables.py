@@ -3,6 +3,7 @@
 import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, BinaryIO, NamedTuple, TextIO
 
 import numpy as np
@@ -121,17 +122,33 @@ def row_blocks(columns: Sequence[np.ndarray], separator: str) -> Iterator[bytes]
     """Turn columns into lines of text with every digit, a block of rows at a time."""
     step = max(1, _BLOCK_VALUES // len(columns))
     for first in range(0, len(columns[0]), step):
-        cells = (_csv_cells(column[first : first + step]) for column in columns)
-        yield "\n".join([*map(separator.join, zip(*cells, strict=True)), ""]).encode()
+        block = (_whole_as_integers(column[first : first + step]) for column in columns)
+        pieces = (_csv_pieces(list(alike), separator) for _, alike in itertools.groupby(block, _piece_kind))
+        yield b"\n".join([*map(separator.encode().join, zip(*pieces, strict=True)), b""])
 
 
-def _csv_cells(values: np.ndarray) -> Iterable[str]:
+def _whole_as_integers(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind == "U":
-        texts = {text: csv_text(text) for text in set(values.tolist())}
-        return map(texts.__getitem__, values.tolist())
-    if (np.abs(values) < 1e15).all() and (values == np.rint(values)).all():
-        return map(str, values.astype(np.int64).tolist())
-    return map(_csv_field if np.isnan(values).any() else repr, values.tolist())
+        return values
+    is_whole = (np.abs(values) < 1e15).all() and (values == np.rint(values)).all()
+    return values.astype(np.int64 if is_whole else np.float64, copy=False)
+
+
+def _piece_kind(values: np.ndarray) -> str:
+    """Return the type of a column's numbers, or nothing if it has text or infinities, which JSON lacks."""
+    return "" if values.dtype.kind == "U" or np.isinf(values).any() else values.dtype.name
+
+
+def _csv_pieces(columns: Sequence[np.ndarray], separator: str) -> list[bytes]:
+    """Return each row's text for neighbouring columns of one kind."""
+    import orjson  # It writes numbers ten times as fast as Python does.
+
+    if not all(map(_piece_kind, columns)):
+        field = cache(_csv_field)
+        rows = zip(*(map(field, column.tolist()) for column in columns), strict=True)
+        return [separator.join(row).encode() for row in rows]
+    text = orjson.dumps(np.ascontiguousarray(np.transpose(columns)), option=orjson.OPT_SERIALIZE_NUMPY)
+    return text[2:-2].replace(b"null", b"").replace(b",", separator.encode()).split(f"]{separator}[".encode())
 
 
 def _markdown(columns: Sequence[Column], rows: Iterable[Row]) -> Iterator[str]:

@@ -10,7 +10,14 @@ from markdown_it import MarkdownIt
 
 from mcfit.errors import InputError
 from mcfit.output.text.escaping import visible
-from mcfit.output.text.tables import FORMATS, number_column, render_table, text_column, write_table
+from mcfit.output.text.tables import (
+    FORMATS,
+    number_column,
+    render_table,
+    text_column,
+    write_columns,
+    write_table,
+)
 
 COLUMNS = [text_column("label"), number_column("mean", within="sd"), number_column("sd", within="sd")]
 ROWS = [
@@ -88,3 +95,16 @@ def test_streamed_rows_go_out_before_the_next_is_asked_for(format):
 def test_an_unknown_format_is_refused():
     with pytest.raises(InputError, match="markdown and latex"):
         render_table(COLUMNS, ROWS, "html")
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.lists(st.tuples(st.floats(), st.floats(), st.integers(-9, 9), st.floats()), min_size=1))
+def test_columns_of_numbers_keep_every_digit_beside_text(rows):
+    numbers = dict(zip("abcd", np.array(rows).T, strict=True))
+    handle = io.BytesIO()
+    write_columns({"label": np.full(len(rows), "null,],["), **numbers}, handle)
+    written = list(csv.DictReader(io.StringIO(handle.getvalue().decode())))
+    assert {row["label"] for row in written} == {"null,],["}
+    assert [int(row["c"]) for row in written] == numbers["c"].tolist()
+    for name, values in numbers.items():
+        np.testing.assert_array_equal([float(row[name] or "nan") for row in written], values)
