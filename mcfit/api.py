@@ -267,7 +267,7 @@ def simulate(
 
     `values` are true parameters, and the rest are drawn from their priors.
     """
-    from mcfit.jobs.simulate.simulate import simulate
+    from mcfit.jobs.simulate import simulate
 
     if (rows := {**(at or {}), **columns}) and data is not None:
         raise InputError(f"`data` and {', '.join(rows)} both give the rows. Give one of them.")

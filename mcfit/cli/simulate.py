@@ -9,7 +9,7 @@ import numpy as np
 from mcfit.cli import options, table_options
 from mcfit.errors import InputError
 from mcfit.files.writing import Writer
-from mcfit.jobs.simulate.simulate import simulate
+from mcfit.jobs.simulate import simulate
 from mcfit.output.text.tables import write_columns
 from mcfit.tables.read import files_of
 

@@ -5,7 +5,7 @@ from scipy import stats
 from mcfit.cli.table_options import read_at
 from mcfit.config.read import read_config
 from mcfit.errors import InputError
-from mcfit.jobs.simulate.simulate import simulate
+from mcfit.jobs.simulate import simulate
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -1,1 +1,0 @@
-"""Synthetic data from a config."""
