@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.analysis.fit_view.grid import groups_by
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.errors import InputError, listing
 from mcfit.formula.tree import Node, parameters_in
-from mcfit.model.frame import Frame, columns_of
+from mcfit.model.frame import Frame, columns_of, groups_by
 from mcfit.model.model import Model
 from mcfit.model.priors.prior import Prior
 

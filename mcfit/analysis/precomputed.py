@@ -9,11 +9,13 @@ from mcfit.analysis.fit_view.polar import plane
 from mcfit.analysis.fit_view.view import Curves, LegendNames, Points, View, Words
 from mcfit.analysis.fit_view.viewing import view_of
 from mcfit.analysis.loo import LeaveOneOut, leave_one_out
-from mcfit.chain.restore import needs_code
-from mcfit.chain.stored import StoredChain, some_draws
+from mcfit.chain.restore import model_of, needs_code
+from mcfit.chain.stored import StoredChain, some_draws, with_fewer_draws
+from mcfit.config.settings import PlotSettings
 from mcfit.limits import MAX_PYTHON_DRAWS
 from mcfit.model.model import Model
 
+_SKETCH_DRAWS = 200
 _VIEW_PARTS = {"words": Words, "names": LegendNames, "points": Points, "curves": Curves}
 
 
@@ -67,3 +69,10 @@ def cross_validation(chain: StoredChain, model: Model, number: int) -> LeaveOneO
     if needs_code(model):
         return _read(chain, number, "loo", LeaveOneOut)
     return leave_one_out(dataset, some_draws(chain, dataset.frame.rows))
+
+
+def rough_view(chain: StoredChain) -> tuple[View | None, PlotSettings]:
+    """Return the first view, from as few draws as a small sketch needs, with the config's `plot`."""
+    step = chain.log_posterior.size // _SKETCH_DRAWS + 1
+    model, few = model_of(chain), with_fewer_draws(chain, slice(None, None, step))
+    return next(iter(views(few, model) if few.draws.size else ()), None), model.config.plot

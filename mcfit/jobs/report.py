@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from io import BytesIO
 from itertools import takewhile
@@ -12,13 +11,13 @@ from pathlib import Path, PurePath
 import numpy as np
 
 from mcfit.analysis.compare import compare
-from mcfit.analysis.precomputed import views
+from mcfit.analysis.precomputed import rough_view
 from mcfit.analysis.priors import prior_and_posterior
 from mcfit.analysis.summary import summarize
 from mcfit.chain.format import read_chain
 from mcfit.chain.record import ReadingRecord
 from mcfit.chain.restore import folder_remover, model_of
-from mcfit.chain.stored import StoredChain, with_fewer_draws
+from mcfit.chain.stored import StoredChain
 from mcfit.config.settings import as_mapping
 from mcfit.errors import InputError
 from mcfit.files.reading import display_name
@@ -41,8 +40,6 @@ from mcfit.records import Note
 from mcfit.rounding import plus_minus
 
 _DPI = 160
-# A curve's median needs no more draws than this, from each chain, at the size of a sketch.
-_SKETCH_DRAWS = 25
 
 NamedChains = Sequence[tuple[str, StoredChain]]
 
@@ -98,14 +95,8 @@ def _anonymous(chain: StoredChain) -> StoredChain:
 def _fit(name: str, chain: StoredChain) -> FitReport:
     model = model_of(chain)
     images = [image for kind in KINDS for image in _images(figures(chain, kind), kind)]
-    return FitReport(
-        name,
-        _model_text(chain, model),
-        summarize(chain),
-        _priors(chain, model),
-        _tables(chain, model),
-        images,
-    )
+    text, summary = _model_text(chain, model), summarize(chain)
+    return FitReport(name, text, summary, _priors(chain, model), _tables(chain, model), images)
 
 
 def _images(pages: Iterable[FigurePage], kind: str) -> list[Image]:
@@ -139,14 +130,7 @@ def _model_text(chain: StoredChain, model: Model) -> ModelText:
     ]
     priors = {_key_of(prior): prior.text for prior in model.priors}
     fixed = {name: entry.text for name, entry in model.fixed.items()}
-    return ModelText(
-        shortened(model.config.plain),
-        datasets,
-        priors,
-        fixed,
-        shapes,
-        chain.record.versions,
-    )
+    return ModelText(shortened(model.config.plain), datasets, priors, fixed, shapes, chain.record.versions)
 
 
 def _key_of(prior: Prior) -> str:
@@ -213,7 +197,9 @@ def _curve_row(
     result, sketch, images = curve.result, Html(), []
     if curve.path and (has_sketch or has_figure):
         chain = read_chain(curve.path)
-        sketch = _sketch(chain) if has_sketch else sketch
+        if has_sketch:
+            view, plot = rough_view(chain)
+            sketch = fit_sketch(view, plot.logx, plot.logy) if view else sketch
         images = _images(figures(_anonymous(chain), "fit"), "fit")[:1] if has_figure else []
     values = {name: result.statistics.get(name) for name in names}
     estimates = {name: plus_minus(each["mean"], each["sd"]) if each else "" for name, each in values.items()}
@@ -229,12 +215,3 @@ def _without_paths(message: str, label: str) -> str:
     folder = str(PurePath(label).parent) + os.sep
     message = message.replace(folder, "") if PurePath(label).anchor else message
     return re.sub(r"(?<![^\s\"'(])(?:[A-Za-z]:|\.\.)?[/\\](?:[^/\\:,\"\n]+[/\\])+", "", message)
-
-
-def _sketch(chain: StoredChain) -> Html:
-    chain = with_fewer_draws(chain, slice(None, None, chain.draws.shape[1] // _SKETCH_DRAWS + 1))
-    with suppress(InputError):  # a curve that has no draws
-        model = model_of(chain)
-        for view in views(chain, model):
-            return fit_sketch(view, model.config.plot.logx, model.config.plot.logy)
-    return Html()

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcfit.analysis.fit_view.grid import groups_by
 from mcfit.analysis.population import populations, prior_trees, unmeasured_in
 from mcfit.config.settings import DataSource
 from mcfit.config.values import InMemory, RawValue, file_name
@@ -18,7 +17,7 @@ from mcfit.files.reading import read_bytes
 from mcfit.formula.tree import Node
 from mcfit.limits import MAX_NEW_ROWS
 from mcfit.model.dataset import Dataset
-from mcfit.model.frame import columns_of
+from mcfit.model.frame import columns_of, groups_by
 from mcfit.model.model import Model
 from mcfit.tables.read import read_table
 from mcfit.tables.table import ArrayTable, Table, folded

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from mcfit.analysis.fit_view.grid import RowGroups, groups_by
 from mcfit.analysis.inverse import other_columns, read_unknowns, with_exact_x
 from mcfit.analysis.predict import process_trees
 from mcfit.analysis.summary import interval_of
@@ -16,7 +15,7 @@ from mcfit.errors import InputError, argument, counted, listing, suggestion
 from mcfit.jobs.predict import Prediction, repeated_notes
 from mcfit.jobs.rows import dataset_number, in_fitted_names, read_rows
 from mcfit.model.dataset import Dataset
-from mcfit.model.frame import Frame, columns_of
+from mcfit.model.frame import Frame, RowGroups, columns_of, groups_by
 from mcfit.tables.table import Table
 
 

@@ -70,6 +70,18 @@ def present_values(table: Table, trees: Sequence[Node]) -> dict[str, BoolArray]:
     return present | {name: table.labels(name) != "" for name in columns_of(*parameters_in(*trees))[1]}
 
 
+def x_and_y(table: Table, place: str, remedy: str) -> tuple[str, str]:
+    """Return the columns x and y of a table, or else its only two."""
+    columns = [name for name in table.names if name not in ("row", "file")]
+    x, y = table.find("x"), table.find("y")
+    if x and y:
+        return x, y
+    if len(columns) != 2:
+        raise InputError(f"{place}: {table.source} has the columns {listing(columns)}, so {remedy}")
+    first, second = columns
+    return (second, first) if x == second or y == first else (first, second)
+
+
 def indices_of(*leaves: Node) -> IntArray:
     """Return the positions in a point of these parameters, with every member of a family."""
     each = (leaf.label.indices if leaf.kind == "grouped" else [leaf.label] for leaf in leaves)
@@ -168,6 +180,35 @@ class Frame:
     def constant(self, tree: Node) -> FloatArray:
         """Return the (row,) values of a tree with no parameters."""
         return self.evaluate([tree], np.empty((1, 0)))[0][0]
+
+
+class RowGroups(NamedTuple):
+    columns: list[str]
+    labels: list[str]
+    first_rows: IntArray
+    of_row: IntArray
+
+    def rows(self) -> list[IntArray]:
+        order = np.argsort(self.of_row, kind="stable")
+        return np.split(order, np.bincount(self.of_row).cumsum()[:-1])
+
+    def is_constant(self, values: np.ndarray) -> bool:
+        return bool((values == values[self.first_rows][self.of_row]).all())
+
+
+def groups_by(frame: Frame, columns: Sequence[str]) -> RowGroups:
+    """Group the rows by their labels in all these columns. With none, there is one group."""
+    if not columns:
+        return RowGroups([], [""], np.zeros(1, np.intp), np.zeros(frame.rows, np.intp))
+    labels = [frame.table.labels(column) for column in columns]
+    _, first_rows, of_row = distinct(labels[0])
+    leading = [0]
+    for index, more in enumerate(labels[1:], 1):
+        if not (more == more[first_rows][of_row]).all():
+            leading.append(index)
+            _, first_rows, of_row = distinct(of_row * frame.rows + distinct(more)[2])
+    names = [", ".join(str(labels[index][row]) for index in leading) for row in first_rows]
+    return RowGroups([columns[index] for index in leading], names, first_rows, of_row)
 
 
 def single_row() -> Frame:

@@ -1,14 +1,13 @@
-"""A dataset's groups, and rows between its own at which a curve can be drawn smoothly."""
+"""Rows between a dataset's own, at which a curve can be drawn smoothly."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from mcfit.analysis.fit_view.view import are_alike
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.formula.tree import Node
-from mcfit.model.frame import Frame, columns_of, distinct
+from mcfit.model.frame import Frame, columns_of
 from mcfit.tables.table import ArrayTable
 
 # Over all groups: the places searched for detail, and the most that are kept.
@@ -20,35 +19,6 @@ TOLERANCE = 0.002
 _STRETCHES, _FEWEST_IN_STRETCH = 10, 5
 # The rows of each group at which the other columns are tested for following this one.
 _TESTED_ROWS = 200
-
-
-class RowGroups(NamedTuple):
-    columns: list[str]
-    labels: list[str]
-    first_rows: IntArray
-    of_row: IntArray
-
-    def rows(self) -> list[IntArray]:
-        order = np.argsort(self.of_row, kind="stable")
-        return np.split(order, np.bincount(self.of_row).cumsum()[:-1])
-
-    def is_constant(self, values: np.ndarray) -> bool:
-        return bool((values == values[self.first_rows][self.of_row]).all())
-
-
-def groups_by(frame: Frame, columns: Sequence[str]) -> RowGroups:
-    """Group the rows by their labels in all these columns. With none, there is one group."""
-    if not columns:
-        return RowGroups([], [""], np.zeros(1, np.intp), np.zeros(frame.rows, np.intp))
-    labels = [frame.table.labels(column) for column in columns]
-    _, first_rows, of_row = distinct(labels[0])
-    leading = [0]
-    for index, more in enumerate(labels[1:], 1):
-        if not (more == more[first_rows][of_row]).all():
-            leading.append(index)
-            _, first_rows, of_row = distinct(of_row * frame.rows + distinct(more)[2])
-    names = [", ".join(str(labels[index][row]) for index in leading) for row in first_rows]
-    return RowGroups([columns[index] for index in leading], names, first_rows, of_row)
 
 
 class CurveGrid:

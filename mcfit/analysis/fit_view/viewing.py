@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mcfit.analysis.fit_view.grid import TOLERANCE, CurveGrid, groups_by
+from mcfit.analysis.fit_view.grid import TOLERANCE, CurveGrid
 from mcfit.analysis.fit_view.histogram import histograms
 from mcfit.analysis.fit_view.polar import continuous_phase, polar_part
 from mcfit.analysis.fit_view.view import Curves, LegendNames, Points, View, Words, select
@@ -28,7 +28,7 @@ from mcfit.formula.parser import unquoted
 from mcfit.formula.tree import ZERO, HasLabel, Node, add_all, walk
 from mcfit.limits import MAX_FIGURE_ROWS
 from mcfit.model.dataset import Dataset
-from mcfit.model.frame import Frame, columns_of, couples_rows, distinct
+from mcfit.model.frame import Frame, columns_of, couples_rows, distinct, groups_by
 from mcfit.model.model import Model
 from mcfit.model.noise.simulation import Replicator, fitted_rows, marginal_noise
 from mcfit.model.python.call import UserCodeError

@@ -7,13 +7,14 @@ import numpy as np
 
 from mcfit.config.functions import MEMORY_FILE
 from mcfit.config.settings import Entry
-from mcfit.errors import InputError, listing, suggestion
+from mcfit.errors import InputError, suggestion
 from mcfit.formula.parser import left_side, parse_equation, quoted
 from mcfit.formula.spellings import derivative_hint
 from mcfit.formula.tree import ONES, Node, walk
 from mcfit.model.binding.names import Names, shape_named
 from mcfit.model.binding.scope import SourceReader, built_in_arguments
 from mcfit.model.dataset import Dataset
+from mcfit.model.frame import x_and_y
 from mcfit.model.shapes import SHAPES
 from mcfit.tables.table import Table, folded
 
@@ -23,7 +24,8 @@ def complete_equation(model: Entry, table: Table, names: Names, read_source: Sou
     left, right = parse_equation(*model)
     text, place = model.text.strip(), model.place
     if not left and (shape := shape_named(right, names)):
-        x, y = _x_and_y(table, shape, place)
+        remedy = f"say which to fit: model: Y = {shape}(X, {', '.join(SHAPES[shape].parameters)})"
+        x, y = x_and_y(table, place, remedy)
         return Entry(f"{quoted(y)} = {text}({', '.join([quoted(x), *SHAPES[shape].parameters])})", place)
     if right.kind == "function":
         call = _python_call(right.label, place, {*names.declared, *table.names}, read_source)
@@ -102,16 +104,3 @@ def _python_call(function: str, place: str, known: set[str], read_source: Source
     positional, keywords = read_source(file, place).arguments(name, known, place)
     arguments = [*map(quoted, positional), *(f"{quoted(key)}={quoted(key)}" for key in keywords)]
     return f'"{file}":{name}({", ".join(arguments)})'
-
-
-def _x_and_y(table: Table, shape: str, place: str) -> tuple[str, str]:
-    columns = [name for name in table.names if name != "row"]
-    x, y = table.find("x"), table.find("y")
-    if len(columns) == 2 and not (x and y):
-        x, y = columns[::-1] if x == columns[1] or y == columns[0] else columns
-    if not (x and y):
-        raise InputError(
-            f"{place}: {table.source} has the columns {listing(columns)}, so say which to fit: "
-            f"model: Y = {shape}(X, {', '.join(SHAPES[shape].parameters)})"
-        )
-    return x, y

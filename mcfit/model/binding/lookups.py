@@ -4,14 +4,16 @@ import numpy as np
 
 from mcfit.arrays import FloatArray
 from mcfit.config.settings import DataSource
-from mcfit.errors import InputError, listing
+from mcfit.errors import InputError
 from mcfit.formula.operators.table import Segments
+from mcfit.model.frame import x_and_y
 from mcfit.tables.table import Table
 
 
 def points_of(name: str, table: Table, source: DataSource) -> FloatArray:
     """Return the table's (2, point) x and y, with x rising. A row with an empty cell is left out."""
-    points = np.array([table.numbers(column) for column in _x_and_y(name, table, source)])
+    remedy = f"say which two make {name}(x): {name}: {{file: ..., columns: {{x: 1, y: 2}}}}"
+    points = np.array([table.numbers(column) for column in x_and_y(table, source.place, remedy)])
     rows = np.flatnonzero(~np.isnan(points).any(axis=0))
     if len(rows) < 2:
         raise InputError(
@@ -32,19 +34,6 @@ def points_of(name: str, table: Table, source: DataSource) -> FloatArray:
         )
         raise InputError(f"{table.place(rows[step + 1])}: the table {name} {problem}.")
     return points
-
-
-def _x_and_y(name: str, table: Table, source: DataSource) -> list[str]:
-    columns = [column for column in table.names if column not in ("row", "file")]
-    x, y = table.find("x"), table.find("y")
-    if x and y:
-        return [x, y]
-    if len(columns) != 2:
-        raise InputError(
-            f"{source.place}: {table.source} has the columns {listing(columns)}, so say which two make "
-            f"{name}(x): {name}: {{file: ..., columns: {{x: 1, y: 2}}}}"
-        )
-    return columns[::-1] if x == columns[1] or y == columns[0] else columns
 
 
 def function_of(name: str, points: FloatArray, source: DataSource) -> Segments:

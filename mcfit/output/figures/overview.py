@@ -12,12 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from mcfit.analysis.fit_view.view import Curves, View, select
-from mcfit.analysis.precomputed import views
+from mcfit.analysis.fit_view.view import Curves, select
+from mcfit.analysis.precomputed import rough_view
 from mcfit.arrays import FloatArray
 from mcfit.chain.format import read_chain
-from mcfit.chain.restore import model_of
-from mcfit.chain.stored import with_fewer_draws
 from mcfit.limits import MAX_OVERVIEW_FITS
 from mcfit.output.figures.layout import add_panel
 from mcfit.output.figures.scales import AxisRange, set_span, span_of
@@ -36,7 +34,7 @@ from mcfit.output.figures.style import (
 _MOST_ACROSS = 12
 _MOST_PARAMETERS = 12
 _MOST_NAMED_TICKS = 24
-_MOST_POINTS = _MOST_DRAWS = 300
+_MOST_POINTS = 300
 _FEW_POINTS = 60
 _MOST_GROUPS = 12
 # An axis is logarithmic if its values span more than this factor.
@@ -218,18 +216,12 @@ class Overview:
 
 
 def _draw_fit(axes: Axes, box: FloatArray, path: Path) -> None:
-    chain = read_chain(path)
-    chain = with_fewer_draws(
-        chain, evenly_spaced(chain.draws.shape[1], math.ceil(_MOST_DRAWS / len(chain.draws)))
-    )
-    model = model_of(chain)
-    view: View | None = next(iter(views(chain, model)), None) if chain.draws.size else None
+    view, plot = rough_view(read_chain(path))
     if not view:
         return
     points = select(
         view.points, np.arange(len(view.points.x))[evenly_spaced(len(view.points.x), _MOST_POINTS)]
     )
-    plot = model.config.plot
     logx = view.suits_log_x() and view.words.kind == "curve" if plot.logx is None else plot.logx
     x = span_of(points.x, logx)._replace(has_zero=logx)
     y = span_of(points.y, bool(plot.logy), view.curves.median, 0.2)

@@ -4,15 +4,14 @@ A browser breaks no line inside a <math> element. So a formula is a list of piec
 """
 
 import re
-import unicodedata
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from mcfit.errors import InputError
 from mcfit.formula.parser import parse, parse_equation
 from mcfit.formula.tree import Node, walk
 from mcfit.output.report.markup import Html, join_html, tag
+from mcfit.output.text.latex import GREEK
 
 _OR, _AND, _COMPARISON, _SUM, _PRODUCT, _POWER, _ATOM = range(7)
 _OPERATORS = {
@@ -27,6 +26,7 @@ _OPERATORS = {
     "-": ("−", _SUM),
     "*": ("·", _PRODUCT),
 }
+_LETTERS = GREEK | {"inf": "∞"}
 # In characters. Anything wider is written so that it can be broken, to fit a phone.
 _WIDEST = 30
 
@@ -221,21 +221,11 @@ def _number(value: float) -> _Term:
 def _name(name: str) -> _Term:
     """Write tau as τ, and x0, K_m and tau1 with subscripts. A word stays a word."""
     parts = re.fullmatch(r"([^\W\d_]+)(?:_([^\W_]{1,10})|(\d+))?", name)
-    if not parts or len(letter := _greek(parts[1])) > 1:
+    if not parts or len(letter := _LETTERS.get(parts[1], parts[1])) > 1:
         return _text(name)
     term = _Term([tag("mi", letter)], 1, is_letter=True)
-    return _subscripted(term, _text(_greek(below))) if (below := parts[2] or parts[3]) else term
-
-
-def _greek(word: str) -> str:
-    if word == "inf":
-        return "∞"
-    if word.isalpha() and word[1:].islower():
-        with suppress(KeyError):
-            size = "CAPITAL" if word[0].isupper() else "SMALL"
-            letter = word.upper().replace("LAMBDA", "LAMDA")
-            return unicodedata.lookup(f"GREEK {size} LETTER {letter}")
-    return word
+    below = parts[2] or parts[3]
+    return _subscripted(term, _text(_LETTERS.get(below, below))) if below else term
 
 
 def _text(text: str) -> _Term:

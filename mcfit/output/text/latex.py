@@ -5,7 +5,7 @@ import unicodedata
 
 from mcfit.output.text.escaping import visible
 
-_GREEK = (
+_GREEK_NAMES = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma varsigma tau "
     "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
 )
@@ -14,9 +14,9 @@ _SIGNS = (
     "rightarrow leftarrow leftrightarrow rightleftharpoons parallel perp odot oplus star prime ell hbar "
     "langle rangle circ in"
 )
+GREEK = dict(zip(_GREEK_NAMES.split(), "αβγδεζηθικλμνξπρσςτυφχψωΓΔΘΛΞΠΣΥΦΨΩ", strict=True))
 # The characters that only mathematics has, by the name of their command.
-LATEX_SYMBOLS = dict(zip(_GREEK.split(), "αβγδεζηθικλμνξπρσςτυφχψωΓΔΘΛΞΠΣΥΦΨΩ", strict=True))
-LATEX_SYMBOLS |= dict(zip(_SIGNS.split(), "±∓×÷·≤≥≠≈∼≃≡∝≪≫∞∂∇√∑∫→←↔⇌∥⊥⊙⊕⋆′ℓℏ⟨⟩∘∈", strict=True))
+LATEX_SYMBOLS = GREEK | dict(zip(_SIGNS.split(), "±∓×÷·≤≥≠≈∼≃≡∝≪≫∞∂∇√∑∫→←↔⇌∥⊥⊙⊕⋆′ℓℏ⟨⟩∘∈", strict=True))
 _CHARACTERS = {
     **{character: rf"$\{name}$" for name, character in LATEX_SYMBOLS.items()},
     **{character: "\\" + character for character in "$_%&#{}"},
@@ -112,8 +112,5 @@ def without_mathematics(label: str) -> str:
 def _plain_command(name: str | None) -> str:
     if name is None:
         return " "
-    return (
-        ""
-        if name.startswith(("math", "rm", "left", "right")) and name not in LATEX_SYMBOLS
-        else LATEX_SYMBOLS.get(name, name)
-    )
+    is_layout = name.startswith(("math", "rm", "left", "right"))
+    return LATEX_SYMBOLS.get(name, "" if is_layout else name)
