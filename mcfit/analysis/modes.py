@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.analysis.statistics import marginal, ranks
+from mcfit.analysis.statistics import MarginalDraws, marginal, ranks
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.chain.record import PriorRecord
 from mcfit.chain.stored import StoredChain
@@ -70,13 +70,22 @@ def on_flattest_scale(about: PriorRecord, values: FloatArray) -> FloatArray:
     return sign * np.log(np.maximum(sign * values, 1e-300)) if about.log_scale else values
 
 
-def splits_of(chain: StoredChain, ess: FloatArray, derived: Mapping[str, FloatArray]) -> list[Split]:
-    """Find the modes, given each parameter's ESS, and the derived values at the pooled draws."""
+def flattest_marginal(chain: StoredChain, name: str, own: MarginalDraws) -> MarginalDraws:
+    """Return the marginal of `flattest`. `own`, on the parameter's own scale, mostly saves sorting again."""
+    about = chain.about(name)
+    if about.angle or chain.weighted:
+        return marginal(flattest(chain, name))
+    return MarginalDraws(on_flattest_scale(about, own.values)) if about.log_scale else own
+
+
+def splits_of(
+    chain: StoredChain, flat: Mapping[str, MarginalDraws], ess: FloatArray, derived: Mapping[str, FloatArray]
+) -> list[Split]:
+    """Find the modes, given the parameters' flattest marginals and ESS, and the pooled derived values."""
     cuts, labels = {}, {}
     for name, size in zip(chain.names, ess, strict=True):
-        draws = flattest(chain, name)
-        if found := valleys(marginal(draws).values, max(size, _MIN_ESS)):
-            cuts[name], labels[name] = found, np.searchsorted(found, draws, side="right")
+        if found := valleys(flat[name].values, max(size, _MIN_ESS)):
+            cuts[name], labels[name] = found, np.searchsorted(found, flattest(chain, name), side="right")
     if not cuts:
         return []
     compared = slice(None, None, math.ceil(chain.log_posterior.size / _COMPARED_DRAWS))
@@ -144,10 +153,10 @@ def valleys(ordered: FloatArray, ess: float) -> list[float]:
     """Return the values that separate the modes of sorted draws worth `ess` independent ones."""
     if not ordered.size:
         return []
-    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
-    repeats = np.diff(starts, append=ordered.size).astype(np.float64)
+    edges = np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]).nonzero()[0]
+    starts, repeats = edges[:-1], (edges[1:] - edges[:-1]).astype(np.float64)
     # Repeats are counted where they occur; `worth` covers what else the draws lose to correlation.
-    worth = min(1.0, ess * float((repeats**2).sum()) / ordered.size**2)
+    worth = min(1.0, ess * float(repeats @ repeats) / ordered.size**2)
     return _valleys(ordered[starts], repeats, worth)
 
 
@@ -173,12 +182,12 @@ def _deepest_valley(points: FloatArray, repeats: FloatArray, worth: float) -> fl
     last = np.minimum(first + _RUN_CELLS[:, None], cells)
     whole = last - first == _RUN_CELLS[:, None]
     mass, squares, span = (
-        at_edges[last] - at_edges[first]
+        at_edges.take(last) - at_edges[:-1]
         for at_edges in (repeats.cumsum()[edges], (repeats**2).cumsum()[edges], points[edges])
     )
     log_density = np.log(mass) - np.log(span)
     # A run that happens to hold few repeats is no more precise for it.
-    independent = worth * mass / np.maximum(squares / mass, (repeats**2).sum() / repeats.sum())
+    independent = worth * mass / np.maximum(squares / mass, repeats @ repeats / repeats.sum())
     error = _STANDARD_ERRORS / np.sqrt(independent)
     height = np.where(whole & (independent >= _MIN_PEAK_DRAWS), log_density - error, -np.inf)
 

@@ -1,27 +1,29 @@
 """Means, intervals and correlations of draws, weighted or not, in any units."""
 
 import math
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, IntArray
+from mcfit.arrays import FloatArray, IntArray, each_column
 from mcfit.diagnostics import Diagnostics
+from mcfit.diagnostics.ranks import doubled_ranks
 from mcfit.records import Estimates, plain
 
 
-class MarginalDraws(NamedTuple):
+class MarginalDraws:
     """One quantity's finite values in rising order, with weights that sum to 1 or None for equal ones."""
 
-    values: FloatArray
-    weights: FloatArray | None
-    undefined: float  # The share of the weight where the quantity is NaN or infinite.
+    def __init__(self, values: FloatArray, weights: FloatArray | None = None, undefined: float = 0.0) -> None:
+        """`undefined` is the share of the weight where the quantity is NaN or infinite."""
+        self.values, self.weights, self.undefined = values, weights, undefined
 
+    @cached_property
     def moments(self) -> tuple[float, float]:
         if not self.values.size:
             return math.nan, math.nan
-        mean, sd = moments_of_sorted(self.values[None], self.weights)
-        return float(mean[0]), float(np.nan_to_num(sd[0]))
+        (mean,), (sd,) = moments_of_sorted(self.values[None], self.weights)
+        return float(mean), 0.0 if math.isnan(sd) else float(sd)
 
     def quantiles(self, levels: FloatArray | list[float]) -> FloatArray:
         if not self.values.size:
@@ -31,8 +33,10 @@ class MarginalDraws(NamedTuple):
         return quantiles_of_sorted(self.values[None], np.asarray(levels))[:, 0]
 
     def estimates(self, probability: float, shortest: bool) -> Estimates:
-        (mean, sd), (lower, upper) = self.moments(), self.interval(probability, shortest)
-        return plain(Estimates(mean=mean, sd=sd, median=self.quantiles([0.5])[0], lower=lower, upper=upper))
+        (mean, sd), (median, lower, upper) = self.moments, self.quantiles(band_levels(probability))
+        if shortest:
+            lower, upper = self.interval(probability, shortest)
+        return plain(Estimates(mean=mean, sd=sd, median=median, lower=lower, upper=upper))
 
     def interval(self, probability: float, shortest: bool = False) -> tuple[float, float]:
         """Return the equal-tailed interval that holds `probability`, or the shortest one."""
@@ -53,7 +57,7 @@ def marginal(values: FloatArray, weights: FloatArray | None = None) -> MarginalD
     values = values.ravel()
     finite = np.isfinite(values)
     if weights is None:
-        kept = np.sort(values[finite])
+        kept = np.sort(values if finite.all() else values[finite])
         return MarginalDraws(kept, None, 1 - kept.size / values.size if values.size else 0.0)
     used = np.flatnonzero(finite & (weights > 0))
     used = used[values[used].argsort()]
@@ -115,9 +119,11 @@ def correlation_matrix(values: FloatArray, weights: FloatArray | None = None) ->
     if not len(values):
         return np.full((values.shape[1],) * 2, np.nan)
     with np.errstate(all="ignore"):
-        rows = np.subtract(values.T, values[:1].T, order="C")
-        rows /= np.maximum(rows.max(axis=1), -rows.min(axis=1))[:, None]
-        rows -= np.average(rows, axis=1, weights=weights, keepdims=True)
+        rows = np.empty(values.shape[::-1])
+        for row, column in zip(rows, each_column(values), strict=True):
+            row[:] = column - column[0]
+            row /= np.abs(row).max()
+            row -= row.mean() if weights is None else row @ weights / weights.sum()
         if weights is not None:
             rows *= np.sqrt(weights)
         products = rows @ rows.T
@@ -128,9 +134,7 @@ def correlation_matrix(values: FloatArray, weights: FloatArray | None = None) ->
 def ranks(values: FloatArray) -> FloatArray:
     """Return the share of the values that lie below each. Ties share their middle rank."""
     order = np.argsort(values)
-    ordered, shares = values[order], np.empty(len(values))
-    shares[order] = (np.searchsorted(ordered, ordered) + np.searchsorted(ordered, ordered, "right")) / 2
-    return shares / len(values)
+    return (doubled_ranks(values[order], order) + 1) / (2 * len(values))
 
 
 def rank_correlation(first: FloatArray, second: FloatArray) -> float:
@@ -142,7 +146,7 @@ def weighted_diagnostics(marginals: list[MarginalDraws]) -> Diagnostics:
     """Judge importance sampling by its weights: resampled draws look well mixed however few they are."""
     results = np.full((4, len(marginals)), np.nan)
     for index, one in enumerate(marginals):
-        mean, sd = one.moments()
+        mean, sd = one.moments
         if one.weights is None or not one.values.size:
             continue
         squares = one.weights**2

@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from mcfit.analysis.modes import described_modes, splits_of
+from mcfit.analysis.modes import described_modes, flattest_marginal, splits_of
 from mcfit.analysis.notes.convergence import judge
 from mcfit.analysis.notes.shape import ShapeFacts, shape_notes
 from mcfit.analysis.notes.tuning import tuning_notes
@@ -81,10 +81,11 @@ def summarize(
     if chain.draws.size and not any(note["kind"] == "burn_in" for note in tuning):
         ess = np.full(len(chain.names), _resampled_ess(chain)) if chain.weighted else diagnostics.ess_bulk
         ess = np.nan_to_num(ess)
-        splits = [] if chain.run.is_prior_only else splits_of(chain, ess, at_draws)
+        flat = {name: flattest_marginal(chain, name, marginals[name]) for name in chain.names}
+        splits = [] if chain.run.is_prior_only else splits_of(chain, flat, ess, at_draws)
         modes = described_modes(chain, splits, at_draws, interval, hdi)
         shape = shape_notes(
-            ShapeFacts(chain, marginals, dict(zip(chain.names, ess, strict=True)), splits, modes)
+            ShapeFacts(chain, marginals, flat, dict(zip(chain.names, ess, strict=True)), splits, modes)
         )
     least_squares = chain.record.least_squares
     return Summary(
@@ -151,7 +152,7 @@ def _derived(
 
 
 def _diagnose_derived(chain: StoredChain, values: FloatArray, one: MarginalDraws) -> Diagnostics:
-    mean, sd = one.moments()
+    mean, sd = one.moments
     if chain.weighted:
         ess = _resampled_ess(chain) * (1 - one.undefined) or math.nan
         return Diagnostics(*np.array([[math.nan], [ess], [math.nan], [sd / math.sqrt(ess)]]))

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcfit.arrays import FloatArray, each_column
-from mcfit.diagnostics.autocorrelation import effective_size
-from mcfit.diagnostics.ranks import normal_scores, score_table
+from mcfit.diagnostics.autocorrelation import effective_size, variance
+from mcfit.diagnostics.ranks import doubled_ranks, score_table
 
 # The paper's recommendations: below 400 effective draws, R-hat itself is unreliable.
 MAX_R_HAT = 1.01
@@ -56,27 +56,26 @@ def _diagnose_one(halves: FloatArray, table: FloatArray) -> tuple[float, float, 
     middle = ordered.size // 2
     median = ordered[middle - 1] / 2 + ordered[middle] / 2
 
-    scores = normal_scores(ordered, order, table).reshape(halves.shape)
+    scores = table.take(doubled_ranks(ordered, order)).reshape(halves.shape)
     # Read outwards from the median, the distances are two sorted runs, which a stable sort just merges.
     outwards = np.concatenate([order[middle - 1 :: -1], order[middle:]])
-    distances = np.abs(halves.ravel()[outwards] - median)
+    distances = np.abs(np.concatenate([ordered[middle - 1 :: -1], ordered[middle:]]) - median)
     merge = distances.argsort(kind="stable")
-    folded = normal_scores(distances[merge], outwards[merge], table).reshape(halves.shape)
+    folded = table.take(doubled_ranks(distances[merge], outwards[merge])).reshape(halves.shape)
 
     cuts = (ordered[int(probability * (ordered.size - 1))] for probability in _TAIL_PROBABILITIES)
     ess_tail = min(effective_size((halves <= cut).astype(np.float64)) for cut in cuts)
     # Rescaled, so that squares neither overflow nor underflow.
     scaled = (halves - median) / extent
-    mcse_mean = extent * float(scaled.std(ddof=1)) / math.sqrt(effective_size(scaled))
+    mcse_mean = extent * math.sqrt(variance(scaled) / effective_size(scaled))
     return max(_r_hat(scores), _r_hat(folded)), effective_size(scores), ess_tail, mcse_mean
 
 
 def _r_hat(halves: FloatArray) -> float:
     chains, length = halves.shape
-    means = halves.mean(axis=1, keepdims=True)
+    means = halves.sum(axis=1, keepdims=True) / length
     centred = halves - means
-    within = np.einsum("cn,cn->", centred, centred) / (chains * (length - 1))
-    between = means.var(ddof=1)
+    within, between = np.vdot(centred, centred) / (chains * (length - 1)), variance(means)
     if within == 0:
         return math.inf if between else 1.0
     return math.sqrt((length - 1) / length + between / within)

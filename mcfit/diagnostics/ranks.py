@@ -1,9 +1,8 @@
-"""Normal scores of ranks, without SciPy, whose import takes longer than a typical fit."""
+"""Ranks and their normal scores, without SciPy, whose import takes longer than a typical fit."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mcfit.arrays import FloatArray
+from mcfit.arrays import FloatArray, IntArray
 
 # Acklam's rational approximation to the normal quantile, good to about 1e-9.
 _TAIL_BELOW = 0.02425
@@ -34,9 +33,13 @@ def score_table(count: int) -> FloatArray:
     return np.concatenate([lower_half, -lower_half[-2::-1]])
 
 
-def normal_scores(ordered: FloatArray, order: NDArray[np.intp], table: FloatArray) -> FloatArray:
-    """Score the sorted values `ordered` by average rank, and put each back at its index in `order`."""
-    edges = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
-    scores = np.empty(ordered.size)
-    scores[order] = np.repeat(table[edges[:-1] + edges[1:] - 1], edges[1:] - edges[:-1])
-    return scores
+def doubled_ranks(ordered: FloatArray, order: IntArray) -> IntArray:
+    """Return twice each value's rank, counted from 0. Ties share their middle rank.
+
+    `ordered` holds the values sorted, and `order` their positions before that.
+    """
+    is_edge = np.ones(len(ordered) + 1, dtype=bool)
+    is_edge[1:-1] = ordered[1:] != ordered[:-1]
+    edges, ranks = is_edge.nonzero()[0], np.empty(len(ordered), dtype=np.intp)
+    ranks[order] = (edges[:-1] + edges[1:] - 1).take(is_edge[:-1].astype(np.intp).cumsum() - 1)
+    return ranks

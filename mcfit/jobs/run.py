@@ -1,6 +1,5 @@
 """The main job: sample a model's posterior, and write the run down as a chain."""
 
-import platform
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -55,10 +54,12 @@ def fit(
     resume: StoredChain | None = None,
     progress: Callable[[Progress], None] = lambda _: None,
     save: Save = None,
+    with_fit: bool = True,
 ) -> FinishedRun:
     """Sample a model. `save` gets each checkpoint, and the last draws however the run ends, even by Ctrl-C.
 
     If the draws show that the model's numerical steps were too coarse, it is refined and sampled again.
+    Without `with_fit`, the chain lacks the best fit's statistics and least-squares errors.
     """
     model = loaded.model
     with ExitStack() as stack:
@@ -74,7 +75,7 @@ def fit(
             plan = plan_for(posterior, resume.record.seed or 0, resume.run.burn, prior_only)
         else:
             plan = plan_for(posterior, seed_of(model.config), model.config.burn, prior_only)
-        recorder = _Recorder(loaded._replace(model=model), posterior, plan.seed, earlier)
+        recorder = _Recorder(loaded._replace(model=model), posterior, plan.seed, earlier, with_fit)
         kept, chain = _draws_of(resume) if resume else None, None
         while not chain:
             result = _sample(recorder, plan, kept, progress, save)
@@ -85,7 +86,8 @@ def fit(
                     save(chain)
             if finer:
                 spent, kept = recorder.draws_alone(result, "running").run, None
-                recorder = _Recorder(loaded._replace(model=finer), Posterior(finer, jobs), plan.seed, spent)
+                loaded, posterior = loaded._replace(model=finer), Posterior(finer, jobs)
+                recorder = _Recorder(loaded, posterior, plan.seed, spent, with_fit)
     if chain.run.stopped == "interrupted":
         raise KeyboardInterrupt
     return FinishedRun(chain, result.diagnostics)
@@ -143,10 +145,12 @@ def _draws_of(chain: StoredChain) -> Draws:
 class _Recorder:
     """Turns what the sampler returns into a chain."""
 
-    def __init__(self, loaded: Loaded, posterior: Posterior, seed: int, earlier: RunRecord) -> None:
+    def __init__(
+        self, loaded: Loaded, posterior: Posterior, seed: int, earlier: RunRecord, with_fit: bool
+    ) -> None:
         """`earlier` is of the run that this one continues."""
         self.loaded, self.posterior, self.seed, self.earlier = loaded, posterior, seed, earlier
-        self.without_folders = folder_remover(loaded.model.config)
+        self.without_folders, self.with_fit = folder_remover(loaded.model.config), with_fit
 
     @np.errstate(all="ignore")
     def draws_alone(self, result: Result, stopped: str) -> StoredChain:
@@ -209,10 +213,10 @@ class _Recorder:
         # A known constant is meant to stay as wide as its prior.
         constants = (self.loaded.model.names[index] for index in best.constants)
         unjudged = {name: record.parameters[name]._replace(prior_sd=None) for name in constants}
+        if self.with_fit:
+            record = record._replace(fit=best.fit, least_squares=best.least_squares_table())
         return record._replace(
             parameters={**record.parameters, **unjudged},
-            fit=best.fit,
-            least_squares=best.least_squares_table(),
             notes=[*self.without_folders(notes), *record.notes],
         )
 
@@ -273,4 +277,4 @@ def _versions() -> dict[str, str]:
     loaded: dict[str, str] = {
         name: sys.modules[name].__version__ for name in ("numpy", "scipy") if name in sys.modules
     }
-    return {"mcfit": __version__, "python": platform.python_version(), **loaded}
+    return {"mcfit": __version__, "python": sys.version.split()[0], **loaded}

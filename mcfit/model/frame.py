@@ -161,8 +161,11 @@ class Frame:
 
     def evaluate(self, trees: Sequence[Node], points: FloatArray) -> list[FloatArray]:
         """Return each tree's (point, row) values. For one use: repeated work should `compile`."""
-        with np.errstate(all="ignore"):
-            values = self.compile(trees)(points)
+        if all(tree.kind == "number" for tree in trees):  # as most priors' arguments are
+            values = [np.float64(tree.label) for tree in trees]
+        else:
+            with np.errstate(all="ignore"):
+                values = self.compile(trees)(points)
         return [np.broadcast_to(value, (len(points), self.rows)) for value in values]
 
     def in_blocks(

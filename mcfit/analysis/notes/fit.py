@@ -27,6 +27,7 @@ _FEWEST_ROWS, _FEWEST_PER_SERIES = 10, 4
 # Scatter that changes by less than this factor, from the lowest third of the curve to the highest, does
 # little harm to the errors.
 _UNEQUAL_RATIO = 1.5
+_ENOUGH_ROWS = 50_000  # to measure that factor to 1%
 
 
 class FitFacts(NamedTuple):
@@ -158,7 +159,8 @@ def correlated_residuals(fitted: FitFacts) -> Iterator[Note]:
         table, rows = dataset.frame.table, np.flatnonzero(np.isfinite(residuals))
         if len(rows) < _FEWEST_ROWS or np.abs(residuals[rows]).max() < 1e-3 or not dataset.inputs:
             continue
-        rows = np.random.default_rng(0).permutation(rows)
+        if not all((np.diff(table.numbers(name)) > 0).all() for name in dataset.inputs):
+            rows = np.random.default_rng(0).permutation(rows)
         grouping = sorted(columns_of(dataset.model)[1])
         groups = [distinct(table.labels(column))[2][rows] for column in grouping]
         limit = 3 * np.sort(np.abs(residuals[rows]))[len(rows) * 2 // 3]  # keeps one outlier from deciding
@@ -214,15 +216,17 @@ def unequal_scatter(fitted: FitFacts) -> Iterator[Note]:
     best = fitted.best
     for dataset, residuals in fitted.residuals():
         assert dataset.noise and dataset.model
-        noise, rows = dataset.noise, np.isfinite(residuals)
+        noise, rows = dataset.noise, np.flatnonzero(np.isfinite(residuals))
         is_level = noise.kind.name == "normal" and re.fullmatch(r"[\w.\[\]]+", _scale(dataset))
         if (
             not is_level
             or columns_of(noise.arguments["sd"])[0]
             or noise.uncertain
-            or rows.sum() < _FEWEST_ROWS
+            or len(rows) < _FEWEST_ROWS
         ):
             continue
+        if len(rows) > _ENOUGH_ROWS:
+            rows = np.random.default_rng(0).choice(rows, _ENOUGH_ROWS, replace=False)
         sizes, curve = np.abs(residuals[rows]), best.at_best(dataset, dataset.model)[rows]
         ratios = [
             _scatter_ratio(sizes, level)

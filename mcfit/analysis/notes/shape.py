@@ -42,26 +42,27 @@ _MOST_MODES_SHOWN = 6
 _MOST_NAMES_SHOWN = 3
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class ShapeFacts:
     """What these notes look at."""
 
     chain: StoredChain
     marginals: Mapping[str, MarginalDraws]  # of the parameters and the derived values
+    flat: Mapping[str, MarginalDraws]  # of the parameters, each on the scale where its prior is flattest
     ess: Mapping[str, float]  # of the parameters
     splits: list[Split]
     modes: Mapping[str, list[Mode]]
 
     @cached_property
     def judged(self) -> dict[str, MarginalDraws]:
-        """The parameters that can be set against their priors, each on the scale where that is flattest."""
+        """The parameters that can be set against their priors, as in `flat`."""
         if self.chain.run.is_prior_only:
             return {}
         notes = [note for note in self.chain.record.notes if note["kind"] == "unidentified"]
         explained = {name for note in notes for name in note.get("parameters") or ()}
         explained |= {split.separated[0] for split in self.splits if _is_cut_in_two(self.chain, split)}
         names = [name for name, ess in self.ess.items() if ess >= _MIN_ESS and name not in explained]
-        return {name: marginal(flattest(self.chain, name)) for name in names}
+        return {name: self.flat[name] for name in names}
 
     @cached_property
     def limited(self) -> dict[str, bool]:
@@ -95,7 +96,7 @@ class ShapeFacts:
             if name not in separated
             and name not in self.limited
             and (prior_sd := self.chain.about(name).prior_sd) is not None
-            and one.moments()[1] > _UNIDENTIFIED_WIDTH * (1 + 1 / math.sqrt(2 * self.ess[name])) * prior_sd
+            and one.moments[1] > _UNIDENTIFIED_WIDTH * (1 + 1 / math.sqrt(2 * self.ess[name])) * prior_sd
         ]
 
 
@@ -274,13 +275,12 @@ def heavy_tails(shape: ShapeFacts) -> Iterator[Note]:
 
 def is_unsettled(one: MarginalDraws) -> bool:
     """Tell whether a few draws make up most of the variance, as they always do if it is infinite."""
-    mean, sd = one.moments()
+    mean, sd = one.moments
     if not 0 < sd < math.inf:
         return False
     squares = ((one.values - mean) / sd) ** 2
     shares = squares * (1 / len(squares) if one.weights is None else one.weights)
-    half_width = np.ptp(one.quantiles([0.16, 0.84])) / 2
-    if shares @ squares < _HEAVY_KURTOSIS or sd < _INFLATED_SD * half_width:
+    if shares @ squares < _HEAVY_KURTOSIS or sd < _INFLATED_SD * np.ptp(one.quantiles([0.16, 0.84])) / 2:
         return False
     # A draw that a chain repeated counts once. A few values that are all repeated are a count, not a tail.
     distinct = np.flatnonzero(np.append(True, one.values[1:] != one.values[:-1]))

@@ -90,7 +90,7 @@ def _conditional_sds(draws: FloatArray) -> FloatArray | None:
     if not np.isfinite(correlation).all():
         return None
     precision = np.linalg.inv(correlation + 1e-12 * np.eye(count))
-    sds = np.array([marginal(column).moments()[1] for column in within_chains.T])
+    sds = np.array([marginal(column).moments[1] for column in within_chains.T])
     # A walk that never meets the posterior's sides has a variance of its summed squared steps over 6.
     free_walk = np.square(np.diff(draws, axis=1) / sds).sum(axis=1).mean(axis=0) / 6
     return np.where(free_walk < _CONFINED, _UNSEEN_ROOM * sds, sds) / np.sqrt(np.diag(precision))

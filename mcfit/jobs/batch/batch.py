@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from mcfit.analysis.summary import summarize
 from mcfit.chain.format import read_chain
 from mcfit.chain.restore import Densities, last_densities
 from mcfit.chain.stored import StoredChain
@@ -225,13 +226,14 @@ def _fit_curve(
                 return _Outcome(earlier.result)
             # Leaving rows out may make a column constant.
             kept |= _kept_values(loaded.model.tables, keep)
-            finished = fit(loaded)
-            result = _result(curve.label, finished.summary, keep, kept)
+            chain, diagnostics = fit(loaded, with_fit=with_chain)
+            summary = summarize(chain, diagnostics=diagnostics, correlations=False)
+            result = _result(curve.label, summary, keep, kept)
     except McfitError as error:
         return _failure(curve.label, error, kept)
     except Exception as error:  # One curve's odd data must not cost the others their fits.
         return _failure(curve.label, McfitError(f"{type(error).__name__}: {error}"), kept)
-    return _Outcome(result, finished.chain if with_chain else None)
+    return _Outcome(result, chain if with_chain else None)
 
 
 def _failure(label: str, error: McfitError, kept: dict[str, str] | None = None) -> _Outcome:

@@ -72,7 +72,7 @@ def plotted_quantity(chain: StoredChain, name: str) -> PlottedQuantity:
     padding = _PADDING * (high - low) or 0.1 * abs(low) or 1.0
     ends = np.array([low - padding, high + padding])
     low, high = 10 ** ends.clip(-300, 300) if is_log else ends
-    estimate = plus_minus(*ordered.moments()).replace("-", "−")
+    estimate = plus_minus(*ordered.moments).replace("-", "−")
     return PlottedQuantity(
         name, label_for(name, chain.labels), estimate, chain[name], AxisRange(low, high, is_log), points[2:5]
     )

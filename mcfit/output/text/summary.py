@@ -253,12 +253,13 @@ def _correlation_cells(matrix: Correlations, name: str) -> dict[str, float | Non
     return {f"correlation_{other}": value for other, value in matrix.get(name, {}).items()}
 
 
-def _pairs(matrix: Correlations) -> list[tuple[str, str, float]]:
-    """List the pairs of parameters, most correlated first."""
+def _pairs(matrix: Correlations, least: float = 0) -> list[tuple[str, str, float]]:
+    """List the pairs of parameters whose correlation is at least this strong, strongest first."""
     pairs = (
         (first, second, value)
-        for first, second in itertools.combinations(matrix, 2)
-        if (value := matrix[first][second]) is not None
+        for index, (first, row) in enumerate(matrix.items())
+        for second, value in itertools.islice(row.items(), index + 1, None)
+        if value is not None and abs(value) >= least
     )
     return sorted(pairs, key=lambda pair: -abs(pair[2]))
 
@@ -278,8 +279,9 @@ def summary_facts(summary: Summary, correlations: bool = False) -> list[tuple[st
     evidence = summary["log_evidence"]
     strong = [
         f"{first} with {second} ({value:.3f})"
-        for first, second, value in ([] if correlations else _pairs(summary["correlation"]))
-        if abs(value) >= _STRONG_CORRELATION
+        for first, second, value in (
+            [] if correlations else _pairs(summary["correlation"], _STRONG_CORRELATION)
+        )
     ]
     undefined = [
         f"{name} in {percent(statistics['undefined'])} of draws"
