@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from mcfit.errors import InputError, listing, suggestion
+from mcfit.files.reading import visible
 from mcfit.limits import MAX_ITERATIONS
 
 Checked = TypeVar("Checked")
@@ -74,6 +75,10 @@ class RawValue(NamedTuple):
         return self.value.tolist() if hasattr(self.value, "tolist") else self.value
 
     def text(self, expected: str = "text") -> str:
+        """Return a name, a formula or a number, in which what cannot be seen has no meaning."""
+        return visible(self.literal(expected)).strip()
+
+    def literal(self, expected: str) -> str:
         value = self.python()
         if callable(value):
             raise self.error(
@@ -82,7 +87,7 @@ class RawValue(NamedTuple):
             )
         if isinstance(value, Mapping | list | tuple):
             raise self.must_be(expected, " If it is text, put it in quotes.")
-        if not isinstance(value, str | int | float | os.PathLike) or not str(value).strip():
+        if not isinstance(value, str | int | float | os.PathLike) or not visible(str(value)).strip():
             raise self.must_be(expected)
         return str(value).lower() if isinstance(value, bool) else str(value).strip()
 
@@ -129,7 +134,8 @@ class RawValue(NamedTuple):
         if not (isinstance(self.value, Mapping) or (self.value is None and self.overrides)):
             advice = ' Write one "name: value" on each line, with a space after the colon.'
             raise self.must_be("a mapping", advice)
-        parts = {str(key): self._part(value, str(key)) for key, value in (self.value or {}).items()}
+        pairs = ((visible(str(key)), value) for key, value in (self.value or {}).items())
+        parts = {key: self._part(value, key) for key, value in pairs}
         for (typed, *below), new in self.overrides:
             key = next((key for key in parts if spelling(key) == spelling(typed)), typed)
             if below and (key in parts or new.is_given):
@@ -181,8 +187,7 @@ def formulas(expected: str) -> Reader[tuple[Entry, ...]]:
 
 
 def label(raw: RawValue) -> str:
-    """Read text for a figure. Mathtext has no control characters: one there was a backslash and a letter."""
-    return re.sub(r"\$[^$]*\$", lambda found: found[0].translate(_AS_TYPED), raw.text())
+    return raw.literal("text")
 
 
 def equation(raw: RawValue) -> Entry:
@@ -266,11 +271,12 @@ def file_name(raw: RawValue) -> str:
         data = InMemory(raw.place if "datasets" in raw.place else f"the {raw.key.replace('file', 'data')}")
         data.value = _unwrapped(raw.value)
         return data
-    name = raw.text("a file name")
+    name = raw.literal("a file name")
     if name == "-":
         return name
     if not os.path.lexists(raw.folder / name):
-        name = name.translate(_AS_TYPED).replace("\\", "/")  # a config written on Windows, as "new\table.csv"
+        # A config that was written on Windows has names such as "new\table.csv".
+        name = visible(name).translate(_AS_TYPED).replace("\\", "/")
     # Unlike Path's method, this leaves a name such as "~old.csv" alone.
     path = raw.folder / os.path.expanduser(name)  # noqa: PTH111
     direct = Path(os.path.normpath(path))  # configs/../data.csv is data.csv, unless configs is a link

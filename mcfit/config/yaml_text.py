@@ -16,6 +16,7 @@ import yaml
 
 from mcfit.config.values import RawValue, repeated
 from mcfit.errors import InputError
+from mcfit.files.reading import visible
 from mcfit.limits import MAX_CONFIG_CHARACTERS, MAX_CONFIG_NESTING, MAX_CONFIG_VALUES
 
 _HIDE = {ord(character): 0xF0000 + ord(character) for character in "`:#,[]{}()|>%@*&!?-\t"}
@@ -23,6 +24,8 @@ _HIDDEN_BACKSLASH = "\U000f005c"
 _SHOW = {hidden: character for character, hidden in _HIDE.items()} | {ord(_HIDDEN_BACKSLASH): ord("\\")}
 _ESCAPES = r'\\[\\"/]|\\u[0-9a-fA-F]{4}|\\U00[0-9A-F]{6}|\\x[0-9A-F]{2}'
 _COMMENT = re.compile(r" +#")
+# What is left of \alpha, \tau or \Lambda in double quotes. A new line is meant, but for \nu and a few more.
+_LOST_BACKSLASH = "[\a\b\t\v\f\r\x1b\x85\u2028\u2029][a-z]|\n(?:u|abla|eq?|ot)(?![a-z])"
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 # Group 1 of each pattern is text that YAML would take for its own syntax.
@@ -85,7 +88,7 @@ def _is_typed(node: yaml.Node, seen: set[int]) -> bool:
 
 
 def _protect(text: str) -> str:
-    text = re.sub(r"(?m)^```\w*$", "", text)  # a Markdown fence that was copied along
+    text = re.sub(r"(?m)^```\w*$", "", visible(text))  # a Markdown fence that was copied along
     # YAML indents with spaces only; web pages and word processors supply no-break ones.
     spacing = r"(?m)^[ \xa0]*(?:-\xa0+|[\w\[\]]+:\xa0+)?"
     text = re.sub(spacing, lambda found: found[0].replace("\xa0", " "), text) if "\xa0" in text else text
@@ -190,6 +193,8 @@ class _Builder:
             key = self._text(name, place)
             key = key.strip() if self._hidden else key
             child = self.build(value, place, key, depth)
+            if key.lower() in ("labels", "title"):
+                _check_mathtext(child)
             if key == "<<" and not name.style:
                 for part in reversed(child.items()):  # the first of several wins
                     merged.update(part.mapping())
@@ -198,6 +203,17 @@ class _Builder:
             else:
                 own[key] = child
         return merged | own
+
+
+def _check_mathtext(raw: RawValue) -> None:
+    """Refuse a label such as "$\\tau$", in which the standard reads a tab, and which could not be drawn."""
+    for label in raw.value.values() if isinstance(raw.value, dict) else [raw]:
+        formulas = re.findall(r"\$[^$]*\$", label.value) if isinstance(label.value, str) else []
+        if any(re.search(_LOST_BACKSLASH, formula) for formula in formulas):
+            raise label.error(
+                "in double quotes, a backslash and the letter after it make a control character. "
+                "Put mathtext in single quotes, as in '$\\tau$'."
+            )
 
 
 def _scalar(text: str) -> str | float | None:

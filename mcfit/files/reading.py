@@ -151,9 +151,12 @@ def decode(content: bytes, name: str, encoding: str | None = None) -> str:
             f"{name}, line {line}: there is a zero byte, which is not text. Remove it, or save the file as "
             'UTF-8. For UTF-16 data with no byte-order mark, set "encoding: utf-16-le" under "data".'
         )
-    # Files that were joined have a byte-order mark each, text from the web has zero-width spaces, and
-    # DOS programs end a file with Ctrl-Z.
-    return text.replace("\ufeff", "").replace("\u200b", "").removesuffix("\x1a")
+    return text.removeprefix("\ufeff").removesuffix("\x1a")  # DOS programs end a file with Ctrl-Z
+
+
+def visible(text: str) -> str:
+    """Drop the zero-width spaces of text from the web, and the byte-order marks of files that were joined."""
+    return text.replace("\ufeff", "").replace("\u200b", "")
 
 
 def _decode_as(content: bytes, name: str, encoding: str) -> str:

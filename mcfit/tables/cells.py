@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcfit.arrays import FloatArray, IntArray
+from mcfit.files.reading import visible
 from mcfit.limits import MAX_LABEL_CHARACTERS
 from mcfit.tables import times
 
@@ -45,7 +46,7 @@ _TO_PYTHON = {
     mark: str.maketrans(f"dD{mark}", "ee.", _SPACERS + other) for mark, other in ((".", ","), (",", "."))
 }
 
-NOT_A_NUMBER = "is not a number. Correct it, leave it empty, or start the line with # to leave it out."
+NOT_A_NUMBER = "is not a number. Correct it, or leave it empty to skip the row."
 _INFINITE = "is infinite. Correct it, or leave it empty to skip the row."
 _TWO_WAYS = (
     "can be read two ways: the mark may be decimal, or separate thousands. "
@@ -57,8 +58,8 @@ _CENSORED = (
     'these rows with 1 in another column, and name that column as "{}_limit" under "noise".'
 )
 _MIXED_UNITS = (
-    "is not a number, unless every cell of the column has the same unit. Correct it, convert the column to "
-    "one unit, or start the line with # to leave it out."
+    "is not a number, unless every cell of the column has the same unit. Correct it, or convert the column "
+    "to one unit."
 )
 _UNCALCULATED = (
     "is a formula that was never calculated. Open the file in a spreadsheet program, recalculate it "
@@ -145,7 +146,7 @@ def as_labels(cells: Iterable[object]) -> NDArray[np.str_]:
     room = max(MAX_LABEL_CHARACTERS, 4 * sum(map(len, texts)) // max(len(texts), 1))
 
     def label(text: str) -> str:
-        text = normalize("NFC", text.strip().replace("\xa0", " "))
+        text = normalize("NFC", visible(text).strip().replace("\xa0", " "))
         return text if len(text) <= room else f"{text[: room - 9]}…{zlib.crc32(ascii(text).encode()):08x}"
 
     labels = {text: label(text) for text in set(texts)}

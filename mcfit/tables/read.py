@@ -9,7 +9,7 @@ from mcfit.arrays import FloatArray
 from mcfit.config.settings import DataSource
 from mcfit.config.values import InMemory
 from mcfit.errors import InputError, listing, suggestion
-from mcfit.files.reading import decode, display_name, read_bytes, unpack
+from mcfit.files.reading import decode, display_name, read_bytes, unpack, visible
 from mcfit.tables.layout.page import Search, grid_text
 from mcfit.tables.table import Columns, Table, folded, repeated_header
 from mcfit.tables.text import NotHereError, read_grid, read_text
@@ -76,7 +76,7 @@ def read_matrix(file: str, place: str, content: bytes | None = None) -> FloatArr
         return matrix.from_text(
             next((grid_text(rows) for _, rows in read_sheets(content, name, None)), ""), name
         )
-    return matrix.from_text(decode(content, name), name)
+    return matrix.from_text(visible(decode(content, name)), name)
 
 
 def files_of(source: DataSource) -> list[str]:
@@ -146,7 +146,7 @@ def _read_file(
         return _read_workbook(content, source, needed, search)
     if source.sheet is not None:
         raise InputError(f'{name} is not a workbook, so it has no sheets. Remove "sheet".')
-    text = decode(content, name, source.encoding)
+    text = visible(decode(content, name, source.encoding))
     del content
     if text[:200].lstrip().startswith(("[", "{")):
         from mcfit.tables.containers import from_value, load_json
@@ -233,6 +233,7 @@ def _named(table: Table, source: DataSource, needed: Collection[str], is_in_memo
         names = [name for name, found in given.items() if found == position]
         is_unnamed = not header or header in given or (numbered in needed and numbered not in headers)
         own = numbered if is_unnamed else header
+        cells = cells.headed(header) if header and names else cells
         named += [(name, cells) for name in names or [own] * (own not in given)]
     return table.with_cells(named)
 

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.errors import InputError, listing, suggestion
-from mcfit.tables.cells import Conventions, Numbers, array_numbers, as_labels, has_error
+from mcfit.files.reading import visible
+from mcfit.tables.cells import NOT_A_NUMBER, Conventions, Numbers, array_numbers, as_labels, has_error
 
 Labels = NDArray[np.str_]
 
@@ -104,6 +105,8 @@ class Cells:
         is_plain = len(origin.sources) == 1 and origin.sources[0].unit != "column"
         is_most = 2 * len(good) > len(origin.lines)
         advice = lines_advice(f"{good.min()}-{good.max()}") if is_plain and is_most else ""
+        if origin.source(row[0]).unit == "line" and self.numbers.faults[row[0]] == NOT_A_NUMBER:
+            advice = f" To leave the line out, start it with #.{advice}"
         cell = f'"{self.labels[row[0]][:80]}" in column "{origin.source(row[0]).header or name}"'
         return InputError(f"{origin.places(row)}: {cell} {self.numbers.faults[row[0]]}{advice}")
 
@@ -215,7 +218,7 @@ class Table:
 
 def folded(name: str) -> str:
     """Spell a header so that letter case, spacing and the form of its characters make no difference."""
-    return " ".join(normalize("NFKC", name).casefold().split())
+    return " ".join(normalize("NFKC", visible(name)).casefold().split())
 
 
 def find_column(tables: Iterable[Table], name: str) -> str | None:

@@ -12,6 +12,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from mcfit.errors import InputError, listing, suggestion
 from mcfit.files.reading import check_unpacked_size, unpacking
 from mcfit.limits import MAX_SHEET_CELLS
+from mcfit.tables.table import folded
 
 Range = tuple[tuple[int, int], tuple[int, int]]  # the first and the last (row, column)
 
@@ -148,8 +149,8 @@ def _restore_durations(rows: list[list[Any]]) -> None:
 
 def _find(sheet: str, titles: list[str], name: str) -> str:
     by_position = {str(position): title for position, title in enumerate(titles, 1)}
-    known = by_position | {title.strip().casefold(): title for title in titles}
-    if sheet.casefold() not in known:
+    known = by_position | {folded(title): title for title in titles}
+    if folded(sheet) not in known:
         advice = suggestion(sheet, titles) or f" Its sheets are {listing(titles)}."
         raise InputError(f'{name} has no sheet "{sheet}".{advice}')
-    return known[sheet.casefold()]
+    return known[folded(sheet)]

@@ -142,8 +142,8 @@ def test_a_bad_config_is_one_message_from_run_and_check(old, new, message):
     [
         (
             "t,y\n0,3\n1,2.9\n2,2.O\n3,2.5\n",
-            'decay.csv, line 4: "2.O" in column "y" is not a number. Correct it, leave it empty, or '
-            "start the line with # to leave it out.",
+            'decay.csv, line 4: "2.O" in column "y" is not a number. Correct it, or leave it empty to '
+            "skip the row. To leave the line out, start it with #.",
         ),
         (
             "t;y\n0;1,234\n1;1,100\n2;1,050\n",

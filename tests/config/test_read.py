@@ -97,7 +97,9 @@ def test_data_keys(read, line, key, value):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize("label", [r'"$\tau$ (µs)"', r'"$\\tau$ (µs)"', r"$\tau$ (µs)"])
+@pytest.mark.parametrize(
+    "label", [r'"$\tau$ (µs)"' + "\r\nseed: 1 # typed", r'"$\\tau$ (µs)"', r"$\tau$ (µs)"]
+)
 def test_labels_and_encodings(read, encoding, label):
     assert read(f"{MODEL}labels:\r\n  tau: {label}\r\n", encoding=encoding).labels == {"tau": r"$\tau$ (µs)"}
 
@@ -272,7 +274,7 @@ WORDS = [
         "\n```\n",
         "a + b " * 20,
     ],
-    *"()[]{}`'\"-,|&*!\n\t\r\xa0\x7f\x85\u2028𝛕\U000f003a",
+    *"()[]{}`'\"-,|&*!\n\t\r\xa0\x7f\x85\u2028\u200b\ufeff𝛕\U000f003a",
 ]
 DUMPS = [
     json.dumps,
@@ -307,7 +309,7 @@ def test_a_config_that_a_program_wrote_means_what_the_standard_says(dump):
 
     for _ in range(40 * int(os.environ.get("MCFIT_FUZZ", "1"))):
         data = {"file": value(), "after": text(), "delimiter": text(), "columns": value()}
-        mapping = {"data": data, "labels": value(), text(): value()}
+        mapping = {"data": data, "define": value(), text(): value()}
         written = dump(mapping)
         standard = json.loads if getattr(dump, "func", dump) is json.dumps else yaml.safe_load
         assert values_of(parse_yaml(written, str, Path())) == standard(written), written
@@ -322,10 +324,25 @@ def test_names_that_a_program_wrote(read, dump, name):
     assert read(dump({"data": data, "model": "line"})).plain["data"] == data
 
 
-def test_mathtext_whose_backslashes_were_taken_for_escapes(read):
-    typed = read(MODEL + r'labels: {a: "$\nu\Lambda$\n$\beta$"}')
-    assert typed.labels == {"a": "$\\nu\\Lambda$\n$\\beta$"}
-    assert read_config({"model": "line", "plot": {"title": "$\tau$"}}).plot.title == r"$\tau$"
+@pytest.mark.parametrize("dump", DUMPS)
+def test_labels_that_a_program_wrote(read, dump):
+    labels = {"a": "in $\nper $", "b": "long\u200bword\ufeff!", "c": "$a\t+ \\tau$"}
+    assert read(dump({"model": "line", "labels": labels})).labels == labels
+
+
+@pytest.mark.parametrize(
+    "line", [r'labels: {a: "$\nu_0$"}', r'plot: {title: "a $\beta$"}', r'labels: {a: "$\tau$"}']
+)
+def test_mathtext_whose_backslash_is_an_escape_needs_single_quotes(read, line):
+    with pytest.raises(InputError, match=r"fit.yaml, line 2: .* Put mathtext in single quotes"):
+        read(MODEL + line)
+    assert "\\" in str(read(MODEL + line.replace('"', "'")).plain)
+
+
+@pytest.mark.parametrize("ending", ["", "\n\u200b\nseed: 1"])
+def test_zero_width_spaces_mean_nothing_in_names_and_formulas(read, ending):
+    config = read("model\u200b: y = \u200ba\ndata: d.csv\u200b\npriors: {a\u200b: flat\u200b}" + ending)
+    assert config.plain.items() >= {"model": "y = a", "data": "d.csv", "priors": {"a": "flat"}}.items()
 
 
 def test_a_list_of_formulas_is_not_parted_within_brackets(read):

@@ -162,7 +162,7 @@ def test_spellings(cells, keys, expected):
     [
         (
             ["3.9O1", "1"],
-            "is not a number. Correct it, leave it empty, or start the line with # to leave it out.",
+            "is not a number. Correct it, or leave it empty to skip the row. To leave the line out, start",
         ),
         (["5 mV", "2 V"], "is not a number, unless every cell of the column has the same unit."),
         (["<2.0", "3"], "is a limit, and leaving such rows out would bias the fit."),
