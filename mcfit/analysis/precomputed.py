@@ -1,6 +1,7 @@
 """Results that need the model. For a Python model they are stored, since a chain never runs code."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from mcfit.analysis.fit_view.view import Curves, LegendNames, Points, View, Word
 from mcfit.analysis.fit_view.viewing import view_of
 from mcfit.analysis.loo import LeaveOneOut, leave_one_out
 from mcfit.chain.restore import model_of, needs_code
-from mcfit.chain.stored import StoredChain, some_draws, with_fewer_draws
+from mcfit.chain.stored import StoredChain, some_draws
 from mcfit.config.settings import PlotSettings
 from mcfit.limits import MAX_PYTHON_DRAWS
 from mcfit.model.model import Model
@@ -73,6 +74,6 @@ def cross_validation(chain: StoredChain, model: Model, number: int) -> LeaveOneO
 
 def rough_view(chain: StoredChain) -> tuple[View | None, PlotSettings]:
     """Return the first view, from as few draws as a small sketch needs, with the config's `plot`."""
-    step = chain.log_posterior.size // _SKETCH_DRAWS + 1
-    model, few = model_of(chain), with_fewer_draws(chain, slice(None, None, step))
+    model, step = model_of(chain), chain.log_posterior.size // _SKETCH_DRAWS + 1
+    few = replace(chain, draws=chain.draws[:, ::step], log_posterior=chain.log_posterior[:, ::step])
     return next(iter(views(few, model) if few.draws.size else ()), None), model.config.plot

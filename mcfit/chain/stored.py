@@ -183,8 +183,3 @@ def best_draw(chain: StoredChain) -> FloatArray:
 
 def generator_for(chain: StoredChain) -> np.random.Generator:
     return np.random.default_rng(abs(chain.record.seed or 0))
-
-
-def with_fewer_draws(chain: StoredChain, kept: slice) -> StoredChain:
-    """Keep some draws of each chain, for a small drawing of the fit. The record is left as it was."""
-    return replace(chain, draws=chain.draws[:, kept], log_posterior=chain.log_posterior[:, kept])

@@ -20,6 +20,7 @@ from mcfit.model.binding.computed import with_computed
 from mcfit.model.binding.equation import left_of
 from mcfit.model.binding.names import likely_columns, names_of
 from mcfit.model.binding.scope import source_reader
+from mcfit.model.frame import Frame, groups_by
 from mcfit.model.load import (
     Files,
     Loaded,
@@ -221,11 +222,9 @@ def _split_rows(whole: Curve, by: str) -> tuple[list[str], CurveFiles]:
 
 def _groups(config: Config, settings: DatasetSettings, table: Table, column: str) -> Mapping[str, IntArray]:
     """Return each label's rows, in order of first appearance, unless `where` leaves it none."""
-    labels = table.labels(column)
-    order = np.argsort(labels, kind="stable")
-    distinct, starts = np.unique(labels[order], return_index=True)
-    rows = dict(zip(distinct.tolist(), np.split(order, starts[1:]), strict=True))
-    wanted = dict.fromkeys(labels[rows_passing(config, settings, table)].tolist())
+    groups = groups_by(Frame(table), [column])
+    rows = dict(zip(groups.labels, groups.rows(), strict=True))
+    wanted = dict.fromkeys(table.labels(column)[rows_passing(config, settings, table)].tolist())
     return {label: rows[label] for label in wanted if label}
 
 
