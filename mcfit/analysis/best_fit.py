@@ -26,7 +26,7 @@ _CONSTANT_EFFECT = 0.25
 
 
 class Errors(NamedTuple):
-    """Values with their errors. `axes` (parameter, any) has the covariance as its Gram matrix."""
+    """Values with their errors. The covariance is `axes @ axes.T`."""
 
     values: FloatArray
     axes: FloatArray  # NaN for a parameter whose error is undefined
@@ -70,7 +70,7 @@ def is_least_squares(model: Model) -> bool:
 
 
 def is_noise_given(dataset: Dataset) -> bool:
-    """Fitted noise brings χ² close to the number of rows, however wrong the model is."""
+    """Tell whether χ² can be tested. Fitted noise brings it near the number of rows, whatever the model."""
     return dataset.noise is None or dataset.noise.is_given
 
 
@@ -123,9 +123,8 @@ class BestFit:
         self._posterior = posterior
         self._likelihood = posterior.likelihood_only(self.measurements)
         self._optimiser = Optimiser(self._likelihood, is_likelihood=True)
-        self.point = (
-            self._optimiser.nearest_maximum(near) if self.datasets and not self.is_hierarchy else near
-        )
+        has_maximum = self.datasets and not self.is_hierarchy
+        self.point = self._optimiser.nearest_maximum(near) if has_maximum else near
 
     def at_best(self, dataset: Dataset, tree: Node) -> FloatArray:
         return dataset.frame.evaluate([tree], self.point[None])[0][0]
@@ -162,7 +161,7 @@ class BestFit:
         return Misfit(float(self.at_best(dataset, tree).sum()), dataset.frame.rows) if tree else None
 
     def degrees_of_freedom(self, count: int, datasets: Sequence[Dataset]) -> int:
-        """Take the parameters of these datasets' curves from a count of values."""
+        """Return `count` less the number of parameters in these datasets' curves."""
         return max(count - len(indices_in(*map(curve_of, datasets))), 0)
 
     @cached_property
@@ -208,14 +207,11 @@ class BestFit:
         """Return R² and the residuals' rms. Different responses cannot be pooled, as their units differ."""
         observed, misses = [], []
         for dataset in self.datasets:
-            if (
-                not (dataset.response and dataset.model)
-                or dataset.response_text != self.datasets[0].response_text
-            ):
+            is_same_response = dataset.response_text == self.datasets[0].response_text
+            if not (dataset.response and dataset.model and is_same_response):
                 return math.nan, math.nan
-            raw = residuals(
-                dataset, fitted_rows(dataset), self.at_best(dataset, dataset.model), self.point[None]
-            ).raw
+            fitted = self.at_best(dataset, dataset.model)
+            raw = residuals(dataset, fitted_rows(dataset), fitted, self.point[None]).raw
             observed.append(dataset.frame.constant(dataset.response)[~np.isnan(raw)])
             misses.append(raw[~np.isnan(raw)])
         y, miss = np.concatenate(observed), np.concatenate(misses)
@@ -224,7 +220,7 @@ class BestFit:
         return 1 - (miss @ miss) / ((y - y.mean()) ** 2).sum(), math.sqrt(miss @ miss / y.size)
 
     def least_squares(self) -> Errors:
-        """Give the usual standard errors, with rows - parameters in a fitted noise level."""
+        """Give the usual standard errors. A fitted noise level has rows - parameters degrees of freedom."""
         point, linear = self.point.copy(), self._likelihood.linear
         if not (linear and linear.scale is not None):
             return Errors(point, self._optimiser.fisher_axes(point))

@@ -155,10 +155,10 @@ def _add_differences(rows: Sequence[Scores], scores: Sequence[FloatArray | None]
         row["elpd_difference"], row["elpd_difference_se"] = (elpd - best).sum(), _error_of_sum(elpd - best)
 
 
-def _general_notes(rows: Sequence[Scores], models: Sequence[_Entrant]) -> list[Note]:
-    datasets = [dataset for named in models for dataset in named.model.datasets]
-    noises = [dataset.noise for dataset in datasets if dataset.noise]
-    counting = {tuple(d.noise.kind.counts for d in named.model.datasets if d.noise) for named in models}
+def _general_notes(rows: Sequence[Scores], entrants: Sequence[_Entrant]) -> list[Note]:
+    by_model = [[dataset.noise for dataset in each.model.datasets] for each in entrants]
+    noises = [noise for own in by_model for noise in own if noise]
+    counting = {tuple(sorted(noise.kind.counts for noise in own if noise)) for own in by_model} - {()}
     cases = {
         "prior_widths": (
             any(row["log_evidence"] is not None for row in rows),
@@ -175,12 +175,12 @@ def _general_notes(rows: Sequence[Scores], models: Sequence[_Entrant]) -> list[N
             "With x_error, the evidence and LOO cover the recorded x as well as the response.",
         ),
         "normalisation": (
-            any(dataset.noise is None for dataset in datasets),
+            not all(map(all, by_model)),
             "A log_likelihood is taken as typed, so the comparison holds only if it is normalised, with "
             "every constant term.",
         ),
         "counts": (
-            len({tuple(sorted(each)) for each in counting if each}) > 1,
+            len(counting) > 1,
             "A probability of counts is set against a density, which is fair only where the scatter is "
             "several counts wide.",
         ),
@@ -220,12 +220,10 @@ def _check_same_observations(first: _Entrant, second: _Entrant) -> None:
             refuse("they were fitted to different data", "Fit both to the same rows, in the same order.")
         if not np.array_equal(limit_directions(one, one.frame), limit_directions(other, other.frame)):
             refuse("they treat different rows as limits", "Give both the same upper_limit and lower_limit.")
-        measured = [_measured(one), _measured(other)]
-        if len(measured[0]) != len(measured[1]) or not all(
-            map(_agree, *(each.values() for each in measured))
-        ):
+        our_x, their_x = _measured(one), _measured(other)
+        if len(our_x) != len(their_x) or not all(map(_agree, our_x.values(), their_x.values())):
             refuse(
-                f"with x_error a model explains {listing({**measured[0], **measured[1]})} as well as the "
+                f"with x_error a model explains {listing(our_x | their_x)} as well as the "
                 "response, and the two do not explain the same columns",
                 "Give both the same x_error.",
             )
@@ -236,7 +234,7 @@ def _agree(first: FloatArray, second: FloatArray) -> bool:
 
 
 def _responses(dataset: Dataset) -> list[FloatArray]:
-    """A log likelihood does not say which of its columns it explains, so any may be the one."""
+    """List the values that may be the response. For a log likelihood, that is any column that it reads."""
     if dataset.response:
         return [dataset.frame.constant(dataset.response)]
     return [dataset.frame.table.numbers(name) for name in dataset.inputs] or [np.zeros(dataset.frame.rows)]

@@ -27,7 +27,6 @@ from mcfit.jobs.plot import KINDS, figures
 from mcfit.limits import MAX_REPORT_FIGURES, MAX_REPORT_PRIORS, MAX_REPORT_SKETCHES
 from mcfit.model.frame import columns_of
 from mcfit.model.model import Model
-from mcfit.model.priors.prior import Prior
 from mcfit.model.shapes import SHAPES
 from mcfit.output.figures.overview import Overview
 from mcfit.output.figures.saving import write_figure
@@ -128,13 +127,9 @@ def _model_text(chain: StoredChain, model: Model) -> ModelText:
         for name in dict.fromkeys(called)
         if name in SHAPES and name not in model.symbols.names.declared
     ]
-    priors = {_key_of(prior): prior.text for prior in model.priors}
+    priors = {prior.key: prior.text for prior in model.priors}
     fixed = {name: entry.text for name, entry in model.fixed.items()}
     return ModelText(shortened(model.config.plain), datasets, priors, fixed, shapes, chain.record.versions)
-
-
-def _key_of(prior: Prior) -> str:
-    return f"{prior.name}[{prior.leaf.label.column}]" if prior.leaf.kind == "grouped" else prior.name
 
 
 def _priors(chain: StoredChain, model: Model) -> list[PriorRow]:

@@ -300,13 +300,9 @@ def frames_covering(tables: Sequence[Table], tree: Node, place: str) -> list[Fra
     frames = []
     for table in tables:
         if numeric | labelled <= set(table.names):
-            complete = np.all(
-                [np.ones(len(table), dtype=bool), *present_values(table, [tree]).values()], axis=0
-            )
-            table = table.take(np.flatnonzero(complete))
-            keys = [table.numbers(name) for name in numeric] + [
-                distinct(table.labels(name))[2] for name in labelled
-            ]
+            present = [np.ones(len(table), dtype=bool), *present_values(table, [tree]).values()]
+            table = table.take(np.flatnonzero(np.all(present, axis=0)))
+            keys = [*map(table.numbers, numeric), *(distinct(table.labels(name))[2] for name in labelled)]
             rows = np.unique(np.column_stack(keys), axis=0, return_index=True)[1]
             frames.append(Frame(table if tree.couples_rows else table.take(np.sort(rows))))
     if not frames:

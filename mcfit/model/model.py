@@ -71,12 +71,9 @@ class Model:
 
     def with_runtime(self, **changes: Any) -> "Model":
         """Bind the same model again, with some fields of its `Runtime` changed."""
-        data, runtime = [dataset.data for dataset in self.datasets], self.symbols.runtime._replace(**changes)
-        return (
-            self
-            if runtime == self.symbols.runtime
-            else bind_model(self.config, self.symbols.names, data, runtime)
-        )
+        if (runtime := self.symbols.runtime._replace(**changes)) == self.symbols.runtime:
+            return self
+        return bind_model(self.config, self.symbols.names, [each.data for each in self.datasets], runtime)
 
     @property
     def tables(self) -> list[Table]:
@@ -97,12 +94,8 @@ class Model:
     @property
     def trees(self) -> list[Node]:
         parts: list[Prior | Dataset] = [*self.priors, *self.datasets]
-        others = [*self.constraints, *self.plotted]
-        return [
-            *(tree for part in parts for tree in part.trees),
-            *(each.tree for each in self.derived),
-            *others,
-        ]
+        fitted = [tree for part in parts for tree in part.trees]
+        return [*fitted, *(each.tree for each in self.derived), *self.constraints, *self.plotted]
 
     @cached_property
     def uses(self) -> Uses:
@@ -146,10 +139,8 @@ class Model:
         """Return the scope that also has the derived values and `model`: by default, the only one."""
         tables = self.tables if tables is None else tables
         curve = curve or self._only_curve
-        is_free = "model" not in self.symbols.names.declared and all(
-            "model" not in t.names for t in self.tables
-        )
-        known = {"model": curve} if curve and is_free else {}
+        taken = {*self.symbols.names.declared, *(name for table in self.tables for name in table.names)}
+        known = {"model": curve} if curve and "model" not in taken else {}
         known |= {quantity.name: quantity.tree for quantity in self.derived}
         return Scope(
             self.symbols, tables, known, {quantity.name: quantity.column for quantity in self.derived}
@@ -222,10 +213,7 @@ class Model:
         if plain in self.names:
             return [self.names.index(plain)]
         for prior in self.priors:
-            if prior.leaf.kind == "grouped" and key in (
-                prior.name,
-                f"{prior.name}[{prior.leaf.label.column}]",
-            ):
+            if key in (prior.name, prior.key):
                 return prior.indices.tolist()
         hint = " It is fixed by its prior." if key in self.fixed else suggestion(key, self.names)
         raise InputError(f'{place}: "{key}" is not a parameter.{hint}')

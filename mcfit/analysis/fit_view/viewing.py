@@ -93,9 +93,7 @@ class _Viewer:
         self.shown = [self.curve, *self.components.values(), *self.drawn_process, *filter(None, [given_x])]
         self.is_coupled = couples_rows([*dataset.trees, *self.shown])
         self.swept = self._swept_column(given_x)
-        self.x, self.x_name = (
-            (given_x, unquoted(self.plot.x.text)) if given_x and self.plot.x else self._own_x()
-        )
+        self.x, self.x_name = self._choose_x(given_x)
 
     def _usable(self, trees: Mapping[str, Node]) -> dict[str, Node]:
         return {name: tree for name, tree in trees.items() if self.frame.can_evaluate(tree)}
@@ -145,7 +143,9 @@ class _Viewer:
             return next((name for name, miss in misses.items() if miss <= TOLERANCE), None)
         return None
 
-    def _own_x(self) -> tuple[Node | None, str]:
+    def _choose_x(self, given: Node | None) -> tuple[Node | None, str]:
+        if given and self.plot.x:
+            return given, unquoted(self.plot.x.text)
         names = [self.swept] if self.swept else self._varying(self.curve, *self.drawn_process)
         if len(names) == 1 and names[0] not in columns_of(self.curve)[1]:
             return Node("column", names[0]), names[0]
@@ -164,10 +164,9 @@ class _Viewer:
         return header if isinstance(header, str) else name
 
     def _view(self, kind: str, x_name: str, y_name: str, remark: str, points: Points, curves: Curves) -> View:
-        titles = map(self._title, (x_name, y_name, ", ".join(self.groups.columns)))
-        x, y, group = titles
+        x, y, group = map(self._title, (x_name, y_name, ", ".join(self.groups.columns)))
         taken = [*self.subtracted, *["process"] * bool(self.process and not self.drawn_process)]
-        # A label is the user's own account of what is drawn.
+        # Say what was subtracted, unless the user has labelled the axis.
         y += "".join(f" − {_as_term(name)}" for name in taken if y_name not in self.labels)
         is_date = kind in ("curve", "rows", "density") and self.x and self.x.label in self.dates
         words = Words(kind, self.dataset.settings.table_name, x, y, group, remark, "date" if is_date else "")

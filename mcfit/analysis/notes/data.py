@@ -41,9 +41,9 @@ def unused_errors(reading: Reading) -> Iterator[Note]:
             f"{reading.table.source} seems to give errors in {names}, but the config gives no noise, so one "
             "noise level was fitted."
         )
-        changes: dict[str, Any] = {"noise": bars.noise} | (
-            {"data": {"where": bars.where}} if bars.where else {}
-        )
+        changes: dict[str, Any] = {"noise": bars.noise}
+        if bars.where:
+            changes["data"] = {"where": bars.where}
         # Errors in x can explain all the scatter, and then 1 / sigma would be improper.
         priors = {bars.scale: "positive" if bars.x_errors else "jeffreys"} if bars.scale else {}
         advice = f" To use them, add:{config_lines(reading.dataset, changes, priors)}" if bars.columns else ""

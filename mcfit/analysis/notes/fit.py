@@ -13,6 +13,7 @@ from mcfit.analysis.statistics import rank_correlation
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.errors import listing
 from mcfit.formula.parser import quoted
+from mcfit.model.binding.names import noise_options
 from mcfit.model.dataset import Dataset
 from mcfit.model.frame import columns_of, distinct
 from mcfit.model.model import Model
@@ -50,19 +51,16 @@ def _where(dataset: Dataset) -> str:
 
 def _unused(name: str, model: Model) -> str:
     """Lengthen a name for a new parameter until nothing in the config or the data has it."""
-    names = [*model.names, *model.config.priors, *model.config.define, *model.config.derived]
-    names += [column for dataset in model.datasets for column in dataset.frame.table.names]
-    while name in {each.partition("[")[0].casefold() for each in names}:
+    names = [*model.symbols.names.declared, *model.symbols.names.derived]
+    names += [column for table in model.tables for column in table.names]
+    while name in set(map(str.casefold, names)):
         name += "_new"
     return name
 
 
 def _config_lines(dataset: Dataset, noise: Mapping[str, str], priors: Mapping[str, str]) -> str:
     """Write the config that changes these keys of a dataset's noise, and adds these priors."""
-    settings = dataset.settings.noise
-    has_options = settings and any(
-        value for key, value in settings._asdict().items() if key not in ("place", "distribution")
-    )
+    has_options = noise_options(dataset.settings.noise).keys() - {"distribution"}
     changed = dict(noise) if has_options or len(noise) > 1 else noise["distribution"]
     return config_lines(dataset.settings.table_name, {"noise": changed}, priors)
 
@@ -81,11 +79,7 @@ def _scale(dataset: Dataset) -> str:
 def _default_priors(dataset: Dataset, model: Model) -> dict[str, str]:
     """Return the prior that the default noise level needs, once a config spells its noise out."""
     is_default = _distribution(dataset) == "normal(sigma)" and "sigma" in model.names
-    return (
-        {"sigma": "jeffreys"}
-        if is_default and "sigma" not in (model.config.plain.get("priors") or ())
-        else {}
-    )
+    return {"sigma": "jeffreys"} if is_default and "sigma" not in model.config.priors else {}
 
 
 def poor_fit(fitted: FitFacts) -> Iterator[Note]:
@@ -203,9 +197,8 @@ def _correlated_noise(model: Model, dataset: Dataset, column: str, grouping: Seq
         return "If it is the noise that wanders, merge or drop neighbouring rows until they are independent."
     rho = _unused("rho", model)
     changes = {"distribution": _distribution(dataset), "ar1": rho}
-    changes |= (
-        {"ar1_order": quoted(column)} if (np.diff(dataset.frame.table.numbers(column)) < 0).any() else {}
-    )
+    if (np.diff(dataset.frame.table.numbers(column)) < 0).any():
+        changes["ar1_order"] = quoted(column)
     changes |= {"ar1_by": quoted(grouping[0])} if grouping else {}
     lines = _config_lines(dataset, changes, _default_priors(dataset, model) | {rho: "uniform(-1, 1)"})
     return f"If it is the noise that wanders, merge this into the config:{lines}"
@@ -217,7 +210,7 @@ def unequal_scatter(fitted: FitFacts) -> Iterator[Note]:
     for dataset, residuals in fitted.residuals():
         assert dataset.noise and dataset.model
         noise, rows = dataset.noise, np.flatnonzero(np.isfinite(residuals))
-        is_level = noise.kind.name == "normal" and re.fullmatch(r"[\w.\[\]]+", _scale(dataset))
+        is_level = noise.kind.name == "normal" and not _scale(dataset).startswith("(")
         if (
             not is_level
             or columns_of(noise.arguments["sd"])[0]
@@ -228,11 +221,8 @@ def unequal_scatter(fitted: FitFacts) -> Iterator[Note]:
         if len(rows) > _ENOUGH_ROWS:
             rows = np.random.default_rng(0).choice(rows, _ENOUGH_ROWS, replace=False)
         sizes, curve = np.abs(residuals[rows]), best.at_best(dataset, dataset.model)[rows]
-        ratios = [
-            _scatter_ratio(sizes, level)
-            for level in (np.abs(curve), curve)[: 1 + (curve.min() < 0 < curve.max())]
-        ]
-        if (ratio := max(ratios)) < _UNEQUAL_RATIO:
+        levels = [np.abs(curve), curve] if curve.min() < 0 < curve.max() else [np.abs(curve)]
+        if (ratio := max(_scatter_ratio(sizes, level) for level in levels)) < _UNEQUAL_RATIO:
             continue
         formula, factor = _scatter_law(sizes, curve)
         priors = _default_priors(dataset, best.model)

@@ -182,9 +182,8 @@ class PriorDraws:
             moving = np.where(rng.random((count, 1)) < 0.5, alone, 1 / np.sqrt(size))
             proposed = points + rng.random((count, 1)) * moving * (first - second)
             heights = self.log_density(proposed)
-            moved = (heights - values > -rng.standard_exponential(count)) & (
-                self._judged(proposed)[1] <= level
-            )
+            moved = heights - values > -rng.standard_exponential(count)
+            moved &= self._judged(proposed)[1] <= level
             for indices in self.ordered:
                 moved &= (np.diff(proposed[:, indices], axis=1) >= 0).all(axis=1)
             points[moved], values[moved] = proposed[moved], heights[moved]

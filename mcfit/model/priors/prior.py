@@ -37,6 +37,11 @@ class Prior:
         self._uppers = [own[1], *filter(None, [self.cuts.get("upper")])]
 
     @property
+    def key(self) -> str:
+        """Its name, with the column if it is of a family: A[sample]."""
+        return f"{self.name}[{self.leaf.label.column}]" if self.leaf.kind == "grouped" else self.name
+
+    @property
     def trees(self) -> tuple[Node, ...]:
         return (*self.arguments, *self.cuts.values())
 
@@ -145,9 +150,8 @@ class Prior:
         arguments = self.frame.evaluate(self.arguments, points)
         possible = lower < upper
         for name, argument in zip(self.distribution.arguments, arguments, strict=True):
-            possible &= (argument > (0 if name in self.distribution.positive else -np.inf)) & (
-                argument < np.inf
-            )
+            least = 0 if name in self.distribution.positive else -np.inf
+            possible &= (least < argument) & (argument < np.inf)
         values, missing = np.full(lower.shape, np.nan), possible
         for _ in range(_REDRAWS):
             with np.errstate(all="ignore"):
@@ -175,7 +179,7 @@ class Prior:
         return prior
 
     def _off_the_ends(self, values: FloatArray) -> FloatArray:
-        """Half the draws of gamma(0.001, 1) underflow to 0, where the density is not defined."""
+        """Keep draws off 0 and 1, where the density is undefined. Half of gamma(0.001, 1)'s underflow."""
         if self.distribution.lower != "0":
             return values
         most = np.nextafter(1, 0) if self.distribution.upper == "1" else np.inf
@@ -183,21 +187,16 @@ class Prior:
 
     def _invert(self, share: FloatArray, points: FloatArray, low: FloatArray, high: FloatArray) -> FloatArray:
         """Solve for a quantile by halving the range of float64 bit patterns."""
-        tails = dict(
-            zip(self._tails(), self.frame.evaluate(list(self._tails().values()), points), strict=True)
-        )
+        trees = self._tails()
+        tails = dict(zip(trees, self.frame.evaluate(list(trees.values()), points), strict=True))
         from_above = tails["above_lower"] < tails["below_upper"]
         log_share, log_rest = np.log(share), np.log1p(-share)
         below, above = (
             np.logaddexp(tails[f"{side}_upper"] + log_share, tails[f"{side}_lower"] + log_rest)
             for side in ("below", "above")
         )
-        program = self.frame.compile(
-            [
-                self._tree(text, self.leaf)
-                for text in (self.distribution.log_below, self.distribution.log_above)
-            ]
-        )
+        formulas = (self.distribution.log_below, self.distribution.log_above)
+        program = self.frame.compile([self._tree(text, self.leaf) for text in formulas])
         points = points.copy()
         left, right = _reflected(low.copy().view(np.int64)), _reflected(high.copy().view(np.int64))
         for _ in range(64):
