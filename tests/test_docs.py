@@ -162,6 +162,8 @@ def test_the_scripts_of_a_page_run_in_order_and_print_what_it_shows(clone, page)
         elif block.text.startswith("name "):
             shown, found = means_and_sds(block.text), means_and_sds(printed)
             assert list(shown) == list(found) != []
+            topics = re.compile(r"^([A-Z][a-z ]+):", re.MULTILINE)
+            assert topics.findall(block.text) == topics.findall(printed)
             for name, (mean, sd) in shown.items():
                 assert found[name] == pytest.approx((mean, sd), abs=0.2 * sd), name
 

@@ -211,12 +211,8 @@ def unequal_scatter(fitted: FitFacts) -> Iterator[Note]:
         assert dataset.noise and dataset.model
         noise, rows = dataset.noise, np.flatnonzero(np.isfinite(residuals))
         is_level = noise.kind.name == "normal" and not _scale(dataset).startswith("(")
-        if (
-            not is_level
-            or columns_of(noise.arguments["sd"])[0]
-            or noise.uncertain
-            or len(rows) < _FEWEST_ROWS
-        ):
+        is_level = is_level and not columns_of(noise.arguments["sd"])[0]
+        if not is_level or noise.uncertain or len(rows) < _FEWEST_ROWS:
             continue
         if len(rows) > _ENOUGH_ROWS:
             rows = np.random.default_rng(0).choice(rows, _ENOUGH_ROWS, replace=False)
