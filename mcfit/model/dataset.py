@@ -184,8 +184,8 @@ def _check_complex(model: Node, response: Node, noise: Noise, settings: DatasetS
             "To fit one part, put its column alone on the left."
         )
     given = settings.noise
-    if noise.kind.name not in ("normal", "student_t", "cauchy") or given.x_error or given.x_jitter:
+    if noise.kind.name not in ("normal", "student_t") or given.x_error or given.x_jitter:
         raise InputError(
-            f"{noise.place}: complex data take normal, student_t or cauchy noise, with no errors in x. "
+            f"{noise.place}: complex data take normal or student_t noise, with no errors in x. "
             "For other noise, list the size and the phase as two equations under model."
         )

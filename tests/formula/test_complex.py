@@ -87,7 +87,7 @@ def test_the_noise_applies_to_each_part_of_complex_data(left):
         ("size = a / (1 + 1j * f)", "normal(1)", "Take abs(...) or real(...) of the model"),
         ("re + 1j * im = a * f", "normal(1)", "on each side"),
         ("re + 1j * im = a * 1j", "normal(model)", "must be real"),
-        ("re + 1j * im = a * 1j", "poisson", "normal, student_t or cauchy"),
+        ("re + 1j * im = a * 1j", "poisson", "normal or student_t"),
     ],
 )
 def test_mistakes_with_complex_data(model, noise, words):
