@@ -322,10 +322,10 @@ def compare(chains: Chains, prior: Sequence[float] | None = None) -> Comparison:
 
 def report(chains: Chains | Chain | PathLike, path: PathLike, *, overwrite: bool = False) -> Path:
     """Write one HTML file on a fit, on several fits with their comparison, or on a batch's folder."""
-    from mcfit.jobs.report import report_on_chains, report_on_files
+    from mcfit.jobs.report import check_report_path, report_on_chains, report_on_files
 
     writer = Writer(overwrite=overwrite)
-    writer.check(path)
+    check_report_path(path, writer)
     if isinstance(chains, str | os.PathLike):
         page = report_on_files([os.fspath(chains)], writer)
     else:
@@ -357,6 +357,8 @@ def _named(chains: Chains) -> list[tuple[str, StoredChain]]:
         named.append(
             (usual if name is None else str(name), chain if isinstance(chain, Chain) else load(chain))
         )
+    if not named:
+        raise InputError("The list of chains is empty. Give one or more.")
     return named
 
 

@@ -318,3 +318,11 @@ def test_a_column_of_labels_is_never_taken_for_the_response():
 def test_a_figure_says_that_a_chain_lacks_the_columns_not_in_use(chain):
     with pytest.raises(mcfit.InputError, match="holds only the columns that its config uses"):
         chain.plot(group="well")
+
+
+def test_no_chains_and_a_report_named_as_a_pdf_are_refused(chain):
+    for call in (partial(mcfit.compare, []), partial(mcfit.report, [], "none.html")):
+        with pytest.raises(mcfit.InputError, match="list of chains is empty"):
+            call()
+    with pytest.raises(mcfit.InputError, match="a report is an HTML file"):
+        chain.report("fit.pdf")

@@ -29,11 +29,11 @@ def command(paths: list[str], output: str | None, overwrite: bool) -> None:
       mcfit report one_peak.npz two_peaks.npz -o peaks.html
       mcfit report fits -o plate.html
     """
-    from mcfit.jobs.report import report_on_files
+    from mcfit.jobs.report import check_report_path, report_on_files
 
     path = output or _default_output(paths[0])
     writer = Writer(paths, overwrite, on_backup=options.report_backup)
-    writer.check(path)
+    check_report_path(path, writer)
     page = report_on_files(paths, writer)
     with writer.open(path, "named" if output else "unnamed") as handle:
         handle.write(page.encode())

@@ -21,7 +21,7 @@ from mcfit.chain.stored import StoredChain
 from mcfit.config.settings import as_mapping
 from mcfit.errors import InputError
 from mcfit.files.reading import display_name
-from mcfit.files.writing import Writer
+from mcfit.files.writing import PathLike, Writer
 from mcfit.jobs.batch.folder import KeptCurve, read_folder
 from mcfit.jobs.plot import KINDS, figures
 from mcfit.limits import MAX_REPORT_FIGURES, MAX_REPORT_PRIORS, MAX_REPORT_SKETCHES
@@ -43,6 +43,12 @@ _DPI = 160
 NamedChains = Sequence[tuple[str, StoredChain]]
 
 
+def check_report_path(path: PathLike, writer: Writer) -> None:
+    if PurePath(path).suffix.lower() in (".pdf", ".docx"):
+        raise InputError(f"{path}: a report is an HTML file. End its name in .html; a browser can print it.")
+    writer.check(path)
+
+
 def report_on_files(paths: Sequence[str], writer: Writer) -> str:
     """Return the page for some chain files, or for one batch's folder."""
     if not (folders := [path for path in paths if Path(path).is_dir()]):
@@ -54,8 +60,6 @@ def report_on_files(paths: Sequence[str], writer: Writer) -> str:
 
 def report_on_chains(chains: NamedChains, writer: Writer) -> str:
     """Return the page. The `writer` that will save it learns which files were fitted, to spare them."""
-    if not chains:
-        raise InputError("There is no chain to report on. Give one or more.")
     writer.spare(name for _, chain in chains for name in chain.data_names)
     names = _short_names([name for name, _ in chains])
     chains = [(names[name], _anonymous(chain)) for name, chain in chains]
