@@ -9,6 +9,7 @@ import sys
 def main() -> None:
     # Imports make some 50,000 lasting objects, which the default of 700 would scan over and over.
     gc.set_threshold(100_000)
+    gc.callbacks.append(_spare_the_imports)
     codes: list[object] = []
     atexit.register(_skip_teardown, codes)  # The first to be registered is the last to run.
     from mcfit import cli
@@ -18,6 +19,12 @@ def main() -> None:
     except SystemExit as ending:
         codes.append(ending.code)
         raise
+
+
+def _spare_the_imports(*_: object) -> None:
+    """Leave the objects that precede the first search for garbage out of it, and out of all later ones."""
+    gc.callbacks.remove(_spare_the_imports)
+    gc.freeze()
 
 
 def _skip_teardown(codes: list[object]) -> None:

@@ -17,6 +17,10 @@ class InputError(McfitError):
     exit_code = 2
 
 
+class UserCodeError(McfitError):
+    """A failure inside a Python model."""
+
+
 # From an argument's name, one of its keys and an example of a value, to how the caller would type them.
 Spelling = Callable[[str, str, str], str]
 

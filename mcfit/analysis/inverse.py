@@ -15,11 +15,11 @@ from mcfit.analysis.predict import limit_directions, ordered_by_row
 from mcfit.analysis.statistics import band_levels, quantiles_of_sorted
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.chain.stored import StoredChain, best_draw, generator_for, some_draws
+from mcfit.errors import UserCodeError
 from mcfit.formula.tree import Node
 from mcfit.model.dataset import Dataset
 from mcfit.model.frame import Frame, columns_of, groups_by
 from mcfit.model.noise.simulation import Replicator
-from mcfit.model.python.call import UserCodeError
 from mcfit.tables.table import ArrayTable
 
 STATUSES = ("", "ok", "below", "above", "ambiguous")

@@ -85,6 +85,8 @@ def command(
     if folder == Path("-"):
         raise InputError("-o names a folder for the chains. The table goes to standard output without it.")
     config = options.load_config(config_path, overrides, data, seed)
+    if folder and not no_plots:
+        options.load_matplotlib()
     batch = Batch(config, Selection(files, by, each, keep, group), folder, overwrite, not no_plots)
     for assumption in batch.assumptions:
         say(f"In each curve, {assumption}.", quiet)

@@ -138,6 +138,13 @@ def load_chain(path: str, burn: int | None, thin: int | None) -> "StoredChain":
     return read_chain(path).trimmed(burn, thin)
 
 
+def load_matplotlib() -> None:
+    """Import it without the tables of keywords in its docstrings, which take a quarter of the time."""
+    from matplotlib import artist
+
+    artist.kwdoc = lambda artist: ""
+
+
 def report_backup(path: Path, backup: Path, quiet: bool = False) -> None:
     say(f"Kept the earlier {path.name} as {path.with_name(backup.name)}.", quiet)
 

@@ -67,6 +67,7 @@ def command(
     folder = output or figure_folder(chain_path)
     config = options.load_config(config_path) if config_path else None
     overrides = [*overrides, *[("plot.logx", "true")] * logx, *[("plot.logy", "true")] * logy]
+    options.load_matplotlib()
     paths = plot_chain(
         chain, folder, kinds or KINDS, parameters, format, overrides=overrides, config=config, say=options.say
     )

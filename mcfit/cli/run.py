@@ -92,6 +92,7 @@ def command(
         if folder:
             from mcfit.jobs.plot import plot_chain
 
+            options.load_matplotlib()
             plot_chain(finished.chain, folder, say=lambda remark: say(remark, quiet))
             say(f"Saved the plots in {folder}/.", quiet)
     if not summary["converged"]:

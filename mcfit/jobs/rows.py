@@ -19,7 +19,6 @@ from mcfit.limits import MAX_NEW_ROWS
 from mcfit.model.dataset import Dataset
 from mcfit.model.frame import columns_of, groups_by
 from mcfit.model.model import Model
-from mcfit.tables.read import read_table
 from mcfit.tables.table import ArrayTable, Table, folded
 
 
@@ -68,6 +67,8 @@ def read_rows(data: Any, dataset: Dataset, needed: Collection[str], unknown: str
 
     A table that lacks the column `unknown` is laid out differently, so it is tried as a plain one first.
     """
+    from mcfit.tables.read import read_table
+
     place = argument("data")
     file = file_name(RawValue(data, place, "data"))
     plain = DataSource(file, place)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pytest
@@ -32,9 +33,37 @@ def test_help_and_version_load_no_command(option):
 
 def test_a_small_fit_and_its_summary_load_no_large_library():
     large = {"scipy", "matplotlib", "rich", "multiprocessing", "distributed"}
-    unused = {"mcfit.model.python.source", "mcfit.posterior.condensed"}
-    assert not (large | unused) & modules_after("run", "fit.yaml", "--no-plots", "--seed", "1")
+    large |= {
+        "numpy.ma",
+        "numpy.polynomial",
+        "importlib.metadata",
+        "concurrent",
+        "dateutil",
+        "orjson",
+        "tqdm",
+    }
+    assert not large & modules_after("run", "fit.yaml", "--no-plots", "--seed", "1")
     assert not {*large, "yaml", "mcfit.inference"} & modules_after("summarize", "chain.npz")
+
+
+def among(modules, *patterns):
+    return {name for name in modules for pattern in patterns if fnmatchcase(name, f"mcfit.{pattern}")}
+
+
+def test_a_small_fit_loads_no_feature_that_it_does_not_use():
+    assert not among(
+        modules_after("run", "fit.yaml", "--no-plots", "--seed", "1"),
+        *("odes*", "*.odes*", "*groups", "*.python*", "*.condensed", "*.marginal", "*.lookups", "*.kalman"),
+        *("*.gibbs", "*.hamiltonian", "*.metropolis", "*.weighted", "*.annealing", "*.quadrature"),
+        *("tables.workbook", "tables.containers", "tables.combine", "workers.pool", "workers.tasks"),
+        *("output.figures*", "output.report*", "output.exports", "analysis.fit_view*", "jobs.init*", "api"),
+    )
+
+
+@pytest.mark.parametrize("command", ["plot", "predict"])
+def test_a_command_on_a_chain_loads_no_search_and_no_python_model(command):
+    mcfit("run", "fit.yaml", "--no-plots", "--seed", "1")
+    assert not among(modules_after(command, "chain.npz"), "inference*", "*.python*")
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -23,7 +23,7 @@ from mcfit.analysis.predict import (
 from mcfit.analysis.summary import DEFAULT_INTERVAL, interval_of
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.chain.stored import StoredChain, best_draw, generator_for, some_draws
-from mcfit.errors import InputError
+from mcfit.errors import InputError, UserCodeError
 from mcfit.formula.parser import unquoted
 from mcfit.formula.tree import ZERO, HasLabel, Node, add_all, walk
 from mcfit.limits import MAX_FIGURE_ROWS
@@ -31,7 +31,6 @@ from mcfit.model.dataset import Dataset
 from mcfit.model.frame import Frame, columns_of, couples_rows, distinct, groups_by
 from mcfit.model.model import Model
 from mcfit.model.noise.simulation import Replicator, fitted_rows, marginal_noise
-from mcfit.model.python.call import UserCodeError
 
 _MOST_DRAWS = 2000
 # Draws times places: a few hundredths of a second.

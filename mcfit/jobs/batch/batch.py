@@ -1,5 +1,6 @@
 """A whole batch: check it, fit its curves, and keep what was asked for."""
 
+import gc
 import hashlib
 import secrets
 from collections import Counter
@@ -217,6 +218,7 @@ def _fit_curve(
 ) -> _Outcome:
     """Fit one curve. This is what a worker runs."""
     kept: dict[str, str] = {}
+    gc.collect(0)  # The last curve's data hang in cycles, which are too few to set off a collection.
     try:
         with spelled(spelling):
             files = curve.parsed(keep)

@@ -12,7 +12,7 @@ import numpy as np
 
 from mcfit.arrays import FloatArray
 from mcfit.config.functions import MEMORY_FILE
-from mcfit.errors import InputError, McfitError, argument
+from mcfit.errors import InputError, McfitError, UserCodeError, argument
 from mcfit.formula.functions import Function
 from mcfit.formula.tree import ONE, Node, substitute, walk
 from mcfit.model.frame import Frame
@@ -27,10 +27,6 @@ _SECONDS_BEFORE_SPREADING = 1.0
 # An adaptive solver's error changes with the rows that it is asked for. So a change of up to this share of
 # a curve's range is not taken to mean that the function couples rows.
 _SOLVER_ERROR = 1e-3
-
-
-class UserCodeError(McfitError):
-    pass
 
 
 class Callee(NamedTuple):

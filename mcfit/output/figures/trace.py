@@ -70,6 +70,9 @@ def _figure(chain: StoredChain, names: Sequence[str]) -> Figure:
         if row == len(names) - 1:
             path.set_xlabel("Iteration")
             decay.set_xlabel("Lag (iterations)")
+        else:  # The rows share these axes.
+            path.tick_params(labelbottom=False)
+            decay.tick_params(labelbottom=False)
     paths = figure.axes[:: len(_COLUMNS)]
     room = room_for(label for path in paths for label in ticks_of(path.yaxis).values())
     for path in paths:

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import mcfit
-from mcfit.model.python.call import UserCodeError
+from mcfit.errors import UserCodeError
 from tests.support.built_models import COLUMNS, X, Y, fitted, loaded, posterior, refusal
 
 PRIORS = {"a": "uniform(1, 3)", "b": "uniform(0.5, 2)"}
