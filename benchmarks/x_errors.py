@@ -3,7 +3,7 @@
     python benchmarks/x_errors.py [LINES] [CURVES]
 
 The errors are a third of the spread of x. Each kind of data is fitted with its own noise key, and
-again with the errors ignored. Then two curves are fitted with x_error, to x from several populations.
+again with the errors ignored. Then two curves are fitted with x_error, to x that is skewed or in two clusters.
 """
 
 import sys
@@ -17,10 +17,8 @@ ROWS, SLOPE, INTERCEPT = 200, 2.0, 1.0
 X_SPREAD, X_SD, Y_SD = 1.0, 1 / 3, 0.3
 # Each has a mean of 3 and an sd of about 1.
 POPULATIONS = {
-    "normal": lambda rng: rng.normal(3, 1, ROWS),
     "skewed": lambda rng: 2 + rng.exponential(1, ROWS),
     "clustered": lambda rng: rng.normal(rng.choice([2.05, 3.95], ROWS), 0.3),
-    "even": lambda rng: rng.uniform(1.27, 4.73, ROWS),
 }
 CURVES = {"a * exp(-x / b)": ({"a": 10, "b": 1.5}, 0.1), "a * expit(2 * (x - b))": ({"a": 4, "b": 3}, 0.2)}
 
@@ -47,21 +45,23 @@ def fit_slope(columns: dict[str, np.ndarray], key: str | None, seed: int) -> tup
 
 
 def curve_coverage(formula: str, population: str, seed: int) -> list[bool]:
-    """Return whether each parameter's interval covers the truth."""
+    """Return whether each parameter's interval covers the truth, and whether the run converged."""
     truth, sd = CURVES[formula]
     config = {
         "model": f"y = {formula}",
         "noise": {"distribution": f"normal({sd})", "x_error": {"x": X_SD}},
         "priors": {"a": "loguniform(0.1, 100)", "b": "uniform(0.1, 10)"},
-        "ess": 800,
+        "ess": 400,
     }
     true_x = POPULATIONS[population](np.random.default_rng([1, seed]))
     columns = mcfit.simulate(config, x=true_x, values=truth, seed=seed)
-    found = mcfit.run(config, columns, seed=seed, jobs=1).summary()["parameters"]
-    return [found[name]["lower"] <= value <= found[name]["upper"] for name, value in truth.items()]
+    summary = mcfit.run(config, columns, seed=seed, jobs=1).summary()
+    found = summary["parameters"]
+    covers = [found[name]["lower"] <= value <= found[name]["upper"] for name, value in truth.items()]
+    return [*covers, summary["converged"]]
 
 
-def main(simulations: int = 300, curves: int = 50) -> None:
+def main(simulations: int = 300, curves: int = 100) -> None:
     print("| Data | Fit | Mean slope | Coverage | Converged |\n|---|---|---|---|---|")
     for key in ("x_error", "x_jitter"):
         samples = [simulate(key, rng) for rng in np.random.default_rng(1).spawn(simulations)]
@@ -72,10 +72,11 @@ def main(simulations: int = 300, curves: int = 50) -> None:
                 f"| {key} | {fitted or 'errors ignored'} | {mean:.3f} | {coverage:.1%} | {converged:.1%} |",
                 flush=True,
             )
-    print("\n| Curve | True x | Coverage of a | Of b |\n|---|---|---|---|")
+    print("\n| Curve | True x | Coverage of a | Of b | Converged |\n|---|---|---|---|---|")
     for formula, population in product(CURVES, POPULATIONS):
-        a, b = np.mean([curve_coverage(formula, population, seed) for seed in range(curves)], axis=0)
-        print(f"| `{formula}` | {population} | {a:.1%} | {b:.1%} |", flush=True)
+        results = [curve_coverage(formula, population, seed) for seed in range(curves)]
+        a, b, converged = np.mean(results, axis=0)
+        print(f"| `{formula}` | {population} | {a:.1%} | {b:.1%} | {converged:.1%} |", flush=True)
 
 
 if __name__ == "__main__":

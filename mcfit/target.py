@@ -3,7 +3,7 @@
 Points are (point, parameter) arrays in the user's units.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -157,6 +157,7 @@ class Structure(NamedTuple):
     exact_curvature: bool = False  # whether that keeps all its digits in ill-conditioned models
     jumping: Sequence[int] = ()  # the parameters in which the density has steps
     frequencies: Sequence[int] = ()  # those that set how fast the curve oscillates, and so have aliases
+    located: Mapping[int, float] = {}  # those that need no search, each with a value near its one peak
     linear: LinearStructure | None = None
     levels: Sequence[Level] = ()  # of a hierarchy, parents first
     groups: Groups | None = None

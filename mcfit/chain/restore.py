@@ -43,7 +43,12 @@ def model_of(chain: StoredChain, read_source: SourceReader = None) -> Model:
     arrays = {f"data/{key}": array for key, array in chain.data.items()}
     try:
         model = restore_model(
-            chain.record.config, chain.record.data.datasets, arrays, read_source, chain.run.refinement
+            chain.record.config,
+            chain.record.data.datasets,
+            arrays,
+            read_source,
+            chain.run.refinement,
+            chain.names,
         )
     except (KeyError, TypeError, ValueError):
         raise InputError(f"The chain does not hold the whole of its config and data. {remedy}") from None

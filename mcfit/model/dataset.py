@@ -103,6 +103,17 @@ class Dataset:
             return likelihood.of_formula(self.formula)
         return likelihood.of_noise(self.response, self.formula, self.noise, self.frame)
 
+    @property
+    def located(self) -> dict[int, float]:
+        """Rough values of the parameters of the populations of true x, by their positions."""
+        found: dict[Node, float] = {}
+        for x in self.noise.uncertain if self.noise else ():
+            if x.population:
+                recorded = self.frame.constant(x.column)
+                found |= zip(x.population, (recorded.mean(), recorded.std() or 1), strict=True)
+                found |= dict.fromkeys(x.shape, 0.0)
+        return {leaf.label: value for leaf, value in found.items() if leaf.kind == "parameter"}
+
     def pointwise(self, points: FloatArray) -> RowBlocks:
         """Yield blocks of rows, each with its (point, row) log likelihood given all the other rows."""
         if self.correlation:

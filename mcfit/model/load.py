@@ -1,6 +1,6 @@
 """From a config and its files to a checked model, and to and from the form that a chain stores."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from mcfit.model.model import Model, bind_model
 from mcfit.model.noise.checks import check_model
 from mcfit.model.noise.error_columns import ErrorBars, find_error_bars
 from mcfit.model.noise.kinds import MODEL, default_priors, leaves_out_noise, with_default_noise
+from mcfit.model.noise.uncertain_x import as_recorded
 from mcfit.model.priors.draws import PriorDraws
 from mcfit.model.shapes import SHAPES
 from mcfit.model.undefined import check_defined
@@ -163,13 +164,16 @@ def _gather(names: Names, settings: DatasetSettings, files: Files, read_source: 
     return data._replace(table=table, whole=table, rows=np.arange(len(passing)))
 
 
-def bind(config: Config, data: Sequence[Data], runtime: Runtime) -> Model:
-    """Fill in the defaults and give every name its meaning, without looking at the rows."""
+def bind(config: Config, data: Sequence[Data], runtime: Runtime, chosen: Collection[str] = ()) -> Model:
+    """Fill in the defaults and give every name its meaning, without looking at the rows.
+
+    A population of true x gets those of its shape's parameters that are among the `chosen` names.
+    """
     complete = [part._replace(settings=with_default_noise(part.settings)) for part in data]
     names = names_of(config._replace(datasets=tuple(part.settings for part in complete)))
     priors: dict[str, Entry] = {}
     for settings, table, *_ in data:
-        priors |= default_priors(names, settings, table) if table is not None else {}
+        priors |= default_priors(names, settings, table, chosen) if table is not None else {}
     return bind_model(config, names.with_priors(priors), complete, runtime)
 
 
@@ -191,18 +195,27 @@ def load_model(config: Config, files: Files | None = None, *, observed: bool = T
     ]
     if not all(rows.all() for rows in complete):
         # Groups, and constants such as mean(x), come from the rows that are used.
-        model = bind(
-            config,
-            [part.take(np.flatnonzero(rows)) for part, rows in zip(data, complete, strict=True)],
-            runtime,
-        )
+        data = [part.take(np.flatnonzero(rows)) for part, rows in zip(data, complete, strict=True)]
+        model = bind(config, data, runtime)
     for dataset in model.datasets:
         model.check_times(dataset.trees, dataset.frame)
     if observed:
         check_model(model)
+        if shapes := [name for dataset in model.datasets for name in _shape_needed(dataset)]:
+            model = bind(config, data, runtime, shapes)
         model = _examined(model)
         check_defined(model)
     return Loaded(model, readings)
+
+
+def _shape_needed(dataset: Dataset) -> Sequence[str]:
+    """Name the parameters that the shape of a population of true x needs. A straight line needs none."""
+    x = dataset.likelihood.integrated if dataset.noise and dataset.noise.uncertain else None
+    if not (x and x.population):
+        return ()
+    from mcfit.model.noise.population import shape_parameters
+
+    return x.shape_names[: shape_parameters(*as_recorded(x, dataset.frame))]
 
 
 def _reading(model: Model, data: Data, dataset: Dataset, table: Table, complete: np.ndarray) -> Reading:
@@ -290,6 +303,7 @@ def restore_model(
     arrays: Mapping[str, np.ndarray],
     read_source: SourceReader = None,
     refinement: int = 0,
+    parameters: Collection[str] = (),
 ) -> Model:
     """Rebuild a model from a chain's own data. No code runs unless `read_source` is given."""
     config = read_config(dict(plain_config), name="the chain's config")
@@ -302,4 +316,6 @@ def restore_model(
             settings = settings._replace(model=Entry(described["equation"] or "", settings.model.place))
         data += responses_in(Data(settings, table, arrays.get(f"data/{number}/covariance"), whole), names)
     lookups = {name: arrays[f"data/tables/{place}"] for place, name in enumerate(sorted(config.tables))}
-    return _examined(bind(config, data, Runtime(read_source, refinement=refinement, lookups=lookups)))
+    return _examined(
+        bind(config, data, Runtime(read_source, refinement=refinement, lookups=lookups), parameters)
+    )

@@ -198,6 +198,7 @@ class Posterior:
             exact_curvature=not (self._has_families or is_opaque(*self._trees)),
             jumping=self._jumping,
             frequencies=sorted(indices_of(*frequencies_in(*self._formulas)).tolist()),
+            located={at: value for each in model.datasets for at, value in each.located.items()},
             linear=self.linear,
             levels=self.levels,
             groups=self._groups,

@@ -77,7 +77,8 @@ class Landscape:
     @cached_property
     def searched(self) -> IntArray:
         """The outer parameters that may have several peaks."""
-        return self.outer[~(self.is_linear | self.is_scatter)[self.outer]]
+        is_known = self.is_linear | self.is_scatter | self.marks(list(self.structure.located))
+        return self.outer[~is_known[self.outer]]
 
     @cached_property
     def widths(self) -> FloatArray:

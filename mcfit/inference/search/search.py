@@ -138,6 +138,10 @@ def _guesses(landscape: Landscape, count: int, rng: np.random.Generator) -> Floa
     """Draw from the priors, mixed with the data's own scales in case the priors are far too wide."""
     points = landscape.density.from_user(landscape.target.guess(rng, count))
     points[::3] = landscape.plausible(rng, points[::3])
+    if located := landscape.structure.located:
+        values = np.ones((1, landscape.size))
+        values[0, list(located)] = list(located.values())
+        points[:, list(located)] = landscape.density.from_user(values)[0, list(located)]
     # At a wild frequency, rounding alone makes an alias that fits better than the truth.
     waves = np.flatnonzero(landscape.space.oscillating & ~landscape.space.proper)
     if waves.size:

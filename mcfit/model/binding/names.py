@@ -73,7 +73,7 @@ class DatasetNames(NamedTuple):
     curve: Uses  # right of it, or the log likelihood
     noise: Uses
     marks: Uses  # the conditions that mark limits
-    populations: Mapping[str, tuple[str, str]] = {}  # the mean and sd of each key of x_error
+    populations: Mapping[str, tuple[str, ...]] = {}  # the mean, sd and shape of each key of x_error
 
     @property
     def all(self) -> Uses:
@@ -252,12 +252,12 @@ def _dataset_names(names: Names, settings: DatasetSettings) -> DatasetNames:
     return found._replace(noise=found.noise | names.uses(*own), populations=populations)
 
 
-def _population(dataset: str, column: str, used: Uses) -> tuple[str, str]:
-    """Name the mean and sd of the population of true x values, avoiding an error bar called x_sd."""
+def _population(dataset: str, column: str, used: Uses) -> tuple[str, ...]:
+    """Name all that the population of true x values may need, avoiding an error bar called x_sd."""
     stem = "_".join(filter(None, [dataset, column]))
-    if {folded(f"{stem}_mean"), folded(f"{stem}_sd")} & set(map(folded, (*used.declared, *used.values))):
-        stem = f"true_{stem}"
-    return f"{stem}_mean", f"{stem}_sd"
+    names = [f"{stem}_mean", f"{stem}_sd", *(f"{stem}_shape{number}" for number in range(1, 9))]
+    is_taken = set(map(folded, names)) & set(map(folded, (*used.declared, *used.values)))
+    return tuple(f"true_{name}" if is_taken else name for name in names)
 
 
 def _noise_names(names: Names, noise: NoiseSettings | None) -> tuple[Uses, Uses]:

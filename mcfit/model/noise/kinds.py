@@ -1,5 +1,6 @@
 """The noise models, and a config's `noise` bound to its dataset."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from mcfit.model.binding.names import Names, column_named
 from mcfit.model.binding.scope import Scope
 from mcfit.model.distributions import BINOMIAL, NEGATIVE_BINOMIAL, POISSON, PRIORS, Distribution
 from mcfit.model.noise.correlated.base import Correlation
+from mcfit.rounding import rounded
 from mcfit.tables.table import Table
 
 
@@ -173,6 +175,8 @@ class UncertainColumn(NamedTuple):
     sd: Node
     population: tuple[Node, Node] | None  # the mean and sd of the true values, where they were measured
     refinement: int  # of the integral over it
+    shape: tuple[Node, ...] = ()  # the parameters of a population that is not normal
+    shape_names: tuple[str, ...] = ()  # all that it could have
 
 
 class Noise(NamedTuple):
@@ -191,13 +195,17 @@ class Noise(NamedTuple):
     @property
     def trees(self) -> list[Node]:
         optional = [*(self.correlation.trees if self.correlation else ()), *self.limits]
-        uncertain = [tree for x in self.uncertain for tree in (x.column, x.sd, *(x.population or ()))]
+        uncertain = [
+            tree for x in self.uncertain for tree in (x.column, x.sd, *(x.population or ()), *x.shape)
+        ]
         return [*self.arguments.values(), *optional, *uncertain]
 
     @property
     def scatter_trees(self) -> list[Node]:
         """The trees, but for those of a population of true x, which is no part of the scatter."""
-        return self._replace(uncertain=tuple(each._replace(population=None) for each in self.uncertain)).trees
+        return self._replace(
+            uncertain=tuple(each._replace(population=None, shape=()) for each in self.uncertain)
+        ).trees
 
     @property
     def is_given(self) -> bool:
@@ -228,7 +236,9 @@ def _is_default_written_out(settings: DatasetSettings) -> bool:
     return tree.arguments == (Node("name", "sigma"),) and tree.label.lower() == "normal"
 
 
-def default_priors(names: Names, settings: DatasetSettings, table: Table) -> dict[str, Entry]:
+def default_priors(
+    names: Names, settings: DatasetSettings, table: Table, chosen: Collection[str]
+) -> dict[str, Entry]:
     """Return priors for the noise scale that a config leaves out, and for populations of true x."""
     if not settings.model:
         return {}
@@ -246,10 +256,12 @@ def default_priors(names: Names, settings: DatasetSettings, table: Table) -> dic
         priors |= {} if column else {"sigma": "jeffreys"}
     elif _is_default_written_out(settings) and not (table.find("sigma") or "sigma" in own.curve.values):
         priors["sigma"] = "jeffreys"
-    for key, (mean, sd) in own.populations.items():
+    for key, (mean, sd, *shape) in own.populations.items():
         if (column := table.find(unquoted(key))) and np.isfinite(values := table.numbers(column)).any():
             centre, spread = np.nanmean(values), 10 * (np.nanstd(values) or 1.0)
-            priors |= {mean: f"normal({centre:.17g}, {spread:.17g})", sd: f"halfnormal({spread:.17g})"}
+            middle, width = (rounded(float(each), float(spread) / 1e3) for each in (centre, spread))
+            priors |= {mean: f"normal({middle}, {width})", sd: f"halfnormal({width})"}
+            priors |= {name: "normal(0, 1)" for name in shape if name in chosen}
     return {name: Entry(text, place) for name, text in priors.items()}
 
 
@@ -288,8 +300,9 @@ def _uncertain(name: str, sd: Entry, dataset: DatasetSettings | None, scope: Sco
     if dataset is None:
         return UncertainColumn(column, scope.formula(sd), None, refinement)
     names = scope.symbols.names.datasets[dataset.name].populations[name]
-    mean, spread = (scope.bind(Node("name", key), sd.place) for key in names)
-    return UncertainColumn(column, scope.formula(sd), (mean, spread), refinement)
+    known = [*names[:2], *(key for key in names[2:] if key in scope.symbols.names.declared)]
+    mean, spread, *shape = (scope.bind(Node("name", key), sd.place) for key in known)
+    return UncertainColumn(column, scope.formula(sd), (mean, spread), refinement, tuple(shape), names[2:])
 
 
 def bind_noise(dataset: DatasetSettings, scope: Scope) -> Noise:

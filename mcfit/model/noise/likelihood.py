@@ -9,6 +9,7 @@ from mcfit.formula.tree import ONE, ZERO, Node, add_all, call, substitute, walk
 from mcfit.model.frame import Frame
 from mcfit.model.noise import uncertain_x
 from mcfit.model.noise.kinds import MODEL, Noise, UncertainColumn
+from mcfit.model.noise.uncertain_x import TRUE_X, recorded_x
 
 # Stands for a fit near the present one, which sets the weights of a least-squares guide.
 REFERENCE = Node("column", ("reference fit",))
@@ -25,6 +26,7 @@ class Likelihood(NamedTuple):
     normaliser: Node | None = None
     scale: Node | None = None  # what all the scatter is proportional to
     gaussian: bool = False  # whether the best fit is a least-squares fit
+    integrated: UncertainColumn | None = None  # the column whose true value is integrated out numerically
 
 
 def of_formula(log_density: Node) -> Likelihood:
@@ -108,10 +110,11 @@ def _with_uncertain_x(y: Node, model: Node, noise: Noise, frame: Frame) -> Likel
             "straight line in all but one of them. Keep the column whose errors matter most."
         )
     given_x = _by_quadrature(y, model, noise, curved[0], frame) if curved else _independent(y, model, noise)
-    densities, informations = zip(*map(uncertain_x.recorded_x, noise.uncertain), strict=True)
+    densities = [recorded_x(each)[0] for each in noise.uncertain]
+    information = [pair for each in noise.uncertain if each not in curved for pair in recorded_x(each)[1]]
     return given_x._replace(
         log_density=given_x.log_density + add_all(densities),
-        information=given_x.information + [pair for pairs in informations for pair in pairs],
+        information=given_x.information + information,
         normaliser=given_x.normaliser and given_x.normaliser + add_all(densities),
         scale=None,
         gaussian=False,
@@ -132,27 +135,30 @@ def _by_quadrature(
         # Error bars stay as recorded; only the model moves with the true x.
         return noise.tree(formula, substitute(model, {uncertain.column: x}))
 
-    given_x, curve = _independent(y, at(uncertain_x.TRUE_X), noise), partial(at, formula=noise.kind.expected)
-    residual = (y - curve(uncertain_x.TRUE_X)) / at(uncertain_x.TRUE_X, noise.kind.spread)
+    given_x, curve = _independent(y, at(TRUE_X), noise), partial(at, formula=noise.kind.expected)
+    scatter = uncertain_x.NormalScatter(y, curve(TRUE_X), at(TRUE_X, noise.kind.spread))
+    residual, is_normal = (y - scatter.curve) / scatter.sd, noise.kind.name == "normal" and not noise.limits
     spread, is_limit = at(mean, noise.kind.spread), add_all(noise.limits)
     ceiling = expand(
         "where(is_chance, 0, -log(w * sqrt(2 * pi)))",
         is_chance=ONE if noise.kind.counts else is_limit,
         w=spread,
     )
-    log_density, chi2 = uncertain_x.integrated(given_x.log_density, residual, ceiling, uncertain, frame)
+    log_density, chi2, sign, of_x = uncertain_x.integrated(
+        given_x.log_density, residual, ceiling, uncertain, frame, scatter if is_normal else None
+    )
     # The curve's slope over the error bar turns the error in x into one in y, roughly.
     rise = expand("(above - below) / 2", above=curve(mean + sd), below=curve(mean - sd))
     widened = expand("hypot(w, where(rise == rise, rise, 0))", w=spread, rise=rise)
     return Likelihood(
         log_density,
-        [(curve(mean), ONE / widened), (widened, expand("sqrt(2) / w", w=widened))],
-        expand(
-            "where(is_limit, inf - inf, sign(miss) * sqrt(chi2))",
-            is_limit=is_limit,
-            miss=y - curve(mean),
-            chi2=chi2,
-        ),
-        chi2 if noise.kind.name == "normal" and not noise.limits else None,
+        [
+            (curve(mean), ONE / widened),
+            (widened, expand("sqrt(2) / w", w=widened)),
+            *(of_x or recorded_x(uncertain)[1]),
+        ],
+        expand("where(is_limit, inf - inf, s * sqrt(chi2))", is_limit=is_limit, s=sign, chi2=chi2),
+        chi2 if is_normal else None,
         _independent(y, at(mean), noise).guide,
+        integrated=uncertain,
     )

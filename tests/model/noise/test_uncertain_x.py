@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from scipy import integrate, special, stats
 
-from mcfit.formula.tree import ZERO, Node
+import mcfit
+from mcfit.chain.restore import model_of
+from mcfit.formula.tree import Node, number
 from mcfit.model.frame import Frame
-from mcfit.model.noise.population import log_ratio_to_normal
+from mcfit.model.noise.population import components, log_mixture, shape_parameters
 from mcfit.model.python.source import module_of
 from mcfit.posterior.posterior import Posterior
 from mcfit.tables.table import ArrayTable
@@ -131,32 +133,71 @@ def test_a_python_model_is_called_once_for_many_values_of_x(tmp_path):
     assert len(calls) < 40
 
 
+def population_density(shape, x, errors, u):
+    mixture = components([number(value) for value in shape], x, errors)
+    logs = Frame(ArrayTable("", {"u": u})).constant(log_mixture(mixture, Node("column", "u")))
+    return np.exp(logs) / np.sqrt(2 * np.pi)
+
+
 def test_a_population_takes_the_shape_of_the_recorded_x():
-    rng, u = np.random.default_rng(0), Node("column", "u")
-    errors, grid = np.full(2000, 0.2), np.linspace(-4, 4, 801)
-    assert log_ratio_to_normal(u, rng.normal(3, 1, 2000), errors) is ZERO
-    true = rng.normal(rng.choice([-0.95, 0.95], 2000), np.sqrt(1 - 0.95**2))
-    ratio = Frame(ArrayTable("", {"u": grid})).constant(log_ratio_to_normal(u, rng.normal(true, 0.2), errors))
+    rng, errors, grid = np.random.default_rng(0), np.full(2000, 0.2), np.linspace(-6, 6, 1201)
+    assert shape_parameters(rng.normal(3, 1, 2000), errors) == 0
+    x = rng.normal(rng.normal(rng.choice([-0.95, 0.95], 2000), np.sqrt(1 - 0.95**2)), 0.2)
+    assert shape_parameters(x, errors) == 2
     exact = stats.norm([[-0.95], [0.95]], np.sqrt(1 - 0.95**2)).pdf(grid).mean(axis=0)
-    density = np.exp(ratio) * stats.norm.pdf(grid)
-    assert integrate.simpson(density, x=grid) == pytest.approx(1)
-    assert integrate.simpson(np.abs(density - exact), x=grid) < 0.1
+    assert integrate.simpson(np.abs(population_density([0, 0], x, errors, grid) - exact), x=grid) < 0.1
+    # Whatever its shape, x_mean and x_sd stay its mean and sd.
+    density = population_density([1, -1, 0.5, 2], x, errors, grid)
+    moments = [integrate.simpson(density * grid**power, x=grid) for power in range(3)]
+    np.testing.assert_allclose(moments, [1, 0, 1], atol=1e-6)
 
 
-def test_the_shape_enters_the_likelihood():
-    rng, grid = np.random.default_rng(0), np.linspace(-1, 12, 3001)
+def skewed_data():
+    rng = np.random.default_rng(0)
     true = 2 + rng.exponential(1, 200)
-    x, y = rng.normal(true, 0.3), rng.normal(10 * np.exp(-true / 1.5), 0.1)
-    noise = {"distribution": "normal(0.1)", "x_error": {"x": 0.3}}
-    target = posterior({"x": x, "y": y}, model="y = a * exp(-x / 1.5)", noise=noise, priors=flat("a"))
-    shape = log_ratio_to_normal(Node("column", "u"), x, np.full(200, 0.3))
-    assert shape is not ZERO
-    population = np.exp(Frame(ArrayTable("", {"u": (grid - 3) / 0.9})).constant(shape)) * stats.norm(
-        3, 0.9
-    ).pdf(grid)
-    rows = stats.norm(grid, 0.3).pdf(x[:, None]) * stats.norm(10 * np.exp(-grid / 1.5), 0.1).pdf(y[:, None])
+    return {"x": rng.normal(true, 0.3), "y": rng.normal(10 * np.exp(-true / 1.5), 0.1)}
+
+
+SKEWED = {"model": "y = a * exp(-x / 1.5)", "noise": {"distribution": "normal(0.1)", "x_error": {"x": 0.3}}}
+
+
+def test_the_shape_enters_the_likelihood_and_its_gradient():
+    data, grid = skewed_data(), np.linspace(-1, 12, 3001)
+    target = posterior(data, priors=flat("a"), **SKEWED)
+    assert target.space.names[:5] == ("a", "x_mean", "x_sd", "x_shape1", "x_shape2")
+    point = np.array([[10, 3, 0.9, *np.linspace(-1, 1, len(target.space.names) - 3)]])
+    population = population_density(point[0, 3:], data["x"], np.full(200, 0.3), (grid - 3) / 0.9) / 0.9
+    rows = stats.norm(grid, 0.3).pdf(data["x"][:, None])
+    rows *= stats.norm(10 * np.exp(-grid / 1.5), 0.1).pdf(data["y"][:, None])
     expected = np.log(integrate.simpson(rows * population, x=grid)).sum()
-    assert log_likelihood(target, 10, 3, 0.9) == pytest.approx(expected, abs=0.02)
+    assert log_likelihood(target, *point[0]) == pytest.approx(expected, abs=0.02)
+    fine = Posterior(target.model.with_runtime(refinement=2))
+    np.testing.assert_allclose(target.gradient(point)[1], fine.gradient(point)[1], rtol=0.01, atol=0.03)
+
+
+def test_a_straight_line_needs_no_shape():
+    target = posterior(skewed_data(), priors=flat("a"), **SKEWED | {"model": "y = a * x"})
+    assert target.space.names == ("a", "x_mean", "x_sd")
+
+
+def test_a_chain_keeps_its_shape():
+    config = SKEWED | {"priors": {"a": "uniform(5, 20)"}, "iterations": 20}
+    chain = mcfit.run(config, skewed_data(), seed=1, prior_only=True)
+    assert "x_shape1" in model_of(chain).names
+
+
+@pytest.mark.parametrize("origin", [0, 1.7e9])
+def test_a_shared_grid_agrees_with_the_adaptive_rule(origin):
+    """The rows are many enough for several bands, and have their own error bars and an outlier."""
+    rng = np.random.default_rng(0)
+    true, dx, dy = rng.normal(0, 2, 300), rng.uniform(0.2, 0.4, 300), rng.uniform(0.1, 0.2, 300)
+    y = rng.normal(np.tanh(true), dy) + 3 * (np.arange(300) == 7)
+    data = {"x": origin + rng.normal(true, dx), "y": y, "dx": dx, "dy": dy}
+    noise = {"distribution": "normal(s * dy)", "x_jitter": {"x": "e * dx"}}
+    target = posterior(data, model=f"y = tanh(a * (x - {origin}))", noise=noise, priors=flat("a s e"))
+    points, fine = rng.uniform(0.8, 1.3, (5, 3)), Posterior(target.model.with_runtime(refinement=2))
+    np.testing.assert_allclose(target(points), fine(points), atol=0.02)
+    np.testing.assert_allclose(target.gradient(points)[1], fine.gradient(points)[1], rtol=0.005, atol=0.2)
 
 
 def test_every_row_near_a_turning_point():
