@@ -3,7 +3,7 @@
     python benchmarks/x_errors.py [LINES] [CURVES]
 
 The errors are a third of the spread of x. Each kind of data is fitted with its own noise key, and
-again with the errors ignored. Then two curves are fitted with x_error, to x that is skewed or in two clusters.
+again with the errors ignored. Then two curves are fitted with x_error, to skewed and to clustered x.
 """
 
 import sys
