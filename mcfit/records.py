@@ -217,6 +217,7 @@ class StoredColumns(TypedDict):
 class StoredDataset(StoredColumns):
     source: str
     equation: str | None
+    headers: NotRequired[dict[str, str]]  # of the columns that the config picks by position
     whole: NotRequired[StoredColumns]  # with the rows that only time events
 
 

@@ -60,9 +60,8 @@ class Files(NamedTuple):
 
 
 def read_files(config: Config, tables: Mapping[str, Table] = {}) -> Files:
-    """Read the data that `tables` does not already give, the covariances and any Python models."""
+    """Read all but the Python models, and the data that `tables` already gives."""
     sources: dict[str, tuple[DataSource, set[str]]] = {}
-    covariances = {}
     for settings in config.datasets:
         if settings.data and settings.table_name not in tables:
             if not settings.data.file:
@@ -70,9 +69,17 @@ def read_files(config: Config, tables: Mapping[str, Table] = {}) -> Files:
                     f'{config.source}: there is no data. Add "data: FILE", or give {argument("data")}.'
                 )
             sources.setdefault(settings.table_name, (settings.data, sought_columns(config, settings)))
-        if settings.noise and settings.noise.covariance:
-            covariances[settings.name] = read_matrix(*settings.noise.covariance)
-    return Files({**tables, **read_tables(sources)}, covariances, {}, read_lookups(config))
+    return read_side_files(config)._replace(tables={**tables, **read_tables(sources)})
+
+
+def read_side_files(config: Config) -> Files:
+    """Read the covariances and the config's `tables`, which all the curves of a batch share."""
+    covariances = {
+        settings.name: read_matrix(*settings.noise.covariance)
+        for settings in config.datasets
+        if settings.noise and settings.noise.covariance
+    }
+    return Files({}, covariances, {}, _read_lookups(config))
 
 
 def sought_columns(config: Config, settings: DatasetSettings) -> set[str]:
@@ -81,7 +88,7 @@ def sought_columns(config: Config, settings: DatasetSettings) -> set[str]:
     return {*likely_columns(config, settings), *names.uses_of(where).columns, *names.in_model().labels}
 
 
-def read_lookups(config: Config) -> dict[str, FloatArray]:
+def _read_lookups(config: Config) -> dict[str, FloatArray]:
     if not config.tables:
         return {}
     from mcfit.model.binding.lookups import points_of
@@ -261,6 +268,7 @@ def stored_form(model: Model) -> tuple[list[StoredDataset], dict[str, np.ndarray
         described = StoredDataset(source=table.source, equation=equation, numbers=[], labels=[])
         if dataset.has_data:
             described = {**described, **_store_table(table, columns, f"data/{number}", arrays)}
+            described["headers"] = _headers_by_position(dataset, described["numbers"])
         if model.config.odes and whole and len(whole) > len(table):
             described["whole"] = _store_table(whole, columns, f"data/{number}/whole", arrays)
         if dataset.data.covariance is not None:
@@ -270,6 +278,12 @@ def stored_form(model: Model) -> tuple[list[StoredDataset], dict[str, np.ndarray
     return descriptions, arrays | {
         f"data/tables/{place}": lookups[name] for place, name in enumerate(sorted(lookups))
     }
+
+
+def _headers_by_position(dataset: Dataset, names: Sequence[str]) -> dict[str, str]:
+    chosen = dataset.settings.data.columns if dataset.settings.data else {}
+    numbered = (name for name in names if isinstance(chosen.get(name), int))
+    return {name: dataset.frame.table.cells(name).origin.sources[0].header for name in numbered}
 
 
 def _store_table(

@@ -1,6 +1,6 @@
 """Decides how a dataset's fit is best shown, and works out the numbers of its figure."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 
@@ -31,6 +31,7 @@ from mcfit.model.dataset import Dataset
 from mcfit.model.frame import Frame, columns_of, couples_rows, distinct, groups_by
 from mcfit.model.model import Model
 from mcfit.model.noise.simulation import Replicator, fitted_rows, marginal_noise
+from mcfit.records import StoredDataset
 
 _MOST_DRAWS = 2000
 # Draws times places: a few hundredths of a second.
@@ -51,10 +52,10 @@ def view_of(chain: StoredChain, model: Model, dataset: Dataset, most_draws: int 
     if not dataset.has_data:
         return None
     number, most_draws = model.datasets.index(dataset), most_draws or _MOST_DRAWS
-    dates = chain.record.data.datasets[number].get("dates", ())
+    stored = chain.record.data.datasets[number]
     with np.errstate(all="ignore"):
         if not dataset.settings.part:
-            viewer = _Viewer(chain, model, dataset, dates, most_draws)
+            viewer = _Viewer(chain, model, dataset, stored, most_draws)
             return viewer.regression() if dataset.model else viewer.density()
         if model.subtracted or model.components:
             raise InputError("plot.subtract and plot.components are for real data. Leave them out.")
@@ -62,17 +63,17 @@ def view_of(chain: StoredChain, model: Model, dataset: Dataset, most_draws: int 
         is_phase = dataset.settings.part == "imag"
         real, imag = model.datasets[number - is_phase :][:2]
         part, title = ("phase", "Phase (°)") if is_phase else ("magnitude", "Magnitude")
-        view = _Viewer(chain, model, polar_part(real, imag, part), dates, most_draws).regression()
+        view = _Viewer(chain, model, polar_part(real, imag, part), stored, most_draws).regression()
         view = view._replace(words=view.words._replace(y=title, part=part))
         return continuous_phase(view) if is_phase else view
 
 
 class _Viewer:
     def __init__(
-        self, chain: StoredChain, model: Model, dataset: Dataset, dates: Collection[str], most_draws: int
+        self, chain: StoredChain, model: Model, dataset: Dataset, stored: StoredDataset, most_draws: int
     ) -> None:
         self.chain, self.dataset, self.most_draws = chain, dataset, most_draws
-        self.labels, self.plot, self.dates = model.config.labels, model.config.plot, dates
+        self.labels, self.plot, self.stored = model.config.labels, model.config.plot, stored
         self.pilots = np.vstack([some_draws(chain, 1, _PILOTS - 1), best_draw(chain)])
         self.rng, self.best = generator_for(chain), self.pilots[-1:]
         self.frame, self.fitted = fitted_rows(dataset), curve_of(dataset)
@@ -159,15 +160,17 @@ class _Viewer:
     def _title(self, name: str) -> str:
         """Prefer the header of a renamed column, which has the unit, unless the config gives a label."""
         source = self.dataset.settings.data
-        header = source.columns.get(name) if source and name not in self.labels else None
-        return header if isinstance(header, str) else name
+        headers = {**(source.columns if source else {}), **self.stored.get("headers", {})}
+        header = None if name in self.labels else headers.get(name)
+        return header if header and isinstance(header, str) else name
 
     def _view(self, kind: str, x_name: str, y_name: str, remark: str, points: Points, curves: Curves) -> View:
         x, y, group = map(self._title, (x_name, y_name, ", ".join(self.groups.columns)))
         taken = [*self.subtracted, *["process"] * bool(self.process and not self.drawn_process)]
         # Say what was subtracted, unless the user has labelled the axis.
         y += "".join(f" − {_as_term(name)}" for name in taken if y_name not in self.labels)
-        is_date = kind in ("curve", "rows", "density") and self.x and self.x.label in self.dates
+        dates = self.stored.get("dates", ())
+        is_date = kind in ("curve", "rows", "density") and self.x and self.x.label in dates
         words = Words(kind, self.dataset.settings.table_name, x, y, group, remark, "date" if is_date else "")
         names = LegendNames(
             np.array(self.groups.labels, np.str_),

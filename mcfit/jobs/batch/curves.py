@@ -25,13 +25,13 @@ from mcfit.model.load import (
     Files,
     Loaded,
     load_model,
-    read_lookups,
+    read_side_files,
     rows_passing,
     sought_columns,
     stored_form,
 )
 from mcfit.model.shapes import SHAPES
-from mcfit.tables.read import read_matrix, read_table
+from mcfit.tables.read import read_table
 from mcfit.tables.table import Cells, Table, find_column, folded
 
 # Gives the files of the curve with a label, holding only the named columns, or all for None.
@@ -81,12 +81,7 @@ class CurveSource:
     def __init__(self, config: Config, selection: Selection) -> None:
         _check(config, selection)
         self._config, self._selection = config, selection
-        covariances = {
-            settings.name: read_matrix(*settings.noise.covariance)
-            for settings in config.datasets
-            if settings.noise and settings.noise.covariance
-        }
-        self._shared = Files({}, covariances, {}, read_lookups(config))
+        self._shared = read_side_files(config)
         self._pipes: dict[str, bytes] = {}
         self._own = None
         if not selection.files:

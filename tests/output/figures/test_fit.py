@@ -147,3 +147,12 @@ def test_x_that_spans_decades_gets_a_log_axis_unless_that_would_bend_a_line(form
     x = np.geomspace(0.1, 100, 9)
     chain = near({"model": f"y = {formula}", "noise": "normal(1)"}, {"x": x, "y": x}, a=2)
     assert fit_figure(chain).axes[0].get_xscale() == scale
+
+
+@pytest.mark.parametrize(("header", "title"), [("Time (s),Signal\n", "Time (s)"), ("", "t")])
+def test_a_column_chosen_by_position_is_titled_with_its_header(tmp_path, header, title):
+    file = tmp_path / "data.csv"
+    file.write_text(header + "".join(f"{x},{2 * x}\n" for x in range(9)))
+    config = {"data": {"file": str(file), "columns": {"t": 1, "y": 2}}, "model": "y = a * t"}
+    mcfit.run(config | {"noise": "normal(1)", "priors": {"a": "flat"}}, seed=1).save(tmp_path / "chain.npz")
+    assert view(mcfit.load(tmp_path / "chain.npz")).words.x == title
