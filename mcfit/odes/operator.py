@@ -20,7 +20,7 @@ from mcfit.formula.tree import ZERO, Node, add_all, call, number, output, substi
 from mcfit.odes.layout import Layout
 from mcfit.odes.solve import solve_states
 from mcfit.odes.switches import TIME
-from mcfit.odes.system import Event, System, cell_leaf, state_leaf
+from mcfit.odes.system import System, cell_leaf, state_leaf
 
 # Shares of an input. The first one's square is lost in rounding, and the second outweighs a solve's error.
 _COMPLEX_STEP, _DIFFERENCE = 1e-25, 2e-3
@@ -145,11 +145,7 @@ class Solution(Evolving):
         )
         if not (is_fixed and all(_is_polynomial(each, varying) for each in varying)):
             return None
-        area = len(system.rates)
-        events = tuple(
-            Event(times, (*states, state_leaf(area)), cells) for times, states, cells in system.events
-        )
-        system = System((*system.rates, rate), (*system.initial, ZERO), system.start, events)
+        area, system = len(system.rates), system.with_area(rate)
 
         def until(time: Node) -> Node:
             if time is _NEVER:
@@ -205,7 +201,7 @@ class Solution(Evolving):
     def _solved(self, settings: FloatArray, times: FloatArray, wanted: slice) -> _Solved:
         """Return (state, time, lane) values: the states under None, and the slopes under each input."""
         inputs, schedules = settings[:-1], np.nan_to_num(settings[-1]).astype(np.intp)
-        recorded, count = self.system.recorded, len(self._varied)
+        recorded, count = self.system.watched if self.refinement else self.system.recorded, len(self._varied)
         sizes = np.where(inputs[self._varied] == 0, 1, np.abs(inputs[self._varied]))
 
         def moved_by(step: complex, refinement: int) -> FloatArray:

@@ -109,7 +109,7 @@ class _Solver:
         tolerance = max(_TOLERANCE / _TIGHTENING**refinement, _LEAST_TOLERANCE)
         self.effort = (_TOLERANCE / tolerance) ** 0.25  # how many times more steps that takes
         steps = np.full(len(schedules), MAX_ODE_STEPS * self.effort)
-        longest = self.span / _FEWEST_STEPS if system.uses_time else self.span
+        longest = self.span / (_FEWEST_STEPS * self.effort) if system.uses_time else self.span
         self.trajectories = Trajectories(system, tolerance, self.constants, self.states, steps, longest)
         self.propagator: Propagator | None = None
 

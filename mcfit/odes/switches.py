@@ -4,13 +4,14 @@ Between two such times, each switch is frozen as it stands at `PROBE`, a moment 
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
 from mcfit.formula.derivative import derivatives
 from mcfit.formula.functions import Function
+from mcfit.formula.operators.breaks import COMPARISONS, sentinel
 from mcfit.formula.parser import expand
 from mcfit.formula.tree import ZERO, Node, call, number, substitute, walk, with_arguments
 
@@ -28,15 +29,14 @@ _AS_SWITCHES = {
     "round": "floor(x + 0.5)",
     "mod": "a - b * floor(a / b)",
 }
-_COMPARISONS = ("<", "<=", ">", ">=")
 # Smooth pulses and edges are built from these, and lie where the argument is 0.
 _CENTRED = ("square", "expit", "tanh", "cosh", "erf", "erfc", "arctan")
 _SHARPENING = ("exp", "^", "expit", "tanh")  # these can turn a sine into a train of pulses
 
 
 class Switches:
-    def __init__(self, rates: Sequence[Node], states: Collection[Node]) -> None:
-        self._states = set(states)
+    def __init__(self, rates: Sequence[Node], states: Sequence[Node]) -> None:
+        self._variables, self._states = [TIME, *states], set(states)
         self._times: list[Node] = []
         self._frozen: dict[Node, Node] = {}
         self.rates = [self._freeze(rate) for rate in rates]
@@ -45,6 +45,11 @@ class Switches:
         self.remain = any(  # whether some jump has a time that only the solution shows
             node.function.jumps and self._varies(node) for node in walk(*self.rates)
         )
+
+    @property
+    def sentinel(self) -> Node:
+        """A rate that steps at each pulse whose time only the solution shows, or ZERO if none can be."""
+        return sentinel(self.rates, self._variables, lambda tree: self._line(tree) is not None, 1e-6)
 
     def _varies(self, tree: Node) -> bool:
         return any(node is TIME or node in self._states for node in walk(tree))
@@ -73,7 +78,7 @@ class Switches:
             if varying and all(map(self._line, varying)):
                 arguments = dict(zip(node.function.arguments, node.arguments, strict=True))
                 return self._freeze(expand(_AS_SWITCHES[node.operation], **arguments))
-        elif node.operation in _COMPARISONS and (line := self._line(node.arguments[0] - node.arguments[1])):
+        elif node.operation in COMPARISONS and (line := self._line(node.arguments[0] - node.arguments[1])):
             self._add_crossing(line, ZERO)
             return substitute(node, {TIME: PROBE})
         elif node.operation == "floor" and (line := self._line(node.arguments[0])):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mcfit.arrays import FloatArray
 from mcfit.formula.derivative import derivatives
 from mcfit.formula.structure import linear_parameters
-from mcfit.formula.tree import ZERO, Node, substitute, walk
+from mcfit.formula.tree import ZERO, Node, number, substitute, walk
 from mcfit.odes.simplify import for_stepping
 from mcfit.odes.switches import PROBE, TIME, Switches
 from mcfit.odes.tape import Array, Tape
@@ -101,10 +101,30 @@ class System:
         smallest = constants(lambda node: bool(node.function.partials) and node.by_point)
         return min(largest, smallest, key=lambda trees: sum(tree.by_point for tree in trees))
 
+    def with_area(self, rate: Node, initial: Node = ZERO) -> "System":
+        """Add a last state, which no event changes."""
+        area = state_leaf(len(self.rates))
+        events = tuple(event._replace(states=(*event.states, area)) for event in self.events)
+        return System((*self.rates, rate), (*self.initial, initial), self.start, events)
+
+    @cached_property
+    def _numbered(self) -> "tuple[System, list[Node]]":
+        leaves = {tree: input_leaf(position) for position, tree in enumerate(self.inputs)}
+        return self.mapped(lambda tree: substitute(tree, leaves)), list(leaves.values())
+
     @cached_property
     def recorded(self) -> "Recorded":
-        leaves = {tree: input_leaf(position) for position, tree in enumerate(self.inputs)}
-        return Recorded(self.mapped(lambda tree: substitute(tree, leaves)), list(leaves.values()))
+        return Recorded(*self._numbered)
+
+    @cached_property
+    def watched(self) -> "Recorded":
+        """With one more state, whose error makes the steps close in on any pulse. Refined solves use it."""
+        system, inputs = self._numbered
+        sentinel = Switches(system.rates, system.states).sentinel
+        if sentinel is ZERO:
+            return self.recorded
+        # Too small to set the scale of any other state, but never 0, from where no jump is accurate.
+        return Recorded(system.with_area(number(1e-15) * sentinel, number(1e-24)), inputs)
 
 
 class Recorded:

@@ -24,7 +24,7 @@ _OFFSET_TOLERANCE = 0.25
 _DERIVED_TOLERANCE = 0.02
 # Each step of refinement cuts an error tenfold or more, so a model two steps on counts as exact.
 _STEPS_TO_EXACT = 2
-_CHECKED_DRAWS = 32
+CHECKED_DRAWS = 32
 _DRAWS_AT_ONCE, _VALUES_AT_ONCE = 8, 4000  # whichever is more
 
 # For finding whether trajectories that blow up, and so have zero density, cut the posterior off.
@@ -109,7 +109,7 @@ def _least(first: int, is_accurate: Callable[[int], bool]) -> int:
 
 def _spread_over(draws: FloatArray) -> FloatArray:
     draws = draws.reshape(-1, draws.shape[-1])
-    count = min(len(draws), _CHECKED_DRAWS)
+    count = min(len(draws), CHECKED_DRAWS)
     return draws[np.arange(count) * len(draws) // count]
 
 

@@ -2,10 +2,11 @@
 
 No sampling can be trusted to find a narrow peak between wide limits. But such a peak lies where a difference
 like `u - centre` vanishes, and that equation can be solved. A needless break costs only a little time.
+Where it cannot be solved, a sentinel makes an adaptive method close in on the place.
 """
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,12 +18,27 @@ from mcfit.formula.functions import Function
 from mcfit.formula.operator import Closure, Operator
 from mcfit.formula.operators.table import Segments
 from mcfit.formula.parser import expand
-from mcfit.formula.tree import MINUS_ONE, ONE, ZERO, Node, call, inner_formula, number, substitute, walk
+from mcfit.formula.tree import (
+    MINUS_ONE,
+    ONE,
+    ZERO,
+    Node,
+    add_all,
+    call,
+    inner_formula,
+    number,
+    substitute,
+    walk,
+)
 
 _INDEX = Node("stand_in", "index of a knot")
-_COMPARISONS = ("<", "<=", ">", ">=")
+COMPARISONS = ("<", "<=", ">", ">=")
 _TURNING_AT_ONE = ("^", "log", "log10", "log2")  # as (ec50 / u)^slope and log(u / centre) do
-_CROSSINGS = {name: [(0, 1)] for name in (*_COMPARISONS, "min", "max")} | {"clip": [(0, 1), (0, 2)]}
+_CROSSINGS = {name: [(0, 1)] for name in (*COMPARISONS, "min", "max")} | {"clip": [(0, 1), (0, 2)]}
+# Each vanishes wherever the function steps, turns or passes through zero.
+_REPEATING = dict.fromkeys(("sin", "cos", "tan"), "sin(2 * x)") | {"mod": "sin(pi * x / b)"}
+_REPEATING |= dict.fromkeys(("floor", "ceil", "round"), "sin(2 * pi * x)")
+_GENTLE = ("+", "-", "*", "unary -", "square", "sin", "cos")  # these alone make no narrow peak
 
 
 class Evolving(Operator):
@@ -112,6 +128,8 @@ def _differences(tree: Node, variable: Node) -> Iterator[Node]:
                 part.function.partials for part in walk(node) if part.arguments
             ):
                 curved.append(slope_by(node.arguments[0], variable))  # it peaks where its exponent does
+            if node.operation in _REPEATING:
+                yield expand(_REPEATING[node.operation], x=node.arguments[0], b=node.arguments[-1])
             curved += [part for position, part in enumerate(node.arguments) if position not in linear]
     varying = holding(variable, *curved)
     for node in walk(*curved, enter=varying.__contains__):
@@ -119,6 +137,42 @@ def _differences(tree: Node, variable: Node) -> Iterator[Node]:
             yield node
     if curved:
         yield variable
+
+
+def sentinel(
+    trees: Sequence[Node], variables: Sequence[Node], is_placed: Callable[[Node], bool], width: float
+) -> Node:
+    """Return a formula that steps wherever the trees may peak, unless that place is known already.
+
+    A peak can lie unseen between two nodes, but a step cannot. A method that also follows this formula
+    closes in on each step, and so meets the peak. `width` is a step's, as a share of the terms that cancel.
+    """
+    free = frozenset().union(*(tree.variables for tree in trees))
+    found: dict[Node, None] = {}
+    for variable in variables:
+        varying = holding(variable, *trees)
+        for node in walk(*trees):
+            if node in varying and node.kind == "call" and not _is_gentle(node, varying):
+                found |= dict.fromkeys(
+                    each for each in _differences(node, variable) if each in holding(variable, each)
+                )
+    steps = []
+    for difference in (each for each in found if each.variables <= free and not is_placed(each)):
+        terms = difference.arguments if difference.operation in ("+", "-") else [ONE]
+        blur = number(width**2) * add_all(term * term for term in terms)
+        step = expand("d / sqrt(d^2 + blur)", d=difference, blur=blur)
+        # Unequal heights, so that two steps never cancel.
+        steps.append(number(np.sqrt(len(steps) + 2)) * expand("where(s == s, s, 0)", s=step))
+    return add_all(steps)
+
+
+def _is_gentle(node: Node, varying: set[Node]) -> bool:
+    return node.operation in _GENTLE or (node.operation == "/" and node.arguments[1] not in varying)
+
+
+def hidden_breaks(tree: Node, variable: Node) -> Node:
+    """Return the sentinel of the places that `breaks_of` cannot find, or ZERO if there are none."""
+    return sentinel([tree], [variable], lambda difference: _has_one_path(difference, variable), 1e-12)
 
 
 class _Knot(Function):
@@ -141,8 +195,12 @@ class Breaks(NamedTuple):
     counts: tuple[int, ...]  # how many values each tree has
 
 
-def breaks_of(variable: Node, *trees: Node) -> Breaks:
-    counts: dict[Node, int] = {}
+def even_cuts(low: Node, high: Node, count: int) -> dict[Node, int]:
+    return {low + (high - low) * (_INDEX / number(count)): count}
+
+
+def breaks_of(variable: Node, *trees: Node, also: Mapping[Node, int] = {}) -> Breaks:
+    counts = dict(also)
     for tree in trees:
         for difference in dict.fromkeys(_differences(tree, variable)):
             counts |= dict.fromkeys(solutions(difference, ZERO, variable), 1)
@@ -155,7 +213,7 @@ def breaks_of(variable: Node, *trees: Node) -> Breaks:
                 for time, count in node.label.turns(node, _INDEX).items():
                     counts |= dict.fromkeys(solutions(node.label.time_of(node), time, variable), count)
     # One inside a nested operator may depend on that operator's own variable.
-    free = frozenset().union(*(tree.variables for tree in trees))
+    free = frozenset().union(*(tree.variables for tree in (*trees, *also)))
     counts = {root: count for root, count in counts.items() if root.variables <= free} or {ZERO: 1}
     return Breaks(inner_formula([_INDEX], *counts), tuple(counts.values()))
 
@@ -223,7 +281,7 @@ def _has_one_path(difference: Node, variable: Node) -> bool:
 def _causes(tree: Node, variable: Node) -> Iterator[_Cause]:
     varying = holding(variable, tree)
     for node in filter(varying.__contains__, walk(tree, enter=lambda node: node.kind != "inner")):
-        if node.operation in _COMPARISONS:
+        if node.operation in COMPARISONS:
             sides = (ONE, ZERO) if "<" in node.operation else (ZERO, ONE)
             yield _Cause(node, node.arguments[0] - node.arguments[1], *sides)
         elif node.operation == "sign":

@@ -18,6 +18,7 @@ from mcfit.formula.operators.breaks import (
     break_values,
     breaks_of,
     has_hidden_steps,
+    hidden_breaks,
     moving_steps,
     slope_by,
 )
@@ -59,7 +60,8 @@ def _convolved(refinement: int, f: Node, g: Node, t: Node, low: Node, high: Node
         for signal, response, start, response_start in ((f, g, low, ZERO), (g, f, ZERO, low)):
             if causal := _with_causal_table(refinement, signal, response, t, start, response_start):
                 return causal
-    if t in walk(low, high) or has_hidden_steps(f, t) or has_hidden_steps(g, t):
+    may_hide_a_peak = refinement and hidden_breaks(f + g, t) is not ZERO
+    if may_hide_a_peak or t in walk(low, high) or has_hidden_steps(f + g, t):
         u = Node("stand_in", "variable of a convolution")
         return integral(refinement, substitute(f, {t: u}) * substitute(g, {t: t - u}), u, low, high)
     if (found := _shifted_table(g, t)) and g.label.outside == 0:

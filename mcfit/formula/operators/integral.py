@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from mcfit.arrays import FloatArray
+from mcfit.arrays import FloatArray, IntArray
 from mcfit.formula.derivative import derivatives
-from mcfit.formula.operator import Closure, Operator, SlopeOf
+from mcfit.formula.operator import Operator, SlopeOf
 from mcfit.formula.operators.breaks import (
     Evolving,
     break_values,
     breaks_of,
+    even_cuts,
     has_hidden_steps,
+    hidden_breaks,
     holding,
     moving_steps,
 )
@@ -36,7 +38,7 @@ _BLOCK_BREAKS = 200_000
 
 
 class Integral(Operator):
-    signature = "integral(f, low, high, breaks)"
+    signature = "integral(f, low, high, breaks, sentinel)"
     linear_arguments = ("f",)
     overhead = 1_500_000
     failure = "it diverges, or f has no value somewhere between the limits. Check f and the limits."
@@ -57,18 +59,24 @@ class Integral(Operator):
         return rows * (12 * NODES + 2 * FEW_NODES * sum(self.counts))
 
     def outputs(self, *arguments: Any) -> Sequence[Any]:
-        shape, (f, low, high, breaks) = along_one_axis(*arguments)
+        shape, (f, low, high, breaks, *sentinel) = along_one_axis(*arguments)
         size = max(1, _BLOCK_BREAKS // (max(self.counts) * len(self.counts)))
-        blocks = [slice(first, first + size) for first in range(0, len(low), size)]
-        values = [self._block(f.take(block), low[block], high[block], breaks.take(block)) for block in blocks]
+
+        def integrals(block: slice) -> FloatArray:
+            parts, cuts = [each.take(block) for each in (f, *sentinel)], breaks.take(block)
+
+            def integrand(u: FloatArray, owners: IntArray) -> FloatArray:
+                values = [each.take(owners).stacked(u) for each in parts]
+                return np.concatenate(values) if sentinel else values[0]
+
+            places = break_values(cuts, self.counts, len(low[block]))
+            return integrate(integrand, low[block], high[block], places, self.refinement)
+
+        values = [integrals(slice(first, first + size)) for first in range(0, len(low), size)]
         return list(np.concatenate(values, axis=1).reshape(-1, *shape))
 
-    def _block(self, f: Closure, low: FloatArray, high: FloatArray, breaks: Closure) -> FloatArray:
-        cuts = break_values(breaks, self.counts, len(low))
-        return integrate(lambda u, owners: f.take(owners).stacked(u), low, high, cuts, self.refinement)
-
     def slopes(self, node: Node, leaves: Sequence[Node], slope_of: SlopeOf) -> Sequence[Sequence[Node]]:
-        f, low, high, _ = node.arguments
+        f, low, high, *_ = node.arguments
         under = slopes_under(node, 0, leaves, slope_of)
         edges = [edge_slopes(body, f.label[0], low, high, leaves) for body in f.arguments]
         return [
@@ -85,12 +93,22 @@ def integral(refinement: int, f: Node, variable: Node, low: Node, high: Node) ->
     evolving = next((node for node in walk(f) if isinstance(node.label, Evolving)), None)
     if evolving and (own := evolving.label.integral(evolving, f, variable, low, high)):
         return factor * own
-    breaks = breaks_of(variable, f)
+    # Once refined, as in the accuracy check, it also looks for peaks whose places the formula hides.
+    runs_code = refinement and any(node.function.runs_code for node in holding(variable, f))
+    breaks = breaks_of(variable, f, also=even_cuts(low, high, 16 ** min(refinement, 3)) if runs_code else {})
+    sentinel = hidden_breaks(f, variable) if refinement else ZERO
     is_opaque = has_hidden_steps(f, variable) or any(
         _may_be_singular(f, variable, end) for end in (low, high)
     )
     operator = Integral(refinement, breaks.counts, is_opaque)
-    return factor * output(call(operator, inner_formula([variable], f), low, high, breaks.formula))
+    arguments = [inner_formula([variable], f), low, high, breaks.formula]
+    if sentinel is not ZERO:
+        # Over an endless range, each decade counts alike.
+        fading = "where(abs(high - low) < inf, s, s / (1e-30 + abs(u)))"
+        arguments.append(
+            inner_formula([variable], expand(fading, s=sentinel, u=variable, low=low, high=high))
+        )
+    return factor * output(call(operator, *arguments))
 
 
 def _may_be_singular(f: Node, variable: Node, limit: Node) -> bool:

@@ -16,6 +16,7 @@ from mcfit.arrays import FloatArray, IntArray
 from mcfit.formula.functions import Function
 from mcfit.formula.operator import Operator, SlopeOf
 from mcfit.formula.tree import ZERO, Node, call, output
+from mcfit.model.frame import block_rows
 from mcfit.model.noise.correlated.base import Correlation, RowBlocks, given_the_others
 
 # The most values in the factors of one batch of points.
@@ -69,10 +70,15 @@ class Factorised(Correlation):
             yield self.factor(*arguments), values
 
     def leave_one_out(self, points: FloatArray) -> RowBlocks:
+        """A factor gives all the rows at a few points, and the caller needs all the points at a few rows."""
+        shape, first = (len(points), self.scatter.frame.rows), 0
+        values = np.empty(shape, np.float64 if math.prod(shape) <= _BATCH_VALUES else np.float32)
         with np.errstate(all="ignore"):
-            factors = self._factors(points, self.scatter.residual)
-            parts = [given_the_others(*factor.precision(residuals)) for factor, residuals in factors]
-        yield np.arange(self.scatter.frame.rows), np.vstack(parts)
+            for factor, residuals in self._factors(points, self.scatter.residual):
+                values[first : first + len(residuals)] = given_the_others(*factor.precision(residuals))
+                first += len(residuals)
+        for rows, _ in self.scatter.frame.blocks([], block_rows([], len(points))):
+            yield rows, values[:, rows].astype(np.float64)
 
     @np.errstate(all="ignore")
     def draw(self, points: FloatArray, rng: np.random.Generator) -> FloatArray:
