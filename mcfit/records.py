@@ -198,6 +198,7 @@ class Description(TypedDict):
     parameters: list[ParameterDescription]
     fixed: dict[str, str]
     define: dict[str, str]
+    tables: dict[str, str]
     odes: dict[str, str]
     initial: dict[str, str]
     derived: dict[str, str]

@@ -326,3 +326,11 @@ def test_no_chains_and_a_report_named_as_a_pdf_are_refused(chain):
             call()
     with pytest.raises(mcfit.InputError, match="a report is an HTML file"):
         chain.report("fit.pdf")
+
+
+def test_check_describes_a_table():
+    config = {"model": "y = a * ramp(x)", "tables": {"ramp": {"x": [0, 1, 4], "y": [0, 2, 3]}}}
+    described = mcfit.check(config | {"priors": {"a": "flat"}}, {"x": [1, 2, 3], "y": [2, 2, 3]})
+    assert described["tables"] == {
+        "ramp": "3 points, with x from 0 to 4 and y from 0 to 3; undefined beyond them"
+    }

@@ -34,6 +34,7 @@ def describe(loaded: Loaded) -> Description:
         ],
         "fixed": {name: entry.text for name, entry in model.fixed.items()},
         "define": {name: entry.text for name, entry in config.define.items()},
+        "tables": {name: _table(model, name) for name in config.tables},
         "odes": {name: entry.text for name, entry in config.odes.items()},
         "initial": {name: entry.text for name, entry in config.initial.items()},
         "derived": {name: entry.text for name, entry in config.derived.items()},
@@ -101,6 +102,13 @@ def _dataset(model: Model, dataset: Dataset, reading: Reading | None) -> Dataset
         "noise": _noise(dataset),
         "data": _data(model, dataset, reading) if reading else None,
     }
+
+
+def _table(model: Model, name: str) -> str:
+    (x, y), outside = model.symbols.runtime.lookups[name], model.config.tables[name].outside
+    beyond = "undefined" if outside is None else "level" if isinstance(outside, str) else f"{outside:g}"
+    ranges = f"x from {x[0]:.6g} to {x[-1]:.6g} and y from {y.min():.6g} to {y.max():.6g}"
+    return f"{counted(len(x), 'point')}, with {ranges}; {beyond} beyond them"
 
 
 def _noise(dataset: Dataset) -> str | None:

@@ -53,3 +53,15 @@ def test_r_squared_ignores_the_weights():
     misses = y - np.polyval(np.polyfit(X, y, 1, w=1 / errors), X)
     fit = optimize(loaded(config, {"x": X, "y": y, "dy": errors}))["fit"]
     assert fit["r_squared"] == pytest.approx(1 - np.mean(misses**2) / y.var())
+
+
+def test_given_error_bars_are_tested_beside_a_fitted_process():
+    t, rng = np.arange(200.0), np.random.default_rng(0)
+    priors = {"m": "normal(0, 5)", "s": "loguniform(0.1, 5)", "length": "loguniform(10, 100)"}
+    data = {"t": t, "y": rng.normal(np.sin(t / 15), 0.2)}
+
+    def p_value(sd):
+        noise = {"distribution": f"normal({sd})", "gp": "matern32(t, s, length)"}
+        return optimize(loaded({"model": "y = m", "noise": noise, "priors": priors}, data))["fit"]["p_value"]
+
+    assert p_value(0.2) > 0.01 > p_value(0.1)

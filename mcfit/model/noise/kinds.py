@@ -209,7 +209,9 @@ class Noise(NamedTuple):
 
     @property
     def is_given(self) -> bool:
-        return not parameters_in(*self.scatter_trees)
+        """Whether the size of the scatter is known. Fitting a process cannot excuse wrong error bars."""
+        is_process = self.correlation and self.correlation.is_process
+        return not parameters_in(*(self.arguments.values() if is_process else self.scatter_trees))
 
     def tree(self, formula: str, model: Node, y: Node = ZERO) -> Node:
         """Build one of the kind's formulas around a fitted value."""

@@ -20,6 +20,7 @@ def render_description(description: Description, colour: bool = False) -> str:
     named = {
         "Fixed": description["fixed"],
         "Defined": description["define"],
+        "Table": description["tables"],
         "Rate": description["odes"],
         "Initially": description["initial"],
         "Derived": description["derived"],
