@@ -16,7 +16,7 @@ from mcfit.inference.search.landscape import Landscape
 from mcfit.inference.search.ridges import with_ridges
 from mcfit.inference.search.search import Survey, inside_poles
 from mcfit.inference.tuning.chart import Charts, Choice
-from mcfit.inference.tuning.pool import FEWEST_POINTS, draw_pool, fill_pool, resample
+from mcfit.inference.tuning.pool import FEWEST_POINTS, fill_pool, resample
 from mcfit.inference.tuning.tuning import MOST_PILOT, Fitted, Tuned, as_sample, judged, pilot, repaired
 from mcfit.target import DEFAULT_CHAINS, Plan, ZeroDensityError
 
@@ -25,8 +25,6 @@ MOST_MIXTURE_AXES = 100  # that are not standardised, past which no mixture is t
 _MOST_TUNED_AXES = 40  # past which a poor mixture for one mode is not repaired
 FEW_AXES = 10  # below which even a poor mixture outruns Hamiltonian paths
 MOST_STEPS_IF_SMOOTH, MOST_STEPS = 25, 200  # past which chains that move locally take over
-# Groups take Gibbs steps past this many particles, or past this many members in all of them.
-MOST_PARTICLES, _MOST_MEMBERS = 24, 2500
 _GOOD_STEPS = 2.0
 _SLOW_STEPS, _SLOW_RATIO = 8, 2.5  # a run is tuned again past both: the ratio is to the steps foretold
 _MOST_ATTEMPTS = 5
@@ -79,8 +77,8 @@ class Strategy:
         match state:
             case hamiltonian.HamiltonianState() if is_unsound or is_stuck:
                 return state.sampler(self.charts, self.plan).warmed_again(state, check.draws, rng)
-            case gibbs.GibbsState() if check.steps > _SLOW_RATIO * MOST_STEPS_IF_SMOOTH:
-                return self._state(self._tuned(self._joint_pilot(rng), rng), rng)
+            case gibbs.GibbsState():
+                return state.sampler(self.charts, self.plan).warmed_again(state, check.draws, reference, rng)
             case independence.IndependenceState() | weighted.WeightedState() if state.fitted:
                 tuned = self._retuned(state.fitted, reference, check.draws, rng)
                 if is_stuck and check.attempts > _MOST_ATTEMPTS / 2:  # tuning has been too hopeful each time
@@ -116,15 +114,7 @@ class Strategy:
         choice, has_rivals = fitted_sites(self.charts, self.survey, rng)
         if not (levels or has_rivals or landscape.size > _MOST_TUNED_AXES / 2):
             return None
-        chart = self.charts[choice]
-        if not self._needs_gibbs(choice):
-            return pilot(chart, self.survey.modes, rng)
-        core = chart.components(self.survey.modes)
-        pool = draw_pool(chart.coordinates, core, 2 * FEWEST_POINTS, rng)
-        return Tuned(chart, Fitted(choice, core.weighted(np.sqrt(core.weights)), core, np.inf), pool, pool)
-
-    def _needs_gibbs(self, choice: Choice) -> bool:
-        return choice.particles > min(MOST_PARTICLES, _MOST_MEMBERS / self.landscape.size)
+        return pilot(self.charts[choice], self.survey.modes, rng)
 
     def _joint_pilot(self, rng: np.random.Generator) -> Tuned | None:
         """Try a mixture for all the parameters, unless a funnel, a pole or their number rules that out."""
@@ -160,7 +150,9 @@ class Strategy:
         if self.survey.alarms:  # the run will not count, so it need only be short
             return tuned._replace(fitted=tuned.fitted._replace(steps=1.0))
         is_large = len(tuned.chart.axes) > _MOST_TUNED_AXES and not self._has_rivals
-        if self._needs_gibbs(tuned.chart.choice) or (is_large and tuned.fitted.steps > MOST_STEPS_IF_SMOOTH):
+        if (tuned.chart.choice.sites and not self._is_weighted) or (
+            is_large and tuned.fitted.steps > MOST_STEPS_IF_SMOOTH
+        ):
             return tuned
         return repaired(tuned, self._goal, self._tail, rng)
 
@@ -204,19 +196,19 @@ class Strategy:
         return self._automatic_state(tuned, chains, rng)
 
     def _automatic_state(self, tuned: Tuned | None, chains: int, rng: np.random.Generator) -> SamplerState:
-        structure, by_groups = self.landscape.structure, bool(tuned and tuned.chart.choice.sites)
-        has_funnel = bool(structure.levels) and not (by_groups or self.survey.alarms)
+        if tuned and tuned.chart.choice.sites:
+            from mcfit.inference.samplers import gibbs
+
+            return gibbs.starting_state(tuned, self.plan, rng)
+        structure = self.landscape.structure
+        has_funnel = bool(structure.levels) and not self.survey.alarms
         is_smooth = not structure.jumping and (self.landscape.size >= FEW_AXES or has_funnel)
-        most = MOST_STEPS_IF_SMOOTH if by_groups or (is_smooth and not self._has_rivals) else MOST_STEPS
+        most = MOST_STEPS_IF_SMOOTH if is_smooth and not self._has_rivals else MOST_STEPS
         if tuned and tuned.pool.size and tuned.fitted.steps < most and not has_funnel:
             return independence.starting_state(tuned, chains, rng)
-        from mcfit.inference.samplers import blocks, gibbs, hamiltonian
+        from mcfit.inference.samplers import blocks, hamiltonian
 
         chains = self.plan.chains or chains_for(self.landscape.density.cost, self.plan.ess)
-        if tuned and by_groups:
-            return gibbs.GibbsState(
-                tuned.fitted, tuned.pool.inside.user[resample(tuned.pool.log_weights / 2, chains, rng)]
-            )
         if tuned and not is_smooth:
             guide = blocks.guide_of(tuned, rng)
             return blocks.BlocksState(guide, guide.archive[rng.integers(len(guide.archive), size=chains)])

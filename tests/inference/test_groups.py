@@ -1,4 +1,4 @@
-"""Fits with groups, against quadrature: modes in each group, a funnel, and both ways of sampling them."""
+"""Fits with groups, against quadrature: modes in each group, a funnel, and a population with two modes."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ from scipy import special, stats
 
 import mcfit
 from mcfit.diagnostics import effective_size
-from mcfit.inference import strategy
+from mcfit.inference.samplers import gibbs
 from mcfit.inference.search.groups import group_modes
 from mcfit.inference.search.landscape import landscape_of
 from mcfit.inference.search.search import search
@@ -43,16 +43,13 @@ def assert_evidence(chain, exact):
     assert chain.run.log_evidence["value"] == pytest.approx(exact, abs=4.5 * chain.run.log_evidence["error"])
 
 
-@pytest.mark.parametrize(
-    ("method", "particles"), [("independence proposals", 24), ("Gibbs steps by group", 0)]
-)
-def test_modes_in_each_group_and_in_the_population(monkeypatch, method, particles):
-    monkeypatch.setattr(strategy, "MOST_PARTICLES", particles)
-    chain, exact = (
-        mcfit.run(SQUARES | {"iterations": 500, "chains": 16}, DATA, seed=1),
-        quadrature(),
-    )
-    assert chain.run.method == method
+@pytest.mark.parametrize("particles", [1, 3])
+def test_modes_in_each_group_and_in_the_population(monkeypatch, particles):
+    start = gibbs.starting_state
+    monkeypatch.setattr(gibbs, "starting_state", lambda *given: start(*given)._replace(particles=particles))
+    monkeypatch.setattr(gibbs, "_POOR_ACCEPTANCE", 0)
+    chain, exact = mcfit.run(SQUARES | {"iterations": 400}, DATA, seed=1), quadrature()
+    assert chain.run.method == "Gibbs steps by group"
     assert_evidence(chain, exact[0])
     assert_share(chain["mu"] < 0, exact[1])
     assert_share(chain["a[0]"] < 0, exact[2])

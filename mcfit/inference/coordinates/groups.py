@@ -16,6 +16,8 @@ from mcfit.inference.mixture import Mixture, whole_turns
 from mcfit.target import Cost, Level, defined
 
 _CHUNK_VALUES = 100_000
+_VARIANCE = 0.4  # of the log density's estimate, which sets the number of particles (Pitt et al. 2012)
+_FEATURE_SDS = 3.0  # past which the corrections level off
 
 
 class Sites(NamedTuple):
@@ -28,8 +30,32 @@ class Sites(NamedTuple):
     slopes: FloatArray  # (family, ...), of the log likelihood at the centres
     log_heights: FloatArray
     couplings: FloatArray  # (shared, family, ...): how the slopes change with the shared parameters
+    frames: (
+        FloatArray  # (2, mode, shared): the mean and sd by which `features` measures the shared parameters
+    )
+    # (feature, 2 * family + 1, ...): changes to each axis's mean in sds, its log scale, and the log mass
+    corrections: FloatArray
     degrees: float
     defensive_share: float  # spread over all of a group's sites, whatever they seem to hold
+    variance: float = 0.0  # of the log density's estimate from one particle
+
+    def features(self, shared: FloatArray, modes: IntArray) -> FloatArray:
+        """Return the (point, feature) terms of a quadratic in each shared parameter."""
+        centres, sds = self.frames[:, modes]
+        moves = self.moves(centres, shared) / sds
+        moves /= np.hypot(1, moves / _FEATURE_SDS)
+        return np.hstack([np.ones((len(moves), 1)), moves, moves**2])
+
+    def moves(self, starts: FloatArray, shared: FloatArray) -> FloatArray:
+        """Return the shortest steps between values of the shared parameters."""
+        moves = shared - starts
+        if (angles := self.modes.angles).size:
+            moves[:, angles] -= whole_turns(moves[:, angles])
+        return moves
+
+    @property
+    def particles(self) -> int:
+        return 1 + int(self.variance / _VARIANCE)
 
 
 def gaussian_levels(natural: Natural) -> list[tuple[int, Level]]:
@@ -57,20 +83,22 @@ def level_priors(natural: Natural, points: FloatArray) -> tuple[FloatArray, Floa
 
 def _cholesky(matrices: FloatArray) -> FloatArray:
     """Factor as L Lᵀ over the first two axes. For many tiny matrices this is far faster than LAPACK."""
-    lower = np.zeros_like(matrices)
+    lower = np.zeros(matrices.shape)
     for column in range(len(matrices)):
-        rest = matrices[column:, column] - (lower[column:, :column] * lower[column, :column]).sum(axis=1)
-        pivot = np.sqrt(np.maximum(rest[0], 1e-12 * matrices[column, column]))
-        lower[column:, column] = rest / pivot
-        lower[column, column] = pivot
+        rest = matrices[column:, column]
+        for earlier in range(column):
+            rest = rest - lower[column:, earlier] * lower[column, earlier]
+        np.sqrt(np.maximum(rest[0], 1e-12 * matrices[column, column]), out=lower[column, column])
+        np.divide(rest[1:], lower[column, column], out=lower[column + 1 :, column])
     return lower
 
 
 def _solve(lower: FloatArray, right: FloatArray) -> FloatArray:
-    solution = np.empty_like(right)
-    for row in range(len(right)):
-        known = sum(lower[row, column] * solution[column] for column in range(row))
-        solution[row] = (right[row] - known) / lower[row, row]
+    solution = np.empty(right.shape)
+    for row, rest in enumerate(right):
+        for column in range(row):
+            rest = rest - lower[row, column] * solution[column]
+        np.divide(rest, lower[row, row], out=solution[row])
     return solution
 
 
@@ -86,21 +114,31 @@ class Conditional(NamedTuple):
 
     means: FloatArray
     lower: FloatArray  # L, where L Lᵀ inverts the scatter
-    log_weights: FloatArray
+    weights: FloatArray
     log_heights: FloatArray  # of each weighted component, at its mean
     degrees: float
     angles: IntArray  # among the families
 
-    def _standard(self, members: FloatArray, means: FloatArray, lower: FloatArray) -> list[FloatArray]:
-        offsets, size = members - means, len(members)
-        offsets[self.angles] -= whole_turns(offsets[self.angles])
-        return [(lower[axis:, axis] * offsets[axis:]).sum(axis=0) for axis in range(size)]
+    def put(self, points: IntArray, other: "Conditional", others: IntArray) -> None:
+        """Overwrite some points with those of another."""
+        for own, new in zip(self[:-2], other[:-2], strict=True):
+            own[..., points, :] = new.take(others, axis=-2)
 
-    def log_parts(self, members: FloatArray) -> FloatArray:
+    def standard(self, members: FloatArray) -> FloatArray:
+        """Return the members in each component's own units, (family, site, particle, point, group)."""
+        offsets = members[:, None] - self.means[:, :, None]
+        if self.angles.size:
+            offsets[self.angles] -= whole_turns(offsets[self.angles])
+        for axis, own in enumerate(offsets):
+            own *= self.lower[axis, axis, :, None]
+            for later in range(axis + 1, len(offsets)):
+                own += self.lower[later, axis, :, None] * offsets[later]
+        return offsets
+
+    def log_parts(self, standard: FloatArray) -> FloatArray:
         """Return each weighted component's log density, (site, particle, point, group)."""
-        standard = self._standard(members[:, None], self.means[:, :, None], self.lower[:, :, :, None])
-        falls = np.log1p(sum(part * part for part in standard) / self.degrees)
-        return self.log_heights[:, None] - (self.degrees + len(members)) / 2 * falls
+        falls = np.log1p(np.einsum("f...,f...->...", standard, standard) / self.degrees)
+        return self.log_heights[:, None] - (self.degrees + len(standard)) / 2 * falls
 
     def chosen(self, array: FloatArray, labels: IntArray) -> FloatArray:
         """Replace the site axis by that of the (particle, point, group) labels."""
@@ -109,22 +147,21 @@ class Conditional(NamedTuple):
             labels * cells + np.arange(cells).reshape(labels[0].shape), axis=-1
         )
 
-    def to_standard(self, members: FloatArray, labels: IntArray) -> FloatArray:
-        return np.array(
-            self._standard(members, self.chosen(self.means, labels), self.chosen(self.lower, labels))
-        )
-
-    def from_standard(self, standard: FloatArray, labels: IntArray) -> FloatArray:
-        """A component covers one turn of an angle. Beyond it the result is NaN."""
-        offsets = _solve_transposed(self.chosen(self.lower, labels), standard)
-        offsets[self.angles] = np.where(np.abs(offsets[self.angles]) < np.pi, offsets[self.angles], np.nan)
+    def members(self, noise: FloatArray) -> FloatArray:
+        """Turn `Marginal.noise` into draws. A component covers one turn of an angle, and NaN lies beyond."""
+        labels = choose(self.weights[:, None], noise[0])
+        offsets = _solve_transposed(self.chosen(self.lower, labels), noise[1:])
+        for angle in self.angles:
+            offsets[angle, np.abs(offsets[angle]) >= np.pi] = np.nan
         return self.chosen(self.means, labels) + offsets
 
-    def draw(self, rng: np.random.Generator, particles: int) -> FloatArray:
-        shape = (particles, *self.log_weights.shape[1:])
-        labels = choose(np.exp(self.log_weights)[:, None], rng.random(shape))
-        scales = np.sqrt(self.degrees / rng.chisquare(self.degrees, shape))
-        return self.from_standard(rng.standard_normal((len(self.means), *shape)) * scales, labels)
+
+class Particles(NamedTuple):
+    """The last axis of the parts is the groups, and then the shared parameters' own part."""
+
+    user: FloatArray  # (particle, point, parameter)
+    log_posterior: FloatArray  # (particle, point, part)
+    log_weights: FloatArray  # (particle, point, part)
 
 
 def choose(chances: FloatArray, uniform: FloatArray) -> IntArray:
@@ -134,6 +171,17 @@ def choose(chances: FloatArray, uniform: FloatArray) -> IntArray:
         total += chance
         labels += uniform > total
     return labels
+
+
+def _by_mode(terms: FloatArray, coefficients: FloatArray, modes: IntArray) -> FloatArray:
+    """Sum (point, term) values times the (term, axis, site, mode, group) coefficients of their modes."""
+    by_mode = coefficients.transpose(3, 1, 2, 0, 4)
+    if len(by_mode) == 1:
+        return terms @ by_mode[0]
+    sums = np.empty((*by_mode.shape[1:3], len(terms), by_mode.shape[-1]))
+    for mode in np.flatnonzero(np.bincount(modes)):
+        sums[:, :, modes == mode] = terms[modes == mode] @ by_mode[mode]
+    return sums
 
 
 class Marginal:
@@ -150,8 +198,10 @@ class Marginal:
         self._angles = np.flatnonzero(natural.target.space.periodic[self.groups.members[0]])
         linear, log_scale = natural.target.structure.linear, natural.target.space.log_scale
         self._is_scale = (self.groups.shared == (linear and linear.scale)) & log_scale[self.groups.shared]
+        is_site = sites.log_heights > -np.inf
+        self.defence = sites.defensive_share * is_site / is_site.sum(axis=0)
         algebra = 1e-8 * self.groups.members.size * (3 + len(sites.log_heights))
-        self.cost = Cost((particles + 1) * (1.5 * natural.cost.point + algebra), 5 * natural.cost.call)
+        self.cost = Cost(particles * (natural.cost.point + algebra) + algebra, natural.cost.call + 5e-4)
 
     def from_user(self, user: FloatArray) -> FloatArray:
         return self.natural.from_user(user)[:, self.groups.shared]
@@ -163,36 +213,40 @@ class Marginal:
         return self.sites.modes.log_parts(shared).argmax(axis=0)
 
     def conditional(self, shared: FloatArray) -> Conditional:
-        sites, modes = self.sites, self.nearest(shared)
-        points, size = sites.points[modes], len(sites.centres)
-        moves = shared - points[:, self.groups.shared]
-        moves[:, sites.modes.angles] -= whole_turns(moves[:, sites.modes.angles])
-        # The likelihood's information goes as 1 / σ².
-        gains = np.exp(-2 * moves[:, self._is_scale].sum(axis=1, keepdims=True))
+        sites, modes, size = self.sites, self.nearest(shared), len(self.sites.centres)
+
+        def own(array: FloatArray) -> FloatArray:
+            return array.take(modes, axis=-2) if len(sites.modes) > 1 else array
+
+        points = sites.points[modes]
+        moves = sites.moves(points[:, self.groups.shared], shared)
         points[:, self.groups.shared] = shared
         locations, tightness = (array[:, None] for array in level_priors(self.natural, points))
-        centres, precisions = sites.centres[..., modes, :], gains * sites.precisions[..., modes, :]
-        precisions[np.arange(size), np.arange(size)] += tightness
-        lower, gaps = _cholesky(precisions), locations - centres
-        pivots = np.log(lower[np.arange(size), np.arange(size)]).sum(axis=0)
-        half = _solve(lower, gains * sites.slopes[..., modes, :] + tightness * gaps)
-        masses = sites.log_heights[:, modes] + (half**2 - tightness * gaps**2).sum(axis=0) / 2 - pivots
-        masses[-1] = sites.log_heights[-1, modes]
-        is_site = sites.log_heights[:, modes] > -np.inf
-        weights = np.exp(masses - log_sum(masses)) + sites.defensive_share * is_site / is_site.sum(axis=0)
-        log_weights = np.log(weights / weights.sum(axis=0))
-        pulls = np.empty_like(half)
-        for mode in np.flatnonzero(np.bincount(modes)):
-            pull = np.tensordot(moves[modes == mode], sites.couplings[..., mode, :], axes=1)
-            pulls[:, :, modes == mode] = np.moveaxis(pull, 0, 2)
-        means = centres + _solve_transposed(lower, half + _solve(lower, gains * pulls))
+        # The likelihood's information goes as 1 / σ².
+        gains = np.exp(-2 * moves[:, self._is_scale].sum(axis=1, keepdims=True))
+        precisions, gaps = gains * own(sites.precisions), locations - own(sites.centres)
+        for family in range(size):
+            precisions[family, family] += tightness[family]
+        lower, pulls = _cholesky(precisions), tightness * gaps
+        pivots = np.log(np.einsum("ff...->f...", lower)).sum(axis=0)
+        half = _solve(lower, gains * own(sites.slopes) + pulls)
+        masses = (half * half - pulls * gaps).sum(axis=0) / 2 - pivots
+        masses[-1] = 0
+        corrections = _by_mode(sites.features(shared, modes), sites.corrections, modes)
+        masses += own(sites.log_heights) + corrections[-1]
+        weights = np.exp(masses - masses.max(axis=0))
+        weights = (weights / weights.sum(axis=0) + own(self.defence)) / (1 + sites.defensive_share)
+        half += _solve(lower, _by_mode(gains * moves, sites.couplings, modes)) + corrections[:size]
+        means = own(sites.centres) + _solve_transposed(lower, half)
+        lower *= np.exp(-corrections[size:-1])
         degrees = sites.degrees
         constant = (
             math.lgamma((degrees + size) / 2)
             - math.lgamma(degrees / 2)
             - size / 2 * math.log(degrees * math.pi)
         )
-        return Conditional(means, lower, log_weights, log_weights + pivots + constant, degrees, self._angles)
+        log_heights = np.log(weights) + pivots - corrections[size:-1].sum(axis=0) + constant
+        return Conditional(means, lower, weights, log_heights, degrees, self._angles)
 
     def parts(self, shared: FloatArray, members: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
         """Return the user's values, and the log density's parts in the user's units and in natural ones.
@@ -217,21 +271,36 @@ class Marginal:
             values[:, -1] += natural.restriction(user)
         return user.reshape(*shape, -1), plain.reshape(*shape, -1), values.reshape(*shape, -1)
 
-    def members_of(self, user: FloatArray) -> FloatArray:
-        """Return the members of (point, parameter) values, as one particle."""
-        return np.moveaxis(self.natural.from_user(user)[:, self.groups.members], -1, 0)[:, None]
+    def noise(self, rng: np.random.Generator, particles: int, points: int) -> FloatArray:
+        """Draw (1 + family, particle, point, group) values: uniform to choose a site, then Student's t."""
+        groups, families = self.groups.members.shape
+        noise, degrees = np.empty((1 + families, particles, points, groups)), self.sites.degrees
+        rng.random(out=noise[0])
+        rng.standard_normal(out=noise[1:])
+        noise[1:] *= np.sqrt(degrees / rng.chisquare(degrees, noise[0].shape))
+        return noise
 
-    def evaluate(self, points: FloatArray, rng: np.random.Generator) -> Evaluated:
+    def weighed(self, shared: FloatArray, conditional: Conditional, noise: FloatArray) -> Particles:
+        members = conditional.members(noise)
+        user, plain, values = self.parts(shared, members)
+        values[..., :-1] -= log_sum(conditional.log_parts(conditional.standard(members)))
+        return Particles(user, plain, defined(values))
+
+    @property
+    def chunk(self) -> int:
+        """The points to weigh at a time."""
         fitting = _CHUNK_VALUES // (self.particles * self.groups.members.size * len(self.sites.log_heights))
         # A dear call is filled, though its arrays then outgrow the cache.
         filling = self.natural.cost.affords(10 * self.natural.cost.call, 1, np.inf) // self.particles
-        return in_chunks(lambda some: self._evaluate(some, rng), points, max(fitting, filling))
+        return max(fitting, filling)
+
+    def evaluate(self, points: FloatArray, rng: np.random.Generator) -> Evaluated:
+        return in_chunks(lambda some: self._evaluate(some, rng), points, self.chunk)
 
     def _evaluate(self, points: FloatArray, rng: np.random.Generator) -> Evaluated:
-        conditional = self.conditional(points)
-        members = conditional.draw(rng, self.particles)
-        user, plain, values = self.parts(points, members)
-        log_weights = defined(values[..., :-1] - log_sum(conditional.log_parts(members)))
+        noise = self.noise(rng, self.particles, len(points))
+        user, plain, values = self.weighed(points, self.conditional(points), noise)
+        log_weights = values[..., :-1]
         totals = log_sum(log_weights)
         picks = choose(np.exp(log_weights - totals), rng.random(totals.shape))[None]
         chosen, indices = user[0].copy(), self.groups.members

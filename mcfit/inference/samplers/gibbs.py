@@ -1,151 +1,263 @@
-"""Metropolis within Gibbs for many groups, at a cost in proportion to their number.
+"""Metropolis within Gibbs for groups, at a cost in proportion to their number.
 
-One evaluation updates every group, as each accepts its own proposal. A second moves the shared parameters,
-and carries each group along to the same place within its site, which is a non-centred move.
+A chain holds the shared parameters, and the noise from which each group's proposal makes its members. One
+call of the model tries fresh noise, which each group accepts on its own. A second tries other shared
+parameters with the same noise, so that the members follow them. Each call may hold several tries.
+
+Where the proposals fit badly, each group holds several particles, and the second move sums over them: a
+correlated pseudo-marginal method (Deligiannidis, Doucet and Pitt 2018).
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, log_sum
-from mcfit.inference.coordinates.groups import Conditional, Marginal, choose
+from mcfit.arrays import BoolArray, FloatArray, log_sum
+from mcfit.diagnostics import normalised_weights
+from mcfit.inference.coordinates.groups import Marginal, Particles, Sites
+from mcfit.inference.coordinates.natural import Natural
+from mcfit.inference.coverage import Reference
 from mcfit.inference.evidence import Weights
-from mcfit.inference.samplers.base import (
-    ITERATIONS,
-    WARM_UP_BLOCKS,
-    Block,
-    Sampler,
-    SamplerRecord,
-    empty_block,
-)
+from mcfit.inference.mixture import Mixture, blended, roots_of_scatter
+from mcfit.inference.samplers.base import ITERATIONS, Block, Sampler, SamplerRecord, empty_block
 from mcfit.inference.tuning import moves
 from mcfit.inference.tuning.chart import Chart, Charts
-from mcfit.inference.tuning.pool import FEWEST_POINTS, draw_pool
+from mcfit.inference.tuning.pool import FEWEST_POINTS, draw_pool, resample
 from mcfit.inference.tuning.refit import refit
-from mcfit.inference.tuning.sites import reweighted
-from mcfit.inference.tuning.tuning import Fitted
+from mcfit.inference.tuning.sites import refitted
+from mcfit.inference.tuning.tuning import MOST_PILOT, Fitted, Tuned
 from mcfit.target import Plan
 
-_LOCAL_SHARE = 0.25  # of the shared parameters' moves; the rest are independent draws
+# More chains need fewer calls, so there are as many as R-hat can judge.
+_ESS_PER_CHAIN, _CHAINS = 165, (8, 64)
+_WARM_UP_BLOCKS, _SHORT_WARM_UP = 4, 2  # the second if the sites need no correction
+_GOOD_VARIANCE = 0.02  # of a group's weights, below which its sites need no correction
+_SITE_POINTS = 128  # at which the sites are corrected
+_POOR_ACCEPTANCE = 0.42  # of the shared parameters' tries, below which the chains take more particles
+_UNCOVERED_SDS, _BIRTHS = 2.0, 2  # points this far beyond a component's typical draws get new components
+_LOCAL_EVERY = 4  # iterations, at which the shared parameters also try a local step
+_FIRST_TRIES, _MOST_TRIES = 2, 8
+_DRAW_SECONDS = 1e-7  # for each parameter, to store, diagnose and summarise a draw
+# A scatter's logarithm has one long tail, so this share of the proposal is stretched along one parameter.
+_STRETCHED_SHARE, _STRETCH, _STRETCHED_DEGREES, _MOST_STRETCHED = 0.25, 3.0, 8.0, 3
 _EVIDENCE_SECONDS, _EVIDENCE_ERROR = 1.0, 0.03
 
 
 class GibbsState(NamedTuple):
     fitted: Fitted
-    position: FloatArray  # (chain, parameter), in the user's units
-    warm_up: int = WARM_UP_BLOCKS
+    shared: FloatArray  # (chain, shared), in natural coordinates
+    noise: FloatArray  # one particle for each chain, as `Marginal.noise` gives it
+    warm_up: int
+    particles: int = 1
+    member_tries: int = _FIRST_TRIES
+    shared_tries: int = _FIRST_TRIES
 
     def sampler(self, charts: Charts, plan: Plan) -> "Gibbs":
         return Gibbs(charts[self.fitted.choice])
 
 
-class _Chains(NamedTuple):
-    shared: FloatArray
-    conditional: Conditional
-    members: FloatArray  # as one particle
-    user: FloatArray
-    plain: FloatArray  # as `Marginal.parts` gives them
-    values: FloatArray
-    parts: FloatArray  # of the conditional's log density
+def _marginal(natural: Natural, fitted: Fitted, particles: int = 1) -> Marginal:
+    assert fitted.choice.sites
+    return Marginal(natural, fitted.choice.sites, particles)
 
 
-def _at(marginal: Marginal, shared: FloatArray, conditional: Conditional, members: FloatArray) -> _Chains:
-    user, plain, values = (array[0] for array in marginal.parts(shared, members))
-    return _Chains(shared, conditional, members, user, plain, values, conditional.log_parts(members))
+def _is_rough(sites: Sites) -> bool:
+    return sites.variance > _GOOD_VARIANCE * sites.centres.shape[-1]
 
 
-def _redrawn(marginal: Marginal, now: _Chains, rng: np.random.Generator) -> tuple[_Chains, FloatArray]:
-    new = _at(marginal, now.shared, now.conditional, now.conditional.draw(rng, 1))
-    gains = (new.values - now.values)[:, :-1] - log_sum(new.parts)[0] + log_sum(now.parts)[0]
-    moved, indices, user = moves.accepted(gains, rng), marginal.groups.members, now.user.copy()
-    user[:, indices] = np.where(moved[..., None], new.user[:, indices], now.user[:, indices])
-    cells = np.pad(moved, ((0, 0), (0, 1)))
-    return now._replace(
-        members=np.where(moved, new.members, now.members),
-        user=user,
-        plain=np.where(cells, new.plain, now.plain),
-        values=np.where(cells, new.values, now.values),
-        parts=np.where(moved, new.parts, now.parts),
-    ), moved.mean(axis=1)
+def starting_state(tuned: Tuned, plan: Plan, rng: np.random.Generator) -> GibbsState:
+    marginal, sample = _marginal(tuned.chart.natural, tuned.fitted), tuned.sample
+    weights = normalised_weights(sample.log_weights)
+    fitted = _adapted(tuned.fitted, sample.inside.points, weights / (weights**2).sum(), rng)
+    chains = plan.chains or int(np.clip(plan.ess // _ESS_PER_CHAIN, *_CHAINS))
+    shared = sample.inside.points[resample(sample.log_weights, chains, rng)]
+    warm_up = _WARM_UP_BLOCKS if _is_rough(marginal.sites) else _SHORT_WARM_UP
+    return GibbsState(fitted, shared, marginal.noise(rng, 1, chains), warm_up)
 
 
-def _carried(
-    marginal: Marginal, now: _Chains, shared: FloatArray, corrections: FloatArray, rng: np.random.Generator
-) -> _Chains:
-    labels = choose(np.exp(now.parts - log_sum(now.parts)), rng.random(now.parts.shape[1:]))
-    conditional = marginal.conditional(shared)
-    new = _at(
-        marginal,
-        shared,
-        conditional,
-        conditional.from_standard(now.conditional.to_standard(now.members, labels), labels),
-    )
+def _adapted(fitted: Fitted, shared: FloatArray, weights: FloatArray, rng: np.random.Generator) -> Fitted:
+    """Refit the mixture, with new components at a few of the points that lie far from all the others."""
+    core = fitted.core
+    if not core.size:
+        return fitted
+    distances = core.squared_distances(shared)
+    far = weights * (np.sqrt(distances.min(axis=0)) > np.sqrt(core.size) + _UNCOVERED_SDS)
+    if far.any():
+        rows = np.unique(resample(np.log(far), _BIRTHS, rng))
+        born = replace(core.take(distances[:, rows].argmin(axis=0)), means=shared[rows])
+        core = blended([core, born.weighted(np.ones(len(rows)))], [weights.sum(), far.sum()])
+    return fitted._replace(core=refit(refit(core, shared, weights), shared, weights))
 
-    def log_weights(chains: _Chains) -> FloatArray:
-        """The log density of the shared parameters, the labels and the standard values, less a constant."""
-        own = chains.conditional.chosen(chains.conditional.log_weights, labels) - log_sum(chains.parts)
-        return chains.values.sum(axis=1) + own[0].sum(axis=1)
 
-    moved = moves.accepted(log_weights(new) - log_weights(now) + corrections, rng)[:, None]
-    # Every array's last axis but one is the chain.
-    arrays = (np.where(moved, *pair) for pair in zip(conditional[:-2], now.conditional[:-2], strict=True))
-    conditional = Conditional._make([*arrays, conditional.degrees, conditional.angles])
-    others = (np.where(moved, *pair) for pair in zip(new[2:], now[2:], strict=True))
-    return _Chains._make([np.where(moved, shared, now.shared), conditional, *others])
+def _proposal(fitted: Fitted) -> Mixture:
+    """Add copies of the main components, each stretched along the regression of all parameters on one."""
+    core = fitted.core
+    if not core.size:
+        return core
+    main = core.take(np.argsort(-core.weights)[:_MOST_STRETCHED])
+    lines = (main.axes @ main.axes.swapaxes(1, 2) / main.sds[..., None]).reshape(-1, core.size, 1)
+    copies = main.take(np.repeat(np.arange(len(main)), core.size)).widened(1, _STRETCHED_DEGREES)
+    roots = roots_of_scatter(np.dstack([copies.axes, np.sqrt(_STRETCH**2 - 1) * lines]))
+    stretched = Mixture(copies.weights, copies.means, roots, copies.degrees, copies.angles)
+    return blended([fitted.mixture, stretched], [1 - _STRETCHED_SHARE, _STRETCHED_SHARE])
+
+
+class _Chains:
+    """The chains in the course of one block. Their first particle is the draw, and the rest its companions.
+
+    Each move returns the share of its tries that it accepted.
+    """
+
+    def __init__(self, marginal: Marginal, state: GibbsState) -> None:
+        self._marginal, self._proposal = marginal, _proposal(state.fitted)
+        self.shared, self.noise = state.shared.copy(), state.noise.repeat(state.particles, axis=1)
+        self._conditional = marginal.conditional(self.shared)
+        self.held = marginal.weighed(self.shared, self._conditional, self.noise)
+        members = marginal.groups.members
+        self._part = np.full(self.held.user.shape[-1], len(members))  # that each parameter belongs to
+        self._part[members] = np.arange(len(members))[:, None]
+
+    def _take(self, particles: Particles, noise: FloatArray, number: int, moved: BoolArray) -> None:
+        """Make this particle the draw of the (chain, part) cells that have moved."""
+        np.copyto(self.noise[:, 0], noise[:, number], where=moved[:, :-1])
+        for own, new, cells in zip(
+            self.held, particles, (moved.take(self._part, 1), moved, moved), strict=True
+        ):
+            np.copyto(own[0], new[number], where=cells)
+
+    def move_members(self, tries: int, rng: np.random.Generator) -> FloatArray:
+        """Also draw fresh companions."""
+        noise = self._marginal.noise(rng, tries + self.noise.shape[1] - 1, len(self.shared))
+        tried = self._marginal.weighed(self.shared, self._conditional, noise)
+        accepted = np.zeros(tried.log_weights.shape[1:])
+        for number in range(tries):
+            moved = moves.accepted(tried.log_weights[number] - self.held.log_weights[0], rng)
+            self._take(tried, noise, number, moved)
+            accepted += moved
+        self.noise[:, 1:] = noise[:, tries:]
+        for own, new in zip(self.held, tried, strict=True):
+            own[1:] = new[tries:]
+        return accepted[:, :-1] / tries
+
+    def move_shared(self, tries: int, is_local: bool, rng: np.random.Generator) -> FloatArray:
+        """The tries are independent draws, after one local step if that is asked for."""
+        proposal, chains = self._proposal, np.arange(len(self.shared))
+        points, held = proposal.draw(rng, tries * len(chains)), 0 * chains
+        if is_local:
+            stepped, corrections = moves.by_components(proposal, self.shared, held > 0, rng)
+            points = np.vstack([stepped, points])
+        conditional = self._marginal.conditional(points)
+        tried = self._marginal.weighed(points, conditional, np.tile(self.noise, (1, 1, is_local + tries, 1)))
+        # These are (try, chain), with the present values first.
+        totals = np.append(_total(self.held), _total(tried)).reshape(-1, len(chains))
+        ratios = totals - proposal.log_density(np.vstack([self.shared, points])).reshape(totals.shape)
+        if is_local:
+            held[moves.accepted(totals[1] - totals[0] + corrections, rng)] = 1
+        accepted = np.zeros(len(chains))
+        for number in range(1 + is_local, len(ratios)):
+            moved = moves.accepted(ratios[number] - ratios[held, chains], rng)
+            held[moved] = number
+            accepted += moved
+        rows = np.flatnonzero(held)
+        picks = (held[rows] - 1) * len(chains) + rows
+        self.shared[rows] = points[picks]
+        for own, new in zip(self.held, tried, strict=True):
+            own[:, rows] = new[:, picks]
+        self._conditional.put(rows, conditional, picks)
+        return accepted / tries
+
+    def choose_draws(self, rng: np.random.Generator) -> None:
+        """Give each group one of its particles, by weight (reservoir sampling)."""
+        total = self.held.log_weights[0]
+        for number, log_weights in enumerate(self.held.log_weights[1:], 1):
+            total = np.logaddexp(total, log_weights)
+            self._take(self.held, self.noise, number, moves.accepted(log_weights - total, rng))
+
+
+def _total(particles: Particles) -> FloatArray:
+    """Return each point's log density with the choice among its particles summed out, less a constant."""
+    log_weights = particles.log_weights
+    return np.sum(log_sum(log_weights) if len(log_weights) > 1 else log_weights[0], axis=1)
 
 
 class Gibbs(Sampler[GibbsState]):
     method = "Gibbs steps by group"
-    steps = 2.0
+    steps = 1.1
 
     def __init__(self, chart: Chart) -> None:
-        self._chart = chart
-
-    def _marginal(self, state: GibbsState) -> Marginal:
-        _, sites, particles = state.fitted.choice
-        assert sites
-        return Marginal(self._chart.natural, sites, particles)
+        self._natural = chart.natural
 
     def advance(self, state: GibbsState, rng: np.random.Generator) -> tuple[GibbsState, Block]:
-        marginal, proposal, (chains, size) = (
-            self._marginal(state),
-            state.fitted.mixture,
-            state.position.shape,
-        )
-        shared = marginal.from_user(state.position)
-        now = _at(marginal, shared, marginal.conditional(shared), marginal.members_of(state.position))
+        marginal = _marginal(self._natural, state.fitted)
+        now = _Chains(marginal, state)
+        chains, size = now.held.user.shape[1:]
         block = Block(np.empty((chains, ITERATIONS, size)), *np.empty((2, chains, ITERATIONS)))
+        by_members, by_shared = np.zeros(state.noise.shape[-1]), 0.0
         for iteration in range(ITERATIONS):
-            now, block.accepted[:, iteration] = _redrawn(marginal, now, rng)
-            if proposal.size and rng.random() < _LOCAL_SHARE:
-                step = moves.by_components(proposal, now.shared, np.zeros(chains, dtype=bool), rng)
-                now = _carried(marginal, now, *step, rng)
-            elif proposal.size:
-                shared = proposal.draw(rng, chains)
-                now = _carried(
-                    marginal,
-                    now,
-                    shared,
-                    proposal.log_density(now.shared) - proposal.log_density(shared),
-                    rng,
-                )
-            block.draws[:, iteration], block.log_posterior[:, iteration] = now.user, now.plain.sum(axis=1)
+            accepted = now.move_members(state.member_tries, rng)
+            by_members += accepted.mean(axis=0) / ITERATIONS
+            if now.shared.size:
+                is_local = iteration % _LOCAL_EVERY == 0
+                by_shared += now.move_shared(state.shared_tries, is_local, rng).mean() / ITERATIONS
+            now.choose_draws(rng)
+            block.draws[:, iteration], block.accepted[:, iteration] = now.held.user[0], accepted.mean(axis=1)
+            block.log_posterior[:, iteration] = now.held.log_posterior[0].sum(axis=1)
+        state = state._replace(shared=now.shared, noise=now.noise[:, :1])
         if not state.warm_up:
-            return state._replace(position=now.user), block
-        shared = marginal.from_user(block.draws[:, ITERATIONS // 2 :].reshape(-1, size))
-        core = refit(state.fitted.core, shared, np.ones(len(shared)))
-        sites = reweighted(self._chart.natural, marginal.sites, now.shared[:2], rng)[0]
-        fitted = state.fitted._replace(core=core, choice=state.fitted.choice._replace(sites=sites))
-        return GibbsState(fitted, now.user, state.warm_up - 1), empty_block(chains, size)
+            return state, block
+        # A chain may have started with noise that gives a group no density.
+        state = state._replace(warm_up=state.warm_up - int(np.isfinite(now.held.log_weights[0]).all()))
+        shared, particles = marginal.from_user(block.draws.reshape(-1, size)), state.particles
+        if shared.size and by_shared < _POOR_ACCEPTANCE:
+            particles = max(particles, min(2 * particles, marginal.sites.particles))
+        return self._retuned(state, shared, rng)._replace(
+            particles=particles,
+            member_tries=max(self._tries(marginal, by_members.min(), chains) - particles + 1, 1),
+            shared_tries=self._tries(_marginal(self._natural, state.fitted, particles), by_shared, chains),
+        ), empty_block(chains, size)
+
+    def _retuned(self, state: GibbsState, shared: FloatArray, rng: np.random.Generator) -> GibbsState:
+        """New sites give the noise a new meaning, so they are followed by more warm-up."""
+        fitted = _adapted(state.fitted, shared, np.ones(len(shared)), rng)
+        if state.warm_up and (sites := fitted.choice.sites) and _is_rough(sites):
+            sites = refitted(self._natural, sites, rng.permutation(shared)[:_SITE_POINTS], rng)
+            fitted = fitted._replace(choice=fitted.choice._replace(sites=sites))
+        return state._replace(fitted=fitted)
+
+    def warmed_again(
+        self, state: GibbsState, draws: FloatArray, reference: Reference, rng: np.random.Generator
+    ) -> GibbsState:
+        """Tune again from the draws, and from the reference, as they may have missed a place."""
+        user = draws.reshape(-1, draws.shape[-1])
+        user = user[rng.integers(len(user), size=2 * MOST_PILOT)]
+        user[::2] = reference.points[resample(np.log(reference.weights), MOST_PILOT, rng)]
+        shared = _marginal(self._natural, state.fitted).from_user(user)
+        state = state._replace(
+            shared=shared[: len(state.shared)], warm_up=_WARM_UP_BLOCKS, particles=2 * state.particles
+        )
+        return self._retuned(state, shared, rng)
+
+    def _tries(self, marginal: Marginal, acceptance: float, chains: int) -> int:
+        """Return the tries in each call that make an effective draw cheapest."""
+        tries = np.arange(1, _MOST_TRIES + 1)
+        # The tails set the pace, and a chain there accepts fewer than the average.
+        staying = (1 - max(acceptance, 1e-3) ** 1.5) ** tries
+        seconds = (tries + 1) * marginal.cost.point + 2 * marginal.cost.call / chains
+        seconds += _DRAW_SECONDS * len(self._natural.lower)
+        return int(tries[np.argmin(seconds * (1 + staying) / (1 - staying))])
 
     def report(self, state: GibbsState, draws: FloatArray, rng: np.random.Generator) -> SamplerRecord:
-        if not (self._chart.landscape.space.proper.all() and draws.size):
+        if not (self._natural.target.space.proper.all() and draws.size):
             return {}
-        marginal, weights = self._marginal(state), Weights()
+        sites, proposal, weights = (
+            _marginal(self._natural, state.fitted).sites,
+            _proposal(state.fitted),
+            Weights(),
+        )
+        marginal = Marginal(self._natural, sites, max(sites.particles, 2 * state.particles))
         most = marginal.cost.affords(_EVIDENCE_SECONDS, 2 * FEWEST_POINTS, np.inf)
-        while weights.drawn < most and weights.ess < _EVIDENCE_ERROR**-2:
-            weights = weights.adding(
-                draw_pool(marginal, state.fitted.proposal, marginal.cost.batch(FEWEST_POINTS), rng)
-            )
+        count = marginal.cost.batch(2 * FEWEST_POINTS)
+        while not weights.drawn or (weights.drawn < most and weights.evidence["error"] > _EVIDENCE_ERROR):
+            weights = weights.adding(draw_pool(marginal, proposal, count, rng))
         return {"log_evidence": weights.evidence}

@@ -4,26 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray
+from mcfit.arrays import FloatArray, IntArray
 from mcfit.inference.search.climb import climb_cost, climb_groups, group_values, newton_step
 from mcfit.inference.search.curvature import newton_cost
 from mcfit.inference.search.landscape import Landscape
+from mcfit.inference.search.modes import NEGLIGIBLE, SAME_SDS, laplace_factor
 from mcfit.inference.search.scan import Scan, ScanTask, scan
 
 _MOST_LEADS = 24
+_GAIN = 0.5  # in a group's log density, that is worth a climb
+_MOVING_SHARE = 0.3  # of the groups that must have another mode, for the population to have one
 
 
 class GroupModes(NamedTuple):
     points: FloatArray  # (lead, parameter); a group's leads may repeat, and are in no order
     values: FloatArray  # (lead, group)
     scans: list[Scan]
-
-    def best(self, landscape: Landscape) -> FloatArray:
-        """Return the point with every group at its highest mode."""
-        assert landscape.groups
-        point, members = self.points[0].copy(), landscape.groups.members
-        point[members] = self.points[self.values.argmax(axis=0)[:, None], members]
-        return point
 
 
 def group_modes(
@@ -48,3 +44,38 @@ def group_modes(
     most = climb_cost(landscape).affords(seconds / max(len(scans), 1), 2, _MOST_LEADS)
     leads = [solved(one.leads[:most]) for one in scans if len(one.leads)]
     return GroupModes(*climb_groups(landscape, np.vstack([base, *leads])), scans)
+
+
+def _assembled(base: FloatArray, found: GroupModes, members: IntArray, leads: IntArray) -> FloatArray:
+    """Return the base with each group at its own one of the leads."""
+    point = base.copy()
+    point[members] = found.points[leads[:, None], members]
+    return point[None]
+
+
+def group_leads(
+    landscape: Landscape, base: FloatArray, seconds: float, rng: np.random.Generator
+) -> tuple[FloatArray, GroupModes]:
+    """Return places to climb from: with every group at its best mode, and with every group at another.
+
+    A population can have a rival only if its groups all move at once. A wide scatter shows where to.
+    """
+    assert landscape.groups
+    members, is_scatter = landscape.groups.members, landscape.is_scatter
+    wide = np.where(is_scatter, np.maximum(base, landscape.guesses[len(landscape.guesses) * 19 // 20]), base)
+    found, leads = group_modes(landscape, wide, seconds, rng), [np.empty((0, landscape.size))]
+    values = group_values(landscape, np.vstack([base, np.where(is_scatter, base, found.points)]))
+    if (is_better := values[1:].max(axis=0) > values[0] + _GAIN).any():
+        leads.append(_assembled(base, found, members, values[1:].argmax(axis=0)))
+        leads[-1][0, members[~is_better]] = base[members[~is_better]]
+    if is_scatter.any():
+        roots = laplace_factor(landscape, found.points[:1]).inner[0]
+        offsets = np.einsum("gij,lgj->lgi", roots, (found.points - found.points[0])[:, members])
+        is_rival = (np.linalg.norm(offsets, axis=2) > SAME_SDS) & (
+            found.values > found.values[0] - NEGLIGIBLE
+        )
+        if is_rival.any(axis=0).mean() > _MOVING_SHARE:
+            rival = _assembled(base, found, members, np.where(is_rival, found.values, -np.inf).argmax(axis=0))
+            parents = landscape.marks(landscape.outer) & ~is_scatter & ~landscape.is_linear
+            leads.append(newton_step(landscape, rival, parents)[0])
+    return np.vstack(leads), found

@@ -308,12 +308,11 @@ def _scanned(
         leads = np.vstack([leads, _unexplained(landscape, modes, seconds, rng)])
     spent = cost.of(sum(one.points for one in scans))
     if landscape.groups and not landscape.is_linear[landscape.groups.members].all():
-        from mcfit.inference.search.groups import group_modes
+        from mcfit.inference.search.groups import group_leads
 
         for base in bases:
-            found = group_modes(landscape, modes.points[base], seconds / len(bases), rng)
-            if (found.values.max(axis=0) > found.values[0] + 0.5).any():
-                leads = np.vstack([found.best(landscape), leads])
+            more, found = group_leads(landscape, modes.points[base], seconds / len(bases), rng)
+            leads = np.vstack([more, leads])
             scans += found.scans
             spent += cost.of(sum(one.points for one in found.scans)) + climb_cost(landscape).of(
                 len(found.points)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, diagonal, log_sum
+from mcfit.arrays import FloatArray, diagonal, in_chunks, log_sum
 from mcfit.inference.coordinates.groups import Marginal, Sites, level_priors
 from mcfit.inference.coordinates.natural import Natural
 from mcfit.inference.mixture import whole_turns
@@ -24,9 +24,11 @@ _SEARCH_SECONDS = 0.1
 _LOOSENING = 0.7
 _FLAT_SDS = 6.0  # stand in for an improper prior's width
 _FLAT_SHARE = 0.1  # before it is measured
-_VARIANCE = 0.4  # of the log density's estimate, which sets the number of particles (Pitt et al. 2012)
 _RIVAL_SHARE = 0.01  # of a group's second mode that counts
 _PATH_POINTS, _SHALLOW_DIP = 12, 0.1  # between two sites, and the fall in log density that is no valley
+_PARTICLES = 16  # at each point, to correct the sites
+_LEAST_SINGULAR = 1e-3  # of the features' singular values, as a share of the largest
+_MOST_PILOT_PARTICLES = 32
 _SLACK_DRAWS = 30  # over all the groups
 _DEFENDED_GROUPS = 0.5  # the defensive share draws about this many groups of each particle
 
@@ -101,39 +103,79 @@ def _first_sites(landscape: Landscape, modes: Modes, effort: float, rng: np.rand
     return Sites(
         modes.gaussians,
         points,
-        np.moveaxis(centres, 3, 0),
-        np.moveaxis(precisions, (3, 4), (0, 1)),
-        np.moveaxis(slopes, 3, 0),
+        np.moveaxis(centres, 3, 0).copy(),
+        np.moveaxis(precisions, (3, 4), (0, 1)).copy(),
+        np.moveaxis(slopes, 3, 0).copy(),
         heights,
-        np.moveaxis(couplings, (4, 3), (0, 1)),
+        np.moveaxis(couplings, (4, 3), (0, 1)).copy(),
+        np.array([modes.gaussians.means, modes.gaussians.sds]),
+        np.zeros((1 + 2 * len(landscape.outer), 2 * members // groups + 1, *heights.shape)),
         # Safeguards cost a little in every group, so the more groups, the lighter they must be.
         degrees=float(np.clip(members / 2, 6, 30)),
         defensive_share=min(_DEFENDED_GROUPS / groups, _FLAT_SHARE),
     )
 
 
-def reweighted(
-    natural: Natural, sites: Sites, shared: FloatArray, rng: np.random.Generator
-) -> tuple[Sites, float]:
-    """Correct each site's height by importance sampling at these (point, shared) values.
+def _regression(features: FloatArray, responses: FloatArray) -> FloatArray:
+    """Fit (point, ...) responses by least squares, shrunk by what noise could explain (James-Stein)."""
+    (count, size), flat = features.shape, responses.reshape(len(responses), -1)
+    coefficients = np.linalg.pinv(features, _LEAST_SINGULAR) @ flat
+    fitted = features @ coefficients
+    chance = ((flat - fitted) ** 2).sum(axis=0) * size / (count - size)
+    trust = np.maximum(1 - chance / ((fitted**2).sum(axis=0) + 1e-300), 0)
+    return (trust * coefficients).reshape(size, *responses.shape[1:])
 
-    Also return the variance of the log density's estimate from one particle.
+
+def _measured(marginal: Marginal, shared: FloatArray, rng: np.random.Generator) -> tuple[FloatArray, ...]:
+    """Weigh particles at each point. Return, with the point first, what they say of each site and group.
+
+    That is the sites' expected and measured shares, their steps times the latter, and the groups' variances.
     """
-    marginal = Marginal(natural, sites, particles := FEWEST_POINTS * len(sites.log_heights))
-    conditional, modes = marginal.conditional(shared), marginal.nearest(shared)
-    members = conditional.draw(rng, particles)
-    parts = conditional.log_parts(members)
-    log_weights = defined(marginal.parts(shared, members)[2][..., :-1] - log_sum(parts))
+    conditional, particles = marginal.conditional(shared), marginal.particles
+    members = conditional.members(marginal.noise(rng, particles, len(shared)))
+    standard = conditional.standard(members)
+    parts = conditional.log_parts(standard)
+    log_weights = defined(marginal.parts(shared, members)[2][..., :-1] - (log_proposal := log_sum(parts)))
     weights = np.nan_to_num(np.exp(log_weights - log_sum(log_weights)))
-    measured = np.nansum(np.exp(parts - log_sum(parts)) * weights, axis=1)
-    expected, heights = np.exp(conditional.log_weights), sites.log_heights.copy()
+    shares, standard = np.nan_to_num(np.exp(parts - log_proposal)), np.nan_to_num(standard)
+    measured = (shares * weights).sum(axis=1)
+    # A step of EM for a Student-t. Less the step that equal weights give, it has little noise near its end.
+    excess = shares * (weights - (measured / (shares.sum(axis=1) + 1e-300))[:, None])
+    excess *= (conditional.degrees + len(members)) / (conditional.degrees + (standard**2).sum(axis=0))
+    steps = np.vstack([(excess * standard).sum(axis=2), (excess * standard**2).sum(axis=2) / 2])
+    variances = np.maximum(particles * (weights**2).sum(axis=0) - 1, 0)
+    defence = marginal.defence[:, marginal.nearest(shared)]
+    expected = np.maximum(conditional.weights * (1 + marginal.sites.defensive_share) - defence, 0)
+    return (*(np.moveaxis(array, -2, 0) for array in (expected, measured, steps)), variances)
+
+
+def refitted(natural: Natural, sites: Sites, shared: FloatArray, rng: np.random.Generator) -> Sites:
+    """Correct the sites by importance sampling at (point, shared) values, and measure their variance."""
+    marginal = Marginal(natural, sites, _PARTICLES)
+    expected, measured, steps, variances = in_chunks(
+        lambda some: _measured(marginal, some, rng), shared, marginal.chunk
+    )
+    modes, is_inside = marginal.nearest(shared), measured.any(axis=(1, 2))
+    heights, frames, corrections = sites.log_heights.copy(), sites.frames.copy(), sites.corrections.copy()
     # An empty site keeps a share of about this many draws, and every group pays for that.
-    slack = min(_SLACK_DRAWS / heights.shape[-1], 1)
+    slack = min(_SLACK_DRAWS / measured.shape[-1], 1) / _PARTICLES
     for mode in np.flatnonzero(np.bincount(modes)):
-        counts = [particles * shares[:, modes == mode].sum(axis=1) + slack for shares in (measured, expected)]
-        heights[:, mode] += np.log(counts[0] / counts[1])
-    variance = np.maximum(particles * (weights**2).sum(axis=0) - 1, 0).sum(axis=1).mean()
-    return sites._replace(log_heights=heights), float(variance)
+        rows = np.flatnonzero((modes == mode) & is_inside)
+        points, totals = shared[rows], measured[rows].sum(axis=0)
+        ratios = (totals + slack) / (expected[rows].sum(axis=0) + slack)
+        heights[:, mode] += np.log(ratios)
+        if len(np.unique(points[:, :1])) < 2 * len(corrections):
+            continue
+        responses = np.hstack([steps[rows], (measured[rows] - ratios * expected[rows])[:, None]])
+        responses[:, :-1, -1] = 0  # the flat site keeps its shape
+        responses *= len(rows) / (totals + len(corrections))  # a site that holds little changes little
+        moves = sites.moves(frames[0, mode], points)
+        frames[:, mode] = frames[0, mode] + moves.mean(axis=0), moves.std(axis=0)
+        old, new = (each.features(points, modes[rows]) for each in (sites, sites._replace(frames=frames)))
+        kept = np.tensordot(np.linalg.pinv(new, _LEAST_SINGULAR) @ old, corrections[..., mode, :], axes=1)
+        corrections[..., mode, :] = kept + _regression(new, responses)
+    variance = float(np.median(variances[is_inside].sum(axis=1))) if is_inside.any() else 0.0
+    return sites._replace(log_heights=heights, frames=frames, corrections=corrections, variance=variance)
 
 
 def _has_rivals(natural: Natural, sites: Sites, shared: FloatArray) -> bool:
@@ -144,10 +186,10 @@ def _has_rivals(natural: Natural, sites: Sites, shared: FloatArray) -> bool:
     marginal = Marginal(natural, sites._replace(defensive_share=0), 1)
     conditional, members = marginal.conditional(shared), marginal.groups.members.T[:, None, None]
     means = np.clip(conditional.means, natural.lower[members], natural.upper[members])
-    heaviest = conditional.log_weights[:-1].argmax(axis=0)
+    heaviest = conditional.weights[:-1].argmax(axis=0)
     top, fractions = conditional.chosen(means, heaviest[None]), np.linspace(0, 1, _PATH_POINTS)[:, None, None]
-    for site, log_weights in enumerate(conditional.log_weights[:-1]):
-        if (counts := (log_weights > np.log(_RIVAL_SHARE)) & (heaviest != site)).any():
+    for site, weights in enumerate(conditional.weights[:-1]):
+        if (counts := (weights > _RIVAL_SHARE) & (heaviest != site)).any():
             path = marginal.parts(shared, top + fractions * (means[:, site, None] - top))[2][..., :-1]
             is_one_hill = path.min(axis=0) > np.minimum(path[0], path[-1]) - _SHALLOW_DIP
             if (counts & ~is_one_hill).any():
@@ -158,17 +200,14 @@ def _has_rivals(natural: Natural, sites: Sites, shared: FloatArray) -> bool:
 def fitted_sites(charts: Charts, survey: Survey, rng: np.random.Generator) -> tuple[Choice, bool]:
     """Return the coordinates that integrate the groups out, and whether any group has several modes."""
     sites = _first_sites(charts.landscape, survey.modes, survey.effort, rng)
-    chart, count = (
-        charts[Choice(sites=sites)],
-        charts.landscape.density.cost.affords(_SEARCH_SECONDS / 100, 2, FEWEST_POINTS),
-    )
-    centres = chart.unbiased(sites.modes).means
-    for _ in range(3):
-        shared = centres[resample(np.log(sites.modes.weights) / 2, count, rng)]
-        sites, variance = reweighted(chart.natural, sites, shared, rng)
+    chart = charts[Choice(sites=sites)]
+    natural, count = chart.natural, chart.natural.cost.affords(_SEARCH_SECONDS / 100, 4, 2 * FEWEST_POINTS)
+    centres = chart.unbiased(sites.modes).means[resample(np.log(sites.modes.weights) / 2, count, rng)]
+    for _ in range(2):
+        sites = refitted(natural, sites, centres, rng)
     if (degrees := sites.centres[:, 0, 0].size / 2) > sites.degrees:
         # Among many groups that are near Gaussian, most of the variance comes from the heavy tails.
-        lighter = reweighted(chart.natural, sites._replace(degrees=degrees), shared, rng)
-        sites, variance = lighter if lighter[1] < variance else (sites, variance)
-    choice = Choice(sites=sites, particles=2 + int(variance / _VARIANCE))
-    return choice, _has_rivals(chart.natural, sites, shared)
+        lighter = refitted(natural, sites._replace(degrees=degrees), centres, rng)
+        sites = lighter if lighter.variance < sites.variance else sites
+    has_rivals = _has_rivals(natural, sites, centres)
+    return Choice(sites=sites, particles=min(sites.particles, _MOST_PILOT_PARTICLES)), has_rivals
