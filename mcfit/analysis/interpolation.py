@@ -9,12 +9,13 @@ from collections.abc import Callable
 import numpy as np
 
 from mcfit.analysis.predict import Bands, bands
-from mcfit.arrays import FloatArray
+from mcfit.arrays import FloatArray, IntArray
 from mcfit.formula.tree import Node
 from mcfit.model.frame import Frame, columns_of
 from mcfit.model.noise.simulation import Replicator
 
-_FEWEST_ROWS, _KNOTS = 20_000, 2000
+_FEWEST_ROWS = 20_000
+_KNOTS = (2000, 10_000, 50_000)  # tried in turn
 # The bands of this many draws are worked out both ways, and must agree to this many sds at every row.
 _CHECKED_DRAWS, _TOLERANCE = 32, 0.01
 _REFERENCE = Node("column", ("reference curve",))
@@ -33,10 +34,9 @@ def interpolated_bands(
     if frame.rows < _FEWEST_ROWS or len(numeric) != 1 or labelled or curve.couples_rows:
         return None
     x, reference = frame.table.numbers(*numeric), frame.evaluate([curve], points[:1])[0][0]
-    knots = np.argsort(x)[np.linspace(0, len(x) - 1, _KNOTS).astype(np.intp)]
-    frame = frame.with_extra({_REFERENCE: reference})
+    frame, order = frame.with_extra({_REFERENCE: reference}), np.argsort(x)
 
-    def between_knots(draws: FloatArray, replicator: Replicator | None) -> Bands:
+    def between(knots: IntArray, draws: FloatArray, replicator: Replicator | None) -> Bands:
         known = bands(curve, frame.take(knots), draws, interval, replicator, _REFERENCE)
         return Bands(*(np.interp(x, x[knots], values) for values in known))
 
@@ -45,11 +45,22 @@ def interpolated_bands(
     if replicator and replicator.whole:  # The band of counts moves in steps.
         return None
     exact = bands(curve, frame, few, interval, replicator, _REFERENCE)
-    for own, guessed in zip(exact, between_knots(few, replicator), strict=True):
-        agrees = np.abs(guessed - own) <= _TOLERANCE * exact.sd
-        if not (agrees.all() or np.isnan(own).all()):  # A band that was not asked for is NaN.
-            return None
-    found = between_knots(points, replicator_for(points))
+    choices = (order[np.linspace(0, len(x) - 1, count).astype(np.intp)] for count in _KNOTS)
+    for knots in (knots for knots in choices if 4 * len(knots) <= len(x)):
+        if _agree(exact, between(knots, few, replicator)):
+            return _restored(between(knots, points, replicator_for(points)), reference)
+    return None
+
+
+def _agree(exact: Bands, guessed: Bands) -> bool:
+    """A band that was not asked for is NaN throughout."""
+    return all(
+        (np.abs(other - own) <= _TOLERANCE * exact.sd).all() or np.isnan(own).all()
+        for own, other in zip(exact, guessed, strict=True)
+    )
+
+
+def _restored(found: Bands, reference: FloatArray) -> Bands | None:
     if found.undefined.any() or not np.isfinite(found.sd).all():
         return None
     return Bands(*(values + reference for values in found))._replace(sd=found.sd, undefined=found.undefined)

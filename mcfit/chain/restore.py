@@ -18,7 +18,6 @@ from mcfit.formula.parser import PYTHON_FUNCTION
 from mcfit.model.binding.scope import SourceReader, source_reader
 from mcfit.model.load import restore_model, stored_form
 from mcfit.model.model import Model
-from mcfit.tables.read import files_of
 
 # Per chain. Few, since a Python function may be slow.
 _CHECKED_DRAWS = 4
@@ -87,6 +86,8 @@ def runnable_model(chain: StoredChain, config: Config | None) -> Model:
 
 def folder_remover(config: Config, also: Sequence[str] = ()) -> Callable[[Any], Any]:
     """Return a function that shortens paths in plain values to file names, to keep folder names private."""
+    from mcfit.tables.read import files_of
+
     sources = [*(each.data for each in config.datasets), *config.tables.values()]
     files = [*also, *(file for source in sources if source for file in files_of(source))]
     as_mapping(config, lambda file: files.append(file) or file)  # type: ignore[func-returns-value]

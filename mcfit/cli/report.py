@@ -29,6 +29,7 @@ def command(paths: list[str], output: str | None, overwrite: bool) -> None:
       mcfit report one_peak.npz two_peaks.npz -o peaks.html
       mcfit report fits -o plate.html
     """
+    options.load_matplotlib()
     from mcfit.jobs.report import check_report_path, report_on_files
 
     path = output or _default_output(paths[0])

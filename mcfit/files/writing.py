@@ -208,7 +208,11 @@ def _move_figures(chain_path: Path, backup: Path | None) -> None:
 
 
 def checksum(path: Path) -> int:
-    return zlib.crc32(path.read_bytes())
+    total = 0
+    with path.open("rb") as handle:
+        while block := handle.read(2**20):
+            total = zlib.crc32(block, total)
+    return total
 
 
 def _checksums(folder: Path) -> dict[str, int]:

@@ -14,6 +14,8 @@ from mcfit.model.dataset import Dataset
 from mcfit.model.noise.simulation import simulate_responses
 from mcfit.output.exports import data_tree
 
+_BLOCK_VALUES = 2_000_000
+
 
 def arviz_tree(chain: StoredChain, config: Config | None = None) -> Any:
     """Add each dataset's observations and, at every draw, its log likelihood and a new set of data.
@@ -33,13 +35,20 @@ def arviz_tree(chain: StoredChain, config: Config | None = None) -> Any:
         shape = (*chain.log_posterior.shape, frame.rows)
         if dataset.response:
             observed[name] = frame.constant(dataset.response)
-            predictive[name] = simulate_responses(dataset, points, rng)[0].reshape(shape)
+            predictive[name] = _replicates(dataset, points, rng).reshape(shape)
         else:
             prefix = f"{dataset.name}_" if dataset.name else ""
             observed |= {prefix + column: frame.table.numbers(column) for column in inputs}
         if len(points) and not chain.run.is_prior_only:
             log_likelihood[name] = _log_likelihood(dataset, points).reshape(shape)
     return data_tree(chain, observed, log_likelihood, predictive)
+
+
+def _replicates(dataset: Dataset, points: FloatArray, rng: np.random.Generator) -> FloatArray:
+    values, step = np.empty((len(points), dataset.frame.rows)), max(_BLOCK_VALUES // dataset.frame.rows, 1)
+    for first in range(0, len(points), step):
+        values[first : first + step] = simulate_responses(dataset, points[first : first + step], rng)[0]
+    return values
 
 
 def _log_likelihood(dataset: Dataset, points: FloatArray) -> FloatArray:

@@ -114,7 +114,9 @@ def _with_palette(png: BytesIO) -> bytes:
     """A figure has few colours, and with a palette it takes a third of the room."""
     import PIL.Image
 
-    picture = PIL.Image.open(png).convert("RGB").quantize(method=PIL.Image.Quantize.MAXCOVERAGE)
+    picture = PIL.Image.open(png).convert("RGB").quantize(method=PIL.Image.Quantize.FASTOCTREE)
+    # The octree averages white with its neighbours, which would grey the background.
+    picture.putpalette([255 if level > 250 else level for level in picture.getpalette() or []])
     picture.save(smaller := BytesIO(), "png")
     return smaller.getvalue()
 

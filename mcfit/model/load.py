@@ -19,17 +19,16 @@ from mcfit.model.dataset import Data, Dataset, responses_in
 from mcfit.model.frame import Frame, columns_of, present_values
 from mcfit.model.model import Model, bind_model
 from mcfit.model.noise.checks import check_model
-from mcfit.model.noise.error_columns import ErrorBars, find_error_bars
 from mcfit.model.noise.kinds import MODEL, default_priors, leaves_out_noise, with_default_noise
 from mcfit.model.noise.uncertain_x import as_recorded
 from mcfit.model.priors.draws import PriorDraws
 from mcfit.model.shapes import SHAPES
 from mcfit.model.undefined import check_defined
 from mcfit.records import StoredColumns, StoredDataset
-from mcfit.tables.read import read_matrix, read_table, read_tables
 from mcfit.tables.table import ArrayTable, Table
 
 if TYPE_CHECKING:
+    from mcfit.model.noise.error_columns import ErrorBars
     from mcfit.model.python.source import SourceCode
 
 
@@ -40,7 +39,7 @@ class Reading(NamedTuple):
     table: Table  # as read
     filtered: int  # rows that `where` left out
     skipped: IntArray  # the lines of rows with a missing value
-    unused_errors: ErrorBars | None  # the noise that the columns call for, where noise was left out
+    unused_errors: "ErrorBars | None"  # the noise that the columns call for, where noise was left out
     only_events: int = 0  # rows that give an event, such as a dose, and nothing to fit
     labels: tuple[str, ...] = ()  # the columns that are read as text
 
@@ -61,6 +60,8 @@ class Files(NamedTuple):
 
 def read_files(config: Config, tables: Mapping[str, Table] = {}) -> Files:
     """Read all but the Python models, and the data that `tables` already gives."""
+    from mcfit.tables.read import read_tables  # A chain's model is restored without the readers.
+
     sources: dict[str, tuple[DataSource, set[str]]] = {}
     for settings in config.datasets:
         if settings.data and settings.table_name not in tables:
@@ -74,6 +75,8 @@ def read_files(config: Config, tables: Mapping[str, Table] = {}) -> Files:
 
 def read_side_files(config: Config) -> Files:
     """Read the covariances and the config's `tables`, which all the curves of a batch share."""
+    from mcfit.tables.read import read_matrix
+
     covariances = {
         settings.name: read_matrix(*settings.noise.covariance)
         for settings in config.datasets
@@ -92,6 +95,7 @@ def _read_lookups(config: Config) -> dict[str, FloatArray]:
     if not config.tables:
         return {}
     from mcfit.model.binding.lookups import points_of
+    from mcfit.tables.read import read_table
 
     lookups = {}
     for name, source in config.tables.items():
@@ -230,6 +234,8 @@ def _reading(model: Model, data: Data, dataset: Dataset, table: Table, complete:
     used = set.union(*columns_of(*(tree for each in sharing for tree in each.trees)))
     unused = None
     if leaves_out_noise(data.settings) and "sigma" not in {name.casefold() for name in used}:
+        from mcfit.model.noise.error_columns import find_error_bars
+
         unused = find_error_bars(dataset.frame.table, dataset.response_text, dataset.inputs, used, "sigma")
     is_event = np.zeros_like(complete)
     if model.config.events:

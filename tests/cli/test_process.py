@@ -61,9 +61,9 @@ def test_a_small_fit_loads_no_feature_that_it_does_not_use():
 
 
 @pytest.mark.parametrize("command", ["plot", "predict"])
-def test_a_command_on_a_chain_loads_no_search_and_no_python_model(command):
+def test_a_command_on_a_chain_loads_no_search_reader_or_python_model(command):
     mcfit("run", "fit.yaml", "--no-plots", "--seed", "1")
-    assert not among(modules_after(command, "chain.npz"), "inference*", "*.python*")
+    assert not among(modules_after(command, "chain.npz"), "inference*", "*.python*", "tables.read")
 
 
 @pytest.mark.parametrize("name", COMMANDS)
