@@ -66,7 +66,7 @@ class Mixture:
     @property
     def seconds(self) -> float:
         """The cost of drawing and weighing one point."""
-        return 1e-9 * (100 + 20 * self.size + len(self) * (15 + 2.5 * self.size + 0.05 * self.size**2))
+        return 1e-9 * (100 + 20 * self.size + len(self) * (8 + 0.7 * self.size + 0.05 * self.size**2))
 
     def take(self, components: IntArray | slice) -> "Mixture":
         arrays = self.weights, self.means, self.roots, self.degrees
@@ -89,21 +89,33 @@ class Mixture:
         """Maps an offset from the mean to the angles' offsets from their conditional means."""
         return np.linalg.pinv(self.roots[:, :, self.angles]) @ self.roots
 
-    def whitened(self, columns: FloatArray, components: slice = slice(None)) -> FloatArray:
-        """Map (parameter, point), on which NumPy is faster, to (component, parameter, point)."""
-        offsets = columns - self.means[components, :, None]
+    @cached_property
+    def _whitening(self) -> FloatArray:
+        """(component, parameter + angle, parameter + 1) maps of a point's offset from the first mean, and 1.
+
+        They give the point in each component's sds, and then its angles' offsets. Stacked, they take one
+        matrix product for all the components, which is several times as fast as one for each.
+        """
+        maps = np.hstack([self.roots, self._to_angles]) if self.angles.size else self.roots
+        return np.dstack([maps, maps @ (self.means[0] - self.means)[..., None]])
+
+    def whitened(self, points: FloatArray, components: slice = slice(None)) -> FloatArray:
+        """Map points to (component, parameter, point), in each component's sds."""
+        offsets, maps = np.ones((len(points), self.size + 1)), self._whitening[components]
+        np.subtract(points, self.means[0], out=offsets[:, :-1])
+        mapped = (maps.reshape(-1, self.size + 1) @ offsets.T).reshape(*maps.shape[:2], len(points))
+        whitened = mapped[:, : self.size]
         if self.angles.size:
-            offsets[:, self.angles] -= whole_turns(self._to_angles[components] @ offsets)
-        return self.roots[components] @ offsets
+            whitened -= self.roots[components][..., self.angles] @ whole_turns(mapped[:, self.size :])
+        return whitened
 
     def squared_distances(self, points: FloatArray) -> FloatArray:
         """Return (component, point)."""
-
-        def of_some(some: FloatArray) -> FloatArray:
-            whitened = self.whitened(np.ascontiguousarray(some.T))
-            return np.einsum("kip,kip->pk", whitened, whitened)
-
-        return in_chunks(of_some, points, max(_CACHED_VALUES // (self.means.size + 1), 64)).T
+        squares, step = np.empty((len(self), len(points))), max(_CACHED_VALUES // (self.means.size + 1), 128)
+        for first in range(0, len(points) if len(self) else 0, step):
+            whitened = self.whitened(points[first : first + step])
+            np.einsum("kip,kip->kp", whitened, whitened, out=squares[:, first : first + step])
+        return squares
 
     @cached_property
     def _log_heights(self) -> FloatArray:
@@ -115,12 +127,15 @@ class Mixture:
 
     def log_parts(self, points: FloatArray) -> FloatArray:
         """Return each component's weighted log density, (component, point)."""
-        degrees = self.degrees[:, None]
-        falls = np.log1p(np.ascontiguousarray(self.squared_distances(points)) / degrees)
-        return self._log_heights[:, None] - (degrees + self.size) / 2 * falls
+        parts, degrees = self.squared_distances(points), self.degrees[:, None]
+        parts /= degrees
+        np.log1p(parts, out=parts)
+        parts *= -(degrees + self.size) / 2
+        parts += self._log_heights[:, None]
+        return parts
 
     def log_density(self, points: FloatArray) -> FloatArray:
-        return in_chunks(lambda some: log_sum(self.log_parts(some)), points, 4 * _CACHED_VALUES // len(self))
+        return in_chunks(lambda some: log_sum(self.log_parts(some)), points, _CACHED_VALUES // len(self))
 
     def to_standard(self, points: FloatArray, labels: IntArray) -> FloatArray:
         offsets = points - self.means[labels]

@@ -16,9 +16,12 @@ _PROBE_SDS = 3.0
 _EXCESS = 2.0
 # and until a stretch of it holds this log share of the mode's mass.
 _LEAST_LOG_SHARE = -8.5
-_MOST_RIDGES, _MOST_STEPS = 4, 24
+_MOST_RIDGES, _MOST_STEPS = 4, 32
 _MOST_MODES, _LEAST_SHARE = 2, 0.05  # whose ridges are followed
 _FIRST_STEP_SDS, _STEP_GROWTH = 0.8, 1.6
+# A step's tangent may end this far below the crest, in log density, or else stretches leave gaps between them.
+_MOST_DRIFT = 20.0
+_LEAST_STEP = 1 / 8  # of the way travelled, so that even the thinnest ridge is followed to its end
 
 
 def _is_dear(landscape: Landscape) -> bool:
@@ -46,6 +49,11 @@ def _stretches(
     return modes_at(landscape, points, values, held * 2 / np.abs(steps[:, None])), tangent
 
 
+def _straight_share(drifts: FloatArray) -> FloatArray:
+    """Return the multiple of a step that keeps near the crest. The drift grows as its fourth power."""
+    return np.clip(_MOST_DRIFT / np.fmax(drifts, 1e-9), _LEAST_STEP**8, None) ** 0.25
+
+
 def _ridges(landscape: Landscape, mode: Modes, axes: IntArray) -> Modes:
     """Return stretches of the ridges along these axes that one mode's own Gaussian would miss."""
     axes, reach = np.repeat(axes, 2), reach_of(landscape, mode)
@@ -57,20 +65,19 @@ def _ridges(landscape: Landscape, mode: Modes, axes: IntArray) -> Modes:
         masses > 2 * _LEAST_LOG_SHARE, masses - np.minimum(tangent - mode.values, -(distances**2) / 2), 0
     )
     tracks = np.argsort(-excess)[: min((excess > _EXCESS).sum(), 2 * _MOST_RIDGES)]
-    axes, steps, ends, found = (
-        axes[tracks],
-        _FIRST_STEP_SDS * (_STEP_GROWTH if _is_dear(landscape) else 1) * sds[tracks],
-        mode.take(0 * tracks),
-        mode.take(slice(0)),
-    )
+    first = _FIRST_STEP_SDS * (_STEP_GROWTH if _is_dear(landscape) else 1)
+    steps = sds * np.minimum(first, _PROBE_SDS * _straight_share(probes.values - tangent))
+    axes, steps, ends, found = axes[tracks], steps[tracks], mode.take(0 * tracks), mode.take(slice(0))
     for _ in range(_MOST_STEPS):
         if not len(axes):
             break
-        later, rows = _stretches(landscape, ends, axes, steps)[0], np.arange(len(axes))
+        (later, tangent), rows = _stretches(landscape, ends, axes, steps), np.arange(len(axes))
         is_free = (later.points - ends.points)[rows, axes] / steps > 0.2  # or else it has met a bound
         is_near = (np.abs(later.points - mode.points) < reach).all(axis=1)
         going = is_free & is_near & (later.log_masses > mode.log_masses + _LEAST_LOG_SHARE)
-        steps = steps * np.where(np.abs(later.values - ends.values) < 1, _STEP_GROWTH, 1)
+        growth = np.where(np.abs(later.values - ends.values) < 1, _STEP_GROWTH, 1)
+        least = _LEAST_STEP * (later.points - mode.points)[rows, axes] / steps
+        steps = steps * np.maximum(np.minimum(growth, _straight_share(later.values - tangent)), least)
         axes, steps, ends = axes[going], steps[going], later.take(going)
         # Several axes may follow one ridge.
         is_covered = any_along(np.triu(ends.distances(ends.points) < 1, 1), 0) if len(ends) else going[:0]

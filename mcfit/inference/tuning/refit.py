@@ -2,45 +2,49 @@
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, log_sum
-from mcfit.inference.mixture import Mixture, degrees_for, roots_of_scatter
+from mcfit.arrays import FloatArray, cholesky
+from mcfit.inference.mixture import Mixture, degrees_for
 
 # A component's weight changes as if it had been right about this many more points.
 _PRIOR_COUNT = 1.0
 _LEAST_WEIGHT = 2e-5
 _FEWEST_POINTS = 4  # to reshape a component
 _LEAST_TRUST = 0.05
+_LEAST_PULL = 3e-3  # of a point on a component, as a share of the greatest, below which it is left out
 
 
 def _reshaped(whitened: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Return the shift and the root that fit (parameter, point) values, which a perfect fit makes standard.
+    """Return the shift and the scatter of (parameter, point) values, which a perfect fit makes standard.
 
     They are shrunk towards no change, so that a few points cannot collapse a component.
     """
-    size, count = len(whitened), weights.sum() ** 2 / (weights**2).sum()
+    size, weights = len(whitened), weights / weights.sum()
     # Fitting as if the tails were lighter than they are leaves the proposal a little too wide.
-    degrees = 3 * degrees_for(size)
-    pull = weights / weights.sum() * (degrees + size) / (degrees + (whitened**2).sum(axis=0))
+    degrees, count = 3 * degrees_for(size), 1 / (weights @ weights)
+    pull = weights * (degrees + size) / (degrees + np.einsum("ip,ip->p", whitened, whitened))
     shift = whitened @ pull / pull.sum()
     vectors = (whitened - shift[:, None]) * np.sqrt(pull)
+    change = vectors @ vectors.T - np.eye(size)
     # The share of the change that sampling noise cannot explain (Ledoit and Wolf 2004).
-    change = ((vectors @ vectors.T - np.eye(size)) ** 2).sum() + 2 * (shift**2).sum()
-    trust = max(1 - size * (size + 3) / (count * change + 1e-300), _LEAST_TRUST) / (1 + (size + 2) / count)
-    vectors = np.hstack([vectors * np.sqrt(trust), np.sqrt(1 - trust) * np.eye(size)])
-    return trust * shift, roots_of_scatter(vectors[None])[0]
+    noise = size * (size + 3) / (count * (np.vdot(change, change) + 2 * shift @ shift) + 1e-300)
+    trust = max(1 - noise, _LEAST_TRUST) / (1 + (size + 2) / count)
+    return trust * shift, np.eye(size) + trust * change
 
 
 def refit(mixture: Mixture, points: FloatArray, weights: FloatArray) -> Mixture:
     """Take one step. A weight of 1 is worth one independent draw."""
-    parts, columns = mixture.log_parts(points), np.ascontiguousarray(points.T)
-    shares = np.exp(parts - log_sum(parts)) * weights
-    counts, means, roots = shares.sum(axis=1), mixture.means.copy(), mixture.roots.copy()
+    shares = mixture.log_parts(points)
+    shares -= shares.max(axis=0)
+    np.exp(shares, out=shares)
+    shares *= weights / shares.sum(axis=0)
+    counts, shifts = shares.sum(axis=1), np.zeros(mixture.means.shape)
+    scatters = np.tile(np.eye(mixture.size), (len(mixture), 1, 1))
     for number in np.flatnonzero(counts > _FEWEST_POINTS) if mixture.size else ():
-        rows = np.flatnonzero(shares[number] > 1e-3 * shares[number].max())
-        whitened = mixture.whitened(columns.take(rows, axis=1), slice(number, number + 1))[0]
-        shift, root = _reshaped(whitened, shares[number, rows])
-        means[number] += mixture.axes[number] @ shift
-        roots[number] = root @ roots[number]
+        rows = np.flatnonzero(shares[number] > _LEAST_PULL * shares[number].max())
+        whitened = mixture.whitened(points[rows], slice(number, number + 1))[0]
+        shifts[number], scatters[number] = _reshaped(whitened, shares[number, rows])
+    means = mixture.means + np.einsum("kij,kj->ki", mixture.axes, shifts)
+    roots = cholesky(np.linalg.inv(scatters))[0] @ mixture.roots
     masses = mixture.weights * (counts + _PRIOR_COUNT) / (mixture.weights * counts.sum() + _PRIOR_COUNT)
     refitted = Mixture(masses, means, roots, mixture.degrees, mixture.angles)
     return refitted.take(np.flatnonzero(masses > _LEAST_WEIGHT * masses.sum()))
