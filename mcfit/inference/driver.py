@@ -171,9 +171,7 @@ class Driver(NamedTuple):
             return Outcome(run, run, "done")
         ess, converged = float(_worth(diagnostics).min()), bool(diagnostics.converged.all())
         sampled, checks = run.counters.iteration - plan.burn, run.counters.checks
-        # Past half way, starting again for speed alone would cost more than finishing.
-        steps = 0.0 if converged and 2 * ess > plan.ess else kept.log_posterior.size / max(ess, 1)
-        if better := self.review(run, kept.draws, ess, steps):
+        if better := self.review(run, kept.draws, ess, kept.log_posterior.size / max(ess, 1)):
             return better.counting(blocks=run.counters.blocks, attempts=run.counters.attempts + 1)
         if converged and ess >= plan.ess:
             return Outcome(run, run, "done", diagnostics)

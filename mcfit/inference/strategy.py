@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcfit.arrays import FloatArray
+from mcfit.diagnostics import MIN_ESS
 from mcfit.inference.coverage import Missed, Reference, mass_that_matters, reference_of
 from mcfit.inference.mixture import whole_turns
 from mcfit.inference.samplers import independence
@@ -26,7 +27,8 @@ _MOST_TUNED_AXES = 40  # past which a poor mixture for one mode is not repaired
 FEW_AXES = 10  # below which even a poor mixture outruns Hamiltonian paths
 MOST_STEPS_IF_SMOOTH, MOST_STEPS = 25, 200  # past which chains that move locally take over
 _GOOD_STEPS = 2.0
-_SLOW_STEPS, _SLOW_RATIO = 8, 2.5  # a run is tuned again past both: the ratio is to the steps foretold
+# A run is tuned again if it needs this many times the steps foretold, and more points than that would take.
+_SLOW_RATIO, _TUNING_POINTS = 2.5, 50_000
 _MOST_ATTEMPTS = 5
 _EXACTING = 4  # times the ESS that tuning aims at, where a thin place in the proposal costs more
 _RIVAL_SHARE = 1e-4  # of a second mode that counts
@@ -61,14 +63,10 @@ class Strategy:
         self, state: SamplerState, reference: Reference, check: Check, rng: np.random.Generator
     ) -> SamplerState | None:
         """Return the state of a better sampler to start again with, if there is need and hope."""
-        sampler, is_missing = (
-            state.sampler(self.charts, self.plan),
-            self.missed(reference, check.draws, check.ess),
-        )
-        is_slow, is_unsound = (
-            check.steps > max(_SLOW_RATIO * sampler.steps, _SLOW_STEPS),
-            sampler.is_unsound(state),
-        )
+        sampler = state.sampler(self.charts, self.plan)
+        is_missing, is_unsound = self.missed(reference, check.draws, check.ess), sampler.is_unsound(state)
+        points_left = check.steps * max(self.plan.ess - check.ess, MIN_ESS)
+        is_slow = points_left > _SLOW_RATIO * sampler.steps * self.plan.ess + _TUNING_POINTS
         if check.attempts >= _MOST_ATTEMPTS or not (is_slow or is_missing or is_unsound):
             return None
         from mcfit.inference.samplers import gibbs, hamiltonian, weighted

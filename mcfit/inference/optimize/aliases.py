@@ -6,7 +6,7 @@ from mcfit.arrays import FloatArray
 from mcfit.inference.search.climb import climb
 from mcfit.inference.search.landscape import Landscape
 from mcfit.inference.search.modes import modes_at
-from mcfit.inference.search.search import blocks_of
+from mcfit.inference.search.rounds import blocks_of
 
 # Fits within this of each other in log density are the same fit, up to signs, labels and aliases.
 TIE = 0.02

@@ -167,7 +167,7 @@ class Landscape:
         return replace(self, prior_root=np.zeros(self.size), projection=projection)
 
 
-def landscape_of(target: Target, *, jacobian: bool = True, by_groups: bool = True) -> Landscape:
+def landscape_of(target: Target, *, jacobian: bool = True) -> Landscape:
     """Without `jacobian`, maxima are those in the user's units."""
     space, density = target.space, Natural(target, jacobian=jacobian)
     user = target.guess(np.random.default_rng(0), _GUESSES)
@@ -178,7 +178,7 @@ def landscape_of(target: Target, *, jacobian: bool = True, by_groups: bool = Tru
     centre, spread = _centre_and_spread(guesses)
     prior_root = np.where(space.proper & ~space.periodic & (spread > 0), 1 / spread, 0)
     projection = _projection(target, user)
-    groups = target.structure.groups if by_groups else None
+    groups = target.structure.groups
     if groups and projection:
         is_solved = np.isin(groups.members, projection.axes)
         if is_solved.sum() > _MOST_DENSE_MEMBERS:

@@ -19,7 +19,7 @@ _LEAST_LOG_SHARE = -8.5
 _MOST_RIDGES, _MOST_STEPS = 4, 32
 _MOST_MODES, _LEAST_SHARE = 2, 0.05  # whose ridges are followed
 _FIRST_STEP_SDS, _STEP_GROWTH = 0.8, 1.6
-# A step's tangent may end this far below the crest, in log density, or else stretches leave gaps between them.
+# A step's tangent may end this far below the crest, in log density. More leaves gaps between stretches.
 _MOST_DRIFT = 20.0
 _LEAST_STEP = 1 / 8  # of the way travelled, so that even the thinnest ridge is followed to its end
 

@@ -14,7 +14,7 @@ from mcfit.arrays import BoolArray, FloatArray, IntArray, in_chunks
 from mcfit.inference.search.landscape import Landscape
 from mcfit.target import Cost
 
-FEWEST_POINTS = 48
+_COARSE_POINTS = 48
 # Noise turns at two points in three. A line is resolved where it turns at under this share of a window.
 _ROUGH, _WINDOW = 0.33, 33
 _CROWDED_TURNS = 8
@@ -83,7 +83,7 @@ def scan(
     needed = np.array([sizes.prod() * (len(sizes) > 1) for sizes in cells])
     counts = _shared_out(needed, affordable - sum(len(line.shares) for line in found))
     designs = [
-        _lattice(max(int(count), FEWEST_POINTS), len(task.block), rng) if len(task.block) > 1 else None
+        _lattice(max(int(count), _COARSE_POINTS), len(task.block), rng) if len(task.block) > 1 else None
         for task, count in zip(tasks, counts, strict=True)
     ]
     scans = []
@@ -147,7 +147,7 @@ def _lines(
     landscape: Landscape, tasks: list[ScanTask], heights: Heights, affordable: int, rng: np.random.Generator
 ) -> list[Line]:
     """Scan each line coarsely, then halve its rough cells for as long as that is affordable."""
-    count = int(np.clip(affordable // len(tasks), FEWEST_POINTS // 4, FEWEST_POINTS))
+    count = int(np.clip(affordable // len(tasks), _COARSE_POINTS // 4, _COARSE_POINTS))
     # At random within each cell, because an even grid can keep step with a periodic profile.
     added = [(np.arange(count) + rng.random(count)) / count for _ in tasks]
     lines: list[Line] = []
@@ -179,7 +179,7 @@ def _merged(first: Line, second: Line) -> Line:
 def _worth_halving(landscape: Landscape, axis: int, line: Line) -> IntArray:
     """List the rough cells, widest first. Unless it oscillates, no model is much finer than its rows."""
     if not landscape.space.oscillating[axis] and len(line.shares) > 4 * (
-        FEWEST_POINTS + landscape.structure.rows
+        _COARSE_POINTS + landscape.structure.rows
     ):
         return np.arange(0)
     cells = np.flatnonzero(line.is_rough)
@@ -192,10 +192,10 @@ def _of_line(landscape: Landscape, task: ScanTask, line: Line) -> Scan:
         np.arange(count, dtype=np.float64)[:, None], np.array([count]), line.values, _NEIGHBOURS / 2
     )
     rough = _worth_halving(landscape, axes[0], line)
-    # The peak that the base stands on needs no climb.
+    # The hill that the base stands on needs no climb.
     own = np.searchsorted(landscape.positions(axes[:1], line.shares[:, None])[:, 0], task.base[axes[0]])
     if len(axes) == 1:
-        others = np.abs(rows[:, 0] + 0.5 - own) > 1
+        others = ~_same_hill(line.values[:, 0], int(own))[rows[:, 0]]
         rows, tops = rows[others], tops[others]
     # Roughness where the density is nil, as where a recursion explodes, hides nothing.
     totals = line.values.sum(axis=1)
@@ -205,6 +205,14 @@ def _of_line(landscape: Landscape, task: ScanTask, line: Line) -> Scan:
     return Scan(
         _placed(landscape, task, line.shares[rows, None]), tops, crowded, not matters.any(), count, hidden
     )
+
+
+def _same_hill(values: FloatArray, place: int) -> BoolArray:
+    """Mark the points from which a line never falls on its way to the gap before `place`."""
+    rises = np.diff(values)
+    first = np.flatnonzero(rises[: max(place - 1, 0)] < 0).max(initial=-1) + 1
+    last = place + np.flatnonzero(rises[place:] > 0).min(initial=len(values))
+    return (np.arange(len(values)) >= first) & (np.arange(len(values)) <= last)
 
 
 def _leads(

@@ -12,7 +12,8 @@ from mcfit.inference.coordinates.natural import Coordinates, Natural
 from mcfit.inference.mixture import Mixture, roots_of_scatter
 from mcfit.inference.search.landscape import FAR, Landscape
 from mcfit.inference.search.modes import Modes, modes_at
-from mcfit.inference.search.search import Survey, blocks_of
+from mcfit.inference.search.rounds import blocks_of
+from mcfit.inference.search.search import Survey
 
 if TYPE_CHECKING:
     from mcfit.inference.coordinates.groups import Sites
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 _CLEAR_OF_ZERO = 5
 _PROBE_SDS = 0.02
 _FEW_LINEAR = 8  # up to which a factorisation for each point costs next to nothing
-_WIDE_COMPONENTS, _WIDE_DEGREES = 16, 6.0
+_FEWEST_WIDE, _MOST_WIDE, _WIDE_DEGREES = 16, 24, 6.0
 _WIDE_SDS = 10  # stand in for an improper prior's width
 
 
@@ -129,7 +130,9 @@ class Chart:
         """Return components that are as wide as the prior in one block, and elsewhere like one of `core`."""
         if not self.blocks:
             return None
-        blocks = self.blocks * min(len(core), -(-_WIDE_COMPONENTS // len(self.blocks)))
+        blocks = self.blocks * min(len(core), -(-_FEWEST_WIDE // len(self.blocks)))
+        # Every point pays for every component, so of many blocks only some of the largest have one.
+        blocks = sorted(blocks, key=lambda block: len(block) + rng.random())[-_MOST_WIDE:]
         landscape, size, base = self.landscape, len(self.axes), core.take(core.draw_labels(rng, len(blocks)))
         is_known = landscape.prior_root[self.axes] > 0
         centres = np.where(is_known, landscape.centre[self.axes], base.means)

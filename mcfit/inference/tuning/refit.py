@@ -44,7 +44,7 @@ def refit(mixture: Mixture, points: FloatArray, weights: FloatArray) -> Mixture:
         whitened = mixture.whitened(points[rows], slice(number, number + 1))[0]
         shifts[number], scatters[number] = _reshaped(whitened, shares[number, rows])
     means = mixture.means + np.einsum("kij,kj->ki", mixture.axes, shifts)
-    roots = cholesky(np.linalg.inv(scatters))[0] @ mixture.roots
+    roots = cholesky(np.asarray(np.linalg.inv(scatters), dtype=np.float64))[0] @ mixture.roots
     masses = mixture.weights * (counts + _PRIOR_COUNT) / (mixture.weights * counts.sum() + _PRIOR_COUNT)
     refitted = Mixture(masses, means, roots, mixture.degrees, mixture.angles)
     return refitted.take(np.flatnonzero(masses > _LEAST_WEIGHT * masses.sum()))
