@@ -82,8 +82,9 @@ def scan(
     cells = [np.array([_cells(line) for line in some]) for some in own]
     needed = np.array([sizes.prod() * (len(sizes) > 1) for sizes in cells])
     counts = _shared_out(needed, affordable - sum(len(line.shares) for line in found))
+    fewest = _coarse_count(affordable, len(tasks))
     designs = [
-        _lattice(max(int(count), _COARSE_POINTS), len(task.block), rng) if len(task.block) > 1 else None
+        _lattice(max(int(count), fewest), len(task.block), rng) if len(task.block) > 1 else None
         for task, count in zip(tasks, counts, strict=True)
     ]
     scans = []
@@ -105,6 +106,10 @@ def scan(
         leads = _placed(landscape, task, shares[rows])
         scans.append(Scan(leads, tops, np.concatenate([np.arange(0), *crowded]), is_resolved, len(design)))
     return scans
+
+
+def _coarse_count(affordable: int, scans: int) -> int:
+    return int(np.clip(affordable // scans, _COARSE_POINTS // 4, _COARSE_POINTS))
 
 
 def _cells(line: Line) -> int:
@@ -147,7 +152,7 @@ def _lines(
     landscape: Landscape, tasks: list[ScanTask], heights: Heights, affordable: int, rng: np.random.Generator
 ) -> list[Line]:
     """Scan each line coarsely, then halve its rough cells for as long as that is affordable."""
-    count = int(np.clip(affordable // len(tasks), _COARSE_POINTS // 4, _COARSE_POINTS))
+    count = _coarse_count(affordable, len(tasks))
     # At random within each cell, because an even grid can keep step with a periodic profile.
     added = [(np.arange(count) + rng.random(count)) / count for _ in tasks]
     lines: list[Line] = []

@@ -23,6 +23,7 @@ _CLEAR_OF_ZERO = 5
 _PROBE_SDS = 0.02
 _FEW_LINEAR = 8  # up to which a factorisation for each point costs next to nothing
 _FEWEST_WIDE, _MOST_WIDE, _WIDE_DEGREES = 16, 24, 6.0
+_FEW_DEGREES = 8  # of freedom, below which the noise scale has a long tail
 _WIDE_SDS = 10  # stand in for an improper prior's width
 
 
@@ -121,10 +122,12 @@ class Chart:
     @cached_property
     def blocks(self) -> list[IntArray]:
         """The sets of coordinates that may wander together, as a peak's do when it vanishes."""
-        free = self.axes[~self.is_solved]
-        if (linear := self.landscape.structure.linear) and linear.scale is not None:
-            free = free[free != linear.scale]
-        return [np.searchsorted(self.axes, block) for block in blocks_of(self.landscape, free)]
+        landscape, linear = self.landscape, self.landscape.structure.linear
+        is_scale = self.axes == (linear.scale if linear else None)
+        blocks = blocks_of(landscape, self.axes[~self.is_solved & ~is_scale])
+        if linear and is_scale.any() and linear.rows < landscape.size + _FEW_DEGREES:
+            blocks.append(self.axes[is_scale])
+        return [np.searchsorted(self.axes, block) for block in blocks]
 
     def wide(self, core: Mixture, rng: np.random.Generator) -> Mixture | None:
         """Return components that are as wide as the prior in one block, and elsewhere like one of `core`."""
@@ -143,6 +146,7 @@ class Chart:
         is_wide = np.tile(self.is_solved, (len(blocks), 1))
         for row, block in enumerate(blocks):
             is_wide[row, block] = True
+            sds[row, block[self.is_solved[block]]] = _WIDE_SDS / 2
         vectors = np.dstack([base.axes * ~is_wide[..., None], np.eye(size) * (sds * is_wide)[:, None]])
         means, degrees = (
             np.where(is_wide, centres, base.means),
