@@ -17,8 +17,9 @@ from mcfit.inference.tuning.pool import draw_pool, resample
 from mcfit.inference.tuning.tuning import Fitted, Tuned, proposal_cost
 from mcfit.target import Plan
 
-# Where points cost less than this, a few too many cost less than a second check of convergence.
-_CHEAP_SECONDS, _MARGIN = 5e-6, 1.15
+# The least ESS falls short of the typical one by chance, and more so among many parameters. This margin, and
+# its growth with their logarithm, usually spares a second check of convergence.
+_MARGIN, _MARGIN_GROWTH = 1.1, 0.04
 
 
 class IndependenceState(NamedTuple):
@@ -58,7 +59,7 @@ class Independence(Sampler[IndependenceState]):
         """`tail` is the share of the mass that matters."""
         self._coordinates, self._proposal, self._tail = chart.coordinates, state.fitted.proposal, tail
         cost = proposal_cost(chart, self._proposal)
-        self.steps = state.fitted.steps * (_MARGIN if cost.point < _CHEAP_SECONDS else 1)
+        self.steps = state.fitted.steps * (_MARGIN + _MARGIN_GROWTH * np.log(chart.landscape.size))
         points = block_points(chart.landscape.structure, cost, 2048 if self.steps < 8 else 8192)
         self._points = max(points, 8 * len(state.position))
 
