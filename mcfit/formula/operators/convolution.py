@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.polynomial.chebyshev import chebvander
+from numpy.polynomial.chebyshev import chebval, chebvander
 
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.errors import InputError
@@ -42,7 +42,8 @@ _INFINITY, _MINUS_INFINITY = number(np.inf), number(-np.inf)
 _BLOCK_VALUES = 60_000
 _NODES_PER_ROW = 24  # with more, the short rule is quicker than the lattice
 _MOST_PROBED = 32  # breaks; more belong to a table
-_SHORT_RULE = 9  # nodes
+_SHORT_RULE, _FAR_NODES = 9, 12
+_FEW_ROWS = 40  # for which an integral each is quicker than a lattice and a far part
 
 
 def convolve(refinement: int, f: Node, g: Node, variable: Node, low: Node, high: Node) -> Node:
@@ -221,6 +222,9 @@ class FormulaConvolution(_Convolution):
     def settings(self) -> tuple[Any, ...]:
         return self.counts, self.response_counts
 
+    def evaluations(self, rows: int) -> int:
+        return 4 * super().evaluations(rows)
+
     def outputs(self, *arguments: Any) -> Sequence[Any]:
         return self._by_problem(self._solve, *arguments)
 
@@ -234,10 +238,12 @@ class FormulaConvolution(_Convolution):
         kernel = _Kernel(
             lambda v, problems: g.take(problems).stacked(v)[0], lambda problems: cuts[:, problems], reach
         )
-        is_plain = max(self.response_counts) == 1  # a table's corners are too rough for a lattice
-        return _evaluated(
-            signal, t, kernel, formula_responses(g, cuts, reach, self.refinement) if is_plain else ()
-        )
+        if max(self.response_counts) > 1:  # a table's corners are too rough for a lattice
+            return _evaluated(signal, t, kernel, ())
+        far: Any = 0
+        if t.shape[1] > _FEW_ROWS and np.isinf(reach).any():
+            signal, reach, far = _without_far_part(signal, t, kernel)
+        return _evaluated(signal, t, kernel, formula_responses(g, cuts, reach, self.refinement)) + far
 
     def slopes(self, node: Node, leaves: Sequence[Node], slope_of: SlopeOf) -> Sequence[Sequence[Node]]:
         f, t, low, high, breaks, g, response_breaks = node.arguments
@@ -284,6 +290,33 @@ def _evaluated(
     return values
 
 
+def _without_far_part(
+    signal: Signal, t: FloatArray, kernel: _Kernel
+) -> tuple[Signal, FloatArray, FloatArray]:
+    """Part off the f far from all rows, which a slowly fading g, such as a Lorentzian, still reaches.
+
+    That part is smooth in t, so a few integrals give it. Return the rest of f, the span of g that it needs,
+    and the far part's (output, problem, row) values.
+    """
+    count, nodes = len(signal.low), _FAR_NODES + 4 * signal.refinement
+    t, centres = np.broadcast_to(t, (count, t.shape[1])), kernel.breaks(np.arange(count))
+    first, last = t.min(axis=1), t.max(axis=1)
+    half = (last - first) / 2
+    window = np.array([first - np.fmax.reduce(centres) - half, last - np.fmin.reduce(centres) + half])
+    low, high = np.clip(window, signal.low, signal.high)
+    points, problems = np.cos(np.linspace(np.pi, 0, nodes)), np.repeat(np.arange(count), nodes)
+    times = (first[:, None] + half[:, None] * (1 + points)).ravel()
+    sides = (signal._replace(high=low), signal._replace(low=high))
+    samples = np.add(*(_by_quadrature(side, kernel, problems, times) for side in sides))
+    terms = samples.reshape(-1, count, nodes) @ np.linalg.inv(chebvander(points, nodes - 1)).T
+    is_smooth = (np.abs(terms[..., -2:]).sum(axis=2) <= 1e-4 * np.abs(terms).sum(axis=2)).all(axis=0)
+    is_parted = is_smooth & np.isinf(kernel.reach).any(axis=0) & (half > 0)
+    far = chebval((t - first[:, None]) / half[:, None] - 1, np.moveaxis(terms, 2, 0)[..., None], tensor=False)
+    low, high = np.where(is_parted, [low, high], [signal.low, signal.high])
+    reach = np.where(is_parted, [first - half / 8, last + half / 8] - window[::-1], kernel.reach)
+    return signal._replace(low=low, high=high), reach, np.where(is_parted[:, None], far, 0)
+
+
 def _blocks(signal: Signal, response: Response, t: FloatArray) -> Iterator[tuple[IntArray, int]]:
     """Yield problems of a like size, and how many nodes span their rows: 0 if too many."""
     counts = np.ptp(t, axis=1) / response.step + 4
@@ -306,6 +339,10 @@ def _by_lattice(signal: Signal, response: Response, t: FloatArray, count: int) -
     step = response.step[0]
     if (response.step == step).all() and is_on_lattice(t, step):
         return values.take(np.rint((t[0] - origin[0]) / step).astype(np.intp), axis=-1)
+    if response.is_sharp and count > 4:  # rows where cubics would be poor are left to quadrature
+        allowed = 3e-4 / 16**signal.refinement * np.abs(values).max(axis=-1, keepdims=True)
+        is_rough = np.abs(np.diff(values, 4)) > allowed
+        values[np.pad(is_rough, [(0, 0), (0, 0), (2, 2)], mode="edge")] = np.nan
     return between_nodes(values, (t - origin[:, None]) / response.step[:, None])
 
 

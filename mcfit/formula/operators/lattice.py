@@ -61,6 +61,7 @@ class Response(NamedTuple):
     step: FloatArray
     bases: Sequence[Basis]
     coefficients: Sequence[FloatArray]  # each (problem, node), or (1, node) if all share them
+    is_sharp: bool = False  # whether it has edges, which pass a narrow peak of f on unsmoothed
 
     @property
     def nodes(self) -> int:
@@ -68,7 +69,7 @@ class Response(NamedTuple):
 
     def take(self, problems: IntArray | slice) -> "Response":
         coefficients = [each if len(each) == 1 else each[problems] for each in self.coefficients]
-        return Response(self.first[problems], self.step[problems], self.bases, coefficients)
+        return self._replace(first=self.first[problems], step=self.step[problems], coefficients=coefficients)
 
 
 def on_lattice(signal: Signal, response: Response, origin: FloatArray, count: int) -> FloatArray:

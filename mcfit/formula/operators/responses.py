@@ -1,4 +1,4 @@
-"""A convolution's response, laid on a lattice: a table, or a smooth formula that fades on both sides."""
+"""A convolution's response, laid on a lattice: a table, or a formula between two ends."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -15,7 +15,7 @@ _DISTANCES = (
     2.0 ** np.arange(-64, 65)[:, None, None]
 )  # from each break, at which a response's reach is probed
 _FADED = 1e-10  # a share of the response's peak
-_CELLS = (128, 512, 2048)  # across a formula, tried in turn
+_CELLS = (128, 512, 2048, 8192)  # across a formula, tried in turn
 _BLOCK_VALUES = 100_000
 
 
@@ -80,30 +80,61 @@ def formula_responses(
 ) -> Iterator[tuple[IntArray, Response]]:
     """Yield some problems and their response. Those whose g is rough, or never fades, are left out."""
     bounded = np.flatnonzero(np.isfinite(reach).all(axis=0))
-    for problems in np.array_split(bounded, 1 + len(bounded) * _CELLS[1] // _BLOCK_VALUES):
+    ends = _at_edges(g, breaks, reach)
+    has_edge = (ends != reach).any(axis=0)[bounded]
+    for problems, sampled in ((bounded[~has_edge], _as_cubics), (bounded[has_edge], _as_segments)):
         for cells in _CELLS:
-            if not problems.size:
-                break
-            nodes, step = np.linspace(
-                reach[0, problems], reach[1, problems], cells * 2**refinement + 1, retstep=True
-            )
-            values = g.take(problems).stacked(nodes)[0]
-            is_smooth = _is_smooth(values, nodes, g.take(problems), breaks[:, problems], refinement)
-            response = Response(nodes[0], step, [CUBIC], [values.T])
-            yield problems[is_smooth], response.take(np.flatnonzero(is_smooth))
-            problems = problems[~is_smooth]
+            left = [problems[:0]]
+            size = 1 + _BLOCK_VALUES // cells
+            for some in (problems[first : first + size] for first in range(0, len(problems), size)):
+                nodes = np.linspace(ends[0, some], ends[1, some], cells * 2**refinement + 1)
+                response, is_good = sampled(g.take(some), nodes, breaks[:, some], refinement)
+                yield some[is_good], response.take(np.flatnonzero(is_good))
+                left.append(some[~is_good])
+            problems = np.concatenate(left)
 
 
-def _is_smooth(
-    values: FloatArray, nodes: FloatArray, g: Closure, breaks: FloatArray, refinement: int
-) -> BoolArray:
+def _at_edges(g: Closure, breaks: FloatArray, reach: FloatArray) -> FloatArray:
+    """Move each limit to just inside a break near it, if g is zero beyond that, as beyond a box."""
+    inward = np.array([[1e-12], [-1e-12]]) * (reach[1] - reach[0] + np.abs(reach))
+    distances = np.nan_to_num(np.abs(breaks[:, None] - reach), nan=np.inf)
+    nearest = np.take_along_axis(breaks, distances.argmin(axis=0), 0)
+    is_edge = (distances.min(axis=0) < (reach[1] - reach[0]) / 20) & (g.stacked(nearest - inward)[0] == 0)
+    return np.where(is_edge, nearest + inward, reach)
+
+
+def _as_cubics(
+    g: Closure, nodes: FloatArray, breaks: FloatArray, refinement: int
+) -> tuple[Response, BoolArray]:
+    values = g.stacked(nodes)[0]
     peak = np.abs(values).max(axis=0)
     is_smooth = np.abs(np.diff(values, 4, axis=0)).max(axis=0) < 1e-3 / 16**refinement * peak
     # A second, much narrower peak could lie between two nodes.
-    places = np.nan_to_num(np.clip((breaks - nodes[0]) / (nodes[1] - nodes[0]), 0, len(nodes) - 1))
-    cells = np.minimum(places.astype(np.intp), len(nodes) - 2)
-    left, right = (np.take_along_axis(values, cells + side, 0) for side in (0, 1))
-    surprise = np.abs(
-        g.stacked(nodes[0] + places * (nodes[1] - nodes[0]))[0] - left - (places - cells) * (right - left)
+    is_smooth &= _off_the_chords(g, values, nodes, breaks) < 0.005 * peak
+    return Response(nodes[0], _step(nodes), [CUBIC], [values.T]), is_smooth
+
+
+def _as_segments(
+    g: Closure, nodes: FloatArray, breaks: FloatArray, refinement: int
+) -> tuple[Response, BoolArray]:
+    values, places = g.stacked(nodes)[0], np.vstack([breaks, (nodes[1:] + nodes[:-1]) / 2])
+    is_straight = _off_the_chords(g, values, nodes, places) < 2e-5 / 4**refinement * np.abs(values).max(
+        axis=0
     )
-    return is_smooth & (surprise.max(axis=0) < 0.005 * peak)
+    values[[0, -1]] /= 2
+    falls = np.zeros(values.shape)
+    falls[0], falls[-1] = -values[0], values[-1]
+    return Response(nodes[0], _step(nodes), [HAT, ODD_HAT], [values.T, falls.T], is_sharp=True), is_straight
+
+
+def _step(nodes: FloatArray) -> FloatArray:
+    return (nodes[-1] - nodes[0]) / (len(nodes) - 1)
+
+
+def _off_the_chords(g: Closure, values: FloatArray, nodes: FloatArray, places: FloatArray) -> FloatArray:
+    """Return how far g strays, at these places, from the straight lines between its values at the nodes."""
+    shares = np.nan_to_num(np.clip((places - nodes[0]) / _step(nodes), 0, len(nodes) - 1))
+    cells = np.minimum(shares.astype(np.intp), len(nodes) - 2)
+    left, right = (np.take_along_axis(values, cells + side, 0) for side in (0, 1))
+    found = g.stacked(nodes[0] + shares * _step(nodes))[0]
+    return np.abs(found - left - (shares - cells) * (right - left)).max(axis=0)

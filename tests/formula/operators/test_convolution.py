@@ -115,6 +115,24 @@ def test_a_voigt_profile(order):
     check()
 
 
+@pytest.mark.parametrize(
+    ("response", "exact"),
+    [
+        ("cauchy_pdf(x, 1, s)", lambda w, s: stats.cauchy.pdf(UNEVEN, 9, w + s)),
+        ("(1 < x < 1 + s)", lambda w, s: stats.cauchy.cdf(UNEVEN, 9, w) - stats.cauchy.cdf(UNEVEN, 9 + s, w)),
+    ],
+)
+def test_a_response_that_fades_slowly_or_has_edges(response, exact):
+    formula = Formula(f"convolve(cauchy_pdf(x, 8, w), {response}, x)", "w s", UNEVEN)
+
+    @QUICK
+    @given(decades(-3, 1), decades(-2, 1))
+    def check(width, size):
+        assert_close(formula(width, size), exact(width, size), 1e-4)
+
+    check()
+
+
 T = np.linspace(0.1, 6, 12)
 
 
