@@ -72,7 +72,7 @@ def frequencies_in(*roots: Node) -> set[Node]:
     found: set[Node] = set()
     for node in walk(*roots):
         for angle in node.arguments if node.function.oscillates or node.function.runs_code else ():
-            if node.function.runs_code or angle.variables or is_opaque(angle):
+            if node.function.runs_code or not node.function.partials or angle.variables or is_opaque(angle):
                 found.update(parameters_in(angle))
             else:
                 found.update(leaf for leaf, slope in derivatives(angle).items() if slope.by_row)

@@ -61,6 +61,7 @@ class Solution(Evolving):
         per_rate = system.recorded.rates.calls + 5
         self.cost = _VALUE_COST * (per_rate + 5 * len(system.rates)) * (3 * len(self._varied) or 1)
         self.call_cost = _TYPICAL_RATES * per_rate * _CALL_COST // (4 if system.recorded.linear else 1)
+        self.oscillates = bool(system.draft_steps)  # so that the slowest of several aliases is taken
         self.kinks = bool(system.events or system.recorded.switch_times)
         timings = {leaf for event in system.events for leaf in walk(*event.times)} - system.evolving
         self.jumps = any(tree.by_point for tree in timings.intersection(system.inputs))  # past a row's time

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mcfit.arrays import BoolArray, FloatArray, IntArray
-from mcfit.limits import MAX_ODE_SEGMENTS, MAX_ODE_STEPS
+from mcfit.limits import MAX_ODE_SEGMENTS
 from mcfit.odes.linear import MOST_SQUARINGS, Propagator
 from mcfit.odes.stepping import Segment, Trajectories, aligned, step_across
 from mcfit.odes.switches import TIME
@@ -108,7 +108,7 @@ class _Solver:
             self.states[:, self.timetable.is_undefined] = np.nan
         tolerance = max(_TOLERANCE / _TIGHTENING**refinement, _LEAST_TOLERANCE)
         self.effort = (_TOLERANCE / tolerance) ** 0.25  # how many times more steps that takes
-        steps = np.full(len(schedules), MAX_ODE_STEPS * self.effort)
+        steps = np.full(len(schedules), system.most_steps * self.effort)
         longest = self.span / (_FEWEST_STEPS * self.effort) if system.uses_time else self.span
         self.trajectories = Trajectories(system, tolerance, self.constants, self.states, steps, longest)
         self.propagator: Propagator | None = None

@@ -1,14 +1,16 @@
 """A system of differential equations with its events, and the tapes that the solvers play."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from mcfit.arrays import FloatArray
 from mcfit.formula.derivative import derivatives
 from mcfit.formula.structure import linear_parameters
 from mcfit.formula.tree import ZERO, Node, number, substitute, walk
+from mcfit.limits import MAX_ODE_STEPS
 from mcfit.odes.simplify import for_stepping
 from mcfit.odes.switches import PROBE, TIME, Switches
 from mcfit.odes.tape import Array, Tape
@@ -46,6 +48,7 @@ class System:
     initial: tuple[Node, ...]
     start: Node = ZERO
     events: tuple[Event, ...] = ()
+    draft_steps: int | None = None  # the most for a solve, while priors are drafted for a possible oscillator
 
     def __eq__(self, other: object) -> bool:
         """Equal systems share a solve, wherever they were bound."""
@@ -57,7 +60,7 @@ class System:
     @cached_property
     def _identity(self) -> tuple[object, ...]:
         cells = (event.cells for event in self.events if event.cells is not None)
-        return (*self.trees, *((each.shape, each.tobytes()) for each in cells))
+        return (self.draft_steps, *self.trees, *((each.shape, each.tobytes()) for each in cells))
 
     @property
     def trees(self) -> list[Node]:
@@ -66,9 +69,18 @@ class System:
 
     def mapped(self, change: Callable[[Node], Node]) -> "System":
         rates, initial = tuple(map(change, self.rates)), tuple(map(change, self.initial))
-        return System(
-            rates, initial, change(self.start), tuple(event.mapped(change) for event in self.events)
-        )
+        events = tuple(event.mapped(change) for event in self.events)
+        return replace(self, rates=rates, initial=initial, start=change(self.start), events=events)
+
+    @property
+    def has_feedback(self) -> bool:
+        """Whether some states drive each other in a circle, without which nothing oscillates by itself."""
+        pairs = zip(self.states, self.rates, strict=True)
+        try:
+            TopologicalSorter({state: set(walk(rate)) - {state} for state, rate in pairs}).prepare()
+        except CycleError:
+            return True
+        return False
 
     @cached_property
     def states(self) -> list[Node]:
@@ -105,7 +117,7 @@ class System:
         """Add a last state, which no event changes."""
         area = state_leaf(len(self.rates))
         events = tuple(event._replace(states=(*event.states, area)) for event in self.events)
-        return System((*self.rates, rate), (*self.initial, initial), self.start, events)
+        return replace(self, rates=(*self.rates, rate), initial=(*self.initial, initial), events=events)
 
     @cached_property
     def _numbered(self) -> "tuple[System, list[Node]]":
@@ -132,6 +144,7 @@ class Recorded:
 
     def __init__(self, system: System, inputs: Sequence[Node]) -> None:
         self.states, self.size = system.states, len(system.states)
+        self.most_steps = min(system.draft_steps or MAX_ODE_STEPS, MAX_ODE_STEPS)
         self._constants = [*inputs, PROBE]
         self._varying = [*self.states, TIME]
         switches = Switches(system.rates, self.states)

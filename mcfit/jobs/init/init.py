@@ -33,6 +33,7 @@ from mcfit.model.binding.scope import source_reader
 from mcfit.model.load import Files, Loaded, load_model, read_files, rows_passing
 from mcfit.model.noise.error_columns import error_headers, find_error_bars
 from mcfit.model.noise.kinds import NOISE_KINDS, leaves_out_noise
+from mcfit.model.odes.equations import equations_of
 from mcfit.model.shapes import SHAPES
 from mcfit.posterior.posterior import Posterior
 from mcfit.tables.table import Table
@@ -76,7 +77,7 @@ def draft_config(config: Config, jobs: int = 1) -> Draft:
     for dataset in filter(leaves_out_noise, config.datasets):
         config, remark = _with_noise(config, dataset, table)
         remarks.append(remark)
-    config, unknowns = _unknowns(config, table)
+    config, unknowns = _unknowns(_with_start(config, table) if config.odes else config, table)
     with np.errstate(all="ignore"):
         loaded, surface, parameters, found = _search(config, files, unknowns, jobs)
         noise = {name: np.array(loaded.model.indices_of(name, _PLACE)) for name in unknowns.noise}
@@ -103,6 +104,21 @@ def _with_equation(config: Config, dataset: DatasetSettings, table: Table) -> Da
     table = table.select({name: name for name in table.names if name not in errors or name in text})
     equation = complete_equation(Entry(text, _PLACE), table, names_of(config), source_reader(config))
     return dataset._replace(model=equation)
+
+
+def _with_start(config: Config, table: Table) -> Config:
+    """Start differential equations at the first row if 0 is far off, as for years, and no state is known."""
+    time, _, initial, start, _ = equations_of(config)
+    if (
+        start
+        or not (column := table.find(time))
+        or any(entry.text != f"{state}0" for state, entry in initial.items())
+    ):
+        return config
+    first, last = np.nanpercentile(table.numbers(column), [0, 100])
+    if 0 <= first <= last - first:
+        return config
+    return config._replace(initial=config.initial | {time: Entry(f"min({quoted(time)})", _PLACE)})
 
 
 def _with_noise(config: Config, dataset: DatasetSettings, table: Table) -> tuple[Config, str]:
@@ -221,7 +237,8 @@ def _search(config: Config, files: Files, unknowns: _Unknowns, jobs: int) -> _Se
     def load(signs: Mapping[str, str]) -> Loaded:
         priors = {key: signs.get(name, "flat") for name, key in unknowns.curve.items()}
         priors |= dict.fromkeys(unknowns.noise.values(), "positive")
-        return load_model(_with_priors(config, priors), files)
+        loaded = load_model(_with_priors(config, priors), files)
+        return loaded._replace(model=loaded.model.with_runtime(is_draft=bool(config.odes)))
 
     def search(signs: Mapping[str, str]) -> _Search:
         surface = Surface((loaded := load(signs)).model, jobs)

@@ -53,6 +53,7 @@ class Runtime(NamedTuple):
     refinement: int = 0  # of every numerical operator
     lookups: Mapping[str, FloatArray] = {}  # the x and y of each of the config's `tables`
     events: Table | None = None  # whose rows list the doses and the like, in place of the fitted data's
+    is_draft: bool = False  # whether there are no priors yet to rule out absurdly fast oscillations
 
 
 class Symbols(NamedTuple):
@@ -134,7 +135,7 @@ class Scope:
             return Scope(self.symbols, tables, known, wraps_angles=self._wraps_angles).formula(formula)
 
         symbols, runtime = self.symbols, self.symbols.runtime
-        return Context(symbols.names, bind, symbols.whole_tables, runtime.events, runtime.refinement)
+        return Context(symbols.names, bind, symbols.whole_tables, runtime)
 
     def formula(self, entry: Entry) -> Node:
         return self.bind(parse(*entry), entry.place)

@@ -1,6 +1,7 @@
 """Binds a config's differential equations, so that a state is a tree like any other."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
@@ -14,6 +15,9 @@ from mcfit.odes.operator import Solution, state_at
 from mcfit.odes.system import System
 from mcfit.tables.table import Table
 
+# Enough for any oscillation that the rows can follow. Faster ones are slow to solve, and only give aliases.
+_DRAFT_STEPS, _DRAFT_STEPS_PER_ROW = 200, 4
+
 
 class States:
     def __init__(self, context: Context, tables: Sequence[Table]) -> None:
@@ -25,12 +29,18 @@ class States:
         rates = tuple(map(formulas.evolving, equations.rates.values()))
         start = formulas.moment(equations.start) if equations.start else ZERO
         self._system, self._schedule = with_events(System(rates, _initial_values(formulas), start), formulas)
+        if context.runtime.is_draft and self._system.has_feedback:
+            steps = _DRAFT_STEPS + _DRAFT_STEPS_PER_ROW * max(map(len, formulas.tables))
+            self._system = replace(self._system, draft_steps=steps)
         self._trajectories = _about_how_many(self._system, formulas.tables)
 
     def at(self, name: str, time: Node | None) -> Node:
         """With no `time`, it is the row's own."""
         time = time or Node("column", self._formulas.time_column())
-        position, refinement = list(self._formulas.states).index(name), self._formulas.context.refinement
+        position, refinement = (
+            list(self._formulas.states).index(name),
+            self._formulas.context.runtime.refinement,
+        )
         return state_at(self._system, position, self._schedule, time, refinement, self._trajectories)
 
 

@@ -8,6 +8,7 @@ import pytest
 import yaml
 from scipy.optimize import curve_fit
 
+from mcfit import api
 from tests.support.command_line import TIMES, decay, mcfit, noisy, shell, write_table
 
 pytestmark = pytest.mark.usefixtures("decay_project")
@@ -294,6 +295,22 @@ def test_the_constants_of_a_differential_equation_get_priors():
     text, config = initial("decay.csv", "y = N", "--set", "odes.dN/dt=-k * N", "--set", "initial.N=N0")
     assert bounds(config["priors"]["k"])[0] == 0
     assert_recovers(text, k=1 / 20, N0=3)
+
+
+def test_an_oscillator_gets_its_slowest_alias():
+    t = np.arange(0, 12, 0.4)
+    data = {"t": t, "y": np.random.default_rng(0).normal(np.cos(2.3 * t), 0.05)}
+    priors = api.init(data, ["dx/dt = v", "dv/dt = -w^2 * x", "v(0) = 0", "y = x"], jobs=1)["priors"]
+    low, high = bounds(priors["w"])
+    assert low < 2.3 < high < np.pi / 0.4
+
+
+def test_a_differential_equation_over_years_starts_at_the_first():
+    years = np.arange(1990.0, 2010)
+    data = {"year": years, "y": np.random.default_rng(0).normal(50 * np.exp(0.1 * (years - 1990)), 2)}
+    config = api.init(data, ["dN/dyear = r * N", "y = N"], jobs=1)
+    low, high = bounds(config["priors"]["N0"])
+    assert (config["initial"]["year"], low < 50 < high < 500) == ("min(year)", True)
 
 
 def test_a_complex_law_is_fitted_with_positive_constants():
