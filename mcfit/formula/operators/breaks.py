@@ -156,7 +156,7 @@ def sentinel(
                 found |= dict.fromkeys(
                     each for each in _differences(node, variable) if each in holding(variable, each)
                 )
-    steps = []
+    steps: list[Node] = []
     for difference in (each for each in found if each.variables <= free and not is_placed(each)):
         terms = difference.arguments if difference.operation in ("+", "-") else [ONE]
         blur = number(width**2) * add_all(term * term for term in terms)
