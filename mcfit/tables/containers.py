@@ -56,6 +56,8 @@ def _table_within(value: Any, name: str) -> Any:
     """Leave out the settings that stand beside a table, or around it."""
     if not isinstance(value, Mapping):
         return value
+    if "schema" in value and isinstance(value.get("data"), list):  # pandas' "table"
+        return value["data"]
     if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):  # pandas' "split"
         return [value["columns"], *value["data"]]
     parts = {key: part for key, part in value.items() if isinstance(part, list | dict) or np.ndim(part)}
@@ -69,7 +71,9 @@ def _table_within(value: Any, name: str) -> Any:
     lists = {key: part for key, part in columns.items() if not isinstance(part, dict)}
     tables = [key for key in parts if key not in columns]
     if not lists and not tables and len({tuple(part) for part in columns.values()}) == 1:
-        return {key: list(part.values()) for key, part in columns.items()}  # pandas' {column: {row: value}}
+        if all(map(str.isdecimal, columns)) and not all(map(str.isdecimal, next(iter(columns.values())))):
+            return list(columns.values())  # pandas' {row: {column: value}}
+        return {key: list(part.values()) for key, part in columns.items()}  # and its {column: {row: value}}
     lengths = Counter(len(part) for part in lists.values())
     length = max(lengths, key=lambda each: each * lengths[each], default=0)
     # A pair of short lists, such as limits, must not win over the records beside it.

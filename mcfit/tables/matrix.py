@@ -9,15 +9,8 @@ import numpy as np
 from mcfit.arrays import FloatArray
 from mcfit.errors import InputError
 from mcfit.tables.cells import Conventions, text_numbers
-from mcfit.tables.layout.page import (
-    COMMENT,
-    EMPTY,
-    FAULTY,
-    NUMBER,
-    patterns_of,
-    split,
-    split_lines,
-)
+from mcfit.tables.layout.delimiters import split, split_lines
+from mcfit.tables.layout.page import COMMENT, EMPTY, FAULTY, NUMBER, patterns_of
 
 
 def from_array(value: Any, name: str) -> FloatArray:

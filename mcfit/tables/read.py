@@ -10,9 +10,10 @@ from mcfit.config.settings import DataSource
 from mcfit.config.values import InMemory
 from mcfit.errors import InputError, listing, suggestion
 from mcfit.files.reading import decode, display_name, read_bytes, unpack, visible
-from mcfit.tables.layout.page import Search, grid_text
+from mcfit.tables.layout.delimiters import grid_text
+from mcfit.tables.layout.page import Search
 from mcfit.tables.table import Columns, Table, folded, repeated_header
-from mcfit.tables.text import NotHereError, read_grid, read_text
+from mcfit.tables.text import NotHereError, read_text
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -155,7 +156,16 @@ def _read_file(
             return _named(from_value(value, name, source), source, needed)
     if text[:200].lstrip().startswith("<?xml") and not (source.lines or source.after or source.skip):
         raise _other_format(name, "an XML")
-    return _named(read_text(text, source, search), source, needed)
+    return _named(read_text(_unquoted(text), source, search), source, needed)
+
+
+def _unquoted(text: str) -> str:
+    """A spreadsheet that opened a CSV file as one column saves each line as a quoted cell."""
+    if not re.match(r'"[^"\n]*[^\W\d][^"\n]*[,;][^"\n]*"\n"', text) or re.search(
+        r'(?m)^(?!"[^"\n]*"$).', text
+    ):
+        return text
+    return text.replace('"', "")
 
 
 def _other_format(name: str, kind: str) -> InputError:
@@ -171,7 +181,8 @@ def _search(name: str, source: DataSource, needed: Collection[str], has_keys: bo
     headers = [column for column in chosen if isinstance(column, str)]
     headers += [each for each in needed if each not in made]
     headers += [each for each in (stack.columns if stack else ()) if not re.search(r"[*?[]", each)]
-    positions = frozenset(column - 1 for column in chosen if isinstance(column, int))
+    numbered = [int(each[6:]) for each in headers if re.fullmatch(r"column[1-9][0-9]{0,8}", each)]
+    positions = frozenset(column - 1 for column in (*chosen, *numbered) if isinstance(column, int))
     return Search(
         name, "line", frozenset(map(folded, headers)), positions, has_keys=has_keys and bool(headers)
     )
@@ -186,7 +197,9 @@ def _read_workbook(content: bytes, source: DataSource, needed: Collection[str], 
     for title, grid in read_sheets(content, search.name, source.sheet):
         sheet = search._replace(name=f'{search.name}, sheet "{title}"', unit="row")
         try:
-            tables[title] = _named(read_grid(grid, source, sheet), source, needed)
+            tables[title] = _named(
+                read_text(grid_text(grid), source._replace(delimiter="\t"), sheet, grid), source, needed
+            )
         except InputError as error:
             # Trouble on another sheet matters only if that may be the one meant.
             words = {folded(cell) for row in grid[:200] for cell in row if isinstance(cell, str)}

@@ -115,3 +115,48 @@ def _cell(name: str, row: int, x: np.ndarray, y: np.ndarray, decimal: str, gap: 
     value = {"x": x[row], "y": y[row], "n": row + 1, "z": 0.5 + row % 7}[name]
     text = f"{value:.4f}" if value % 1 else f"{value:.0f}"
     return gap if np.isnan(value) else text.replace(".", decimal)
+
+
+def plain_layout(random: Random) -> Layout:
+    """A clean table, with nothing around it, of the doses, labels and readings that are usual."""
+    pick, count = random.choice, random.choice([4, 6, 8, 12, 20, 40, 150])
+    steps = np.arange(float(count))
+    x = pick(
+        [
+            steps * pick([0.1, 0.5, 1, 10]) + pick([0, 1, 400]),
+            1000 / 2 ** (steps % 10),
+            10 * (steps // 3),
+            steps % 4 * 5,
+            np.array([random.uniform(0, 20) for _ in steps]),
+            np.append(5 * steps[:-1], 9000),  # a last reading, when all is over
+        ]
+    ).round(3)
+    curve = pick([0 * x + 20, 3 + 0.5 * x, 900 * np.exp(-3 * x / x.max()), 80 * x / (x + x.mean())])
+    digits, noise = pick([0, 1, 2, 4]), pick([0.1, 1, 5])
+    y = np.array([round(random.gauss(each, noise), digits) for each in curve])
+    form = pick(["{:.10g}", f"{{:.{max(digits, 3)}f}}", "{:.9e}"])
+    columns = {"x": [f"{each:.10g}" for each in x], "y": list(map(form.format, y))}
+    extras = {
+        "uncertainty": [f"{1 + abs(each) ** 0.5:.{digits}f}" for each in y],
+        "replicate": [str(at % 3 + 1) for at in range(count)],
+    }
+    labels = pick(
+        [
+            [f"s{at}" for at in range(count)],
+            [str(at + 1) for at in range(count)],
+            [f"{'ABCDEFGHIJKLMNOP'[at // 12]}{at % 12 + 1}" for at in range(count)],
+            [["wild", "mutant"][2 * at // count] for at in range(count)],
+            ["blank" if each == 0 else f"std{at}" for at, each in enumerate(x)],
+        ]
+    )
+    columns = (
+        pick([{}, {"sample": labels}]) | columns | dict(random.sample([*extras.items()], pick([0, 1, 2])))
+    )
+    has_header, delimiter = random.random() < 0.7, pick([",", ",", ";", "\t", " ", "  "])
+    align = pick([str, "{:>12}".format, "{:<8}".format]) if delimiter[0] == " " else str
+    rows = [columns.keys()] * has_header + list(zip(*columns.values(), strict=True))
+    text = "".join(delimiter.join(map(align, row)) + "\n" for row in rows)
+    positions = {} if has_header else {name: [*columns].index(name) + 1 for name in "xy"}
+    return Layout(
+        text, DataSource("d", columns=positions), x, y, [at + 1 + has_header for at in range(count)]
+    )

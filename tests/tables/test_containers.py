@@ -37,6 +37,8 @@ FORMATS = {
     "nested": (json.dumps({"settings": {"gain": 10}, "data": RECORDS}, indent=2), {}),
     "records beside limits": (json.dumps({"x": [0, 1], "y": [0, 9], "data": RECORDS}), {}),
     "rows of text": (json.dumps([[str(x), str(y)] for x, y in zip(X, Y, strict=True)]), POSITIONS),
+    "records by their index": (json.dumps(dict(enumerate(RECORDS))), {}),
+    "records with a schema": (json.dumps({"schema": {"fields": [{"name": "x"}]}, "data": RECORDS}), {}),
     "a record a line": ("\n".join(map(json.dumps, RECORDS)), {}),
     "bz2": (bz2.compress(TEXT), {}),
     "xz": (lzma.compress(TEXT), {}),

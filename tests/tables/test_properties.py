@@ -16,7 +16,7 @@ from mcfit.config.settings import DataSource, NoiseSettings
 from mcfit.config.values import keys_of
 from mcfit.errors import InputError
 from mcfit.tables.read import read_matrix, read_table
-from tests.support.layouts import random_layout
+from tests.support.layouts import plain_layout, random_layout
 
 # For a long run as a fuzzer, set MCFIT_FUZZ to the number of times as many examples.
 SCALE = int(os.environ.get("MCFIT_FUZZ", "1"))
@@ -93,6 +93,13 @@ def test_a_table_in_any_layout_is_read_or_refused_but_never_misread():
     # Refusing everything would be no answer.
     assert refused < 0.3 * LAYOUTS
     assert unsettled < 0.03 * LAYOUTS
+
+
+def test_a_clean_table_is_never_refused():
+    for seed in range(LAYOUTS):
+        layout = plain_layout(Random(seed))
+        if len(set(layout.y)) > 1:  # a y that never changes may be the whole part of the next column
+            assert reading_of(layout) == complete_rows(layout.x, layout.y, layout.lines), layout.text
 
 
 def jumbles(*pieces):

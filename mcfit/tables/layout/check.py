@@ -5,23 +5,14 @@ from collections import Counter
 from itertools import groupby, pairwise, takewhile
 
 import numpy as np
+from numpy.typing import NDArray
 
+from mcfit.arrays import FloatArray
 from mcfit.errors import InputError, listing
-from mcfit.tables.cells import Conventions, text_numbers
 from mcfit.tables.layout.choose import marked_tables
-from mcfit.tables.layout.header import ROW, Header, numeric_columns, role
-from mcfit.tables.layout.page import (
-    BLANK,
-    COMMENT,
-    EMPTY,
-    FAULTY,
-    NUMBER,
-    SPACES,
-    TEXT,
-    Page,
-    delimiter_name,
-    patterns_of,
-)
+from mcfit.tables.layout.delimiters import SPACES, WIDE_SPACES, delimiter_name, split
+from mcfit.tables.layout.header import ROW, numeric_columns, role
+from mcfit.tables.layout.page import BLANK, COMMENT, EMPTY, FAULTY, NUMBER, TEXT, Page, patterns_of
 from mcfit.tables.layout.rows import MOST_FOOTER_ROWS, Candidate, next_step
 from mcfit.tables.table import folded, lines_advice
 
@@ -43,8 +34,7 @@ def check_table(page: Page, table: Candidate, tables: list[Candidate]) -> None:
         _check_left_out(page, table, tables)
         _check_restarts(page, table)
         _check_end(page, table, table.rows)
-        if not table.header:
-            _check_end(page, table, table.rows[::-1])
+        _check_end(page, table, table.rows[::-1])
 
 
 def _refusal(page: Page, tables: list[Candidate], problem: str, index: int | None = None) -> InputError:
@@ -65,47 +55,48 @@ def _check_header(page: Page, table: Candidate) -> None:
                 f"{len(table.usual)} cells separated by {delimiter_name(page.delimiter)}. {advice}"
                 + (commas if page.delimiter == "," else ""),
             )
-    if table.header and table.matches and _may_be_marked(page, table, table.header):
+    # A header such as "#,x,y" may have a cell more than any row.
+    is_marked = (
+        page.patterns[table.lines[0]] == COMMENT and not table.names[0].strip("#%!/;") and table.names[-1]
+    )
+    if table.matches and is_marked and table.width - 1 == max(len(page.patterns[at]) for at in table.rows):
         problem = "the mark that begins the header may make it a comment, or may name the first column"
-        raise page.error(table.header.line, f"{problem}. {advice}")
-    if table.header and table.matches and page.delimiter == SPACES and _is_shifted(page, table, table.header):
-        raise page.error(table.header.line, f"the names do not sit over their columns. {advice}")
+        raise page.error(table.lines[0], f"{problem}. {advice}")
+    if table.matches and _is_shifted(page, table):
+        raise page.error(table.lines[0], f"the names do not sit over their columns. {advice}")
 
 
-def _may_be_marked(page: Page, table: Candidate, header: Header) -> bool:
-    """Say whether a header such as "#,x,y" has a cell more than any row."""
-    if page.patterns[header.line] != COMMENT or header.names[0].strip("#%!/;") or not header.names[-1]:
-        return False
-    return len(header.names) == 1 + max(len(page.patterns[index]) for index in table.rows)
-
-
-def _is_shifted(page: Page, table: Candidate, header: Header) -> bool:
-    """Say whether names that were spaced out by eye stand over later columns than their order says."""
-    text, row = (page.texts[index].expandtabs() for index in (header.line, table.rows[-1]))
-    columns = [found.span() for found in re.finditer(r"\S+", row)]
-    if "   " not in text or "  " not in row or len(columns) != len(header.names):
+def _is_shifted(page: Page, table: Candidate) -> bool:
+    """Say whether the places of names that were spaced out by eye, or their gaps, belie their order."""
+    line, row = page.texts[table.lines[0]], page.texts[table.rows[-1]].expandtabs()
+    text, columns = line.expandtabs(), [found.span() for found in re.finditer(r"\S+", row)]
+    if page.delimiter != SPACES or len(columns) != table.width:
         return False
     under, end = [], 0
-    for name in header.names:
+    for name in table.names:
         end = (start := text.find(name, end)) + len(name)
         under.append([at for at, (left, right) in enumerate(columns) if left < end and start < right])
-    is_late = [bool(found) and found[0] > at for at, found in enumerate(under)]
+    shifts = [min((each - at for each in found), key=abs, default=0) for at, found in enumerate(under)]
+    # If only wide gaps part the names, one with a space in it may make up for a column that has none.
+    wide = list(map(folded, split(line[line.find(table.names[0]) :].replace("\t", WIDE_SPACES), WIDE_SPACES)))
+    used = {folded(name): at for at, name in enumerate(table.names) if folded(name) in page.search.wanted}
+    is_ambiguous = used.keys() <= set(wide) and any(wide.index(name) != at for name, at in used.items())
+    if is_ambiguous and (min(shifts) < 0 or WIDE_SPACES not in row):
+        return True
     # Long names over narrow columns drift to the right, but then the last is beyond them all.
-    first = 1 if header.names[0] in "#%!" else 0
-    return any(is_late[: first + 1]) or (any(is_late) and len(columns) - 1 in under[-1])
+    fixed = table.width if table.width - 1 in under[-1] else 1 + (table.names[0] in "#%!")
+    return max(shifts[:fixed]) > 0 and "   " in text and WIDE_SPACES in row
 
 
 def _misfits(page: Page, table: Candidate) -> set[str]:
     counts, usual, width = Counter([page.patterns[index] for index in table.rows]), table.usual, table.width
-    is_last_unnamed = not any(table.header.names[width - 1 :]) if table.header else False
+    is_last_unnamed = table.header is not None and not table.names[-1]
 
     def is_pushed_along(pattern: str) -> bool:
         """Remarks may spill over at the end of a row; a number there comes from a stray separator."""
         if len(pattern) <= width:
             return is_last_unnamed and usual.endswith(NUMBER + EMPTY) and pattern[width - 1 :] == NUMBER
-        return pattern[width] in (NUMBER, FAULTY) or (
-            pattern[width - 1] == NUMBER != usual[width - 1 : width]
-        )
+        return pattern[width] in (NUMBER, FAULTY) or pattern[width - 1] == NUMBER != usual[width - 1 :]
 
     # Some programs leave off empty last cells, but a lone short row has more likely lost a separator.
     # Between spaces, nothing shows which cell is missing.
@@ -139,16 +130,14 @@ def _check_left_out(page: Page, table: Candidate, tables: list[Candidate]) -> No
     if unused > used:
         problem = f"reading this table of {used:,} rows would leave out {unused:,} other rows of numbers"
         raise _refusal(page, [table, *rivals], problem)
-    near = [
-        each for each in tables if each is table or not each.is_settings or 0 < table.matches == each.matches
-    ]
-    position = near.index(table)
-    for first, second in pairwise(near[max(position - 1, 0) : position + 2]):
-        if len(first.usual) != len(second.usual) and not 0 < first.matches == second.matches:
+    near = [table, *(each for each in others if not each.is_settings or 0 < table.matches == each.matches)]
+    for first, second in pairwise(sorted(near, key=lambda each: each.lines)):
+        is_like = len(first.usual) == len(second.usual) or 0 < first.matches == second.matches
+        if not is_like or table not in (first, second):
             continue
         step = next_step(page, table, first.rows, second.rows)
         between = range(first.rows[-1] + 1, second.lines[0])
-        is_alike = first.header and second.header and {*first.header.names} == {*second.header.names}
+        is_alike = first.header and {*first.names} == {*second.names}
         # Two tables under one header are apart only if x starts again, after a blank line or a title.
         if (not -np.inf < step < 0 or not between) if is_alike else 0 < step < 3:
             whole = first._replace(rows=second.rows)
@@ -158,11 +147,8 @@ def _check_left_out(page: Page, table: Candidate, tables: list[Candidate]) -> No
 
 def _check_restarts(page: Page, table: Candidate) -> None:
     """Scans that are parted by remarks must not be pooled. A row that is commented out parts nothing."""
-    titles = {
-        each
-        for each in set(page.patterns)
-        if each[:1] == TEXT and NUMBER not in each and len(each.rstrip(EMPTY)) < len(table.usual)
-    }
+    short = {each for each in set(page.patterns) if len(each.rstrip(EMPTY)) < len(table.usual)}
+    titles = {each for each in short if each == NUMBER or (each[:1] == TEXT and NUMBER not in each)}
     rows = [index for index in table.rows if page.patterns[index] not in titles]
 
     def is_remark(index: int) -> bool:
@@ -185,96 +171,97 @@ def _check_restarts(page: Page, table: Candidate) -> None:
 
 
 def _check_end(page: Page, table: Candidate, rows: list[int]) -> None:
-    """Settings or a heading may pass for the last of `rows`, but are labelled or written unlike the rest."""
-    used, numeric, is_top = table.used(page.search), numeric_columns(table.usual), rows[0] > rows[-1]
-    inner = rows[: max(len(rows) - MOST_FOOTER_ROWS, len(rows) // 2 + 1)][-100:]
+    """A setting may pass for the last of `rows`, but x does not run on into it, and it is unlike the rest."""
+    first, is_bare = numeric_columns(table.usual)[0], rows[0] > rows[-1] and not table.header
     # A word among numbers that are in use is an error of its own.
-    leading = [at for at in range(numeric[0] + 1) if is_top or at not in used or at < numeric[0]]
+    leading = first + (is_bare or first not in table.used(page.search))
 
     def label(index: int) -> str:
-        cells = (page.cells(index)[at] for at in leading if page.patterns[index][at : at + 1] == TEXT)
-        return re.sub(r"\d", "", next(cells, ""))
+        column = page.patterns[index][:leading].find(TEXT)
+        return re.sub(r"\d", "", page.cells(index)[column]) if column >= 0 else ""
 
-    def decimals(index: int) -> set[tuple[int, int]]:
-        cells = page.cells(index) + [""] * table.width
-        return {(at, len(re.sub(r"^[^.,]*", "", cells[at]))) for at in numeric[:9]}
-
-    labels, forms = set(map(label, inner)), set().union(*map(decimals, inner))
+    inner = rows[: max(len(rows) - MOST_FOOTER_ROWS, len(rows) // 2 + 1)][-100:]
+    labels = set(map(label, inner))
     named = list(takewhile(lambda index: label(index) not in labels, reversed(rows)))[::-1]
-    end = named or [at for at in rows[-1:] if is_top or page.patterns[at - 1] == BLANK]
-    if not end or len(body := rows[: -len(end)]) < 2:
+    end = named or rows[-1:]
+    step = next_step(page, table, body, end) if len(body := rows[: -len(end)]) > 1 else 1
+    if 0 < step < 1.5 if named else not (step <= 0 or step > 10):
         return
-    # A table may close with a blank or a control: doubt only several rows, with no number like the rest.
-    is_control = not is_top and (len(end) == 1 or any(decimals(at) & forms for at in end))
-    if is_control and _has_same_form(page, table, body, end):
-        return
-    step = next_step(page, table, body, end)
-    is_off = not 0 <= step < 1.5 if named else step < 0 or step > 10
-    is_unlike = len(inner) > 4 and len(body) > 2 * len(labels)
-    is_unlike &= not any(decimals(at) <= forms for at in end)
-    is_unlike &= len(set(map(label, end))) == len(end)  # rows that share a label are a group
-    is_heading = is_top and page.patterns[rows[-1]][numeric[0] :][:1] == TEXT
-    if is_heading or (is_off and (is_unlike or (named and labels == {""}))):
-        problem = "this may be a row, or else a heading or a setting"
-        raise _refusal(page, [table._replace(rows=sorted(body)), table], problem, end[0])
+    is_apart = is_bare or BLANK in page.patterns[min(body[-1], end[0]) : max(body[-1], end[0])]
+    # A series may well end with a point far out, but only ahead of the rest.
+    values, unlike = _unlike(page, table, body, end, may_be_far=is_apart or bool(named) or step < 0)
+    is_odd = unlike.any(axis=1) if is_apart else unlike.all(axis=1)
+    # Rows that share a label are a group, and a few rows set no standard.
+    is_odd &= len(set(map(label, end))) == len(end) and len(body) > 2 * len(labels) and len(inner) > 4
+    if named:  # a word is out of place among numbers that do not repeat; a blank has a dose of 0
+        is_odd |= labels == {""} and len({page.cells(at)[0] for at in inner}) > len(inner) / 2
+        is_odd &= (values != 0).all(axis=1)
+    if is_odd.any():
+        without = Candidate(table.header if rows[0] < rows[-1] else None, sorted(body), table.usual)
+        raise _refusal(page, [without, table], "this may be a row, or else a heading or a setting", end[0])
 
 
-def _has_same_form(page: Page, table: Candidate, body: list[int], end: list[int]) -> bool:
-    """Say whether `end` follows `body` with no gap, and has labels and numbers in the same columns."""
-    has_labels = 0 not in table.used(page.search) and _begins_with_labels(page, body)
-    usual = TEXT + table.usual[1:] if has_labels else table.usual
-    return page.patterns[end[0] - 1] != BLANK and all(
-        len(each) == len(usual) and role(each, usual) == ROW and (each[0] != EMPTY or table.usual[0] == EMPTY)
-        for each in {page.patterns[index] for index in end}
-    )
-
-
-def _begins_with_labels(page: Page, rows: list[int]) -> bool:
-    """Labels may look like numbers, but then they repeat, or have words among them."""
-    rows = rows[-100:]
-    is_repeating = len({page.cells(index)[0] for index in rows}) <= max(2, len(rows) / 2)
-    return is_repeating or any(page.patterns[index][0] != NUMBER for index in rows)
+def _unlike(
+    page: Page, table: Candidate, body: list[int], end: list[int], may_be_far: bool
+) -> tuple[FloatArray, NDArray[np.bool_]]:
+    """Return the numbers of `end`, and which have other decimals than `body`, are its sum or lie far out."""
+    body, columns = body[:: len(body) // 100 + 1], table.measured(page.search)[:9]
+    own, values = np.split(page.values([*body, *end], columns) / 1e9, [len(body)])  # no sum overflows
+    cells = [page.cells(index, table.width) for index in (*body, *end)]
+    decimals = np.array([[len(re.sub(r"^[^.,]*", "", row[at])) for at in columns] for row in cells])
+    low, high = np.fmin.reduce(own), np.fmax.reduce(own)
+    is_far = np.maximum(low - values, values - high) > (high - low) / 3
+    is_unlike = (decimals[len(body) :, None] != decimals[: len(body)]).all(axis=1) | (is_far & may_be_far)
+    return values, (is_unlike | np.isclose(values, own.sum(axis=0), 1e-4, 0)) & (np.abs(values) > 0)
 
 
 def _check_commas(page: Page, table: Candidate) -> None:
-    """With no header to count the columns, decimal commas pass for separators, but leave cells like 047."""
-    if table.header or page.delimiter != "," or any("." in page.texts[index] for index in table.rows[:200]):
+    """With no header to count the columns, decimal commas pass for separators."""
+    rows = [index for index in table.rows[:200] if page.patterns[index] == table.usual]
+    used, has_points = table.used(page.search) or [0, 1], any("." in page.texts[index] for index in rows)
+    if table.header or page.delimiter != "," or has_points or len(rows) < 4 or used[-1] + 1 >= table.width:
         return
-    rows = [page.cells(index) for index in table.rows[:200] if page.patterns[index] == table.usual]
-    used = table.used(page.search)
-    for column in (at + 1 for at in used if at + 1 not in used and table.usual[at : at + 2] == NUMBER * 2):
-        cells = [row[column] for row in rows]
-        is_padded = all(map(str.isdecimal, cells)) and any(re.match(r"0\d\d", cell) for cell in cells)
-        # Days of the year and codes have leading zeros too, but are in order, or repeat.
-        falls = sum(first > second for first, second in pairwise(cells))
-        if is_padded and len(cells) / 5 < falls < 0.8 * len(cells) < len(set(cells)):
+    for column in range(1, min(table.width, 2 * used[-1] + 2)):
+        cells = [page.cells(index)[column] for index in rows]
+        is_tidy = len(set(map(len, cells))) == 1 or not any(re.match(r".+0$", cell) for cell in cells)
+        if not (is_tidy and all(map(str.isdecimal, cells)) and table.usual[column - 1] == NUMBER):
+            continue
+        fractions = np.array([float(f".{cell}") for cell in cells])
+        numbers = np.abs(page.values(rows, [column - 1])[:, 0]) + fractions
+        alone, joined = (np.abs(np.diff(each)).mean() for each in (fractions, numbers))
+        # Decimals either carry into the whole part, which evens their steps, or fall all over.
+        do_carry = alone > 0 and joined < alone * (1.001 if column - 1 in used else 0.999)
+        if do_carry or (column not in used and alone > 0.25 and len(set(cells)) > min(len(cells) / 2, 7)):
             raise page.error(
                 table.rows[0],
-                f"column {column + 1} seems to be the decimals of column {column}. If the commas are "
-                'decimal, save the file with semicolons between its columns, and set "delimiter" to ";" '
-                f'under "data". Otherwise set "lines: {page.span(table.lines)}".',
+                f"column {column + 1} seems to be the decimals of column {column}. If so, "
+                'save the file with semicolons between its columns, and set "decimal: comma" under "data". '
+                f'Otherwise set "lines: {page.span(table.lines)}".',
             )
 
 
 def _check_wrapping(page: Page, table: Candidate) -> None:
-    """Some formats wrap one series over the lines, several points to each, with one x or one each."""
+    """Some formats wrap one series over the lines, several points to each, with one x, one each or none."""
     width, rows = len(table.usual), [at for at in table.rows[:200] if page.patterns[at] == table.usual]
     if table.matches or width < 3 or len(rows) < 3 or table.usual != NUMBER * width:
         return
-    cells = [cell for index in rows for cell in page.cells(index)]
-    values = text_numbers(cells, Conventions()).values.reshape(-1, width) / 1e9  # no sum overflows
-    y = values[:, 1:]
-    along, around, down = (np.abs(each).mean() for each in (np.diff(y), y[1:, 0] - y[:-1, -1], np.diff(y.T)))
-    is_paired = width % 2 == 0 and abs(np.sign(np.diff(values[:, ::2].ravel())).mean()) == 1
+    values = page.values(rows[: 3 + 2000 // width], range(width)) / 1e9  # no sum overflows
+    is_smooth = width > 3 and (_runs_along(values[:, 1:], 0.5) or _runs_along(values[:, ::2], 0.6))
+    is_series = len(table.used(page.search)) == 1 and _runs_along(values, 3)
     preamble, count = "\n".join(page.texts[: rows[0]][-200:]), page.size(table.rows)
     stated = set(map(int, re.findall(r"(?i)(?:points|pts|values|channels)\W+(\d{1,12})\b", preamble)))
     is_counted = count not in stated and any(
         (count - 1) * each < total <= count * each for total in stated for each in (width, width - 1)
     )
-    is_left_over = page.patterns[table.rows[-1]] == NUMBER and page.search.positions == {0}
-    if is_counted or (width > 3 and (is_paired or is_left_over or max(along, around) < down / 2)):
+    if is_counted or is_series or is_smooth:
         raise page.error(
             rows[0],
             "the values seem to run on along the lines, several points to each. Save the file with one point "
             f'on each line or, if it has that already, set "lines: {page.span(table.lines)}" under "data".',
         )
+
+
+def _runs_along(values: FloatArray, ratio: float) -> bool:
+    """Say whether steps along a line, and on to the next line, are under `ratio` of those down a column."""
+    along, around, down = np.diff(values), values[1:, 0] - values[:-1, -1], np.diff(values.T)
+    return bool(max(np.abs(along).mean(), np.abs(around).mean()) < ratio * np.abs(down).mean())

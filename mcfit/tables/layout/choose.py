@@ -4,26 +4,16 @@ import re
 from bisect import bisect_right
 from collections import Counter
 
+from mcfit.config.settings import DataSource
+from mcfit.tables.layout.delimiters import SPACES, possible_delimiters, split_lines
 from mcfit.tables.layout.header import ROW, Header, begins_with_a_word, role
-from mcfit.tables.layout.page import (
-    BLANK,
-    COMMENT,
-    EMPTY,
-    FAULTY,
-    SPACES,
-    Page,
-    Search,
-    patterns_of,
-    possible_delimiters,
-    split_lines,
-)
+from mcfit.tables.layout.page import COMMENT, EMPTY, FAULTY, Page, Search, patterns_of
 from mcfit.tables.layout.rows import Candidate, find_tables
 from mcfit.tables.table import folded
 
 
-def choose_delimiter(sample: str, search: Search) -> str:
+def choose_delimiter(sample: str, search: Search, source: DataSource) -> str:
     """Take the one that shows the most wanted names, and then the most rows with no faulty cell."""
-    delimiters = possible_delimiters(sample)
     texts, numbers = split_lines(sample)
     search = search._replace(start=1, lines=None, markers=())
 
@@ -34,8 +24,8 @@ def choose_delimiter(sample: str, search: Search) -> str:
             return 0, 0
         if search.has_keys and table.usual == FAULTY:
             return table.matches, len(table.rows) + 1
-        if delimiter == "," and _has_commas_in_rows_alone(page, table):
-            return table.matches, 0  # they are decimal ones, if the names fit another delimiter too
+        if delimiter == "," and _has_decimal_commas(page, table, source.decimal):
+            return table.matches, 0  # if the names fit another delimiter too
         # Several tabs in a row may only be there to line the columns up.
         gaps = delimiter == "\t" and not table.header and EMPTY in table.usual.rstrip(EMPTY)
         counts = Counter(page.patterns[index] for index in table.rows)
@@ -45,22 +35,15 @@ def choose_delimiter(sample: str, search: Search) -> str:
         doubts = {each: each.count(FAULTY) + gaps + (role(each, table.usual) != ROW) for each in rows}
         return table.matches, sum(counts[each] / (1 + doubts[each]) for each in doubts)
 
-    # With no blanks in a line, spaces give one column, which cannot beat a reading that shows two names.
-    if (
-        len(delimiters) == 2
-        and all(len(text.split()) < 2 for text in texts)
-        and quality(delimiters[0])[0] > 1
-    ):
-        return delimiters[0]
-    return max(delimiters, key=quality)
+    delimiters = possible_delimiters(sample, source.delimiter, source.decimal)
+    return max(delimiters, key=quality) if len(delimiters) > 1 else delimiters[0]
 
 
-def _has_commas_in_rows_alone(page: Page, table: Candidate) -> bool:
-    """Say whether the header has no comma, and the rows' numbers have them as in "1,5", never "1, 5"."""
-    if not table.header or not table.matches or "," in page.texts[table.header.line]:
-        return False
+def _has_decimal_commas(page: Page, table: Candidate, decimal: str | None) -> bool:
+    """Say whether the rows have commas as in "1,5", never "1, 5", and the user or the header says so too."""
+    is_hinted = "," not in page.texts[table.lines[0]] if table.matches else decimal == ","
     rows = "\n".join(page.texts[index] for index in table.rows)
-    return bool(re.search(r"\d,\d", rows)) and not re.search(r"\d, ", rows)
+    return is_hinted and bool(re.search(r"\d,\d", rows)) and not re.search(r'\d, |",', rows)
 
 
 def choose_table(page: Page) -> tuple[Candidate | None, list[Candidate]]:
@@ -84,10 +67,8 @@ def _under_keys(page: Page) -> Candidate | None:
     for index in range(min(len(page.texts), 100)):
         names = page.cells(index)
         if len(names) > 1 and page.search.wanted <= set(map(folded, names)):
-            below = page.filled(index + 1, len(page.texts))
-            rows = [
-                at for at in below if page.patterns[at] != COMMENT and page.texts[at] != page.texts[index]
-            ]
+            below = (at for at in page.filled(index + 1, len(page.texts)) if page.patterns[at] != COMMENT)
+            rows = [at for at in below if page.texts[at] != page.texts[index]]
             return Candidate(Header(index, names, len(page.search.wanted)), rows, FAULTY) if rows else None
     return None
 
@@ -113,7 +94,7 @@ def describe_layout(page: Page, table: Candidate, tables: list[Candidate]) -> st
     # Labels such as #1 make comments of the first rows.
     comments = [at for at in between if re.match(r"\s*#\d", page.texts[at])]
     comments += [index for index in inside if patterns[index] == COMMENT]
-    repeats = [index for index in inside if patterns[index] not in (BLANK, COMMENT)]
+    repeats = [index for index in inside if patterns[index] != COMMENT]
     above = "an earlier table" if any(at < top for at in others) else "title"
     below = "a further table" if any(at > bottom for at in others) else "footer"
     parts = {

@@ -5,20 +5,8 @@ from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple
 
-from mcfit.tables.layout.page import (
-    ABSENT,
-    BLANK,
-    COMMENT,
-    EMPTY,
-    FAULTY,
-    FRAMED,
-    NUMBER,
-    SPACES,
-    TEXT,
-    WIDE_SPACES,
-    Page,
-    split,
-)
+from mcfit.tables.layout.delimiters import FRAMED, SPACES, WIDE_SPACES, split
+from mcfit.tables.layout.page import ABSENT, BLANK, COMMENT, EMPTY, FAULTY, NUMBER, TEXT, Page
 from mcfit.tables.table import folded
 
 # The role of a line, by what it holds in the columns where the table's commonest pattern has numbers.
@@ -84,9 +72,7 @@ def find_header(page: Page, rows: list[int], usual: str, ceiling: int) -> tuple[
         return own, rows[1:]
     between = [index for index in reversed(above) if index > top and _is_row(page, index, usual)]
     rows = between + rows
-    while (
-        header and len(rows) > 1 and NUMBER not in page.patterns[rows[0]] and _is_units(page.cells(rows[0]))
-    ):
+    while header and rows[1:] and NUMBER not in page.patterns[rows[0]] and _is_units(page.cells(rows[0])):
         rows = rows[1:]
     return header, rows
 
@@ -115,13 +101,14 @@ def _as_header(page: Page, index: int, usual: str, forms: set[str]) -> Header | 
     text, is_spaced = page.texts[index], page.delimiter.startswith(" ")
     is_comment = page.patterns[index] == COMMENT
     bare = re.sub(r"^\s*[#%!/;]+ *", "", text) if is_comment else text
-    unlabelled, headers = re.sub(r"^[^:=]*[:=]|^#\W*[A-Z]+ ", "", text), []  # "Columns: x y" or "#L x y"
+    unlabelled, headers = re.sub(r"^[^:=]*[:=]|^[#~]\W*[A-Z]+ ", "", text), []  # "Columns: x y" or "#L x y"
     for spelling in dict.fromkeys([bare, bare.lstrip("\t"), unlabelled, text]):
         others = (",", FRAMED, SPACES, WIDE_SPACES) if is_comment or is_spaced else ()
         for delimiter in dict.fromkeys([page.delimiter, *others]):
             names = _names(spelling, delimiter)
             if is_spaced or delimiter != page.delimiter:
                 fits = len(names) in map(len, forms) and len(names) > numeric_columns(usual)[-1]
+                fits |= usual.rstrip(TEXT) == NUMBER * len(names)  # and then a remark
             else:  # numbers past an empty column are a table or settings on the side
                 fits = NUMBER not in usual[len(names) :].partition(EMPTY)[0]
                 fits |= usual[0] == EMPTY and any(form[0] == TEXT for form in forms)  # or before

@@ -8,11 +8,12 @@ import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.tables.cells import Conventions, text_numbers
+from mcfit.tables.layout.delimiters import split
 from mcfit.tables.layout.header import (
     MIXED,
     ROW,
@@ -23,13 +24,11 @@ from mcfit.tables.layout.header import (
     numeric_columns,
     role,
 )
-from mcfit.tables.layout.page import BLANK, COMMENT, FAULTY, NUMBER, TEXT, Page, Search, split
+from mcfit.tables.layout.page import BLANK, COMMENT, FAULTY, NUMBER, TEXT, Page, Search
 from mcfit.tables.table import folded
 
 _TOTALS = r"(?:(?:grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|mittelwert|moyenne):?"
-_STATISTICS = (
-    rf"{_TOTALS}|(?:median|s\.?d\.?|st\w*[. ]*dev\w*|std|sem|variance|count|min(?:imum)?|max(?:imum)?):?"
-)
+_STATISTICS = rf"{_TOTALS}|(?:median|s\.?d\.?|st\w*[. ]*dev\w*|std|sem|variance|count|(?:min|max)(?:imum)?):?"
 _FOOTERS = rf"{_STATISTICS}|n|rows|points|end.*|.*[:=]"
 # Rarer patterns than these are stray lines, not tables.
 _MOST_PATTERNS = 30
@@ -48,8 +47,14 @@ class Candidate(NamedTuple):
         return self.header.matches if self.header else 0
 
     @property
+    def names(self) -> list[str]:
+        """Each column's header, or ""."""
+        names = self.header.names if self.header else []
+        return names + [""] * (len(self.usual) - len(names))
+
+    @property
     def width(self) -> int:
-        return max(len(self.header.names) if self.header else 0, len(self.usual))
+        return len(self.names)
 
     @property
     def lines(self) -> tuple[int, int]:
@@ -57,8 +62,13 @@ class Candidate(NamedTuple):
 
     def used(self, search: Search) -> list[int]:
         """Return the columns that were asked for, by name or by position."""
-        names = dict(enumerate(map(folded, self.header.names if self.header else [])))
-        return [at for at in range(self.width) if at in search.positions or names.get(at) in search.wanted]
+        names = enumerate(map(folded, self.names))
+        return [at for at, name in names if at in search.positions or name in search.wanted]
+
+    def measured(self, search: Search) -> list[int]:
+        """Return the columns of numbers that were asked for, or else all of them."""
+        numeric = numeric_columns(self.usual)
+        return sorted(set(self.used(search)).intersection(numeric) or numeric)
 
     @property
     def is_settings(self) -> bool:
@@ -74,10 +84,8 @@ def find_tables(page: Page) -> list[Candidate]:
     counts = Counter(page.patterns[first:])
     for index, stretch in page.stretches.items():
         counts[page.patterns[index]] += len(stretch.values) - 1
-    weights = {
-        each: count * (each.count(NUMBER) or 0.1 * each.count(FAULTY)) for each, count in counts.items()
-    }
-    commonest = sorted((each for each in weights if weights[each]), key=lambda each: -weights[each])
+    weights = {each: counts[each] * (each.count(NUMBER) or 0.1 * each.count(FAULTY)) for each in counts}
+    commonest = sorted(filter(weights.get, weights), key=lambda each: -weights[each])
     tables: list[Candidate] = []
     for usual in commonest[: 1 if page.search.lines else _MOST_PATTERNS]:
         starts = [first, *(table.lines[1] + 1 for table in tables)]
@@ -96,7 +104,8 @@ def _tables_between(page: Page, usual: str, start: int, stop: int) -> Iterator[C
         if runs and index == runs[-1][-1] + 1:
             runs[-1].append(index)
         elif runs and not _ends_table(page, usual, runs[-1], index):
-            runs[-1] += [*_stray_rows(page, usual, runs[-1], index), index]
+            gap = (at for at in range(runs[-1][-1] + 1, index) if patterns[at] not in (BLANK, COMMENT))
+            runs[-1] += [*(at for at in gap if not _is_repeated(page, usual, at, runs[-1][0])), index]
         else:
             runs.append([index])
     ceiling = 0 if page.search.lines else start
@@ -110,16 +119,10 @@ def _tables_between(page: Page, usual: str, start: int, stop: int) -> Iterator[C
         ceiling = rows[-1] + 1
 
 
-def _is_repeated(page: Page, index: int, top: int) -> bool:
+def _is_repeated(page: Page, usual: str, index: int, top: int) -> bool:
     """Say whether a line heads another page of the table that begins at `top`."""
-    return page.texts[index].strip() in map(str.strip, page.texts[max(top - 10, 0) : top])
-
-
-def _stray_rows(page: Page, usual: str, rows: list[int], below: int) -> list[int]:
-    lines = (at for at in range(rows[-1] + 1, below) if page.patterns[at] not in (BLANK, COMMENT))
-    return [
-        at for at in lines if role(page.patterns[at], usual) != WORDS or not _is_repeated(page, at, rows[0])
-    ]
+    above = map(str.strip, page.texts[max(top - 10, 0) : top])
+    return role(page.patterns[index], usual) == WORDS and page.texts[index].strip() in above
 
 
 def _ends_table(page: Page, usual: str, rows: list[int], below: int) -> bool:
@@ -135,23 +138,20 @@ def _ends_table(page: Page, usual: str, rows: list[int], below: int) -> bool:
     following = [pattern for pattern in patterns[below : below + 3] if role(pattern, usual) == ROW]
     # Both must differ: remarks lengthen a row, and missing values move its last number.
     before = {patterns[at] for at in (*rows[:3], *rows[-10:]) if role(patterns[at], usual) == ROW}
-    is_other_form = all(
-        {measure(pattern) for pattern in before}.isdisjoint(map(measure, following))
-        for measure in (len, lambda pattern: pattern.rfind(NUMBER))
-    )
+    pairs = product(before, following)
+    is_other_form = all(len(old) != len(new) and old.rfind(NUMBER) != new.rfind(NUMBER) for old, new in pairs)
     if words and all(role(pattern, following[0]) == MIXED for pattern in before):
         return True  # settings, a title, and then numbers alone
     if is_other_form and (words or (is_set_apart and (len(following) > 1 or following == [NUMBER]))):
         return True
     for index, line_role in zip(gap, roles, strict=True):
-        if line_role == BLANK or (line_role == COMMENT and BLANK not in roles and usual in before):
+        if line_role == COMMENT and BLANK not in roles and usual in before:
             continue
         names = set(map(folded, split(page.texts[index].lstrip("#%!/; "), page.delimiter))) - {""}
         wanted = len(names & search.wanted)
         has_names = line_role == WORDS and len(names) >= max(following[0].count(NUMBER) - 1, 2)
-        if wanted > (line_role != WORDS) or (has_names and (is_set_apart or words > 1)):
-            return True
-        if line_role == WORDS and _is_repeated(page, index, rows[0]):
+        is_header = wanted > (line_role != WORDS) or (has_names and (is_set_apart or words > 1))
+        if is_header or _is_repeated(page, usual, index, rows[0]):
             return True
     return len(rows) < words + roles.count(MIXED) and words > 0  # a few numbers in a preamble
 
@@ -162,17 +162,14 @@ def _label(page: Page, index: int) -> str:
 
 def _without_totals(page: Page, usual: str, rows: list[int]) -> list[int]:
     """Take off closing rows that are totals or statistics, which pass for rows in a table with labels."""
-    if usual.count(NUMBER) == len(usual) or (page.search.lines and page.search.lines[1]):
+    if not usual.strip(NUMBER) or (page.search.lines and page.search.lines[1]):
         return rows
     for position in range(max(len(rows) - MOST_FOOTER_ROWS, 1), len(rows)):
         labels = [_label(page, index) for index in rows[position:]]
-        if not labels[0][:1].isalpha():
-            continue
         # Right below the rows, a lone SD may be a place, and min and max the controls of an assay.
         is_evident = rows[position] > rows[position - 1] + 1 or len(set(labels) - {"min"}) > 1
-        is_total = re.fullmatch(_TOTALS, labels[0]) or (
-            is_evident and all(re.fullmatch(_STATISTICS, label) for label in labels)
-        )
+        are_statistics = all(re.fullmatch(_STATISTICS, label) for label in labels)
+        is_total = re.fullmatch(_TOTALS, labels[0]) or (is_evident and are_statistics)
         # A label that other rows have too is no total.
         start = rf'\n[ "]*{re.escape(labels[0])}["{re.escape(page.delimiter)} ]'
         if is_total and not re.search(start, "\n" + "\n".join(map(page.text, rows[:position])).lower()):
@@ -192,9 +189,8 @@ def _with_last_rows(page: Page, usual: str, rows: list[int], stop: int) -> list[
         elif page.delimiter.startswith(" ") and not is_whole:
             is_row = pattern.startswith(NUMBER * 2)
         else:
-            is_like_rows = is_whole and pattern.count(NUMBER) > 1
             is_damaged = NUMBER in pattern and not begins_with_a_word(pattern, usual)
-            is_row = is_adjacent or is_like_rows or is_damaged
+            is_row = is_adjacent or is_damaged or (is_whole and pattern.count(NUMBER) > 1)
         is_row = is_row or (line_role == MIXED and page.search.lines is not None)
         if line_role == ROW or not is_row or re.fullmatch(_FOOTERS, _label(page, index)):
             break
@@ -209,9 +205,8 @@ def _pages_joined(page: Page, tables: list[Candidate]) -> list[Candidate]:
         last = joined[-1]
         if last.header and table.header and last.header.names == table.header.names:
             between = page.filled(last.rows[-1] + 1, table.header.line)
-            is_plain = all(
-                page.patterns[at] == COMMENT or _is_repeated(page, at, last.rows[0]) for at in between
-            )
+            titles = [at for at in between if page.patterns[at] != COMMENT]
+            is_plain = all(_is_repeated(page, last.usual, at, last.rows[0]) for at in titles)
             if is_plain and next_step(page, last, last.rows, table.rows) >= 0:
                 last.rows.extend(table.rows)
                 continue
@@ -224,19 +219,19 @@ def next_step(page: Page, table: Candidate, above: list[int], below: list[int]) 
 
     x is the column in use that rises, or falls, most evenly. It is NaN with none, -inf if x turns.
     """
-    above, padding, used = above[-20:], [""] * table.width, table.used(page.search)
-    rows, count = [page.cells(index) + padding for index in (*above, *below[:20])], len(above)
+    above, used = above[-20:], table.used(page.search)
+    rows, count = [page.cells(index, table.width) for index in (*above, *below[:20])], len(above)
     for column in used:
         before, after = ({row[column] for row in part} for part in (rows[:count], rows[count:]))
         if len(before) == len(after) == 1 and before != after and count > 1:
             return 1.0  # a column in use, such as the sample's name, tells the runs apart
-    numeric, evenness, step = numeric_columns(table.usual), -1.0, np.nan
-    for column in [column for column in numeric if column in used][:3] or numeric[:3]:
-        steps = np.diff(text_numbers([row[column] for row in rows], Conventions()).values)
+    evenness, step = -1.0, np.nan
+    for steps in np.diff(page.values([*above, *below[:3]], table.measured(page.search)[:3]).T):
         steps *= np.sign(steps[: count - 1].sum())
-        own = steps[: count - 1]
+        own, leap = steps[: count - 1], steps[count - 1]
         if own.any() and (own >= 0).all() and own.mean() / own.max() > evenness:
-            goes_on = (steps[count : count + 2] >= 0).all() and (count > 2 or steps[count - 1] >= 0)
+            goes_on = (steps[count:] >= 0).all() and (count > 2 or leap >= 0)
             turn = -np.inf if count > 4 else np.nan  # fewer rows may be in order by chance
-            evenness, step = own.mean() / own.max(), steps[count - 1] / own.max() if goes_on else turn
+            leap = leap if leap or own.all() else own.max()  # among replicates, x runs on by repeating
+            evenness, step = own.mean() / own.max(), leap / own.max() if goes_on else turn
     return float(step)

@@ -88,7 +88,7 @@ def test_the_last_group_is_no_setting():
 
 
 @pytest.mark.parametrize(
-    "ending", ["blank,0,0\n", "blank,0,0.052\n", "007,100,1\n", "blank,0,0.1\ncontrol,0,9.5\n"]
+    "ending", ["blank,0,0\n", "blank,0,0.052\n", "007,100.0,1.5\n", "blank,0,0.1\ncontrol,0,9.5\n"]
 )
 @pytest.mark.parametrize(("header", "keys"), [("id,x,y\n", {}), ("", {"columns": {"x": 2, "y": 3}})])
 def test_a_table_may_close_with_blanks_and_controls(ending, header, keys):
@@ -131,18 +131,20 @@ def test_decimal_commas_with_no_header():
     assert "column 3 seems to be the decimals of column 2" in message(text, **POSITIONS)
     assert read(text, lines=(1, 6), **POSITIONS).numbers("y").tolist() == [2, 2, 3, 3, 4, 4]
     column, keys = "\n".join(cells), {"columns": {"x": 1, "y": 1}}
-    assert '"delimiter" to ";"' in message(column, **keys)
-    assert read(column, delimiter=";", decimal=",", **keys).numbers("y")[1] == 2.047
+    assert '"decimal: comma"' in message(column, **keys)
+    assert read(column, decimal=",", **keys).numbers("y")[1] == 2.047
 
 
 @pytest.mark.parametrize("codes", [range(95, 107), [7, 120, 31] * 4])
 def test_padded_days_and_codes_are_no_decimals(codes):
-    assert len(read("".join(f"{at},5,{code:03}\n" for at, code in enumerate(codes)), **POSITIONS)) == 12
+    assert (
+        len(read("".join(f"{at},{at % 5},{code:03}\n" for at, code in enumerate(codes)), **POSITIONS)) == 12
+    )
 
 
 def test_a_replicate_that_is_mostly_missing_is_still_one():
     assert "columns 2, 3 and 4" in message("x,y,,\n0,1,2,3\n" + rows("{x},{y},,{y}"))
-    assert read("x,y,,\n" + rows("{x},{y},,{n}")).numbers("y").tolist() == Y
+    assert read("x,y,,,\n" + rows("{x},{y},,run,{n}")).numbers("y").tolist() == Y
 
 
 def test_counts_that_wrap_and_leave_one_over():

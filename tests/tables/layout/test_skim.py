@@ -76,3 +76,15 @@ def test_gaps_comments_and_a_footer_leave_most_lines_unexamined(preamble):
     assert len(page.texts) < 4000
     table = read_table(DataSource("d"), ["x", "y"], text.encode())
     assert_array_equal(table.numbers("y"), np.insert(np.full(120_000, 2.5), 40_000, np.nan))
+
+
+@pytest.mark.parametrize("form", ["{!r}", "{:+.16E}"])
+@pytest.mark.parametrize("marks", [{}, {",": ";", ".": ","}])
+def test_long_files_keep_every_digit_and_every_gap(form, marks):
+    random = np.random.default_rng(0)
+    values = random.normal(size=(9000, 3)) * 10.0 ** random.integers(-300, 300, (9000, 3))
+    values[::97, 1:] = np.nan
+    rows = (",".join("" if cell != cell else form.format(cell) for cell in row) for row in values.tolist())
+    text = "\n".join(["x,y,z", *rows]).translate(str.maketrans(marks))
+    table = read_table(DataSource("d"), ["x", "y"], text.encode())
+    assert_array_equal(np.transpose([table.numbers(name) for name in "xyz"]), values)
