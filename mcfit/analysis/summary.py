@@ -47,14 +47,14 @@ def summarize(
     hdi: bool = False,
     extra: Mapping[str, FloatArray] | None = None,
     diagnostics: Diagnostics | None = None,
-    correlations: bool = True,
+    least_correlation: float = 0,
 ) -> Summary:
     """Summarise a chain.
 
     `interval` is the probability inside each interval, by default the run's; `hdi` makes it the shortest.
     `extra` adds derived values, each evaluated at `chain.sample().values` or given as (chain, draw).
     `diagnostics` saves diagnosing `chain.draws` again; importance sampling ignores it.
-    `correlations` can be left out, as they grow with the square of the parameters.
+    Correlations weaker than `least_correlation` are left out, as they grow with the parameters' square.
     """
     interval, sample = interval_of(chain, interval), chain.sample()
     marginals = {
@@ -87,7 +87,9 @@ def summarize(
         shape = shape_notes(
             ShapeFacts(chain, marginals, flat, dict(zip(chain.names, ess, strict=True)), splits, modes)
         )
-    least_squares = chain.record.least_squares
+    least_squares, correlation = chain.record.least_squares, {}
+    if least_correlation <= 1:
+        correlation = named_correlations(chain.names, correlation_matrix(*sample), least_correlation)
     return Summary(
         converged=verdict.converged,
         verdict=verdict.line,
@@ -95,7 +97,7 @@ def summarize(
         derived=derived,
         interval=interval,
         hdi=hdi,
-        correlation=named_correlations(chain.names, correlation_matrix(*sample)) if correlations else {},
+        correlation=correlation,
         least_squares=None if least_squares is None else plain(dict(least_squares)),
         fit=plain(chain.record.fit),
         log_evidence=plain(chain.run.log_evidence) if verdict.converged else None,
@@ -105,9 +107,13 @@ def summarize(
     )
 
 
-def named_correlations(names: Sequence[str], matrix: FloatArray) -> Correlations:
-    rows = np.where(np.isnan(matrix), np.array(None), matrix).tolist()
-    return {name: dict(zip(names, row, strict=True)) for name, row in zip(names, rows, strict=True)}
+def named_correlations(names: Sequence[str], matrix: FloatArray, least: float = 0) -> Correlations:
+    labels, named = np.array(names, dtype=object), {}
+    for name, row in zip(names, matrix, strict=True):
+        kept = ~(np.abs(row) < least)
+        values = np.where(np.isnan(row[kept]), np.array(None), row[kept])
+        named[name] = dict(zip(labels[kept].tolist(), values.tolist(), strict=True))
+    return named
 
 
 def _statistics(

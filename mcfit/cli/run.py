@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from mcfit.analysis.summary import summarize
 from mcfit.chain.format import read_chain, write_chain
 from mcfit.chain.stored import StoredChain
 from mcfit.cli import NOT_CONVERGED, closed_pipe_ignored, options
@@ -75,7 +76,7 @@ def command(
     if scheduler and not loaded.model.python_calls:
         say("Only a Python model is spread over a cluster, so this fit runs here.", quiet)
     with destination, bar:
-        finished = fit(
+        chain, diagnostics = fit(
             loaded,
             jobs=jobs,
             scheduler=scheduler,
@@ -85,15 +86,18 @@ def command(
             save=destination.save,
         )
     with destination:
-        summary = finished.summary
+        contents = Contents(correlations)
+        summary = summarize(
+            chain, diagnostics=diagnostics, least_correlation=contents.least_correlation(format)
+        )
         stream = sys.stderr if is_standard_output(output) else sys.stdout
-        print_summary(summary, format, stream, Contents(correlations))
+        print_summary(summary, format, stream, contents)
         say(f"Saved the chain in {output}.", quiet or is_stream(output))
         if folder:
             from mcfit.jobs.plot import plot_chain
 
             options.load_matplotlib()
-            plot_chain(finished.chain, folder, say=lambda remark: say(remark, quiet))
+            plot_chain(chain, folder, say=lambda remark: say(remark, quiet))
             say(f"Saved the plots in {folder}/.", quiet)
     if not summary["converged"]:
         sys.exit(NOT_CONVERGED)

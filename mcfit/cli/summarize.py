@@ -56,9 +56,9 @@ def command(
         from mcfit.jobs.summarize import expressions
 
         extra = expressions(chain, list(map(options.split_expression, pairs)))
-    summary = summarize(chain, interval, hdi, extra)
-    names = chosen_names(parameters, [*summary["parameters"], *summary["derived"]])
-    print_summary(summary, format, sys.stdout, Contents(correlations, names, style, chain.labels))
+    contents = Contents(correlations, chosen_names(parameters, [*chain, *(extra or ())]), style, chain.labels)
+    summary = summarize(chain, interval, hdi, extra, least_correlation=contents.least_correlation(format))
+    print_summary(summary, format, sys.stdout, contents)
     if not summary["converged"]:
         sys.exit(NOT_CONVERGED)
 

@@ -142,7 +142,7 @@ def _of_response(
 
 def repeated_notes(chain: StoredChain) -> list[str]:
     """Return the summary's notes that put a prediction in doubt."""
-    notes = summarize(chain, correlations=False)["notes"]
+    notes = summarize(chain, least_correlation=np.inf)["notes"]
     return [
         f"Note ({note['kind']}): {note['message']}" for note in notes if note["kind"] not in NOT_ON_THE_CURVE
     ]

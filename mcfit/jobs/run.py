@@ -12,7 +12,6 @@ from mcfit import __version__
 from mcfit.analysis.best_fit import BestFit
 from mcfit.analysis.notes.data import data_notes
 from mcfit.analysis.notes.fit import FitFacts, fit_notes
-from mcfit.analysis.summary import summarize
 from mcfit.arrays import FloatArray
 from mcfit.chain.record import DataRecord, PriorRecord, ReadingRecord, Record, RunRecord
 from mcfit.chain.restore import check_resumable, fingerprint, folder_remover
@@ -26,7 +25,6 @@ from mcfit.posterior.accuracy import accurate_for_derived, blow_up_alarm, check_
 from mcfit.posterior.hierarchy import location_and_scale
 from mcfit.posterior.plan import plan_for, seed_of, zero_density
 from mcfit.posterior.posterior import Posterior
-from mcfit.records import Summary
 from mcfit.target import Plan, ZeroDensityError
 from mcfit.workers import can_travel, open_workers
 
@@ -39,10 +37,6 @@ Save = Callable[[StoredChain], None] | None
 class FinishedRun(NamedTuple):
     chain: StoredChain
     diagnostics: Diagnostics | None  # the sampler's own, which spare the summary some work
-
-    @property
-    def summary(self) -> Summary:
-        return summarize(self.chain, diagnostics=self.diagnostics)
 
 
 def fit(

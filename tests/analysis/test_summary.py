@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
 
-from mcfit.analysis.summary import summarize
+from mcfit.analysis.summary import named_correlations, summarize
 from mcfit.diagnostics import diagnose, normalised_weights
 from mcfit.errors import InputError
 from mcfit.rounding import percent, plus_minus, rounded
@@ -192,3 +192,13 @@ def test_rounding_loses_little_of_the_uncertainty(value, uncertainty):
 
 def test_percentages_stay_clear_of_the_ends():
     assert [percent(each) for each in (0, 0.027, 0.6, 0.9996, 1)] == ["0%", "2.7%", "60%", "99.96%", "100%"]
+
+
+def test_weak_correlations_can_be_left_out():
+    matrix = np.array([[1, -0.95, 0.2], [-0.95, 1, np.nan], [0.2, np.nan, 1]])
+    named = named_correlations(["a", "b", "c"], matrix, least=0.9)
+    assert named == {
+        "a": {"a": 1, "b": -0.95},
+        "b": {"a": -0.95, "b": 1, "c": None},
+        "c": {"b": None, "c": 1},
+    }

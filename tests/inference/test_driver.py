@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mcfit
+from mcfit.analysis.summary import summarize
 from mcfit.inference import sampling
 from mcfit.jobs.run import fit
 from tests.support.small_fits import DECAY, DECAY_DATA, loaded
@@ -78,7 +79,7 @@ def test_a_higher_goal_extends_a_finished_run():
     earlier = mcfit.run(DECAY | {"ess": 1000}, DECAY_DATA, seed=1)
     later = fit(loaded(DECAY | {"ess": 9000}, DECAY_DATA), resume=earlier)
     assert_array_equal(later.chain.draws[:, : earlier.draws.shape[1]], earlier.draws)
-    assert min(one["ess_bulk"] for one in later.summary["parameters"].values()) >= 9000
+    assert min(one["ess_bulk"] for one in summarize(later.chain)["parameters"].values()) >= 9000
 
 
 def test_a_changed_fit_is_not_resumed():

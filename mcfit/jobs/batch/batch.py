@@ -2,6 +2,7 @@
 
 import gc
 import hashlib
+import math
 import secrets
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -229,7 +230,7 @@ def _fit_curve(
             # Leaving rows out may make a column constant.
             kept |= _kept_values(loaded.model.tables, keep)
             chain, diagnostics = fit(loaded, with_fit=with_chain)
-            summary = summarize(chain, diagnostics=diagnostics, correlations=False)
+            summary = summarize(chain, diagnostics=diagnostics, least_correlation=math.inf)
             result = _result(curve.label, summary, keep, kept)
     except McfitError as error:
         return _failure(curve.label, error, kept)

@@ -1,6 +1,5 @@
 """The summary of a chain, and the result of `optimize`, in each of the table formats."""
 
-import itertools
 import os
 import textwrap
 from collections.abc import Collection, Mapping, Sequence
@@ -35,6 +34,10 @@ class Contents(NamedTuple):
     names: Sequence[str] = ()  # the rows, in order; by default, all
     style: str = "full"
     labels: Mapping[str, str] = {}  # for the paper style
+
+    def least_correlation(self, format: str) -> float:
+        """Return how strong a correlation must be for the text to show it."""
+        return 0 if self.correlations or self.names or format == "json" else _STRONG_CORRELATION
 
 
 _EVERYTHING = Contents()
@@ -255,11 +258,12 @@ def _correlation_cells(matrix: Correlations, name: str) -> dict[str, float | Non
 
 def _pairs(matrix: Correlations, least: float = 0) -> list[tuple[str, str, float]]:
     """List the pairs of parameters whose correlation is at least this strong, strongest first."""
+    places = {name: place for place, name in enumerate(matrix)}
     pairs = (
         (first, second, value)
-        for index, (first, row) in enumerate(matrix.items())
-        for second, value in itertools.islice(row.items(), index + 1, None)
-        if value is not None and abs(value) >= least
+        for first, row in matrix.items()
+        for second, value in row.items()
+        if value is not None and abs(value) >= least and places[first] < places[second]
     )
     return sorted(pairs, key=lambda pair: -abs(pair[2]))
 
