@@ -1,15 +1,14 @@
 """Start and end the command line's process, for both `mcfit` and `python -m mcfit`."""
 
 import atexit
-import gc
 import os
 import sys
 
+from mcfit.workers import collect_garbage_rarely
+
 
 def main() -> None:
-    # Imports make some 50,000 lasting objects, which the default of 700 would scan over and over.
-    gc.set_threshold(100_000)
-    gc.callbacks.append(_spare_the_imports)
+    collect_garbage_rarely()
     codes: list[object] = []
     atexit.register(_skip_teardown, codes)  # The first to be registered is the last to run.
     from mcfit import cli
@@ -19,12 +18,6 @@ def main() -> None:
     except SystemExit as ending:
         codes.append(ending.code)
         raise
-
-
-def _spare_the_imports(*_: object) -> None:
-    """Leave the objects that precede the first search for garbage out of it, and out of all later ones."""
-    gc.callbacks.remove(_spare_the_imports)
-    gc.freeze()
 
 
 def _skip_teardown(codes: list[object]) -> None:

@@ -9,6 +9,7 @@ from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from mcfit.workers import collect_garbage_rarely
 from mcfit.workers.tasks import TaskResult, Workers
 from mcfit.workers.threads import one_blas_thread
 
@@ -75,6 +76,7 @@ def _starting_processes() -> Iterator[None]:
 def _start_worker(lifeline: Any) -> None:
     del os.environ[_SAFE_PATH]  # A Python model may start scripts of its own.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    collect_garbage_rarely()
 
     def end_with_parent() -> None:
         with suppress(OSError):

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,14 @@ def test_summarize_prints_what_the_run_did():
     result = mcfit(*RUN, "--quiet", "--correlations")
     assert result.stderr == ""
     assert mcfit("summarize", "chain.npz", "--correlations").stdout == result.stdout
+
+
+def test_only_strong_correlations_are_named_beside_the_table():
+    write_table("far.csv", {"t": TIMES + 500, "y": decay()})
+    model = ("--set", "model=y = a + b * t", "--set", "priors={a: flat, b: flat}")
+    printed = mcfit(*RUN, "--data", "far.csv", *model).stdout
+    assert re.search(r"Correlated: +a with b \(-0\.99\d\)\n", printed)
+    assert mcfit("summarize", "chain.npz").stdout == printed
 
 
 def test_an_earlier_chain_is_kept_unless_told_otherwise():

@@ -54,7 +54,9 @@ class Optimiser:
         return Maximum(landscape.density.to_user(point[None])[0], at_bounds, bool(walled))
 
     def nearest_maximum(self, point: FloatArray) -> FloatArray:
-        points, _ = climb(self._exact, self._natural(point)[None], tolerance=1e-9, steps=40)
+        # A posterior's mode is often off only in the noise scale, which is solved for without a step.
+        start, _ = self._exact.polish(self._natural(point)[None])
+        points, _ = climb(self._exact, start, tolerance=1e-9, steps=40)
         return self._exact.density.to_user(points)[0]
 
     def redundant(self, point: FloatArray, among: IntArray) -> IntArray:
