@@ -116,6 +116,11 @@ def each_column(array: FloatArray) -> Iterator[FloatArray]:
         yield from np.moveaxis(np.ascontiguousarray(array[..., first : first + _COLUMNS_AT_ONCE]), -1, 0)
 
 
+def slices(count: int, size: int) -> list[slice]:
+    """Cut `count` items into runs of `size`, or of one if that is less."""
+    return [slice(first, first + max(size, 1)) for first in range(0, count, max(size, 1))]
+
+
 def in_chunks(work: Callable[[NDArray[Any]], Arrays], points: NDArray[Any], size: int) -> Arrays:
     """Give `work` at most `size` points at a time, and join the arrays that it returns."""
     if len(points) <= (size := max(size, 1)):

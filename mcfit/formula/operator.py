@@ -48,12 +48,12 @@ class Closure(NamedTuple):
 
     def flattened(self, shape: tuple[int, ...]) -> "Closure":
         """Lay out all points and rows along one axis, so that `take` can follow those that need more work."""
-        return self._mapped(lambda value: flattened_to(value, shape))
+        return self.mapped(lambda value: flattened_to(value, shape))
 
     def take(self, elements: IntArray | slice) -> "Closure":
-        return self._mapped(lambda value: value[elements])
+        return self.mapped(lambda value: value[elements])
 
-    def _mapped(self, change: Callable[[Any], Any]) -> "Closure":
+    def mapped(self, change: Callable[[Any], Any]) -> "Closure":
         return Closure(self.program, [change(value) if np.ndim(value) else value for value in self.captured])
 
 

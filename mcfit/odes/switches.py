@@ -12,6 +12,7 @@ import numpy as np
 from mcfit.formula.derivative import derivatives
 from mcfit.formula.functions import Function
 from mcfit.formula.operators.breaks import COMPARISONS, sentinel
+from mcfit.formula.operators.table import Segments
 from mcfit.formula.parser import expand
 from mcfit.formula.tree import ZERO, Node, call, number, substitute, walk, with_arguments
 
@@ -96,17 +97,17 @@ class Switches:
         ]
         sharpened = set(walk(*sharp))
         for node in nodes:
-            knots = getattr(node.function, "knots", None)
+            is_table = isinstance(node.label, Segments)
             is_wave = node.operation in ("sin", "cos") and node in sharpened
-            if not (node.operation in _CENTRED or is_wave or knots is not None):
+            if not (node.operation in _CENTRED or is_wave or is_table):
                 continue
             if not (line := self._line(node.arguments[0])):
                 continue
             intercept, slope = line
             if is_wave:
                 self._add_whole_numbers((intercept / number(math.pi / 2), slope / number(math.pi / 2)))
-            elif knots is not None:
-                self._add_crossing(line, call(_next_knot(node.function), intercept + slope * PROBE, slope))
+            elif is_table:
+                self._add_crossing(line, call(_next_knot(node.label), intercept + slope * PROBE, slope))
             else:
                 self._add_crossing(line, ZERO)
 
@@ -119,9 +120,9 @@ class Switches:
 
 
 @cache
-def _next_knot(table: Function) -> Function:
+def _next_knot(table: Segments) -> Function:
     """Return the function that gives a table's next point beyond x, in the direction of a slope."""
-    knots = np.concatenate([[-np.inf], vars(table)["knots"], [np.inf]])
+    knots = np.concatenate([[-np.inf], table.knots, [np.inf]])
 
     def evaluate(x: np.ndarray, slope: np.ndarray) -> np.ndarray:
         return knots.take(knots.searchsorted(x) - (slope < 0), mode="clip")

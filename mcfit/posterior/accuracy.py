@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import BoolArray, FloatArray
+from mcfit.arrays import BoolArray, FloatArray, slices
 from mcfit.errors import listing
 from mcfit.formula.operator import Operator
 from mcfit.formula.tree import Node, walk
@@ -116,9 +116,7 @@ def _spread_over(draws: FloatArray) -> FloatArray:
 def _log_likelihood(model: Model, points: FloatArray) -> FloatArray:
     total = np.zeros(len(points))
     for part in parts_of(model.datasets):
-        count = max(_DRAWS_AT_ONCE, _VALUES_AT_ONCE // part.frame.rows)
-        for first in range(0, len(points), count):
-            some = slice(first, first + count)
+        for some in slices(len(points), max(_DRAWS_AT_ONCE, _VALUES_AT_ONCE // part.frame.rows)):
             for _, (values,) in part.frame.in_blocks([part.log_density], points[some]):
                 total[some] += values.sum(axis=1)
     return total

@@ -7,6 +7,7 @@ Where it cannot be solved, a sentinel makes an adaptive method close in on the p
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -175,19 +176,11 @@ def hidden_breaks(tree: Node, variable: Node) -> Node:
     return sentinel([tree], [variable], lambda difference: _has_one_path(difference, variable), 1e-12)
 
 
-class _Knot(Function):
-    """A table's knots by their index, and NaN past the last."""
-
-    def __init__(self, knots: FloatArray) -> None:
-        padded = np.append(knots, np.nan)
-        super().__init__("knot(index)", lambda index: padded.take(index.astype(np.intp), mode="clip"), "0")
-        self._key = knots.tobytes()
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Knot) and other._key == self._key
-
-    def __hash__(self) -> int:
-        return hash(self._key)
+@lru_cache(maxsize=32)
+def _knot_of(table: Segments) -> Function:
+    """Return the function that gives a table's knots by their index, and NaN past the last."""
+    padded = np.append(table.knots, np.nan)
+    return Function("knot(index)", lambda index: padded.take(index.astype(np.intp), mode="clip"), "0")
 
 
 class Breaks(NamedTuple):
@@ -206,9 +199,8 @@ def breaks_of(variable: Node, *trees: Node, also: Mapping[Node, int] = {}) -> Br
             counts |= dict.fromkeys(solutions(difference, ZERO, variable), 1)
         for node in walk(tree):
             if isinstance(node.label, Segments):
-                knots = node.label.knots
-                roots = solutions(node.arguments[0], call(_Knot(knots), _INDEX), variable)
-                counts |= dict.fromkeys(roots, len(knots))
+                roots = solutions(node.arguments[0], call(_knot_of(node.label), _INDEX), variable)
+                counts |= dict.fromkeys(roots, len(node.label.knots))
             elif isinstance(node.label, Evolving):
                 for time, count in node.label.turns(node, _INDEX).items():
                     counts |= dict.fromkeys(solutions(node.label.time_of(node), time, variable), count)

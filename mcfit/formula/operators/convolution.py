@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial.chebyshev import chebval, chebvander
 
-from mcfit.arrays import FloatArray, IntArray
+from mcfit.arrays import FloatArray, IntArray, slices
 from mcfit.errors import InputError
 from mcfit.formula.operator import Closure, Operator, SlopeOf
 from mcfit.formula.operators.breaks import (
@@ -282,9 +282,7 @@ def _evaluated(
     if np.isnan(values.sum()):
         problems, rows = np.nonzero(np.isnan(values).any(axis=0))
         times = np.broadcast_to(t, values.shape[1:])[problems, rows]
-        size = max(1, 4 * _BLOCK_VALUES // len(kernel.breaks(problems[:1])))
-        for first in range(0, len(problems), size):
-            some = slice(first, first + size)
+        for some in slices(len(problems), 4 * _BLOCK_VALUES // len(kernel.breaks(problems[:1]))):
             found = _by_quadrature(signal, kernel, problems[some], times[some])
             values[:, problems[some], rows[some]] = found
     return values
@@ -322,8 +320,8 @@ def _blocks(signal: Signal, response: Response, t: FloatArray) -> Iterator[tuple
     counts = np.ptp(t, axis=1) / response.step + 4
     is_usable = ~(np.isnan(signal.low) | np.isnan(signal.high)) & np.isfinite(response.first + counts)
     is_narrow = counts > _NODES_PER_ROW * t.shape[1] + 2 * response.nodes
-    narrow, size = np.flatnonzero(is_usable & is_narrow), max(1, _BLOCK_VALUES // (_SHORT_RULE * t.shape[1]))
-    yield from ((narrow[first : first + size], 0) for first in range(0, len(narrow), size))
+    narrow, size = np.flatnonzero(is_usable & is_narrow), _BLOCK_VALUES // (_SHORT_RULE * t.shape[1])
+    yield from ((narrow[block], 0) for block in slices(len(narrow), size))
     left = np.flatnonzero(is_usable & ~is_narrow)
     left = left[np.argsort(-counts[left], kind="stable")]
     while left.size:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mcfit.arrays import FloatArray
+from mcfit.arrays import FloatArray, slices
 from mcfit.formula.operator import Operator, SlopeOf
 from mcfit.formula.operators.breaks import holding, is_straight, slope_by
 from mcfit.formula.operators.layout import is_on_lattice, sharing_parameters
@@ -95,9 +95,7 @@ class Decay(Operator):
         table = self.table
         at_rows = _on_lattice if table.spacing and is_on_lattice(t, table.spacing) else _anywhere
         values = np.empty((1, len(rate), t.shape[1]))
-        size = max(1, _BLOCK_VALUES // (t.shape[1] + len(table.knots)))
-        for first in range(0, len(rate), size):
-            block = slice(first, first + size)
+        for block in slices(len(rate), _BLOCK_VALUES // (t.shape[1] + len(table.knots))):
             arguments = t if len(t) == 1 else t[block], rate[block, None], shift[block, None]
             at_rows(table, *arguments, out=values[0, block])
         return values

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, IntArray
+from mcfit.arrays import FloatArray, IntArray, slices
 from mcfit.formula.derivative import derivatives
 from mcfit.formula.operator import Operator, SlopeOf
 from mcfit.formula.operators.breaks import (
@@ -60,7 +60,7 @@ class Integral(Operator):
 
     def outputs(self, *arguments: Any) -> Sequence[Any]:
         shape, (f, low, high, breaks, *sentinel) = along_one_axis(*arguments)
-        size = max(1, _BLOCK_BREAKS // (max(self.counts) * len(self.counts)))
+        size = _BLOCK_BREAKS // (max(self.counts) * len(self.counts))
 
         def integrals(block: slice) -> FloatArray:
             parts, cuts = [each.take(block) for each in (f, *sentinel)], breaks.take(block)
@@ -72,7 +72,7 @@ class Integral(Operator):
             places = break_values(cuts, self.counts, len(low[block]))
             return integrate(integrand, low[block], high[block], places, self.refinement)
 
-        values = [integrals(slice(first, first + size)) for first in range(0, len(low), size)]
+        values = [integrals(block) for block in slices(len(low), size)]
         return list(np.concatenate(values, axis=1).reshape(-1, *shape))
 
     def slopes(self, node: Node, leaves: Sequence[Node], slope_of: SlopeOf) -> Sequence[Sequence[Node]]:

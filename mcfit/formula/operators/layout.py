@@ -48,7 +48,7 @@ def sharing_parameters(
 
 def _columns(argument: Any, rows: IntArray) -> Any:
     if isinstance(argument, Closure):
-        return Closure(argument.program, [_columns(value, rows) for value in argument.captured])
+        return argument.mapped(lambda value: _columns(value, rows))
     return argument[..., rows] if np.shape(argument)[-1:] > (1,) else argument
 
 

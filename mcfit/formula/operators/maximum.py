@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mcfit.arrays import FloatArray
+from mcfit.arrays import FloatArray, slices
 from mcfit.formula.derivative import derivatives
 from mcfit.formula.operator import Closure, Operator, SlopeOf
 from mcfit.formula.operators.breaks import break_values, breaks_of, slope_by
@@ -48,11 +48,11 @@ class Argmax(Operator):
         shape, (f, low, high, breaks) = along_one_axis(*arguments)
         low, high = np.minimum(low, high), np.maximum(low, high)
         best = np.empty(len(low))
-        size = max(1, _BLOCK_VALUES // self.evaluations(1))
         for is_finite in (True, False):
             elements = np.flatnonzero(np.isfinite(high - low) == is_finite)
-            for first in range(0, len(elements), size):
-                block = elements[first : first + size]
+            for block in (
+                elements[some] for some in slices(len(elements), _BLOCK_VALUES // self.evaluations(1))
+            ):
                 cuts = break_values(breaks.take(block), self.counts, len(block))
                 nodes = self._scan(low[block], high[block], cuts, is_finite)
                 best[block] = _highest(f.take(block), nodes)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, IntArray
+from mcfit.arrays import FloatArray, IntArray, slices
 
 # From (node, panel) positions, and the integral that each panel belongs to, to (output, node, panel) values.
 Integrand = Callable[[FloatArray, IntArray], FloatArray]
@@ -54,10 +54,6 @@ def _estimate(values: FloatArray, widths: FloatArray) -> _Estimate:
     sums = weights @ values
     error = np.abs(sums[:, 1]) + np.abs(sums[:, 2])
     return _Estimate(sums[:, 0] * widths, error * widths, (weights[0] @ np.abs(values)) * widths)
-
-
-def _blocks(count: int, size: int) -> list[slice]:
-    return [slice(first, first + size) for first in range(0, max(count, 1), size)]
 
 
 def _joined(estimates: list[_Estimate]) -> _Estimate:
@@ -116,7 +112,7 @@ def integrate(
 
 def _plain(integrand: Integrand, pieces: _Pieces, nodes: int) -> _Estimate:
     estimates = []
-    for block in _blocks(len(pieces.owners), _BLOCK_VALUES // nodes):
+    for block in slices(len(pieces.owners) or 1, _BLOCK_VALUES // nodes):
         owners, starts, ends = pieces.take(block)
         widths = ends - starts
         positions = starts + widths * _rule(nodes)[0]
@@ -150,7 +146,7 @@ def _panels(
     A formula may overflow, or be 0/0, far out. That is harmless only if it has faded before it gets there.
     """
     estimates, margins = [], []
-    for block in _blocks(len(starts), _BLOCK_VALUES // NODES):
+    for block in slices(len(starts) or 1, _BLOCK_VALUES // NODES):
         logs = starts[block] + widths[block] * _rule(NODES)[0]
         values = _logarithmic(integrand, pieces.take(block), logs)
         margin = np.maximum(

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from mcfit.arrays import BoolArray, FloatArray, IntArray
+from mcfit.arrays import BoolArray, FloatArray, IntArray, slices
 from mcfit.formula.operator import Closure
 from mcfit.formula.operators.lattice import CUBIC, HAT, ODD_HAT, Response
 from mcfit.formula.operators.layout import is_on_lattice
@@ -53,9 +53,7 @@ def _projected(table: Segments, cells: int) -> list[FloatArray]:
 def response_limits(g: Closure, breaks: FloatArray) -> FloatArray:
     """Return the (2, problem) limits beyond which g is negligible. They are infinite if it fades slowly."""
     reach = np.empty((2, breaks.shape[1]))
-    size = max(1, _BLOCK_VALUES // (2 * len(_DISTANCES) * len(breaks)))
-    for first in range(0, breaks.shape[1], size):
-        block = slice(first, first + size)
+    for block in slices(breaks.shape[1], _BLOCK_VALUES // (2 * len(_DISTANCES) * len(breaks))):
         part, anchors = g.take(block), np.nan_to_num(breaks[:, block], posinf=0, neginf=0)
         probes = np.vstack([anchors, *(anchors - _DISTANCES), *(anchors + _DISTANCES)])
         ends, peak = _faded(part, np.sort(probes, axis=0))
@@ -85,8 +83,7 @@ def formula_responses(
     for problems, sampled in ((bounded[~has_edge], _as_cubics), (bounded[has_edge], _as_segments)):
         for cells in _CELLS:
             left = [problems[:0]]
-            size = 1 + _BLOCK_VALUES // cells
-            for some in (problems[first : first + size] for first in range(0, len(problems), size)):
+            for some in (problems[block] for block in slices(len(problems), _BLOCK_VALUES // cells)):
                 nodes = np.linspace(ends[0, some], ends[1, some], cells * 2**refinement + 1)
                 response, is_good = sampled(g.take(some), nodes, breaks[:, some], refinement)
                 yield some[is_good], response.take(np.flatnonzero(is_good))

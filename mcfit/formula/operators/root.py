@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mcfit.arrays import FloatArray
+from mcfit.arrays import FloatArray, slices
 from mcfit.errors import InputError
 from mcfit.formula.derivative import derivatives
 from mcfit.formula.operator import Closure, Operator, SlopeOf
@@ -31,8 +31,7 @@ class Root(Operator):
         shape, (f, low, high) = along_one_axis(*arguments)
         tolerance = max(1e-12 / 100**self.refinement, 4e-16)
         roots = np.empty(len(low))
-        for first in range(0, len(low), _BLOCK):
-            block = slice(first, first + _BLOCK)
+        for block in slices(len(low), _BLOCK):
             roots[block] = _roots(f.take(block), low[block], high[block], tolerance)
         return [roots.reshape(shape)]
 

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import BoolArray, FloatArray, IntArray
+from mcfit.arrays import BoolArray, FloatArray, IntArray, slices
 from mcfit.formula.operator import Closure, Operator, SlopeOf
+from mcfit.formula.operators.layout import along_one_axis
 from mcfit.formula.tree import Node, call, output
 
 # The first panel spans this many sds each way. An outlier may need more, up to the second number.
@@ -78,15 +79,11 @@ class LogIntegral(Operator):
         return call(self, *node.arguments[:4]) if len(node.arguments) > 4 else None
 
     def outputs(self, *arguments: Any) -> Sequence[Any]:
-        closures = [arguments[0], *arguments[4:]]
-        shape = np.broadcast_shapes(*(each.shape for each in closures), *map(np.shape, arguments[1:4]))
-        closures = [each.flattened(shape) for each in closures]
-        mean, sd, ceiling = (np.broadcast_to(value, shape).ravel() for value in arguments[1:4])
-        size = _BLOCK_VALUES // self._count
-        blocks = [slice(first, first + size) for first in range(0, max(len(mean), 1), size)]
+        shape, (f, mean, sd, ceiling, *formulas) = along_one_axis(*arguments)
+        closures = [f, *formulas]
         results = [
             self._integrate([each.take(block) for each in closures], mean[block], sd[block], ceiling[block])
-            for block in blocks
+            for block in slices(len(mean) or 1, _BLOCK_VALUES // self._count)
         ]
         return [values.reshape(shape) for values in np.hstack(results)]
 

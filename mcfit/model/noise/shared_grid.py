@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, IntArray
+from mcfit.arrays import FloatArray, IntArray, slices
 from mcfit.formula.operator import Closure, Operator, SlopeOf
 from mcfit.formula.parser import expand
 from mcfit.formula.tree import ZERO, Node, call, output
@@ -77,9 +77,9 @@ class SharedGrid(Operator):
         if (rest := ~(np.abs(ceiling - found[0]) < _LARGEST_DROP)).any():
 
             def there(value: Any) -> Any:
-                if isinstance(value, Closure):
-                    return Closure(value.program, list(map(there, value.captured)))
-                return np.broadcast_to(value, shape)[rest]
+                return (
+                    value.mapped(there) if isinstance(value, Closure) else np.broadcast_to(value, shape)[rest]
+                )
 
             found[:, rest] = LogIntegral().outputs(*map(there, (f, mean, sd, ceiling, *formulas)))
         return list(found)
@@ -154,9 +154,8 @@ def _grids(path: Closure, rows: _Rows, left: FloatArray, right: FloatArray) -> t
 def _sums(weights: FloatArray, of_nodes: FloatArray, of_rows: FloatArray) -> FloatArray:
     """Return weights @ exp(of_nodes @ of_rows). Single precision is enough for exp, and much faster."""
     (points, outputs, nodes), rows = weights.shape, of_rows.shape[2]
-    sums, size = np.empty((points, outputs, rows)), 1 + _BLOCK_VALUES // (1 + nodes * rows)
-    for first in range(0, points, size):
-        some = slice(first, first + size)
+    sums = np.empty((points, outputs, rows))
+    for some in slices(points, _BLOCK_VALUES // (1 + nodes * rows)):
         exponents = (of_nodes[some] @ of_rows[some]).astype(np.float32)
         exponents.clip(-80, 80, out=exponents)  # exp is slow where it underflows
         sums[some] = weights[some] @ np.exp(exponents, out=exponents)

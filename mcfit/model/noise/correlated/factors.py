@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, IntArray
+from mcfit.arrays import FloatArray, IntArray, slices
 from mcfit.formula.functions import Function
 from mcfit.formula.operator import Operator, SlopeOf
 from mcfit.formula.tree import ZERO, Node, call, output
@@ -60,8 +60,8 @@ class Factorised(Correlation):
         return output(call(_Whiten(self), output(factors), self.scatter.residual)), output(factors, 1)
 
     def batches(self, points: FloatArray, values_per_point: int = 0) -> Iterator[FloatArray]:
-        size = max(1, _BATCH_VALUES // (values_per_point or self.sizes()[1] * self.scatter.frame.rows))
-        return (points[first : first + size] for first in range(0, len(points), size))
+        size = _BATCH_VALUES // (values_per_point or self.sizes()[1] * self.scatter.frame.rows)
+        return (points[some] for some in slices(len(points), size))
 
     def _factors(self, points: FloatArray, tree: Node) -> Iterator[tuple[CovarianceFactor, FloatArray]]:
         program = self.scatter.frame.compile([tree, *self.inputs])

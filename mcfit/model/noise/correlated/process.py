@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, IntArray
+from mcfit.arrays import FloatArray, IntArray, slices
 from mcfit.config.settings import NoiseSettings
 from mcfit.errors import InputError, listing, suggestion
 from mcfit.formula.parser import expand, match_arguments, parse
@@ -191,7 +191,7 @@ class GaussianProcess(Factorised):
         variances = means + sum(size**2 for _, size, _ in self._by_term(arguments))
         for series, (rows, lower) in enumerate(factor.lowers):
             wanted = np.flatnonzero(new.series == series)
-            for block in (wanted[first : first + _NEW_ROWS] for first in range(0, len(wanted), _NEW_ROWS)):
+            for block in (wanted[some] for some in slices(len(wanted), _NEW_ROWS)):
                 pairs = zip(self._rows.times, new.times, strict=True)
                 gaps = [np.abs(old[rows, None] - added[block]) for old, added in pairs]
                 links = np.linalg.solve(lower, self._covariance(gaps, own_arguments, rows[0]))
