@@ -124,7 +124,8 @@ class Chart:
         """The sets of coordinates that may wander together, as a peak's do when it vanishes."""
         landscape, linear = self.landscape, self.landscape.structure.linear
         is_scale = self.axes == (linear.scale if linear else None)
-        blocks = blocks_of(landscape, self.axes[~self.is_solved & ~is_scale])
+        is_located = np.isin(self.axes, list(landscape.structure.located))
+        blocks = blocks_of(landscape, self.axes[~(self.is_solved | is_scale | is_located)])
         if linear and is_scale.any() and linear.rows < landscape.size + _FEW_DEGREES:
             blocks.append(self.axes[is_scale])
         return [np.searchsorted(self.axes, block) for block in blocks]
