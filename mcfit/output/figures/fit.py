@@ -113,7 +113,8 @@ def _figure(painters: Sequence[Painter], groups: list[int], plot: PlotSettings) 
         _small_panels(each, [group for group in groups if group < each.count], across, width)
         for each in split
     ]
-    entries = (handle for painter in (*whole, *split) for handle in painter.handles(blocks[-1].panel_width))
+    panel_width = blocks[-1].panel_width
+    entries = (handle for painter in (*whole, *split) for handle in painter.handles(panel_width, groups))
     handles = list({handle.get_label(): handle for handle in entries}.values())
     title = mathtext(plot.title) if plot.title else literal(painters[0].view.words.dataset)
     columns = _legend_columns(handles, width - 5.5 * em())

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from matplotlib import dates
@@ -72,8 +73,9 @@ class Painter:
         if self._plot.layout:
             return self._plot.layout == "panels"
         most = MAX_OVERLAID_GROUPS * (2 if self.view.has_one_curve() else 1)
-        return self.kind != "parity" and (self.count > most or 0 < max(self._heights()) < _LEAST_OVERLAID)
+        return self.kind != "parity" and (self.count > most or 0 < max(self._heights) < _LEAST_OVERLAID)
 
+    @cached_property
     def _heights(self) -> list[float]:
         """Return the share of the data's whole range that each group fills."""
         y = placed(self.view.points.y, self.logy)
@@ -82,7 +84,7 @@ class Painter:
 
     @property
     def shares_y(self) -> bool:
-        return min(self._heights()) >= _LEAST_SHARED if self._plot.share_y is None else self._plot.share_y
+        return min(self._heights) >= _LEAST_SHARED if self._plot.share_y is None else self._plot.share_y
 
     def _averages(self) -> Points:
         points, bins = self.view.points, self._plot.bins
@@ -245,9 +247,11 @@ class Painter:
             if room:
                 axes.xaxis.set_label_coords(0.5, -(room + 0.5 * em()) / height)
 
-    def handles(self, width: float) -> list[Artist]:
-        """Return the legend's entries, for panels of about this width."""
-        return [*self._data_handles(), *self._fit_handles(width)]
+    def handles(self, width: float, groups: Sequence[int] = ()) -> list[Artist]:
+        """Return the legend's entries, for panels of about this width. `groups` are those with a panel."""
+        curves = self.view.curves
+        shown = select(curves, np.isin(curves.group, groups)) if self.has_panels else curves
+        return [*self._data_handles(), *self._fit_handles(shown, width)]
 
     def _data_handles(self) -> list[Artist]:
         handles: list[Artist] = []
@@ -276,8 +280,8 @@ class Painter:
             handles.append(Line2D([], [], color=ink(), marker=7, ms=4, ls="", label="≤ 0"))
         return handles
 
-    def _fit_handles(self, width: float) -> list[Artist]:
-        curves, is_prior = self.view.curves, self._chain.run.is_prior_only
+    def _fit_handles(self, curves: Curves, width: float) -> list[Artist]:
+        is_prior = self._chain.run.is_prior_only
         colour = "0.4" if self._is_overlaid else self._look(-1).curve
         blurs = [
             marks.is_blur(select(curves, curves.group == group), self.x, width)

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import matplotlib
-import matplotlib.style
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -69,18 +68,20 @@ def style(name: str | None = None, font_size: float | None = None) -> Iterator[N
     sizes |= dict.fromkeys(["xtick.labelsize", "ytick.labelsize", "legend.fontsize"], size * 8 / 9)
     with matplotlib.rc_context(_LOOK):
         if name:
-            matplotlib.style.use(_known_style(name))
+            _use_style(name)
         matplotlib.rcParams.update(sizes | _FIXED)
         yield
 
 
-def _known_style(name: str) -> str:
+def _use_style(name: str) -> None:
     """Matplotlib would also open a path or a URL, which a chain from elsewhere must not make it do."""
+    import matplotlib.style  # which reads the file of every style
+
     known = ["default", *matplotlib.style.available]
     if name not in known:
         hint = suggestion(name, known) or f" The styles are {listing(known, len(known))}."
         raise InputError(f'plot.style: Matplotlib has no style "{name}".{hint}')
-    return name
+    matplotlib.style.use(name)
 
 
 def em() -> float:
