@@ -105,17 +105,20 @@ def _on_grids(closures: Sequence[Closure], rows: _Rows) -> FloatArray:
     found = np.full((outputs, points, size), np.nan)
     for count in set(counts[counts <= _MOST_NODES].astype(int).tolist()):
         some = np.flatnonzero(counts == count)
-        nodes, step = np.linspace(low[some], high[some], count, retstep=True)
+        nodes = np.linspace(low[some], high[some], count)
         (x, y, shape), *values = (each.take(some).stacked(nodes) for each in closures)
         of_nodes = np.array([x * x, y * y, x, y, np.ones_like(x), shape]).T.copy()
         weights = np.concatenate([np.ones((1, *nodes.shape), np.float32), *values]).transpose(2, 0, 1).copy()
+        # A spike that the scan missed would be given far too much weight if a node met it here.
+        bends = _bends(y / rows.spread[some].min(axis=1), shape).max(axis=0)
+        step = np.where(bends < 2 * _SPACING**2, nodes[1] - nodes[0], np.nan)
         for band in bands:  # neighbouring rows, which need only the nodes near them
             cells = some[:, None], band
             is_near = (nodes >= left[cells].min(axis=1)) & (nodes <= right[cells].max(axis=1))
             near = np.flatnonzero(is_near.any(axis=1))
             window = slice(near.min(initial=count - 1), near.max(initial=0) + 1)
             sums = _sums(weights[..., window], of_nodes[:, window], _of_rows(rows, *cells)).swapaxes(0, 1)
-            found[0, *cells], found[1:, *cells] = sums[0] * np.reshape(step, (-1, 1)), sums[1:] / sums[0]
+            found[0, *cells], found[1:, *cells] = sums[0] * step[:, None], sums[1:] / sums[0]
     found[0] = np.log(found[0] / (2 * np.pi * rows.sd * rows.spread))
     return found
 
@@ -142,13 +145,18 @@ def _grids(path: Closure, rows: _Rows, left: FloatArray, right: FloatArray) -> t
         edge = (len(is_near) - len(differences)) // 2
         return np.where(is_near[edge : edge + len(differences)], differences, 0).max(axis=0)
 
-    # The sharpest that any row's log integrand bends, from node to node. A residual is taken as 4 at most.
-    bends = ((x[1] - x[0]) / sd.min(axis=1)) ** 2 + largest(np.diff(curve, axis=0) ** 2)
-    bends += 4 * largest(np.abs(np.diff(curve, 2, axis=0))) + largest(-np.diff(shape, 2, axis=0))
+    bends = ((x[1] - x[0]) / sd.min(axis=1)) ** 2 + largest(_bends(curve, shape))
     counts = _NODES_STEP * np.ceil(((last - first) * np.sqrt(bends) / _SPACING + 1) / _NODES_STEP)
     is_smooth = is_near.any(axis=0) & (largest(np.abs(np.diff(curve, 4, axis=0))) < _ROUGH)
     points = np.arange(len(counts))
     return x[first, points], x[last, points], np.where(is_smooth, counts, np.inf)
+
+
+def _bends(curve: FloatArray, shape: FloatArray) -> FloatArray:
+    """Return how sharply these bend a log integrand at each inner node. A residual is taken as 4 at most."""
+    rises = np.diff(curve, axis=0)
+    turns = np.abs(rises[1:] - rises[:-1])
+    return np.maximum(rises[1:] ** 2, rises[:-1] ** 2) + 4 * turns + np.maximum(-np.diff(shape, 2, axis=0), 0)
 
 
 def _sums(weights: FloatArray, of_nodes: FloatArray, of_rows: FloatArray) -> FloatArray:

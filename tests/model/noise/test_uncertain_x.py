@@ -175,6 +175,14 @@ def test_the_shape_enters_the_likelihood_and_its_gradient():
     np.testing.assert_allclose(target.gradient(point)[1], fine.gradient(point)[1], rtol=0.01, atol=0.03)
 
 
+def test_a_component_far_narrower_than_the_grid_gains_no_false_weight():
+    target = posterior(skewed_data(), priors=flat("a"), **SKEWED)
+    points = np.zeros((60, len(target.space.names)))
+    points[:, :4] = [10, 3, 0.9, -12]
+    points[:, 1] += np.linspace(-0.1, 0.1, len(points))
+    assert (target(points) < Posterior(target.model.with_runtime(refinement=2))(points) + 0.1).all()
+
+
 def test_a_straight_line_needs_no_shape():
     target = posterior(skewed_data(), priors=flat("a"), **SKEWED | {"model": "y = a * x"})
     assert target.space.names == ("a", "x_mean", "x_sd")
