@@ -7,12 +7,13 @@ from scipy import special, stats
 
 import mcfit
 from mcfit.diagnostics import effective_size
+from mcfit.inference.coordinates.groups import Marginal
 from mcfit.inference.samplers import gibbs
-from mcfit.inference.search.groups import group_modes
+from mcfit.inference.search.groups import group_leads, group_modes
 from mcfit.inference.search.landscape import landscape_of
 from mcfit.inference.search.search import search
 from mcfit.inference.tuning.chart import Charts
-from mcfit.inference.tuning.sites import fitted_sites
+from mcfit.inference.tuning.sites import fitted_sites, refitted
 from tests.support.small_fits import posterior_of
 
 SQUARES = {
@@ -66,8 +67,8 @@ def test_groups_with_nothing_shared_visit_every_combination_of_modes():
 
 
 def surveyed(config, data, rng):
-    landscape = landscape_of(posterior_of(config, data))
     with np.errstate(all="ignore"):
+        landscape = landscape_of(posterior_of(config, data))
         return landscape, search(landscape, np.nan, rng)
 
 
@@ -115,3 +116,75 @@ def test_the_groups_parts_and_blocks_are_those_of_the_whole(rng):
 
 def test_a_constraint_between_groups_keeps_them_together():
     assert posterior_of(SQUARES | {"constraints": ['a["0"] < a["1"]']}, DATA).structure.groups is None
+
+
+def test_the_search_finds_the_mirror_image_of_a_population(rng):
+    priors = {"a[g]": "normal(mu, tau)", "mu": "normal(1, 2)", "tau": "halfnormal(2)"}
+    config = {"model": "y = a^2", "noise": "normal(0.2)", "priors": priors}
+    landscape, survey = surveyed(config, {"g": np.arange(8), "y": np.linspace(3, 5, 8)}, rng)
+    mu = landscape.space.names.index("mu")
+    assert np.sort(survey.modes.points[:2, mu]) == pytest.approx([-2, 2], abs=0.05)
+    with np.errstate(all="ignore"):
+        leads = group_leads(landscape, survey.modes.points[0], 0.03, rng)[0]
+    assert leads[-1, mu] == pytest.approx(-2, abs=0.05)
+
+
+def sites_for(config, data, rng):
+    landscape, survey = surveyed(config, data, rng)
+    with np.errstate(all="ignore"):
+        return landscape, fitted_sites(Charts(landscape, survey), survey, rng)[0].sites
+
+
+def test_corrected_sites_follow_a_shared_parameter_along_a_curve(rng):
+    priors = {"a[g]": "normal(0, 10)", "k": "normal(0, 0.5)"}
+    config = {"model": "y = a + k + 0.3 * k^2", "noise": "normal(0.1)", "priors": priors}
+    landscape, sites = sites_for(config, {"g": np.arange(50), "y": np.zeros(50)}, rng)
+    k = np.array([[-0.7], [0], [0.7]])
+
+    def errors():
+        means = Marginal(landscape.density, sites, 1).conditional(k).means[0, 0]
+        return np.abs(means + k + 0.3 * k**2).mean(axis=1).max() / 0.1
+
+    assert errors() > 1
+    with np.errstate(all="ignore"):
+        for _ in range(4):
+            sites = refitted(landscape.density, sites, rng.normal(0, 0.5, (200, 1)), rng)
+    assert errors() < 0.3
+
+
+def test_groups_on_curved_ridges_get_more_sites_and_exact_draws():
+    config = {
+        "model": "y = a * b",
+        "noise": "normal(0.1)",
+        "priors": {"a[g]": "uniform(0, 4)", "b[g]": "uniform(0, 4)"},
+    }
+    y = np.linspace(0.5, 2, 11)
+    chain = mcfit.run(config, {"g": np.arange(11), "y": y}, seed=1)
+    a = np.arange(0.0005, 4, 0.001)[:, None]
+    masses = (stats.norm.cdf(4 * a, y, 0.1) - stats.norm.cdf(0, y, 0.1)) / a * 0.001 / 16
+    assert chain.run.method == "Gibbs steps by group"
+    assert chain.summary()["converged"]
+    assert_evidence(chain, np.log(masses.sum(axis=0)).sum())
+    assert_share(chain["a[0]"] > 3, masses[a[:, 0] > 3, 0].sum() / masses[:, 0].sum())
+
+
+def test_gibbs_steps_that_stick_are_tuned_again_with_more_particles(monkeypatch):
+    start, warmed_again, particles = gibbs.starting_state, gibbs.Gibbs.warmed_again, []
+
+    def with_no_warm_up_and_narrow_sites(*given):
+        state = start(*given)
+        choice = state.fitted.choice
+        narrow = choice.sites._replace(corrections=choice.sites.corrections.copy())
+        narrow.corrections[0, 1, :-1] = -1.5
+        return state._replace(fitted=state.fitted._replace(choice=choice._replace(sites=narrow)), warm_up=0)
+
+    def watched(*given):
+        particles.append((state := warmed_again(*given)).particles)
+        return state
+
+    monkeypatch.setattr(gibbs, "starting_state", with_no_warm_up_and_narrow_sites)
+    monkeypatch.setattr(gibbs.Gibbs, "warmed_again", watched)
+    chain = mcfit.run(SQUARES | {"ess": 1500}, DATA, seed=1)
+    assert particles[0] == 2
+    assert chain.summary()["converged"]
+    assert_share(chain["mu"] < 0, quadrature()[1])

@@ -54,6 +54,10 @@ class Sites(NamedTuple):
         return moves
 
     @property
+    def groups(self) -> int:
+        return self.log_heights.shape[-1]
+
+    @property
     def particles(self) -> int:
         return 1 + int(self.variance / _VARIANCE)
 
@@ -79,6 +83,10 @@ def level_priors(natural: Natural, points: FloatArray) -> tuple[FloatArray, Floa
         location, scale = level.location_and_scale(user)
         locations[family], precisions[family] = location, 1 / np.square(scale)
     return locations, precisions
+
+
+def _dot(first: FloatArray, second: FloatArray) -> FloatArray:
+    return np.asarray(np.einsum("f...,f...->...", first, second))
 
 
 def _cholesky(matrices: FloatArray) -> FloatArray:
@@ -137,8 +145,11 @@ class Conditional(NamedTuple):
 
     def log_parts(self, standard: FloatArray) -> FloatArray:
         """Return each weighted component's log density, (site, particle, point, group)."""
-        falls = np.log1p(np.einsum("f...,f...->...", standard, standard) / self.degrees)
+        falls = np.log1p(_dot(standard, standard) / self.degrees)
         return self.log_heights[:, None] - (self.degrees + len(standard)) / 2 * falls
+
+    def log_density(self, members: FloatArray) -> FloatArray:
+        return log_sum(self.log_parts(self.standard(members)))
 
     def chosen(self, array: FloatArray, labels: IntArray) -> FloatArray:
         """Replace the site axis by that of the (particle, point, group) labels."""
@@ -199,6 +210,7 @@ class Marginal:
         linear, log_scale = natural.target.structure.linear, natural.target.space.log_scale
         self._is_scale = (self.groups.shared == (linear and linear.scale)) & log_scale[self.groups.shared]
         is_site = sites.log_heights > -np.inf
+        self._is_corrected = bool(sites.corrections.any())
         self.defence = sites.defensive_share * is_site / is_site.sum(axis=0)
         algebra = 1e-8 * self.groups.members.size * (3 + len(sites.log_heights))
         self.cost = Cost(particles * (natural.cost.point + algebra) + algebra, natural.cost.call + 5e-4)
@@ -230,22 +242,29 @@ class Marginal:
         lower, pulls = _cholesky(precisions), tightness * gaps
         pivots = np.log(np.einsum("ff...->f...", lower)).sum(axis=0)
         half = _solve(lower, gains * own(sites.slopes) + pulls)
-        masses = (half * half - pulls * gaps).sum(axis=0) / 2 - pivots
+        masses = (_dot(half, half) - _dot(pulls, gaps)) / 2 - pivots
         masses[-1] = 0
-        corrections = _by_mode(sites.features(shared, modes), sites.corrections, modes)
-        masses += own(sites.log_heights) + corrections[-1]
+        masses += own(sites.log_heights)
+        half += _solve(lower, _by_mode(gains * moves, sites.couplings, modes))
+        if self._is_corrected:
+            corrections = _by_mode(sites.features(shared, modes), sites.corrections, modes)
+            scales = np.exp(corrections[size:-1])
+            lower /= scales
+            half = (half + corrections[:size]) / scales
+            pivots -= corrections[size:-1].sum(axis=0)
+            masses += corrections[-1]
+        means = _solve_transposed(lower, half)
+        means += own(sites.centres)
         weights = np.exp(masses - masses.max(axis=0))
-        weights = (weights / weights.sum(axis=0) + own(self.defence)) / (1 + sites.defensive_share)
-        half += _solve(lower, _by_mode(gains * moves, sites.couplings, modes)) + corrections[:size]
-        means = own(sites.centres) + _solve_transposed(lower, half)
-        lower *= np.exp(-corrections[size:-1])
+        weights /= weights.sum(axis=0) * (1 + sites.defensive_share)
+        weights += own(self.defence) / (1 + sites.defensive_share)
         degrees = sites.degrees
         constant = (
             math.lgamma((degrees + size) / 2)
             - math.lgamma(degrees / 2)
             - size / 2 * math.log(degrees * math.pi)
         )
-        log_heights = np.log(weights) + pivots - corrections[size:-1].sum(axis=0) + constant
+        log_heights = np.log(weights) + pivots + constant
         return Conditional(means, lower, weights, log_heights, degrees, self._angles)
 
     def parts(self, shared: FloatArray, members: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
@@ -283,7 +302,7 @@ class Marginal:
     def weighed(self, shared: FloatArray, conditional: Conditional, noise: FloatArray) -> Particles:
         members = conditional.members(noise)
         user, plain, values = self.parts(shared, members)
-        values[..., :-1] -= log_sum(conditional.log_parts(conditional.standard(members)))
+        values[..., :-1] -= conditional.log_density(members)
         return Particles(user, plain, defined(values))
 
     @property

@@ -16,7 +16,6 @@ import numpy as np
 from mcfit.arrays import BoolArray, FloatArray, log_sum
 from mcfit.diagnostics import normalised_weights
 from mcfit.inference.coordinates.groups import Marginal, Particles, Sites
-from mcfit.inference.coordinates.natural import Natural
 from mcfit.inference.coverage import Reference
 from mcfit.inference.evidence import Weights
 from mcfit.inference.mixture import Mixture, blended, roots_of_scatter
@@ -31,16 +30,20 @@ from mcfit.target import Plan
 
 # More chains need fewer calls, so there are as many as R-hat can judge.
 _ESS_PER_CHAIN, _CHAINS = 165, (8, 64)
-_WARM_UP_BLOCKS, _SHORT_WARM_UP = 4, 2  # the second if the sites need no correction
+_WARM_UP_BLOCKS = 4
 _GOOD_VARIANCE = 0.02  # of a group's weights, below which its sites need no correction
 _SITE_POINTS = 128  # at which the sites are corrected
-_POOR_ACCEPTANCE = 0.42  # of the shared parameters' tries, below which the chains take more particles
+# Of the shared parameters' tries: below the first the chains take more particles, and past the second
+# warm-up may end early.
+_POOR_ACCEPTANCE, _GOOD_ACCEPTANCE = 0.42, 0.72
 _UNCOVERED_SDS, _BIRTHS = 2.0, 2  # points this far beyond a component's typical draws get new components
-_LOCAL_EVERY = 4  # iterations, at which the shared parameters also try a local step
-_FIRST_TRIES, _MOST_TRIES = 2, 8
-_DRAW_SECONDS = 1e-7  # for each parameter, to store, diagnose and summarise a draw
+_LOCAL_EVERY = 4  # iterations, at which the shared parameters also try a local step, unless two tries will do
+_ROUGH_TRIES, _MOST_TRIES = 2, 8  # the first in the first block of warm-up, if the sites need correction
+_MOST_PARTICLES, _MOST_VALUES = 32, 15_000_000  # the second in the arrays of one call
+_STAYING = 0.1  # the share of moves in which every try may be refused
 # A scatter's logarithm has one long tail, so this share of the proposal is stretched along one parameter.
 _STRETCHED_SHARE, _STRETCH, _STRETCHED_DEGREES, _MOST_STRETCHED = 0.25, 3.0, 8.0, 3
+_FEW_GROUPS = 50  # past which that tail fades, and the share with it
 _EVIDENCE_SECONDS, _EVIDENCE_ERROR = 1.0, 0.03
 
 
@@ -48,32 +51,33 @@ class GibbsState(NamedTuple):
     fitted: Fitted
     shared: FloatArray  # (chain, shared), in natural coordinates
     noise: FloatArray  # one particle for each chain, as `Marginal.noise` gives it
-    warm_up: int
+    member_tries: float  # in a call, on average
+    shared_tries: float
     particles: int = 1
-    member_tries: int = _FIRST_TRIES
-    shared_tries: int = _FIRST_TRIES
+    warm_up: int = _WARM_UP_BLOCKS
+
+    @property
+    def sites(self) -> Sites:
+        assert self.fitted.choice.sites
+        return self.fitted.choice.sites
 
     def sampler(self, charts: Charts, plan: Plan) -> "Gibbs":
         return Gibbs(charts[self.fitted.choice])
 
 
-def _marginal(natural: Natural, fitted: Fitted, particles: int = 1) -> Marginal:
-    assert fitted.choice.sites
-    return Marginal(natural, fitted.choice.sites, particles)
-
-
 def _is_rough(sites: Sites) -> bool:
-    return sites.variance > _GOOD_VARIANCE * sites.centres.shape[-1]
+    return sites.variance > _GOOD_VARIANCE * sites.groups
 
 
 def starting_state(tuned: Tuned, plan: Plan, rng: np.random.Generator) -> GibbsState:
-    marginal, sample = _marginal(tuned.chart.natural, tuned.fitted), tuned.sample
+    marginal, sample = tuned.chart.coordinates, tuned.sample
+    assert isinstance(marginal, Marginal)
     weights = normalised_weights(sample.log_weights)
     fitted = _adapted(tuned.fitted, sample.inside.points, weights / (weights**2).sum(), rng)
     chains = plan.chains or int(np.clip(plan.ess // _ESS_PER_CHAIN, *_CHAINS))
     shared = sample.inside.points[resample(sample.log_weights, chains, rng)]
-    warm_up = _WARM_UP_BLOCKS if _is_rough(marginal.sites) else _SHORT_WARM_UP
-    return GibbsState(fitted, shared, marginal.noise(rng, 1, chains), warm_up)
+    tries = _ROUGH_TRIES if _is_rough(marginal.sites) else 1
+    return GibbsState(fitted, shared, marginal.noise(rng, 1, chains), tries, tries)
 
 
 def _adapted(fitted: Fitted, shared: FloatArray, weights: FloatArray, rng: np.random.Generator) -> Fitted:
@@ -90,9 +94,9 @@ def _adapted(fitted: Fitted, shared: FloatArray, weights: FloatArray, rng: np.ra
     return fitted._replace(core=refit(refit(core, shared, weights), shared, weights))
 
 
-def _proposal(fitted: Fitted) -> Mixture:
+def _proposal(state: GibbsState) -> Mixture:
     """Add copies of the main components, each stretched along the regression of all parameters on one."""
-    core = fitted.core
+    core = state.fitted.core
     if not core.size:
         return core
     main = core.take(np.argsort(-core.weights)[:_MOST_STRETCHED])
@@ -100,7 +104,8 @@ def _proposal(fitted: Fitted) -> Mixture:
     copies = main.take(np.repeat(np.arange(len(main)), core.size)).widened(1, _STRETCHED_DEGREES)
     roots = roots_of_scatter(np.dstack([copies.axes, np.sqrt(_STRETCH**2 - 1) * lines]))
     stretched = Mixture(copies.weights, copies.means, roots, copies.degrees, copies.angles)
-    return blended([fitted.mixture, stretched], [1 - _STRETCHED_SHARE, _STRETCHED_SHARE])
+    share = _STRETCHED_SHARE * min(1, _FEW_GROUPS / state.sites.groups)
+    return blended([state.fitted.mixture, stretched], [1 - share, share])
 
 
 class _Chains:
@@ -110,7 +115,7 @@ class _Chains:
     """
 
     def __init__(self, marginal: Marginal, state: GibbsState) -> None:
-        self._marginal, self._proposal = marginal, _proposal(state.fitted)
+        self._marginal, self._proposal = marginal, _proposal(state)
         self.shared, self.noise = state.shared.copy(), state.noise.repeat(state.particles, axis=1)
         self._conditional = marginal.conditional(self.shared)
         self.held = marginal.weighed(self.shared, self._conditional, self.noise)
@@ -181,6 +186,31 @@ def _total(particles: Particles) -> FloatArray:
     return np.sum(log_sum(log_weights) if len(log_weights) > 1 else log_weights[0], axis=1)
 
 
+def _tries_for(acceptance: float) -> float:
+    """The tails set the pace, and a chain there accepts fewer tries than the average."""
+    return float(np.clip(np.log(_STAYING) / np.log1p(-(max(acceptance, 1e-3) ** 1.5)), 1, _MOST_TRIES))
+
+
+def _more_particles(state: GibbsState) -> int:
+    sites = state.sites
+    values = _MOST_TRIES * state.noise.size * len(sites.log_heights)
+    return max(state.particles, min(2 * state.particles, _MOST_PARTICLES, _MOST_VALUES // values))
+
+
+def _paced(state: GibbsState, by_members: float, by_shared: float) -> GibbsState:
+    """Set the tries and particles from the acceptance in a block of warm-up."""
+    particles, shared_tries = state.particles, _tries_for(by_shared)
+    if by_shared < _POOR_ACCEPTANCE and state.warm_up < _WARM_UP_BLOCKS:  # at first the mixture is to blame
+        particles = max(particles, min(_more_particles(state), state.sites.particles))
+    return state._replace(
+        # A group can stick in a tail that its acceptance does not show, so its move gets a share of the work.
+        member_tries=max(_tries_for(by_members), shared_tries * particles / 2),
+        shared_tries=shared_tries,
+        particles=particles,
+        warm_up=0 if by_shared > _GOOD_ACCEPTANCE and not _is_rough(state.sites) else state.warm_up - 1,
+    )
+
+
 class Gibbs(Sampler[GibbsState]):
     method = "Gibbs steps by group"
     steps = 1.1
@@ -189,17 +219,20 @@ class Gibbs(Sampler[GibbsState]):
         self._natural = chart.natural
 
     def advance(self, state: GibbsState, rng: np.random.Generator) -> tuple[GibbsState, Block]:
-        marginal = _marginal(self._natural, state.fitted)
+        marginal = Marginal(self._natural, state.sites, 1)
         now = _Chains(marginal, state)
         chains, size = now.held.user.shape[1:]
         block = Block(np.empty((chains, ITERATIONS, size)), *np.empty((2, chains, ITERATIONS)))
-        by_members, by_shared = np.zeros(state.noise.shape[-1]), 0.0
-        for iteration in range(ITERATIONS):
-            accepted = now.move_members(state.member_tries, rng)
+        by_members, by_shared = np.zeros(state.noise.shape[-1]), float(not now.shared.size)
+        tries = np.diff(
+            np.outer([state.member_tries, state.shared_tries], np.arange(ITERATIONS + 1)).astype(int)
+        )
+        for iteration, (member_tries, shared_tries) in enumerate(tries.T.tolist()):
+            accepted = now.move_members(member_tries, rng)
             by_members += accepted.mean(axis=0) / ITERATIONS
             if now.shared.size:
-                is_local = iteration % _LOCAL_EVERY == 0
-                by_shared += now.move_shared(state.shared_tries, is_local, rng).mean() / ITERATIONS
+                is_local = state.shared_tries > 2 and iteration % _LOCAL_EVERY == 0
+                by_shared += now.move_shared(shared_tries, is_local, rng).mean() / ITERATIONS
             now.choose_draws(rng)
             block.draws[:, iteration], block.accepted[:, iteration] = now.held.user[0], accepted.mean(axis=1)
             block.log_posterior[:, iteration] = now.held.log_posterior[0].sum(axis=1)
@@ -207,21 +240,16 @@ class Gibbs(Sampler[GibbsState]):
         if not state.warm_up:
             return state, block
         # A chain may have started with noise that gives a group no density.
-        state = state._replace(warm_up=state.warm_up - int(np.isfinite(now.held.log_weights[0]).all()))
-        shared, particles = marginal.from_user(block.draws.reshape(-1, size)), state.particles
-        if shared.size and by_shared < _POOR_ACCEPTANCE:
-            particles = max(particles, min(2 * particles, marginal.sites.particles))
-        return self._retuned(state, shared, rng)._replace(
-            particles=particles,
-            member_tries=max(self._tries(marginal, by_members.min(), chains) - particles + 1, 1),
-            shared_tries=self._tries(_marginal(self._natural, state.fitted, particles), by_shared, chains),
-        ), empty_block(chains, size)
+        if np.isfinite(now.held.log_weights[0]).all():
+            state = _paced(state, by_members.min(), by_shared)
+        shared = marginal.from_user(block.draws.reshape(-1, size))
+        return self._retuned(state, shared, rng), empty_block(chains, size)
 
     def _retuned(self, state: GibbsState, shared: FloatArray, rng: np.random.Generator) -> GibbsState:
         """New sites give the noise a new meaning, so they are followed by more warm-up."""
         fitted = _adapted(state.fitted, shared, np.ones(len(shared)), rng)
-        if state.warm_up and (sites := fitted.choice.sites) and _is_rough(sites):
-            sites = refitted(self._natural, sites, rng.permutation(shared)[:_SITE_POINTS], rng)
+        if state.warm_up and _is_rough(state.sites):
+            sites = refitted(self._natural, state.sites, rng.permutation(shared)[:_SITE_POINTS], rng)
             fitted = fitted._replace(choice=fitted.choice._replace(sites=sites))
         return state._replace(fitted=fitted)
 
@@ -232,27 +260,18 @@ class Gibbs(Sampler[GibbsState]):
         user = draws.reshape(-1, draws.shape[-1])
         user = user[rng.integers(len(user), size=2 * MOST_PILOT)]
         user[::2] = reference.points[resample(np.log(reference.weights), MOST_PILOT, rng)]
-        shared = _marginal(self._natural, state.fitted).from_user(user)
+        shared = Marginal(self._natural, state.sites, 1).from_user(user)
         state = state._replace(
-            shared=shared[: len(state.shared)], warm_up=_WARM_UP_BLOCKS, particles=2 * state.particles
+            shared=shared[: len(state.shared)], warm_up=_WARM_UP_BLOCKS, particles=_more_particles(state)
         )
         return self._retuned(state, shared, rng)
-
-    def _tries(self, marginal: Marginal, acceptance: float, chains: int) -> int:
-        """Return the tries in each call that make an effective draw cheapest."""
-        tries = np.arange(1, _MOST_TRIES + 1)
-        # The tails set the pace, and a chain there accepts fewer than the average.
-        staying = (1 - max(acceptance, 1e-3) ** 1.5) ** tries
-        seconds = (tries + 1) * marginal.cost.point + 2 * marginal.cost.call / chains
-        seconds += _DRAW_SECONDS * len(self._natural.lower)
-        return int(tries[np.argmin(seconds * (1 + staying) / (1 - staying))])
 
     def report(self, state: GibbsState, draws: FloatArray, rng: np.random.Generator) -> SamplerRecord:
         if not (self._natural.target.space.proper.all() and draws.size):
             return {}
         sites, proposal, weights = (
-            _marginal(self._natural, state.fitted).sites,
-            _proposal(state.fitted),
+            state.sites,
+            _proposal(state),
             Weights(),
         )
         marginal = Marginal(self._natural, sites, max(sites.particles, 2 * state.particles))

@@ -1,8 +1,10 @@
 """Fits the sites by which each group is proposed, and finds how many particles they need."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from mcfit.arrays import FloatArray, diagonal, in_chunks, log_sum
+from mcfit.arrays import BoolArray, FloatArray, diagonal, in_chunks, log_sum
 from mcfit.inference.coordinates.groups import Marginal, Sites, level_priors
 from mcfit.inference.coordinates.natural import Natural
 from mcfit.inference.mixture import whole_turns
@@ -13,12 +15,21 @@ from mcfit.inference.search.landscape import Landscape
 from mcfit.inference.search.modes import NEGLIGIBLE, Modes, laplace_factor
 from mcfit.inference.search.search import Survey
 from mcfit.inference.tuning.chart import Charts, Choice
-from mcfit.inference.tuning.pool import FEWEST_POINTS, resample
+from mcfit.inference.tuning.pool import resample
 from mcfit.target import defined, parents
 
 _MOST_MODES, _MOST_SEARCHED = 64, 8  # of the shared parameters that get sites, and a search of every group
 _LEAST_SHARE = 1e-4
 _MOST_SITES = 12
+_HEAVY_DEGREES, _EXPLORING_DEGREES = 8.0, 3.0
+_EXPLORING = (
+    0.02,
+    256,
+    2000,
+)  # the seconds of looking for places with no site, and the fewest and most draws
+# The groups get more sites if draws that weigh this many times the mean add this much to the variance of one.
+_HEAVY_WEIGHT, _POOR_VARIANCE = 4.0, 0.3
+_BIRTHS, _BIRTH_ROUNDS = 3, 3
 _SEARCH_SECONDS = 0.1
 # Sites are taken at this log multiple of the fitted scatter, which leaves the groups' lesser modes in view.
 _LOOSENING = 0.7
@@ -26,6 +37,8 @@ _FLAT_SDS = 6.0  # stand in for an improper prior's width
 _FLAT_SHARE = 0.1  # before it is measured
 _RIVAL_SHARE = 0.01  # of a group's second mode that counts
 _PATH_POINTS, _SHALLOW_DIP = 12, 0.1  # between two sites, and the fall in log density that is no valley
+_FIRST_POINTS = (2e-4, 8, 32)  # the seconds, and the fewest and most points, for each first correction
+_LIGHTER_GAIN = 0.6
 _PARTICLES = 16  # at each point, to correct the sites
 _LEAST_SINGULAR = 1e-3  # of the features' singular values, as a share of the largest
 _MOST_PILOT_PARTICLES = 32
@@ -33,14 +46,22 @@ _SLACK_DRAWS = 30  # over all the groups
 _DEFENDED_GROUPS = 0.5  # the defensive share draws about this many groups of each particle
 
 
-def _sites_at(landscape: Landscape, leads: FloatArray) -> list[FloatArray]:
-    """Return the arrays of `Sites` for one mode, as (site, group, ...), from the (lead, parameter) maxima."""
+class _Leads(NamedTuple):
+    """Where the sites of one mode are taken."""
+
+    points: FloatArray  # (lead, parameter); the first has every group at a maximum
+    narrowing: FloatArray  # (lead, parameter): a further 1 / sd
+    counts: BoolArray  # (lead, group)
+
+
+def _sites_at(landscape: Landscape, found: _Leads) -> list[FloatArray]:
+    """Return the arrays of `Sites` for one mode, as (site, group, ...), taking each lead as a maximum."""
     assert landscape.groups
-    members, size = landscape.groups.members, landscape.groups.members.shape[1]
-    roots, centres = laplace_factor(landscape, leads).inner, leads[:, members]
+    leads, members, size = found.points, landscape.groups.members, landscape.groups.members.shape[1]
+    roots, centres = laplace_factor(landscape, leads, found.narrowing).inner, leads[:, members]
     locations, tightness = (np.moveaxis(array, 0, -1) for array in level_priors(landscape.density, leads))
     values, is_angle = group_values(landscape, leads), landscape.space.periodic[members[0]]
-    masses = defined(values - np.log(diagonal(roots)).sum(axis=2))
+    masses = defined(values - np.log(diagonal(roots)).sum(axis=2) + np.log(found.counts))
     for lead, centre in enumerate(centres):
         offsets = centres - centre
         offsets -= is_angle * whole_turns(offsets)
@@ -76,21 +97,9 @@ def _sites_at(landscape: Landscape, leads: FloatArray) -> list[FloatArray]:
     return [np.concatenate([array, last[None]]) for array, last in zip(arrays, flat, strict=True)]
 
 
-def _first_sites(landscape: Landscape, modes: Modes, effort: float, rng: np.random.Generator) -> Sites:
+def _sites_of(landscape: Landscape, modes: Modes, leads: list[_Leads]) -> Sites:
     assert landscape.groups
-    order = np.argsort(-modes.shares)[: min((modes.shares > _LEAST_SHARE).sum(), _MOST_MODES)]
-    modes, found = modes.take(order), []
-    points = modes.points + _LOOSENING * (landscape.is_scatter & landscape.space.log_scale)
-    points = np.minimum(points, landscape.upper)
-    points = climb_groups(landscape, points)[0] if landscape.is_scatter.any() else points
-    for rank, point in enumerate(points):
-        is_searched = rank < _MOST_SEARCHED and not landscape.is_linear[landscape.groups.members].all()
-        seconds = _SEARCH_SECONDS * effort**0.5 * max(modes.shares[rank], 0.2)
-        found.append(
-            _sites_at(
-                landscape, group_modes(landscape, point, seconds, rng).points if is_searched else point[None]
-            )
-        )
+    found = [_sites_at(landscape, own) for own in leads]
     count = max(len(arrays[0]) for arrays in found)
     for arrays in found:
         own = len(arrays[0])
@@ -102,7 +111,7 @@ def _first_sites(landscape: Landscape, modes: Modes, effort: float, rng: np.rand
     groups, members = len(landscape.groups.members), landscape.groups.members.size
     return Sites(
         modes.gaussians,
-        points,
+        np.array([own.points[0] for own in leads]),
         np.moveaxis(centres, 3, 0).copy(),
         np.moveaxis(precisions, (3, 4), (0, 1)).copy(),
         np.moveaxis(slopes, 3, 0).copy(),
@@ -110,10 +119,68 @@ def _first_sites(landscape: Landscape, modes: Modes, effort: float, rng: np.rand
         np.moveaxis(couplings, (4, 3), (0, 1)).copy(),
         np.array([modes.gaussians.means, modes.gaussians.sds]),
         np.zeros((1 + 2 * len(landscape.outer), 2 * members // groups + 1, *heights.shape)),
-        # Safeguards cost a little in every group, so the more groups, the lighter they must be.
-        degrees=float(np.clip(members / 2, 6, 30)),
-        defensive_share=min(_DEFENDED_GROUPS / groups, _FLAT_SHARE),
+        degrees=_HEAVY_DEGREES,
+        # The safeguard costs a little in every group, so the more groups, the lighter it must be.
+        defensive_share=min(_DEFENDED_GROUPS * (count - 1) / groups, _FLAT_SHARE),
     )
+
+
+def _uncovered(natural: Natural, sites: Sites, shared: FloatArray, rng: np.random.Generator) -> _Leads | None:
+    """Find where a group's weights are heaviest, as at the ends of a curved ridge, if any vary too much."""
+    sites = refitted(natural, sites, shared.repeat(natural.cost.affords(*_FIRST_POINTS), axis=0), rng)
+    explorer = Marginal(natural, sites._replace(degrees=_EXPLORING_DEGREES, defensive_share=0.5), 1)
+    wide, own = explorer.conditional(shared), Marginal(natural, sites, 1).conditional(shared)
+    members = wide.members(explorer.noise(rng, natural.cost.affords(*_EXPLORING), 1))
+    values = defined(explorer.parts(shared, members)[2][..., :-1])
+    log_weights = defined(values - wide.log_density(members))
+    total = log_sum(log_weights)
+    weights = np.exp(log_weights - total)[:, 0]
+    ratios = np.nan_to_num(np.exp(values - own.log_density(members) - total))[:, 0] * len(weights)
+    needs = np.nan_to_num(weights * ratios * (ratios > _HEAVY_WEIGHT / 2))
+    if (needs * (ratios > _HEAVY_WEIGHT)).sum(axis=0).max() < _POOR_VARIANCE:
+        return None
+    # The first to ring of some exponential clocks are a draw by their rates, without replacement.
+    rows = np.argsort(rng.standard_exponential(needs.shape) / needs, axis=0)[:_BIRTHS]
+    members, counts = np.nan_to_num(members[:, :, 0]), np.take_along_axis(needs, rows, axis=0) > 0
+    points, groups = sites.points.repeat(_BIRTHS, axis=0), explorer.groups
+    chosen = np.moveaxis(np.take_along_axis(members, rows[None], axis=1), 0, -1)
+    points[:, groups.members] = np.where(counts[..., None], chosen, points[:, groups.members])
+    points[:, groups.shared] = shared
+    # The curvature at one point says little of a ridge's length, so a site is no wider than its group.
+    offsets = members - (weights * members).sum(axis=1, keepdims=True)
+    narrowing = np.zeros(points.shape)
+    narrowing[:, groups.members.T] = np.nan_to_num((weights * offsets**2).sum(axis=1) ** -0.5, posinf=0)
+    return _Leads(points, narrowing, counts)
+
+
+def _covering(charts: Charts, mode: Modes, leads: _Leads, rng: np.random.Generator) -> _Leads:
+    """Add leads until the sites of one mode cover every group."""
+    for _ in range(_BIRTH_ROUNDS):
+        chart = charts[Choice(sites=(sites := _sites_of(charts.landscape, mode, [leads])))]
+        if not (born := _uncovered(chart.natural, sites, chart.unbiased(mode.gaussians).means, rng)):
+            break
+        leads = _Leads._make(map(np.vstack, zip(leads, born, strict=True)))
+    return leads
+
+
+def _first_sites(charts: Charts, survey: Survey, rng: np.random.Generator) -> Sites:
+    landscape, shares = charts.landscape, survey.modes.shares
+    assert landscape.groups
+    members = landscape.groups.members
+    modes = survey.modes.take(np.argsort(-shares)[: min((shares > _LEAST_SHARE).sum(), _MOST_MODES)])
+    points = modes.points + _LOOSENING * (landscape.is_scatter & landscape.space.log_scale)
+    points = np.minimum(points, landscape.upper)
+    points = climb_groups(landscape, points)[0] if landscape.is_scatter.any() else points
+    leads = []
+    for rank, (point, share) in enumerate(zip(points, modes.shares, strict=True)):
+        is_searched = rank < _MOST_SEARCHED and not landscape.is_linear[members].all()
+        seconds = _SEARCH_SECONDS * survey.effort**0.5 * max(share, 0.2)
+        found = group_modes(landscape, point, seconds, rng).points if is_searched else point[None]
+        own = _Leads(found, np.zeros(found.shape), np.ones((len(found), len(members)), dtype=bool))
+        if is_searched and share > _RIVAL_SHARE:
+            own = _covering(charts, modes.take(slice(rank, rank + 1)), own, rng)
+        leads.append(own)
+    return _sites_of(landscape, modes, leads)
 
 
 def _regression(features: FloatArray, responses: FloatArray) -> FloatArray:
@@ -199,15 +266,15 @@ def _has_rivals(natural: Natural, sites: Sites, shared: FloatArray) -> bool:
 
 def fitted_sites(charts: Charts, survey: Survey, rng: np.random.Generator) -> tuple[Choice, bool]:
     """Return the coordinates that integrate the groups out, and whether any group has several modes."""
-    sites = _first_sites(charts.landscape, survey.modes, survey.effort, rng)
+    sites = _first_sites(charts, survey, rng)
     chart = charts[Choice(sites=sites)]
-    natural, count = chart.natural, chart.natural.cost.affords(_SEARCH_SECONDS / 100, 4, 2 * FEWEST_POINTS)
+    natural, count = chart.natural, chart.natural.cost.affords(*_FIRST_POINTS)
     centres = chart.unbiased(sites.modes).means[resample(np.log(sites.modes.weights) / 2, count, rng)]
     for _ in range(2):
         sites = refitted(natural, sites, centres, rng)
     if (degrees := sites.centres[:, 0, 0].size / 2) > sites.degrees:
         # Among many groups that are near Gaussian, most of the variance comes from the heavy tails.
         lighter = refitted(natural, sites._replace(degrees=degrees), centres, rng)
-        sites = lighter if lighter.variance < sites.variance else sites
+        sites = lighter if lighter.variance < _LIGHTER_GAIN * sites.variance else sites
     has_rivals = _has_rivals(natural, sites, centres)
     return Choice(sites=sites, particles=min(sites.particles, _MOST_PILOT_PARTICLES)), has_rivals
