@@ -14,6 +14,7 @@ Arrays = TypeVar("Arrays", bound=FloatArray | tuple[FloatArray, ...])
 
 # If (the last pivot times the least other)² is below this, Cholesky leaves under five good digits.
 _LEAST_PIVOTS = 1e-10
+_MOST_BY_ROWS = 5
 _COLUMNS_AT_ONCE = 16
 
 # glibc hands freed memory back to the system, which must then clear it again for the next batch, until it
@@ -30,6 +31,15 @@ def cholesky(gram: FloatArray) -> tuple[FloatArray, IntArray]:
     """Return upper triangular R with RᵀR = gram, and the points where that has too few good digits."""
     if not gram.size:
         return gram, np.arange(0)
+    if gram.shape[-1] > _MOST_BY_ROWS:
+        return _cholesky_by_matrices(gram)
+    factor, doubtful = _cholesky_by_rows(gram)
+    if doubtful.size:  # These may need jitter to stay finite.
+        factor[doubtful] = _cholesky_by_matrices(gram[doubtful])[0]
+    return factor, doubtful
+
+
+def _cholesky_by_matrices(gram: FloatArray) -> tuple[FloatArray, IntArray]:
     lengths = np.sqrt(diagonal(gram))
     inverse = 1 / np.maximum(lengths, 1e-150)
     unit = gram * inverse[:, :, None] * inverse[:, None, :]
@@ -39,6 +49,21 @@ def cholesky(gram: FloatArray) -> tuple[FloatArray, IntArray]:
     pivots = diagonal(factor).T.copy()
     weakest = (pivots[:-1].min(axis=0, initial=1) * pivots[-1]) ** 2
     return factor * lengths[:, None, :], np.flatnonzero(broken | (weakest < _LEAST_PIVOTS))
+
+
+@np.errstate(all="ignore")
+def _cholesky_by_rows(gram: FloatArray) -> tuple[FloatArray, IntArray]:
+    """Factor the matrices together. LAPACK takes one at a time, which for small ones is mostly overhead."""
+    rest = gram.transpose(1, 2, 0).copy()
+    factor, squares = np.zeros(rest.shape), rest.diagonal().T.copy()
+    for row in range(len(rest)):
+        pivot = factor[row, row] = np.sqrt(rest[row, row])
+        if row + 1 < len(rest):
+            beside = factor[row, row + 1 :] = rest[row, row + 1 :] / np.maximum(pivot, 1e-300)
+            rest[row + 1 :, row + 1 :] -= beside[:, None] * beside
+    shares = np.where(squares == 0, 1, factor.diagonal().T ** 2 / squares)
+    weakest = shares[:-1].min(axis=0, initial=1) * shares[-1]
+    return factor.transpose(2, 0, 1), (~(weakest >= _LEAST_PIVOTS)).nonzero()[0]
 
 
 def _unit_cholesky(unit: FloatArray) -> FloatArray:

@@ -49,3 +49,30 @@ def test_solving_and_inverting(rng, factors):
     assert_allclose(np.matvec(factors, triangular.solve_upper(factors, right)), right)
     assert_allclose(np.vecmat(triangular.solve_lower(factors, right), factors), right)
     assert_allclose(triangular.inverse_of(factors[0]) @ factors[0], np.eye(3), atol=1e-12)
+
+
+@pytest.mark.parametrize("size", range(1, 9))
+def test_factors_of_every_size_give_back_their_matrices(size):
+    rng = np.random.default_rng(size)
+    vectors = rng.standard_normal((6, size, 20))
+    vectors[1, 0] = 0
+    vectors[2, -1] = 3 * vectors[2, 0]
+    vectors[3] = vectors[3, :1] + 1e-7 * vectors[3]
+    vectors *= 10 ** rng.uniform(-50, 50, (6, size, 1))
+    matrices, lengths = gram(vectors.swapaxes(1, 2)), np.linalg.norm(vectors, axis=2)
+    factors, doubtful = triangular.cholesky(matrices)
+    assert doubtful.tolist() == ([2, 3] if size > 1 else [])
+    for found in (factors, triangular.factor_of_vectors(vectors)):
+        assert (np.triu(found) == found).all()
+        assert (np.abs(gram(found) - matrices) <= 1e-10 * lengths[:, None] * lengths[..., None]).all()
+
+
+@pytest.mark.parametrize("size", [1, 2, 8])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_matrix_that_is_not_finite_is_doubtful_and_spoils_no_other(size, value):
+    matrices = np.tile(np.eye(size), (2, 1, 1))
+    matrices[0, 0, 0] = value
+    with np.errstate(all="ignore"):
+        factors, doubtful = triangular.cholesky(matrices)
+    assert doubtful.tolist() == [0]
+    assert_allclose(factors[1], np.eye(size))
