@@ -55,15 +55,19 @@ def _check_header(page: Page, table: Candidate) -> None:
                 f"{len(table.usual)} cells separated by {delimiter_name(page.delimiter)}. {advice}"
                 + (commas if page.delimiter == "," else ""),
             )
-    # A header such as "#,x,y" may have a cell more than any row.
-    is_marked = (
-        page.patterns[table.lines[0]] == COMMENT and not table.names[0].strip("#%!/;") and table.names[-1]
-    )
-    if table.matches and is_marked and table.width - 1 == max(len(page.patterns[at]) for at in table.rows):
-        problem = "the mark that begins the header may make it a comment, or may name the first column"
+    if table.matches and _may_be_marked(page, table):
+        problem = "what begins the header may only mark it as such, or may name the first column"
         raise page.error(table.lines[0], f"{problem}. {advice}")
     if table.matches and _is_shifted(page, table):
         raise page.error(table.lines[0], f"the names do not sit over their columns. {advice}")
+
+
+def _may_be_marked(page: Page, table: Candidate) -> bool:
+    """Say whether "#,x,y" or "Data: x y" may be two names: no row has three cells, or spaces part them."""
+    is_label = table.usual[0] == NUMBER and table.names[0].endswith(":") and ":" not in table.names[-1]
+    is_mark = page.patterns[table.lines[0]] == COMMENT and not table.names[0].strip("#%!/;")
+    is_wider = table.names[-1] != "" and table.width - 1 == max(len(page.patterns[at]) for at in table.rows)
+    return (is_wider and (is_mark or is_label)) or (is_label and page.delimiter == SPACES)
 
 
 def _is_shifted(page: Page, table: Candidate) -> bool:
@@ -148,7 +152,8 @@ def _check_left_out(page: Page, table: Candidate, tables: list[Candidate]) -> No
 def _check_restarts(page: Page, table: Candidate) -> None:
     """Scans that are parted by remarks must not be pooled. A row that is commented out parts nothing."""
     short = {each for each in set(page.patterns) if len(each.rstrip(EMPTY)) < len(table.usual)}
-    titles = {each for each in short if each == NUMBER or (each[:1] == TEXT and NUMBER not in each)}
+    wordy = {each for each in short if each[:1] == TEXT and (NUMBER not in each or table.usual[0] == NUMBER)}
+    titles = wordy | (short & {NUMBER})
     rows = [index for index in table.rows if page.patterns[index] not in titles]
 
     def is_remark(index: int) -> bool:

@@ -29,6 +29,7 @@ from mcfit.tables.table import folded
 
 _TOTALS = r"(?:(?:grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|mittelwert|moyenne):?"
 _STATISTICS = rf"{_TOTALS}|(?:median|s\.?d\.?|st\w*[. ]*dev\w*|std|sem|variance|count|(?:min|max)(?:imum)?):?"
+_NEW_PAGE = r"(?i)\b(?:(?:page|sheet|seite)\W+\d+|continued|cont'?d)\b"
 _FOOTERS = rf"{_STATISTICS}|n|rows|points|end.*|.*[:=]"
 # Rarer patterns than these are stray lines, not tables.
 _MOST_PATTERNS = 30
@@ -104,8 +105,9 @@ def _tables_between(page: Page, usual: str, start: int, stop: int) -> Iterator[C
         if runs and index == runs[-1][-1] + 1:
             runs[-1].append(index)
         elif runs and not _ends_table(page, usual, runs[-1], index):
-            gap = (at for at in range(runs[-1][-1] + 1, index) if patterns[at] not in (BLANK, COMMENT))
-            runs[-1] += [*(at for at in gap if not _is_repeated(page, usual, at, runs[-1][0])), index]
+            roles = {at: role(patterns[at], usual) for at in range(runs[-1][-1] + 1, index + 1)}
+            strays = {at for at in roles if roles[at] == WORDS and not _is_repeated(page, at, runs[-1][0])}
+            runs[-1] += [at for at in roles if roles[at] in (ROW, MIXED) or at in strays]
         else:
             runs.append([index])
     ceiling = 0 if page.search.lines else start
@@ -119,10 +121,9 @@ def _tables_between(page: Page, usual: str, start: int, stop: int) -> Iterator[C
         ceiling = rows[-1] + 1
 
 
-def _is_repeated(page: Page, usual: str, index: int, top: int) -> bool:
+def _is_repeated(page: Page, index: int, top: int) -> bool:
     """Say whether a line heads another page of the table that begins at `top`."""
-    above = map(str.strip, page.texts[max(top - 10, 0) : top])
-    return role(page.patterns[index], usual) == WORDS and page.texts[index].strip() in above
+    return page.texts[index].strip() in map(str.strip, page.texts[max(top - 10, 0) : top])
 
 
 def _ends_table(page: Page, usual: str, rows: list[int], below: int) -> bool:
@@ -151,7 +152,7 @@ def _ends_table(page: Page, usual: str, rows: list[int], below: int) -> bool:
         wanted = len(names & search.wanted)
         has_names = line_role == WORDS and len(names) >= max(following[0].count(NUMBER) - 1, 2)
         is_header = wanted > (line_role != WORDS) or (has_names and (is_set_apart or words > 1))
-        if is_header or _is_repeated(page, usual, index, rows[0]):
+        if is_header or (line_role == WORDS and _is_repeated(page, index, rows[0])):
             return True
     return len(rows) < words + roles.count(MIXED) and words > 0  # a few numbers in a preamble
 
@@ -200,13 +201,14 @@ def _with_last_rows(page: Page, usual: str, rows: list[int], stop: int) -> list[
 
 def _pages_joined(page: Page, tables: list[Candidate]) -> list[Candidate]:
     """Join the parts of a table that has its header again every few rows, while x runs on."""
-    joined = tables[:1]
-    for table in tables[1:]:
-        last = joined[-1]
-        if last.header and table.header and last.header.names == table.header.names:
+    joined: list[Candidate] = []
+    for table in tables:
+        # The settings that head each page may have passed for a table.
+        last = next((each for each in joined[:-6:-1] if each.matches or not each.is_settings), None)
+        if last and last.header and table.header and last.names == table.names:
             between = page.filled(last.rows[-1] + 1, table.header.line)
-            titles = [at for at in between if page.patterns[at] != COMMENT]
-            is_plain = all(_is_repeated(page, last.usual, at, last.rows[0]) for at in titles)
+            new = (at for at in between if not _is_repeated(page, at, last.rows[0]))
+            is_plain = all(page.patterns[at] == COMMENT or re.search(_NEW_PAGE, page.texts[at]) for at in new)
             if is_plain and next_step(page, last, last.rows, table.rows) >= 0:
                 last.rows.extend(table.rows)
                 continue

@@ -25,6 +25,10 @@ def along(values, delimiter=","):
     return delimiter.join(map(str, values))
 
 
+def pages(heading, form, ending=""):
+    return ending.join(heading.format(at // 4 + 1) + rows(form, at, at + 4) for at in range(0, 16, 4))
+
+
 def named(x, y):
     return {"columns": {"x": x, "y": y}}
 
@@ -341,6 +345,10 @@ READ = {
     "each line quoted whole": ('"x,y"\n' + rows('"{x},{y}"'), {}),
     "serial monitor": ("Sensor ready\nx,y\n" + rows("{x},{y}\n"), {}),
     "phone sensor": ('"Time (s)";"Acceleration y (m/s^2)"\n' + commas(rows("{x:.9E};{y:.9E}")), POSITIONS),
+    "pages under a numbered title": (pages("Station 12   Sheet {}\n\n   x     y\n", "{x:5}{y:7}", "\n"), {}),
+    "pages that say they go on": (pages("x y\n", "{x} {y}", "- continued -\n"), {}),
+    "pages under their settings": (pages("Run 7  Gain 10\nx y\n", "{x} {y}", "\n"), {}),
+    "names that all end with a colon": ("x: y:\n" + rows("{x} {y}"), named("x:", "y:")),
     "typed with uneven gaps": ("x y  z\n" + rows("{x} {y} {z}"), {}),
     "names with spaces, lined up": ("run no   x     raw y   y\n" + rows("{n:<9}{x:<6}{z:<8.2f}{y}"), {}),
     "long names over narrow columns": ("  x  signal_in_volts y\n" + rows("{x} {z:.1f} {y}"), {}),
@@ -389,6 +397,7 @@ IN_DOUBT = {
         + "creator: averager\nrange-from: 1\nrange-to: 16\nExposure time [s]: 0.05\n",
         POSITIONS,
     ),
+    "scans with a numbered title": ("n,x,y\n" + rows("{n},{x},{y}") + "Scan,2,\n" + rows("{n},{x},1{y}"), {}),
     "sections with counts": ("16\n" + rows("{x} {y}") + "16\n" + rows("{x} 1{y}"), POSITIONS),
 }
 
@@ -407,6 +416,8 @@ def test_a_refusal_gives_the_lines_to_read(name):
         "x    raw signal  y\n" + rows("{x}  {z:<10}  {y}  0.1"),
         "# x  raw signal  y\n" + rows("{x} {z} {y} 0.1"),
         "      x     y\n" + rows("{x:<4}{z:7.2f}{y:6}"),
+        "Data: x y\n" + rows("{x} {z} {y}"),
+        "Data:\tx\ty\tz\n" + rows("{x}\t{z}\t{y}"),
         "x\traw signal\ty\n" + rows("{x} {z} {y} 0.1"),
     ],
 )
