@@ -207,8 +207,7 @@ def text_numbers(cells: Sequence[str], conventions: Conventions) -> Numbers:
 def plain_numbers(cells: Sequence[str], conventions: Conventions) -> FloatArray | None:
     """Convert, at speed, cells with one decimal mark, no thousands and nothing to ask about."""
     mark = conventions.decimal or conventions.usual_decimal or "."
-    text = "\n".join(map(_GAPS.get, cells, cells))
-    text = tidy(text)
+    text = tidy("\n".join(map(_GAPS.get, map(str.strip, cells), cells)))
     if "_" in text or ("," if mark == "." else ".") in text or not text.isascii():
         return None
     try:

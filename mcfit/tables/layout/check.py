@@ -1,5 +1,6 @@
 """Check a reading against what it leaves out, and refuse one in doubt with the key that settles it."""
 
+import math
 import re
 from collections import Counter
 from itertools import groupby, pairwise, takewhile
@@ -222,21 +223,14 @@ def _unlike(
 
 def _check_commas(page: Page, table: Candidate) -> None:
     """With no header to count the columns, decimal commas pass for separators."""
-    rows = [index for index in table.rows[:200] if page.patterns[index] == table.usual]
+    last = page.numbers[table.rows[0]] + 200  # a row that was skimmed is far from the next
+    rows = [at for at in table.rows[:200] if page.patterns[at] == table.usual and page.numbers[at] < last]
     used, has_points = table.used(page.search) or [0, 1], any("." in page.texts[index] for index in rows)
     if table.header or page.delimiter != "," or has_points or len(rows) < 4 or used[-1] + 1 >= table.width:
         return
     for column in range(1, min(table.width, 2 * used[-1] + 2)):
-        cells = [page.cells(index)[column] for index in rows]
-        is_tidy = len(set(map(len, cells))) == 1 or not any(re.match(r".+0$", cell) for cell in cells)
-        if not (is_tidy and all(map(str.isdecimal, cells)) and table.usual[column - 1] == NUMBER):
-            continue
-        fractions = np.array([float(f".{cell}") for cell in cells])
-        numbers = np.abs(page.values(rows, [column - 1])[:, 0]) + fractions
-        alone, joined = (np.abs(np.diff(each)).mean() for each in (fractions, numbers))
-        # Decimals either carry into the whole part, which evens their steps, or fall all over.
-        do_carry = alone > 0 and joined < alone * (1.001 if column - 1 in used else 0.999)
-        if do_carry or (column not in used and alone > 0.25 and len(set(cells)) > min(len(cells) / 2, 7)):
+        digits, wholes = [page.cells(at)[column] for at in rows], page.values(rows, [column - 1])[:, 0]
+        if _are_decimals(digits, np.abs(wholes), column in used, column - 1 in used):
             raise page.error(
                 table.rows[0],
                 f"column {column + 1} seems to be the decimals of column {column}. If so, "
@@ -245,20 +239,33 @@ def _check_commas(page: Page, table: Candidate) -> None:
             )
 
 
+def _are_decimals(digits: list[str], wholes: FloatArray, are_used: bool, are_wholes_used: bool) -> bool:
+    """Decimals are all that changes, or carry into the whole part, which smooths them, or else scatter."""
+    is_tidy = len(set(map(len, digits))) == 1 or not any(re.match(r".+0$", each) for each in digits)
+    if not (is_tidy and all(map(str.isdecimal, digits)) and len(set(digits)) > 1):
+        return False
+    if np.ptp(wholes) == 0:
+        return are_wholes_used
+    fractions, counts = (np.array([float(start + each[:15]) for each in digits]) for start in ("0.", "0"))
+    alone, joined = (np.abs(np.diff(each, 2)).mean() for each in (fractions, wholes + fractions))
+    is_scattered = not are_used and alone > 0.4 and len(set(digits)) > min(len(digits) / 2, 7)
+    with np.errstate(all="ignore"):  # a replicate or an error bar goes with the column before it
+        return bool((joined + 1e-9 < 0.9 * alone or is_scattered) and np.corrcoef(wholes, counts)[0, 1] < 0.6)
+
+
 def _check_wrapping(page: Page, table: Candidate) -> None:
     """Some formats wrap one series over the lines, several points to each, with one x, one each or none."""
     width, rows = len(table.usual), [at for at in table.rows[:200] if page.patterns[at] == table.usual]
     if table.matches or width < 3 or len(rows) < 3 or table.usual != NUMBER * width:
         return
     values = page.values(rows[: 3 + 2000 // width], range(width)) / 1e9  # no sum overflows
-    is_smooth = width > 3 and (_runs_along(values[:, 1:], 0.5) or _runs_along(values[:, ::2], 0.6))
+    is_smooth = _runs_along(values[:, 1:], 0.5) or _runs_along(values[:, ::2], 0.6)
     is_series = len(table.used(page.search)) == 1 and _runs_along(values, 3)
     preamble, count = "\n".join(page.texts[: rows[0]][-200:]), page.size(table.rows)
     stated = set(map(int, re.findall(r"(?i)(?:points|pts|values|channels)\W+(\d{1,12})\b", preamble)))
-    is_counted = count not in stated and any(
-        (count - 1) * each < total <= count * each for total in stated for each in (width, width - 1)
-    )
-    if is_counted or is_series or is_smooth:
+    needed = {math.ceil(total / each) for total in stated for each in (width, width - 1)}  # lines, if wrapped
+    is_counted = count in needed - stated
+    if is_counted or (width > 3 and (is_series or is_smooth)):
         raise page.error(
             rows[0],
             "the values seem to run on along the lines, several points to each. Save the file with one point "

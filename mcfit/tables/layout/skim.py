@@ -74,10 +74,10 @@ class RowParser(NamedTuple):
     def _note_gaps(self, text: str) -> None:
         """Learn how missing values are spelled, since NumPy reads only "nan"."""
         marks = " \t\n" if self.delimiter == SPACES else f"{re.escape(self.delimiter)}\n"
-        wordy = rf"([{marks}])(?![-+.]?\d)([^{marks}]*)(?=([{marks}]))"
+        wordy = rf'([{marks}])(?!"?[-+.]?\d)([^{marks}]*)(?=([{marks}]))'
         for before, cell, after in dict.fromkeys(re.findall(wordy, f"\n{text}\n")):
             is_filler = not cell and (self.delimiter == SPACES or (after == "\n" and self.ends_empty))
-            if cell.strip().lower() in MISSING_WORDS and not is_filler and len(self.gaps) < _MOST_GAPS:
+            if cell.strip(' "').lower() in MISSING_WORDS and not is_filler and len(self.gaps) < _MOST_GAPS:
                 self.gaps[before + cell + after] = f"{before}nan{after}"
 
 

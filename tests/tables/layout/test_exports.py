@@ -434,7 +434,8 @@ def test_a_replicate_that_is_empty_hides_no_other(form):
 
 
 @pytest.mark.parametrize(
-    "form", ["{x},{y}", "{n},{y}", "{n},{z:.3f}", "{n},0.{n:03}", "{x:.1f},{c}", "{n},{y:.1f}"]
+    "form",
+    ["{x},{y}", "{n},{y}", "{n},{z:.3f}", "{x:.2f},0.{c}", "{n},0.{n:03}", "{x:.1f},{c}", "{n},{y:.1f}"],
 )
 def test_decimal_commas_between_commas(form):
     assert "decimal" in message(commas(rows(form)), **POSITIONS)
@@ -447,7 +448,7 @@ def test_whole_numbers_between_commas(form):
     assert len(read(rows(form), **POSITIONS)) == 16
 
 
-@pytest.mark.parametrize("width", [3, 4, 8])
+@pytest.mark.parametrize("width", [4, 6, 8])
 def test_counts_that_fill_their_lines(width):
     counts = COUNTS + COUNTS[::-1] + COUNTS[3:] + COUNTS[:3]
     text = "".join(along(counts[at : at + width], " ") + "\n" for at in range(0, 48, width))
