@@ -9,7 +9,7 @@ from mcfit.formula.tree import ONE, ZERO, Node, add_all, call, substitute, walk
 from mcfit.model.frame import Frame
 from mcfit.model.noise import uncertain_x
 from mcfit.model.noise.kinds import MODEL, Noise, UncertainColumn
-from mcfit.model.noise.uncertain_x import TRUE_X, recorded_x
+from mcfit.model.noise.uncertain_x import TRUE_X
 
 # Stands for a fit near the present one, which sets the weights of a least-squares guide.
 REFERENCE = Node("column", ("reference fit",))
@@ -110,11 +110,12 @@ def _with_uncertain_x(y: Node, model: Node, noise: Noise, frame: Frame) -> Likel
             "straight line in all but one of them. Keep the column whose errors matter most."
         )
     given_x = _by_quadrature(y, model, noise, curved[0], frame) if curved else _independent(y, model, noise)
-    densities = [recorded_x(each)[0] for each in noise.uncertain]
-    information = [pair for each in noise.uncertain if each not in curved for pair in recorded_x(each)[1]]
+    densities, informations = zip(*map(uncertain_x.recorded_x, noise.uncertain), strict=True)
+    log_density = given_x.log_density + add_all(densities)
+    information = given_x.information + [pair for pairs in informations for pair in pairs]
     return given_x._replace(
-        log_density=given_x.log_density + add_all(densities),
-        information=given_x.information + information,
+        log_density=log_density,
+        information=of_formula(log_density).information if curved and curved[0].shape else information,
         normaliser=given_x.normaliser and given_x.normaliser + add_all(densities),
         scale=None,
         gaussian=False,
@@ -144,7 +145,7 @@ def _by_quadrature(
         is_chance=ONE if noise.kind.counts else is_limit,
         w=spread,
     )
-    log_density, chi2, sign, of_x = uncertain_x.integrated(
+    log_density, chi2, sign = uncertain_x.integrated(
         given_x.log_density, residual, ceiling, uncertain, frame, scatter if is_normal else None
     )
     # The curve's slope over the error bar turns the error in x into one in y, roughly.
@@ -155,7 +156,6 @@ def _by_quadrature(
         [
             (curve(mean), ONE / widened),
             (widened, expand("sqrt(2) / w", w=widened)),
-            *(of_x or recorded_x(uncertain)[1]),
         ],
         expand("where(is_limit, inf - inf, s * sqrt(chi2))", is_limit=is_limit, s=sign, chi2=chi2),
         chi2 if is_normal else None,

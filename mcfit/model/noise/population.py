@@ -74,10 +74,10 @@ def components(shape: Sequence[Node], recorded: FloatArray, errors: FloatArray) 
     return [Component(w, (m - centre) / spread, s / spread) for w, m, s in raw]
 
 
-def log_mixture(mixture: Sequence[Component], u: Node, blur: Node = ZERO) -> Node:
-    """Return the log density at u, times √(2π), after a normal error of sd `blur`."""
+def log_mixture(mixture: Sequence[Component], u: Node) -> Node:
+    """Return the log density at u, times √(2π)."""
     terms = (
-        expand("w / s * exp(-0.5 * ((u - m) / s)^2)", u=u, w=weight, m=mean, s=call("hypot", sd, blur))
+        expand("w / s * exp(-0.5 * ((u - m) / s)^2)", u=u, w=weight, m=mean, s=sd)
         for weight, mean, sd in mixture
     )
     return call("log", add_all(terms))

@@ -6,7 +6,7 @@ from mcfit.arrays import FloatArray
 from mcfit.formula.derivative import derivatives
 from mcfit.formula.parser import expand
 from mcfit.formula.structure import linear_parameters
-from mcfit.formula.tree import ONE, ZERO, Node, call, inner_formula, number, output, substitute, walk
+from mcfit.formula.tree import ZERO, Node, call, inner_formula, number, output, substitute, walk
 from mcfit.model.distributions import PRIORS
 from mcfit.model.frame import Frame
 from mcfit.model.noise.kinds import UncertainColumn
@@ -70,7 +70,6 @@ class Integrated(NamedTuple):
     log_density: Node
     chi2: Node
     sign: Node  # of the residual
-    information: list[tuple[Node, Node]] | None  # in the recorded x, if its population is not normal
 
 
 def integrated(
@@ -87,7 +86,6 @@ def integrated(
     from mcfit.model.noise.shared_grid import SharedGrid
 
     (mean, sd), shape = true_x(uncertain), ZERO
-    information = None
     if uncertain.population and len(uncertain.shape) > 1:
         mixture, (centre, scale) = (
             components(uncertain.shape, *as_recorded(uncertain, frame)),
@@ -95,8 +93,6 @@ def integrated(
         )
         u = (TRUE_X - centre) / scale
         shape = log_mixture(mixture, u) + expand("0.5 * u^2", u=u)  # its ratio to a normal population
-        of_recorded = log_mixture(mixture, (uncertain.column - centre) / scale, uncertain.sd / scale)
-        information = [(of_recorded - call("log", scale), ONE)]
     ceiling = ceiling + call("max", substitute(shape, {TRUE_X: mean}), ZERO)
     miss = (TRUE_X - mean) / sd
     joint = expand("y - 0.5 * miss^2 - log(sd * sqrt(2 * pi))", y=log_density + shape, miss=miss, sd=sd)
@@ -111,4 +107,4 @@ def integrated(
     squares = expand("miss^2 + residual^2 - 1", miss=miss, residual=residual)
     means = call(operator, *arguments, inner_formula([TRUE_X], squares, residual))
     chi2 = call("max", output(means, 1), ZERO)
-    return Integrated(output(integral), chi2, call("sign", output(means, 2)), information)
+    return Integrated(output(integral), chi2, call("sign", output(means, 2)))
