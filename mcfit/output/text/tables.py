@@ -27,8 +27,8 @@ Row = Mapping[str, Any]
 # Streamed rows cannot wait to be measured, so their columns start wide enough for most values.
 _STREAMED_WIDTH = 10
 _GAP = "  "
-# Whole columns are turned into text in blocks of about this many values, which bounds the memory.
-_BLOCK_VALUES = 200_000
+# Whole columns are turned into text in blocks of about this many values, or rows, to stay in cache.
+_BLOCK_VALUES, _BLOCK_ROWS = 200_000, 5000
 
 
 class Column(NamedTuple):
@@ -120,7 +120,7 @@ def write_columns(columns: Mapping[str, np.ndarray], handle: BinaryIO) -> None:
 
 def row_blocks(columns: Sequence[np.ndarray], separator: str) -> Iterator[bytes]:
     """Turn columns into lines of text with every digit, a block of rows at a time."""
-    step = max(1, _BLOCK_VALUES // len(columns))
+    step = min(max(1, _BLOCK_VALUES // len(columns)), _BLOCK_ROWS)
     for first in range(0, len(columns[0]), step):
         block = (_whole_as_integers(column[first : first + step]) for column in columns)
         pieces = (_csv_pieces(list(alike), separator) for _, alike in itertools.groupby(block, _piece_kind))
