@@ -66,7 +66,8 @@ class Strategy:
         sampler = state.sampler(self.charts, self.plan)
         is_missing, is_unsound = self.missed(reference, check.draws, check.ess), sampler.is_unsound(state)
         points_left = check.steps * max(self.plan.ess - check.ess, MIN_ESS)
-        is_slow = points_left > _SLOW_RATIO * sampler.steps * self.plan.ess + _TUNING_POINTS
+        points_afresh = _SLOW_RATIO * sampler.steps * self.plan.ess + _TUNING_POINTS
+        is_slow = points_left > points_afresh * 2**check.attempts  # each failure makes another less hopeful
         if check.attempts >= _MOST_ATTEMPTS or not (is_slow or is_missing or is_unsound):
             return None
         from mcfit.inference.samplers import gibbs, hamiltonian, weighted
