@@ -149,16 +149,14 @@ def sentinel(
     closes in on each step, and so meets the peak. `width` is a step's, as a share of the terms that cancel.
     """
     free = frozenset().union(*(tree.variables for tree in trees))
-    found: dict[Node, None] = {}
+    found: list[Node] = []
     for variable in variables:
         varying = holding(variable, *trees)
         for node in walk(*trees):
             if node in varying and node.kind == "call" and not _is_gentle(node, varying):
-                found |= dict.fromkeys(
-                    each for each in _differences(node, variable) if each in holding(variable, each)
-                )
+                found += (each for each in _differences(node, variable) if each in holding(variable, each))
     steps: list[Node] = []
-    for difference in (each for each in found if each.variables <= free and not is_placed(each)):
+    for difference in dict.fromkeys(each for each in found if each.variables <= free and not is_placed(each)):
         terms = difference.arguments if difference.operation in ("+", "-") else [ONE]
         blur = number(width**2) * add_all(term * term for term in terms)
         step = expand("d / sqrt(d^2 + blur)", d=difference, blur=blur)

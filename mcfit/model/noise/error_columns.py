@@ -23,6 +23,8 @@ _KINDS = {
 }
 _DOWN = "low(?:er)?|lo|minus|neg(?:ative)?|down|-"
 _SIDE = f"({_DOWN}|high(?:er)?|hi|upper|up|plus|pos(?:itive)?|\\+)?"
+# Multiples of an error, as in "±2σ", "2SE" or "95% CI". They are only mentioned.
+_MULTIPLES = r"±?[123](?:σ|sigma|s[de]|s$)|95%ci"
 _COUNTS = "n|count|n?rep(?:licate)?s|nobs|samplesize"
 # The SD of fewer replicates is itself so uncertain that normal noise would give intervals too narrow.
 _MANY_REPLICATES = 30
@@ -77,10 +79,11 @@ def find_error_bars(
     candidates = _errors_of(table, response, spare, is_response=True) if response else []
     bars = _of_response(table, candidates, spare, scale)
     seen += [] if bars.columns else [found.header for found in candidates]
+    seen += [] if bars.columns else [each for each in spare if re.match(_MULTIPLES, _squeezed(each))]
     for column, own in of_inputs.items():
         if len(own) == 1 and bars.distribution.startswith("normal("):
             bars = _with_x_error(bars, table, column, own[0])
-    if doubtful := tuple(header for header in seen if header not in bars.columns):
+    if doubtful := tuple(header for header in dict.fromkeys(seen) if header not in bars.columns):
         remark = f"There may be error bars in {listing(doubtful)}, but it is not clear how to use them."
         return bars._replace(doubtful=doubtful, explanation=f"{bars.explanation} {remark}")
     return bars

@@ -23,8 +23,6 @@ _SCAN_NODES, _MOST_NODES, _NODES_STEP = 128, 320, 16
 _ROUGH = 0.01  # a fourth difference in the scan, in sds of y, that shows a corner or a step
 _BANDS, _FEWEST_IN_BAND, _MOST_IN_BAND = 4, 70, 500
 _BLOCK_VALUES = 60_000
-
-
 # The slope of a normal log density, averaged over the true x. `v` is its value, and `d` marks a slope.
 _SCORE = "(m * dv + dm * (v - m) - v_dv) / s^2 + ((v_v - 2 * m * v + m^2) / s^2 - 1) * ds / s"
 
@@ -77,9 +75,9 @@ class SharedGrid(Operator):
         if (rest := ~(np.abs(ceiling - found[0]) < _LARGEST_DROP)).any():
 
             def there(value: Any) -> Any:
-                return (
-                    value.mapped(there) if isinstance(value, Closure) else np.broadcast_to(value, shape)[rest]
-                )
+                if isinstance(value, Closure):
+                    return value.mapped(there)
+                return np.broadcast_to(value, shape)[rest]
 
             found[:, rest] = LogIntegral().outputs(*map(there, (f, mean, sd, ceiling, *formulas)))
         return list(found)

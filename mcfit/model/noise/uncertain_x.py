@@ -61,9 +61,8 @@ class NormalScatter(NamedTuple):
     @property
     def is_shared(self) -> bool:
         """Whether all rows have one curve, and an sd that does not follow it."""
-        return not substitute(self.curve, {TRUE_X: Node("parameter", 0)}).by_row and TRUE_X not in walk(
-            self.sd
-        )
+        differs_by_row = substitute(self.curve, {TRUE_X: Node("parameter", 0)}).by_row
+        return not differs_by_row and TRUE_X not in walk(self.sd)
 
 
 class Integrated(NamedTuple):
@@ -87,11 +86,8 @@ def integrated(
 
     (mean, sd), shape = true_x(uncertain), ZERO
     if uncertain.population and len(uncertain.shape) > 1:
-        mixture, (centre, scale) = (
-            components(uncertain.shape, *as_recorded(uncertain, frame)),
-            uncertain.population,
-        )
-        u = (TRUE_X - centre) / scale
+        mixture = components(uncertain.shape, *as_recorded(uncertain, frame))
+        u = (TRUE_X - uncertain.population[0]) / uncertain.population[1]
         shape = log_mixture(mixture, u) + expand("0.5 * u^2", u=u)  # its ratio to a normal population
     ceiling = ceiling + call("max", substitute(shape, {TRUE_X: mean}), ZERO)
     miss = (TRUE_X - mean) / sd

@@ -21,6 +21,12 @@ def test_the_usual_headers_are_error_bars(header):
     assert (bars.columns, bars.scale) == ((header,), None)
 
 
+@pytest.mark.parametrize("header", ["±2σ", "2SE", "2 sigma", "95% CI"])
+def test_a_multiple_of_an_error_is_mentioned(header):
+    bars = found({header: ONES})
+    assert (bars.noise, bars.doubtful) == ("normal(sigma)", (header,))
+
+
 @pytest.mark.parametrize("header", ["weight (g)", "series", "other_err", "N", "dt", "upper"])
 def test_other_headers_are_not(header):
     bars = found({header: ONES})
