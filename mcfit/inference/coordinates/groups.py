@@ -85,6 +85,11 @@ def level_priors(natural: Natural, points: FloatArray) -> tuple[FloatArray, Floa
     return locations, precisions
 
 
+def log_prior_heights(precisions: FloatArray) -> FloatArray:
+    """Return the log height of the hierarchy's prior, less a constant, from those of `level_priors`."""
+    return np.sum(np.log(np.where(precisions > 0, precisions, 1)), axis=0) / 2
+
+
 def _dot(first: FloatArray, second: FloatArray) -> FloatArray:
     return np.asarray(np.einsum("f...,f...->...", first, second))
 
@@ -243,7 +248,7 @@ class Marginal:
         pivots = np.log(np.einsum("ff...->f...", lower)).sum(axis=0)
         half = _solve(lower, gains * own(sites.slopes) + pulls)
         masses = (_dot(half, half) - _dot(pulls, gaps)) / 2 - pivots
-        masses[-1] = 0
+        masses[-1] = -log_prior_heights(tightness[:, 0])  # which the other sites' masses leave out
         masses += own(sites.log_heights)
         half += _solve(lower, _by_mode(gains * moves, sites.couplings, modes))
         if self._is_corrected:

@@ -46,6 +46,12 @@ def group_modes(
     return GroupModes(*climb_groups(landscape, np.vstack([base, *leads])), scans)
 
 
+def widened(landscape: Landscape, point: FloatArray) -> FloatArray:
+    """Return the point with scatters so wide that each group is free to fit its own data."""
+    wide = landscape.guesses[len(landscape.guesses) * 19 // 20]
+    return np.where(landscape.is_scatter, np.maximum(point, wide), point)
+
+
 def _assembled(base: FloatArray, found: GroupModes, members: IntArray, leads: IntArray) -> FloatArray:
     """Return the base with each group at its own one of the leads."""
     point = base.copy()
@@ -62,8 +68,10 @@ def group_leads(
     """
     assert landscape.groups
     members, is_scatter = landscape.groups.members, landscape.is_scatter
-    wide = np.where(is_scatter, np.maximum(base, landscape.guesses[len(landscape.guesses) * 19 // 20]), base)
-    found, leads = group_modes(landscape, wide, seconds, rng), [np.empty((0, landscape.size))]
+    found, leads = (
+        group_modes(landscape, widened(landscape, base), seconds, rng),
+        [np.empty((0, landscape.size))],
+    )
     values = group_values(landscape, np.vstack([base, np.where(is_scatter, base, found.points)]))
     if (is_better := values[1:].max(axis=0) > values[0] + _GAIN).any():
         leads.append(_assembled(base, found, members, values[1:].argmax(axis=0)))

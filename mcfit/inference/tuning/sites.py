@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mcfit.arrays import BoolArray, FloatArray, diagonal, in_chunks, log_sum
-from mcfit.inference.coordinates.groups import Marginal, Sites, level_priors
+from mcfit.inference.coordinates.groups import Marginal, Sites, level_priors, log_prior_heights
 from mcfit.inference.coordinates.natural import Natural
 from mcfit.inference.mixture import whole_turns
 from mcfit.inference.search.climb import climb_groups, group_values
 from mcfit.inference.search.curvature import curvature_at
-from mcfit.inference.search.groups import group_modes
+from mcfit.inference.search.groups import group_modes, widened
 from mcfit.inference.search.landscape import Landscape
 from mcfit.inference.search.modes import NEGLIGIBLE, Modes, laplace_factor
 from mcfit.inference.search.search import Survey
@@ -31,14 +31,14 @@ _EXPLORING = (
 _HEAVY_WEIGHT, _POOR_VARIANCE = 4.0, 0.3
 _BIRTHS, _BIRTH_ROUNDS = 3, 3
 _SEARCH_SECONDS = 0.1
-# Sites are taken at this log multiple of the fitted scatter, which leaves the groups' lesser modes in view.
+# Each group's first site is taken at this log multiple of the fitted scatter, and the rest at a wide one.
 _LOOSENING = 0.7
 _FLAT_SDS = 6.0  # stand in for an improper prior's width
 _FLAT_SHARE = 0.1  # before it is measured
 _RIVAL_SHARE = 0.01  # of a group's second mode that counts
 _PATH_POINTS, _SHALLOW_DIP = 12, 0.1  # between two sites, and the fall in log density that is no valley
 _FIRST_POINTS = (2e-4, 8, 32)  # the seconds, and the fewest and most points, for each first correction
-_LIGHTER_GAIN = 0.6
+_LIGHTER_GAIN = 0.8  # lighter tails are kept if they leave less than this share of the variance
 _PARTICLES = 16  # at each point, to correct the sites
 _LEAST_SINGULAR = 1e-3  # of the features' singular values, as a share of the largest
 _MOST_PILOT_PARTICLES = 32
@@ -75,6 +75,7 @@ def _sites_at(landscape: Landscape, found: _Leads) -> list[FloatArray]:
     diagonal(precisions)[...] = np.maximum(diagonal(precisions) - tightness, 0)
     slopes = tightness * (centres - locations)
     heights = values + (slopes * (centres - locations)).sum(axis=2) / 2
+    heights -= log_prior_heights(np.moveaxis(tightness, -1, 0))
     heights = np.where(masses > -np.inf, heights - log_sum(masses), -np.inf)
     # What a level's location and scale do is worked out exactly, and the rest to first order.
     is_parent = landscape.marks([])
@@ -175,7 +176,9 @@ def _first_sites(charts: Charts, survey: Survey, rng: np.random.Generator) -> Si
     for rank, (point, share) in enumerate(zip(points, modes.shares, strict=True)):
         is_searched = rank < _MOST_SEARCHED and not landscape.is_linear[members].all()
         seconds = _SEARCH_SECONDS * survey.effort**0.5 * max(share, 0.2)
-        found = group_modes(landscape, point, seconds, rng).points if is_searched else point[None]
+        found = point[None]
+        if is_searched:
+            found = np.vstack([found, group_modes(landscape, widened(landscape, point), seconds, rng).points])
         own = _Leads(found, np.zeros(found.shape), np.ones((len(found), len(members)), dtype=bool))
         if is_searched and share > _RIVAL_SHARE:
             own = _covering(charts, modes.take(slice(rank, rank + 1)), own, rng)
