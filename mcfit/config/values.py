@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from mcfit.errors import InputError, listing, suggestion
-from mcfit.files.reading import visible
+from mcfit.files.reading import drop_zero_width
 from mcfit.limits import MAX_ITERATIONS
 
 Checked = TypeVar("Checked")
@@ -76,7 +76,7 @@ class RawValue(NamedTuple):
 
     def text(self, expected: str = "text") -> str:
         """Return a name, a formula or a number, in which what cannot be seen has no meaning."""
-        return visible(self.literal(expected)).strip()
+        return drop_zero_width(self.literal(expected)).strip()
 
     def literal(self, expected: str) -> str:
         value = self.python()
@@ -87,7 +87,7 @@ class RawValue(NamedTuple):
             )
         if isinstance(value, Mapping | list | tuple):
             raise self.must_be(expected, " If it is text, put it in quotes.")
-        if not isinstance(value, str | int | float | os.PathLike) or not visible(str(value)).strip():
+        if not isinstance(value, str | int | float | os.PathLike) or not drop_zero_width(str(value)).strip():
             raise self.must_be(expected)
         return str(value).lower() if isinstance(value, bool) else str(value).strip()
 
@@ -134,7 +134,7 @@ class RawValue(NamedTuple):
         if not (isinstance(self.value, Mapping) or (self.value is None and self.overrides)):
             advice = ' Write one "name: value" on each line, with a space after the colon.'
             raise self.must_be("a mapping", advice)
-        pairs = ((visible(str(key)), value) for key, value in (self.value or {}).items())
+        pairs = ((drop_zero_width(str(key)), value) for key, value in (self.value or {}).items())
         parts = {key: self._part(value, key) for key, value in pairs}
         for (typed, *below), new in self.overrides:
             key = next((key for key in parts if spelling(key) == spelling(typed)), typed)
@@ -276,7 +276,7 @@ def file_name(raw: RawValue) -> str:
         return name
     if not os.path.lexists(raw.folder / name):
         # A config that was written on Windows has names such as "new\table.csv".
-        name = visible(name).translate(_AS_TYPED).replace("\\", "/")
+        name = drop_zero_width(name).translate(_AS_TYPED).replace("\\", "/")
     # Unlike Path's method, this leaves a name such as "~old.csv" alone.
     path = raw.folder / os.path.expanduser(name)  # noqa: PTH111
     direct = Path(os.path.normpath(path))  # configs/../data.csv is data.csv, unless configs is a link

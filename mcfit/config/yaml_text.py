@@ -16,7 +16,7 @@ import yaml
 
 from mcfit.config.values import RawValue, repeated
 from mcfit.errors import InputError
-from mcfit.files.reading import visible
+from mcfit.files.reading import drop_zero_width
 from mcfit.limits import MAX_CONFIG_CHARACTERS, MAX_CONFIG_NESTING, MAX_CONFIG_VALUES
 
 _HIDE = {ord(character): 0xF0000 + ord(character) for character in "`:#,[]{}()|>%@*&!?-\t"}
@@ -88,7 +88,7 @@ def _is_typed(node: yaml.Node, seen: set[int]) -> bool:
 
 
 def _protect(text: str) -> str:
-    text = re.sub(r"(?m)^```\w*$", "", visible(text))  # a Markdown fence that was copied along
+    text = re.sub(r"(?m)^```\w*$", "", drop_zero_width(text))  # a Markdown fence that was copied along
     # YAML indents with spaces only; web pages and word processors supply no-break ones.
     spacing = r"(?m)^[ \xa0]*(?:-\xa0+|[\w\[\]]+:\xa0+)?"
     text = re.sub(spacing, lambda found: found[0].replace("\xa0", " "), text) if "\xa0" in text else text

@@ -154,7 +154,7 @@ def decode(content: bytes, name: str, encoding: str | None = None) -> str:
     return text.removeprefix("\ufeff").removesuffix("\x1a")  # DOS programs end a file with Ctrl-Z
 
 
-def visible(text: str) -> str:
+def drop_zero_width(text: str) -> str:
     """Drop the zero-width spaces of text from the web, and the byte-order marks of files that were joined."""
     return text.replace("\ufeff", "").replace("\u200b", "")
 

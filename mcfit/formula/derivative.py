@@ -8,7 +8,7 @@ from mcfit.formula.operators.table import Segments
 from mcfit.formula.parser import expand
 from mcfit.formula.tree import ONE, ZERO, Node, add_all, call, parameters_in, walk
 
-Slopes = dict[Node, Node]  # by leaf
+_Slopes = dict[Node, Node]  # by leaf
 
 
 def is_opaque(*roots: Node) -> bool:
@@ -37,13 +37,13 @@ def _partial(node: Node, position: int) -> Node:
     return expand(node.label.partials[position], result=node, **arguments)
 
 
-def derivatives(root: Node, leaves: Iterable[Node] | None = None) -> Slopes:
+def derivatives(root: Node, leaves: Iterable[Node] | None = None) -> _Slopes:
     """Differentiate row by row (forward mode) by some leaves: by default, by every parameter.
 
     A grouped leaf stands for each row's own member. Where rows mix the members, each has its own entry.
     """
     mixed = mixed_families(root)
-    found: dict[Node, Slopes] = {
+    found: dict[Node, _Slopes] = {
         leaf: leaf.label.members() if leaf in mixed else {leaf: ONE}
         for leaf in (parameters_in(root) if leaves is None else leaves)
     }
@@ -79,7 +79,7 @@ def frequencies_in(*roots: Node) -> set[Node]:
     return found
 
 
-def _through_operator(node: Node, found: Mapping[Node, Slopes]) -> dict[Node, Sequence[Node]]:
+def _through_operator(node: Node, found: Mapping[Node, _Slopes]) -> dict[Node, Sequence[Node]]:
     parts = [tree for part in node.arguments for tree in (part.arguments if part.kind == "inner" else [part])]
     reached = dict.fromkeys(leaf for part in parts for leaf in found.get(part, {}))
     leaves = [leaf for leaf in reached if leaf.variables <= node.variables]  # not by its own variables
@@ -89,7 +89,7 @@ def _through_operator(node: Node, found: Mapping[Node, Slopes]) -> dict[Node, Se
     return dict(zip(leaves, slopes, strict=True))  # type: ignore[arg-type]
 
 
-def _chained(node: Node, inner: list[Slopes], may_change_first: bool) -> Slopes:
+def _chained(node: Node, inner: list[_Slopes], may_change_first: bool) -> _Slopes:
     """Apply the chain rule to the slopes of each argument."""
     if node.label.transpose:
         return {leaf: call(node.label, slope) for leaf, slope in inner[0].items()}
@@ -99,7 +99,7 @@ def _chained(node: Node, inner: list[Slopes], may_change_first: bool) -> Slopes:
             leaf: call("where", node.arguments[0], inner[1].get(leaf, ZERO), inner[2].get(leaf, ZERO))
             for leaf in inner[0] | inner[1] | inner[2]
         }
-    chained: Slopes = {}
+    chained: _Slopes = {}
     for position, slopes in enumerate(inner):
         partial = _partial(node, position) if slopes else ZERO
         if position == 0 and partial is ONE and may_change_first:
@@ -110,7 +110,7 @@ def _chained(node: Node, inner: list[Slopes], may_change_first: bool) -> Slopes:
     return chained
 
 
-def adjoints(root: Node) -> Slopes:
+def adjoints(root: Node) -> _Slopes:
     """Return each row's share of the derivative of the sum over rows (reverse mode), by parameter."""
     shares: dict[Node, list[Node]] = {root: [ONE]}
     for node in reversed(walk(root, enter=lambda node: node.by_point)):

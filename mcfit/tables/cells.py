@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcfit.arrays import FloatArray, IntArray
-from mcfit.files.reading import visible
+from mcfit.files.reading import drop_zero_width
 from mcfit.limits import MAX_LABEL_CHARACTERS
 from mcfit.tables import times
 
@@ -146,7 +146,7 @@ def as_labels(cells: Iterable[object]) -> NDArray[np.str_]:
     room = max(MAX_LABEL_CHARACTERS, 4 * sum(map(len, texts)) // max(len(texts), 1))
 
     def label(text: str) -> str:
-        text = normalize("NFC", visible(text).strip().replace("\xa0", " "))
+        text = normalize("NFC", drop_zero_width(text).strip().replace("\xa0", " "))
         return text if len(text) <= room else f"{text[: room - 9]}…{zlib.crc32(ascii(text).encode()):08x}"
 
     labels = {text: label(text) for text in set(texts)}

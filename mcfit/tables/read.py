@@ -9,7 +9,7 @@ from mcfit.arrays import FloatArray
 from mcfit.config.settings import DataSource
 from mcfit.config.values import InMemory
 from mcfit.errors import InputError, listing, suggestion
-from mcfit.files.reading import decode, display_name, read_bytes, unpack, visible
+from mcfit.files.reading import decode, display_name, drop_zero_width, read_bytes, unpack
 from mcfit.tables.layout.delimiters import grid_text
 from mcfit.tables.layout.page import Search
 from mcfit.tables.table import Columns, Table, folded, repeated_header
@@ -77,7 +77,7 @@ def read_matrix(file: str, place: str, content: bytes | None = None) -> FloatArr
         return matrix.from_text(
             next((grid_text(rows) for _, rows in read_sheets(content, name, None)), ""), name
         )
-    return matrix.from_text(visible(decode(content, name)), name)
+    return matrix.from_text(drop_zero_width(decode(content, name)), name)
 
 
 def files_of(source: DataSource) -> list[str]:
@@ -147,7 +147,7 @@ def _read_file(
         return _read_workbook(content, source, needed, search)
     if source.sheet is not None:
         raise InputError(f'{name} is not a workbook, so it has no sheets. Remove "sheet".')
-    text = visible(decode(content, name, source.encoding))
+    text = drop_zero_width(decode(content, name, source.encoding))
     del content
     if text[:200].lstrip().startswith(("[", "{")):
         from mcfit.tables.containers import from_value, load_json

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.errors import InputError, listing, suggestion
-from mcfit.files.reading import visible
+from mcfit.files.reading import drop_zero_width
 from mcfit.tables.cells import NOT_A_NUMBER, Conventions, Numbers, array_numbers, as_labels, has_error
 
 Labels = NDArray[np.str_]
@@ -218,7 +218,7 @@ class Table:
 
 def folded(name: str) -> str:
     """Spell a header so that letter case, spacing and the form of its characters make no difference."""
-    return " ".join(normalize("NFKC", visible(name)).casefold().split())
+    return " ".join(normalize("NFKC", drop_zero_width(name)).casefold().split())
 
 
 def find_column(tables: Iterable[Table], name: str) -> str | None:
