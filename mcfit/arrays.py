@@ -12,6 +12,7 @@ IntArray = NDArray[np.intp]
 BoolArray = NDArray[np.bool_]
 Arrays = TypeVar("Arrays", bound=FloatArray | tuple[FloatArray, ...])
 
+ROUNDING = 1e-14  # as a share of its neighbours, the least size that a value can have and keep a good digit
 # If (the last pivot times the least other)² is below this, Cholesky leaves under five good digits.
 _LEAST_PIVOTS = 1e-10
 _MOST_BY_ROWS = 5

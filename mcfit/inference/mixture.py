@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from mcfit.arrays import (
+    ROUNDING,
     FloatArray,
     IntArray,
     diagonal,
@@ -16,6 +17,7 @@ from mcfit.arrays import (
     inverse_of,
     log_sum,
 )
+from mcfit.inference.costs import product_seconds, value_seconds
 
 _CACHED_VALUES = 100_000  # work in pieces of this size stays in the processor's cache
 _MOST_GATHERED = 16  # up to this many parameters, a copy of the matrix for each point beats a loop
@@ -29,7 +31,7 @@ def degrees_for(size: int) -> float:
 def roots_of_scatter(vectors: FloatArray) -> FloatArray:
     """Return upper triangular R with (RᵀR)⁻¹ = V Vᵀ, for V of shape (component, parameter, any)."""
     factors = np.nan_to_num(factor_of_vectors(vectors[:, ::-1]), posinf=0, neginf=0)
-    least = 1e-15 * np.abs(factors).max(axis=1, initial=0) + 1e-150
+    least = ROUNDING * np.abs(factors).max(axis=1, initial=0) + 1e-150
     diagonal(factors)[...] = np.maximum(diagonal(factors), least)
     return inverse_of(factors.swapaxes(1, 2)[:, ::-1, ::-1])
 
@@ -66,7 +68,7 @@ class Mixture:
     @property
     def seconds(self) -> float:
         """The cost of drawing and weighing one point."""
-        return 1e-9 * (100 + 20 * self.size + len(self) * (8 + 0.7 * self.size + 0.05 * self.size**2))
+        return value_seconds(2 * self.size) + len(self) * product_seconds(self.size)
 
     def take(self, components: IntArray | slice) -> "Mixture":
         arrays = self.weights, self.means, self.roots, self.degrees

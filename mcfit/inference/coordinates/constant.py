@@ -9,6 +9,7 @@ import numpy as np
 from mcfit.arrays import FloatArray, diagonal, inverse_of
 from mcfit.inference.coordinates.linear import Projection, Standardised
 from mcfit.inference.coordinates.natural import Natural
+from mcfit.inference.costs import product_seconds, value_seconds
 from mcfit.target import Cost, LinearSystem
 
 _CHUNK_VALUES = 250_000
@@ -39,7 +40,7 @@ class ConstantStandardised(Standardised):
         self._log_volume = -np.log(diagonal(factor)).sum()
         self._chunk = _CHUNK_VALUES // size
         rows_cost = 0 if projection.linear.exact else natural.cost.point
-        self.cost = Cost(rows_cost + 1e-9 * (500 + 50 * size + 0.1 * size**2), 2 * natural.cost.call)
+        self.cost = Cost(rows_cost + 2 * (value_seconds(size) + product_seconds(size)), 2 * natural.cost.call)
 
     def _system(self, user: FloatArray) -> LinearSystem:
         return self._only

@@ -8,8 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import BoolArray, FloatArray, IntArray, diagonal, factor_of_vectors, in_chunks, solve_upper
+from mcfit.arrays import (
+    ROUNDING,
+    BoolArray,
+    FloatArray,
+    IntArray,
+    diagonal,
+    factor_of_vectors,
+    in_chunks,
+    solve_upper,
+)
 from mcfit.inference.coordinates.natural import Evaluated, Natural
+from mcfit.inference.costs import factor_seconds
 from mcfit.target import Cost, LinearStructure, LinearSystem, defined
 
 _CHUNK_VALUES = 250_000
@@ -56,8 +66,7 @@ class Projection(NamedTuple):
     def cost(self, evaluation: Cost) -> Cost:
         count = len(self.free) + 1
         passes = (0 if self.linear.constant else 1 + 0.15 * count) + (not self.linear.exact)
-        algebra = 1e-9 * (500 + 25 * count**2 + 0.1 * count**3)
-        return Cost(passes * evaluation.point + algebra, (1 + passes) * evaluation.call)
+        return Cost(passes * evaluation.point + factor_seconds(count), (1 + passes) * evaluation.call)
 
     def best(self, natural: Natural, points: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Set the solved parameters to their best values within their bounds. Return the log density too."""
@@ -128,7 +137,7 @@ class Projection(NamedTuple):
             basis *= ~held[..., None]
         if not root.all():
             lengths = np.sqrt(np.einsum("pkr,pkr->pk", basis, basis))
-            root = np.where(root > 0, root, np.where(lengths > 0, 1e-14 * lengths, 1))
+            root = np.where(root > 0, root, np.where(lengths > 0, ROUNDING * lengths, 1))
         diagonal(vectors[:, :size, size + 1 :])[...] = np.where(held, 1, root)
         vectors[:, size, size + 1 :] = np.where(held, 0, root * self.centre)
         factor = factor_of_vectors(vectors)

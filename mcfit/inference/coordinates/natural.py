@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from mcfit.arrays import BoolArray, FloatArray, IntArray
+from mcfit.inference.costs import value_seconds
 from mcfit.target import Cost, LogDensity, Target, defined
 
 
@@ -41,7 +42,7 @@ class Natural:
         self.logarithmic = np.flatnonzero(target.space.log_scale)
         self._signs = np.where(target.space.upper[self.logarithmic] > 0, 1.0, -1.0)
         self.lower, self.upper = self.from_user(np.array([target.space.lower, target.space.upper]))
-        self.cost = target.structure.cost.times(1, 2e-8 * len(self.lower))
+        self.cost = target.structure.cost.times(1, value_seconds(len(self.lower)))
 
     def to_user(self, points: FloatArray) -> FloatArray:
         user, columns = points.copy(), self.logarithmic

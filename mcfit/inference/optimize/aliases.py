@@ -53,9 +53,7 @@ def slowest_alias(landscape: Landscape, point: FloatArray, rng: np.random.Genera
     axes = np.intersect1d(landscape.searched, landscape.structure.frequencies).astype(int)
     for _ in range(_MOST_PASSES if axes.size else 0):
         leads = np.vstack([point, *(_alias_leads(landscape, point, axis, rng) for axis in axes)])
-        ends, values = climb(
-            landscape, leads, held=landscape.is_scatter, tolerance=1e-4, steps=60, to_beat=None
-        )
+        ends, values = climb(landscape, leads, held=landscape.is_scatter, to_beat=None)
         earlier, point = point, plainest(landscape, ends, values)
         if np.allclose(point[axes], earlier[axes], rtol=1e-3, atol=0):
             break

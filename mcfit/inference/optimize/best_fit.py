@@ -12,7 +12,7 @@ import numpy as np
 
 from mcfit.arrays import FloatArray, IntArray, column_lengths, diagonal, inverse_of, with_diagonal
 from mcfit.inference.driver import SAMPLING, SEARCHING, stream
-from mcfit.inference.search.climb import climb
+from mcfit.inference.search.climb import ROUGH_STEPS, climb
 from mcfit.inference.search.curvature import curvature_at
 from mcfit.inference.search.improper import redundant
 from mcfit.inference.search.landscape import landscape_of
@@ -56,7 +56,7 @@ class Optimiser:
     def nearest_maximum(self, point: FloatArray) -> FloatArray:
         # A posterior's mode is often off only in the noise scale, which is solved for without a step.
         start, _ = self._exact.polish(self._natural(point)[None])
-        points, _ = climb(self._exact, start, tolerance=1e-9, steps=40)
+        points, _ = climb(self._exact, start, tolerance=1e-9, steps=ROUGH_STEPS)
         return self._exact.density.to_user(points)[0]
 
     def redundant(self, point: FloatArray, among: IntArray) -> IntArray:

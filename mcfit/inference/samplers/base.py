@@ -13,7 +13,7 @@ from mcfit.target import Cost, Plan, Structure
 
 State = TypeVar("State")
 
-_FEWEST_POINTS = 256  # in a block, so that it can be shared among threads
+_FEWEST_POINTS, BLOCK_POINTS = 256, 2048  # in a block: enough to share among threads, and the usual most
 # For chains that take one step at a time: the iterations in a block, and the blocks of warm-up.
 ITERATIONS, WARM_UP_BLOCKS = 16, 4
 
@@ -98,7 +98,7 @@ class SamplerState(Protocol):
     def sampler(self, charts: Charts, plan: Plan) -> Sampler[Any]: ...
 
 
-def block_points(structure: Structure, cost: Cost, most: int = 2048) -> int:
+def block_points(structure: Structure, cost: Cost, most: int = BLOCK_POINTS) -> int:
     if structure.is_unbatched:
         return _FEWEST_POINTS // 2
     return cost.batch(_FEWEST_POINTS, most)

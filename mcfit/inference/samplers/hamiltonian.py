@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, factor_of_vectors
+from mcfit.arrays import ROUNDING, FloatArray, factor_of_vectors
 from mcfit.inference import evidence
 from mcfit.inference.coordinates.unbounded import NonCentred, Unbounded, fitted_centring, no_centring
 from mcfit.inference.mixture import whole_turns
@@ -85,7 +85,7 @@ def _transition(
 
 def _matrix_power(matrix: FloatArray, power: float) -> FloatArray:
     sizes, vectors = np.linalg.eigh(matrix)
-    return (vectors * np.maximum(sizes, 1e-14) ** power) @ vectors.T
+    return (vectors * np.maximum(sizes, ROUNDING) ** power) @ vectors.T
 
 
 def _metric(points: FloatArray, gradients: FloatArray, axes: FloatArray | None) -> FloatArray:

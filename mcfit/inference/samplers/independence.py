@@ -11,7 +11,7 @@ import numpy as np
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.inference.coverage import mass_that_matters
 from mcfit.inference.evidence import Weights
-from mcfit.inference.samplers.base import Block, Sampler, SamplerRecord, block_points
+from mcfit.inference.samplers.base import BLOCK_POINTS, Block, Sampler, SamplerRecord, block_points
 from mcfit.inference.tuning.chart import Chart, Charts
 from mcfit.inference.tuning.pool import draw_pool, resample
 from mcfit.inference.tuning.tuning import Fitted, Tuned, proposal_cost
@@ -60,7 +60,7 @@ class Independence(Sampler[IndependenceState]):
         self._coordinates, self._proposal, self._tail = chart.coordinates, state.fitted.proposal, tail
         cost = proposal_cost(chart, self._proposal)
         self.steps = state.fitted.steps * (_MARGIN + _MARGIN_GROWTH * np.log(chart.landscape.size))
-        points = block_points(chart.landscape.structure, cost, 2048 if self.steps < 8 else 8192)
+        points = block_points(chart.landscape.structure, cost, BLOCK_POINTS * int(np.sqrt(self.steps)))
         self._points = max(points, 8 * len(state.position))
 
     def advance(self, state: IndependenceState, rng: np.random.Generator) -> tuple[IndependenceState, Block]:

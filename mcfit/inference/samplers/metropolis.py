@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcfit.arrays import BoolArray, FloatArray
-from mcfit.inference.samplers.base import Block, Sampler, SamplerRecord, block_points
+from mcfit.inference.samplers.base import BLOCK_POINTS, Block, Sampler, SamplerRecord, block_points
 from mcfit.inference.tuning.chart import Chart, Charts
 from mcfit.inference.tuning.moves import BEST_STEP
 from mcfit.target import Cost, LogDensity, Plan, Target, ZeroDensityError
@@ -167,7 +167,9 @@ class Metropolis(Sampler[MetropolisState]):
 
     def advance(self, state: MetropolisState, rng: np.random.Generator) -> tuple[MetropolisState, Block]:
         chains, size = state.position.shape
-        length = max(block_points(self._target.structure, self._cost, 2048 * min(chains, 4)) // chains, 16)
+        length = max(
+            block_points(self._target.structure, self._cost, BLOCK_POINTS * min(chains, 4)) // chains, 16
+        )
         length = min(length, _TUNING_ITERATIONS, state.warm_up) if state.warm_up else length
         shape = (chains, length, size)
         steps = state.widths * (rng.uniform(-1, 1, shape) if self._uniform else rng.standard_normal(shape))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.inference.samplers.base import Block, Sampler
+from mcfit.inference.samplers.base import BLOCK_POINTS, Block, Sampler
 from mcfit.target import Allowed, Target, ZeroDensityError
 
 
@@ -19,7 +19,11 @@ class Direct(Sampler[PriorState]):
         self._target = target
 
     def advance(self, state: PriorState, rng: np.random.Generator) -> tuple[PriorState, Block]:
-        chains, allowed, count = state.chains, self._target.structure.allowed, max(2048, 8 * state.chains)
+        chains, allowed, count = (
+            state.chains,
+            self._target.structure.allowed,
+            max(BLOCK_POINTS, 8 * state.chains),
+        )
         points, log_share, _ = (
             allowed(rng, count) if allowed else Allowed(self._target.guess(rng, count), 0, 0)
         )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mcfit.arrays import BoolArray, FloatArray, in_chunks
+from mcfit.arrays import ROUNDING, BoolArray, FloatArray, in_chunks
 from mcfit.inference.search.curvature import Curvature, blocked, curvature_at, newton_cost, prior_roots
 from mcfit.inference.search.landscape import Landscape
 from mcfit.target import Cost
@@ -16,7 +16,7 @@ _DAMPING_CHANGES = np.array([0.03, 0.1, 3.0, 1000.0])
 # No gradient sees a step in the model, so such parameters also try this many random moves.
 _BLIND_TRIALS = 12
 _IDLE_STEPS = 6  # in a row, after which a climber stops
-_TYPICAL_STEPS = 12
+TYPICAL_STEPS = 12
 ROUGH_TOLERANCE, ROUGH_STEPS = 0.02, 30  # for a climb that need only come near the top
 _LARGEST_LOG_STEP = 5.0
 _LARGEST = 1e150  # stops a climb that has no summit while squares are still finite
@@ -28,7 +28,7 @@ def climb_cost(landscape: Landscape) -> Cost:
     """The cost of a typical climb."""
     trials = len(_DAMPING_TRIALS) + _BLIND_TRIALS * landscape.is_jumping.any()
     newton, polish = newton_cost(landscape), landscape.profile_cost.times(1, landscape.density.cost.point)
-    return Cost(newton.point + trials * polish.point, newton.call + polish.call).times(_TYPICAL_STEPS)
+    return Cost(newton.point + trials * polish.point, newton.call + polish.call).times(TYPICAL_STEPS)
 
 
 def _trials(
@@ -42,7 +42,7 @@ def _trials(
     least = prior_roots(landscape, curvature)
     lengths = np.hypot(curvature.lengths, least)
     lengths = np.where(lengths > 0, lengths, 1 / np.maximum(np.abs(points), 1))
-    ratios = np.sqrt(damping[:, None] * _DAMPING_TRIALS[:, None] + 1e-28)
+    ratios = np.sqrt(damping[:, None] * _DAMPING_TRIALS[:, None] + ROUNDING**2)
     roots = np.hypot(ratios * lengths[:, None], least[:, None]).reshape(-1, size)
     # Where there are steps, the damped trials leave those parameters to the random ones.
     still = (held[:, None] | (blind[:, None] & (_DAMPING_TRIALS[:, None] > 1))).reshape(-1, size)
@@ -155,7 +155,7 @@ def newton_step(landscape: Landscape, points: FloatArray, free: BoolArray) -> tu
 
     def of_some(some: FloatArray) -> tuple[FloatArray, FloatArray]:
         (values, gradients), curvature = landscape.density.gradient(some), curvature_at(landscape, some)
-        roots = prior_roots(landscape, curvature) + 1e-14 * curvature.lengths + 1e-150
+        roots = prior_roots(landscape, curvature) + ROUNDING * curvature.lengths + 1e-150
         steps, gains = map(np.nan_to_num, curvature.factor(roots, ~free).newton(gradients * free))
         return np.clip(some + steps, landscape.lower, landscape.upper), values + gains.sum(axis=1)
 

@@ -19,6 +19,7 @@ from mcfit.arrays import (
     solve_upper,
     with_diagonal,
 )
+from mcfit.inference.costs import factor_seconds
 from mcfit.inference.search.landscape import Landscape
 from mcfit.target import Cost, Groups
 
@@ -105,7 +106,7 @@ def curvature_at(landscape: Landscape, points: FloatArray) -> Curvature:
 def newton_cost(landscape: Landscape) -> Cost:
     """The cost of a gradient, the curvature and its factor."""
     width = len(landscape.outer) + (landscape.groups.members.shape[1] if landscape.groups else 0)
-    return landscape.density.cost.times(5 + width / 2, 1e-9 * (300 + 0.2 * width**2) * landscape.size)
+    return landscape.density.cost.times(5 + width / 2, factor_seconds(width) * landscape.size / width)
 
 
 def prior_roots(landscape: Landscape, curvature: Curvature) -> FloatArray:

@@ -48,7 +48,7 @@ def group_modes(
 
 def widened(landscape: Landscape, point: FloatArray) -> FloatArray:
     """Return the point with scatters so wide that each group is free to fit its own data."""
-    wide = landscape.guesses[len(landscape.guesses) * 19 // 20]
+    wide = landscape.high_guess
     return np.where(landscape.is_scatter, np.maximum(point, wide), point)
 
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from mcfit.arrays import FloatArray, IntArray, column_lengths, in_chunks
 from mcfit.errors import listing
-from mcfit.inference.search.climb import climb
+from mcfit.inference.search.climb import TYPICAL_STEPS, climb
 from mcfit.inference.search.curvature import curvature_at, newton_cost
 from mcfit.inference.search.landscape import FAR, Landscape
-from mcfit.inference.search.modes import Modes, modes_at
+from mcfit.inference.search.modes import NEGLIGIBLE, Modes, modes_at
 from mcfit.inference.search.search import Survey, inside_poles
 
 # Redundant parameters give singular-value ratios near 1e-16, or 1e-8 by way of a Gram matrix or
@@ -63,8 +63,8 @@ def _endless_ridge(landscape: Landscape, mode: Modes) -> list[int]:
     solver, alive = landscape.solving(~landscape.marks(ends[:, 0])), np.ones(len(ends), dtype=bool)
     for factor in 2.0 ** np.arange(-1, 14):
         points[held] = _moved(landscape, mode, ends, factor)[0]
-        points, values = climb(solver, points, held=held, steps=20, to_beat=None)
-        alive &= values > mode.values[0] - 10
+        points, values = climb(solver, points, held=held, steps=TYPICAL_STEPS, to_beat=None)
+        alive &= values > mode.values[0] - NEGLIGIBLE
         if not alive.any():
             return []
     return suspects.tolist()
@@ -76,7 +76,13 @@ def _far_mass(landscape: Landscape, mode: Modes, ends: IntArray, most_widening: 
     starts[held], log_length = _moved(landscape, mode, ends, FAR)
     value, sds = mode.values[0], mode.gaussians.sds[0]
     starts = landscape.polish(starts)[0]
-    points, values = climb(landscape, starts, held=held | landscape.is_scatter, steps=12, to_beat=value - 40)
+    points, values = climb(
+        landscape,
+        starts,
+        held=held | landscape.is_scatter,
+        steps=TYPICAL_STEPS,
+        to_beat=value - 2 * NEGLIGIBLE,
+    )
     curvature = curvature_at(landscape, np.where(values[:, None] > -np.inf, points, mode.points))
     # A parameter that has lost its effect out there is taken to keep its width.
     roots = np.where(curvature.lengths > 0, landscape.prior_root, column_lengths(mode.roots))

@@ -85,6 +85,11 @@ class Landscape:
         """The priors' interquartile ranges."""
         return self.guesses[-1 - len(self.guesses) // 4] - self.guesses[len(self.guesses) // 4]
 
+    @property
+    def high_guess(self) -> FloatArray:
+        """Near the top of each prior. With such a scatter, each member of a hierarchy fits its own data."""
+        return self.guesses[len(self.guesses) * 19 // 20]
+
     @cached_property
     def reach(self) -> tuple[FloatArray, FloatArray]:
         """The range worth trying with no lead from the data: the bounds, or a little past all guesses."""

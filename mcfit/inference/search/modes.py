@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, IntArray, diagonal, in_chunks
+from mcfit.arrays import ROUNDING, FloatArray, IntArray, diagonal, in_chunks
 from mcfit.inference.mixture import Mixture, students
 from mcfit.inference.search.climb import group_values
 from mcfit.inference.search.curvature import Factor, blocked, curvature_at, newton_cost, prior_roots
@@ -82,7 +82,7 @@ def laplace_factor(landscape: Landscape, points: FloatArray, narrowing: FloatArr
         if is_unseen[axes].any():
             missing = _probed_sds(landscape, points, axes) ** -2 - lengths[:, axes] ** 2
             roots[:, axes] = np.maximum(roots[:, axes], np.sqrt(np.maximum(missing, 0)))
-    return curvature.factor(np.maximum(roots, np.where(lengths > 0, 1e-13 * lengths, 1e-150)))
+    return curvature.factor(np.maximum(roots, np.where(lengths > 0, ROUNDING * lengths, 1e-150)))
 
 
 def directions(landscape: Landscape) -> list[IntArray]:

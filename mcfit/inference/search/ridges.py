@@ -6,7 +6,7 @@ ends, so no weight ever shows that they are missing.
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, IntArray, any_along
+from mcfit.arrays import ROUNDING, FloatArray, IntArray, any_along
 from mcfit.inference.search.climb import ROUGH_TOLERANCE, climb
 from mcfit.inference.search.landscape import Landscape
 from mcfit.inference.search.modes import Modes, modes_at, reach_of
@@ -51,7 +51,7 @@ def _stretches(
 
 def _straight_share(drifts: FloatArray) -> FloatArray:
     """Return the multiple of a step that keeps near the crest. The drift grows as its fourth power."""
-    return np.clip(_MOST_DRIFT / np.fmax(drifts, 1e-9), _LEAST_STEP**8, None) ** 0.25
+    return np.clip(_MOST_DRIFT / np.fmax(drifts, ROUNDING), _LEAST_STEP**8, None) ** 0.25
 
 
 def _ridges(landscape: Landscape, mode: Modes, axes: IntArray) -> Modes:

@@ -39,10 +39,7 @@ def guesses(landscape: Landscape, count: int, rng: np.random.Generator) -> Float
         # Members drawn one by one are never all near the truth; a common value often is.
         tied = np.flatnonzero(np.arange(count) % 4)
         points[tied[:, None, None], groups.members] = points[tied][:, None, groups.members[0]]
-    # A wide scatter leaves each member of a hierarchy free to fit its own data.
-    points[:, landscape.is_scatter] = landscape.guesses[
-        len(landscape.guesses) * 19 // 20, landscape.is_scatter
-    ]
+    points[:, landscape.is_scatter] = landscape.high_guess[landscape.is_scatter]
     return landscape.in_order(np.clip(points, landscape.lower, landscape.upper))
 
 

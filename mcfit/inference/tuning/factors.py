@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, IntArray
+from mcfit.arrays import ROUNDING, FloatArray, IntArray
 from mcfit.inference.mixture import Mixture
 from mcfit.inference.tuning.refit import refit
 
@@ -58,7 +58,7 @@ def _quantiles(values: FloatArray, weights: FloatArray) -> Quantiles:
 def _dependent_blocks(points: FloatArray, weights: FloatArray) -> list[IntArray]:
     (count, size), ranks = points.shape, np.argsort(np.argsort(points, axis=0), axis=0)
     marks = np.eye(_BINS)[ranks * _BINS // count].reshape(count, -1)
-    joint = (marks.T * (weights / weights.sum())) @ marks + 1e-12
+    joint = (marks.T * (weights / weights.sum())) @ marks + ROUNDING
     alone = np.diag(joint)
     information = (
         (joint * np.log(joint / np.outer(alone, alone))).reshape(size, _BINS, size, _BINS).sum(axis=(1, 3))

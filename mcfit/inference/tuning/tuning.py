@@ -135,8 +135,8 @@ def _population_size(tuned: Tuned) -> int:
 
 def _is_worth_a_round(tuned: Tuned, steps: float, goal: float, idle: int) -> bool:
     size, count = len(tuned.chart.axes), _population_size(tuned)
-    # A mixture fitted to a finite population has errors of its own, and so do particles.
-    floor = (1.3 + 2 * size * (size + 3) / count) * (2 if tuned.fitted.choice.sites else 1)
+    # A mixture fitted to a finite population has errors of its own.
+    floor = 1.3 + 2 * size * (size + 3) / count
     # Proposals outside the support cost less, but not nothing.
     steps *= np.sqrt(tuned.pool.drawn / tuned.pool.size)
     # A poor proposal is worse than it seems, since its longest waits have yet to be seen.
