@@ -74,8 +74,8 @@ def surveyed(config, data, rng):
 
 @pytest.mark.parametrize(("lowest", "has_rivals"), [(0, False), (-3, True)])
 def test_a_group_has_rival_modes_only_if_a_valley_parts_them(monkeypatch, rng, lowest, has_rivals):
-    def with_a_climb_stalled_at_zero(landscape, point, seconds, rng):
-        found = group_modes(landscape, point, seconds, rng)
+    def with_a_climb_stalled_at_zero(landscape, point, *others):
+        found = group_modes(landscape, point, *others)
         is_jitter = np.char.startswith(landscape.space.names, "jitter")
         return found._replace(points=np.vstack([found.points, np.where(is_jitter, 0, point)]))
 
@@ -188,3 +188,19 @@ def test_gibbs_steps_that_stick_are_tuned_again_with_more_particles(monkeypatch)
     assert particles[0] == 2
     assert chain.summary()["converged"]
     assert_share(chain["mu"] < 0, quadrature()[1])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_narrow_mode_far_out_in_the_population_gets_a_site(seed):
+    t, centres = np.arange(0, 60, 0.25), np.array([28, 30, 31, 33, 35, 36])
+    y = 3 * np.exp(-2 * (t - centres[:, None]) ** 2)
+    y[0] += 3.5 * np.exp(-2 * (t - 15) ** 2)
+    config = {
+        "model": "y = 3 * exp(-2 * (t - centre)^2)",
+        "noise": "normal(1)",
+        "priors": {"centre[g]": "normal(mu, tau)", "mu": "normal(30, 10)", "tau": "halfnormal(5)"},
+    }
+    data = {"g": np.repeat(np.arange(6), len(t)), "t": np.tile(t, 6), "y": y.ravel()}
+    sites = sites_for(config, data, np.random.default_rng(seed))[1]
+    found = sites.centres[0, :-1, 0, 0][sites.log_heights[:-1, 0, 0] > -np.inf]
+    assert np.abs(found[:, None] - [15, 28]).min(axis=0) == pytest.approx(0, abs=0.1)

@@ -23,7 +23,7 @@ class GroupModes(NamedTuple):
 
 
 def group_modes(
-    landscape: Landscape, base: FloatArray, seconds: float, rng: np.random.Generator
+    landscape: Landscape, base: FloatArray, seconds: float, rng: np.random.Generator, finest: int = 0
 ) -> GroupModes:
     assert landscape.groups
     families = landscape.groups.members.T
@@ -39,7 +39,9 @@ def group_modes(
     cost = newton_cost(landscape) if free.any() else landscape.density.cost
     blocks = [[axes] for axes in block] + [block] * (len(block) > 1)
     scans = (
-        scan(landscape, [ScanTask(base, one) for one in blocks], heights, cost, seconds, rng) if block else []
+        scan(landscape, [ScanTask(base, one) for one in blocks], heights, cost, seconds, rng, finest)
+        if block
+        else []
     )
     most = climb_cost(landscape).affords(seconds / max(len(scans), 1), 2, _MOST_LEADS)
     leads = [solved(one.leads[:most]) for one in scans if len(one.leads)]

@@ -69,14 +69,15 @@ def scan(
     cost: Cost,
     seconds: float,
     rng: np.random.Generator,
+    finest: int = 0,
 ) -> list[Scan]:
-    """Scan each task's block, in about this time in all."""
+    """Scan each task's block, in about this time in all. Lines start with up to `finest` points."""
     wanted = {
         (task.base.tobytes(), axes[0]): ScanTask(task.base, [axes]) for task in tasks for axes in task.block
     }
     joint = sum(len(task.block) > 1 for task in tasks)
     affordable = cost.affords(seconds, 0, np.inf)
-    found = _lines(landscape, list(wanted.values()), heights, affordable // (1 + bool(joint)), rng)
+    found = _lines(landscape, list(wanted.values()), heights, affordable // (1 + bool(joint)), finest, rng)
     lines = dict(zip(wanted, found, strict=True))
     own = [[lines[task.base.tobytes(), axes[0]] for axes in task.block] for task in tasks]
     cells = [np.array([_cells(line) for line in some]) for some in own]
@@ -149,10 +150,15 @@ def _heights_at(landscape: Landscape, task: ScanTask, shares: FloatArray, height
 
 
 def _lines(
-    landscape: Landscape, tasks: list[ScanTask], heights: Heights, affordable: int, rng: np.random.Generator
+    landscape: Landscape,
+    tasks: list[ScanTask],
+    heights: Heights,
+    affordable: int,
+    finest: int,
+    rng: np.random.Generator,
 ) -> list[Line]:
     """Scan each line coarsely, then halve its rough cells for as long as that is affordable."""
-    count = _coarse_count(affordable, len(tasks))
+    count = max(_coarse_count(affordable, len(tasks)), min(finest, affordable // (2 * len(tasks))))
     # At random within each cell, because an even grid can keep step with a periodic profile.
     added = [(np.arange(count) + rng.random(count)) / count for _ in tasks]
     lines: list[Line] = []

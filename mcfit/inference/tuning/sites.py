@@ -31,6 +31,7 @@ _EXPLORING = (
 _HEAVY_WEIGHT, _POOR_VARIANCE = 4.0, 0.3
 _BIRTHS, _BIRTH_ROUNDS = 3, 3
 _SEARCH_SECONDS = 0.1
+_LINE_POINTS = 256  # since one group's narrow peak leaves no sign on a coarse line
 # Each group's first site is taken at this log multiple of the fitted scatter, and the rest at a wide one.
 _LOOSENING = 0.7
 _FLAT_SDS = 6.0  # stand in for an improper prior's width
@@ -178,7 +179,8 @@ def _first_sites(charts: Charts, survey: Survey, rng: np.random.Generator) -> Si
         seconds = _SEARCH_SECONDS * survey.effort**0.5 * max(share, 0.2)
         found = point[None]
         if is_searched:
-            found = np.vstack([found, group_modes(landscape, widened(landscape, point), seconds, rng).points])
+            scanned = group_modes(landscape, widened(landscape, point), seconds, rng, _LINE_POINTS)
+            found = np.vstack([found, scanned.points])
         own = _Leads(found, np.zeros(found.shape), np.ones((len(found), len(members)), dtype=bool))
         if is_searched and share > _RIVAL_SHARE:
             own = _covering(charts, modes.take(slice(rank, rank + 1)), own, rng)
