@@ -13,7 +13,7 @@ import numpy as np
 from mcfit.arrays import FloatArray, IntArray
 from mcfit.diagnostics import Diagnostics, diagnose
 from mcfit.inference import driver
-from mcfit.inference.coverage import Reference
+from mcfit.inference.coverage import Missed, Reference
 from mcfit.inference.driver import (
     CONDENSING,
     REPORTING,
@@ -132,6 +132,7 @@ class _Job:
         self.search, self._reference = self._stored.search, self._stored.reference
         self._strategy: Strategy | None = None
         self._run: Run | None = None
+        self._missed: Missed | None = None  # at the last check
         self._may_condense, self._is_condensed = self._stored.may_condense, False
         if plan.sampler == "prior":
             from mcfit.inference.samplers.prior import Direct, PriorState
@@ -211,10 +212,9 @@ class _Job:
     def _reviewed(self, run: Run, draws: FloatArray, ess: float, steps: float) -> Run | None:
         if not (self._strategy and self._reference):
             return None
-        rng, check = (
-            stream(self._plan.seed, TUNING, run.counters.blocks),
-            Check(draws, ess, steps, run.counters.attempts),
-        )
+        self._missed = self._strategy.missed(self._reference, draws, ess)
+        check = Check(draws, ess, steps, run.counters.attempts, self._missed)
+        rng = stream(self._plan.seed, TUNING, run.counters.blocks)
         state = self._strategy.next(run.state, self._reference, check, rng)
         return self._started(state) if state else None
 
@@ -283,13 +283,16 @@ class _Job:
         record.update(run.sampler.report(run.state, draws[:, :0] if is_unfinished else draws, rng))
         record["log_evidence"] = None if is_unfinished else self._normalised(record.get("log_evidence"), rng)
         record["alarms"] = self._alarms or record.get("alarms", [])
-        if self._strategy and self._reference and draws.size and not self._alarms:
-            ess = np.nan_to_num((outcome.diagnostics or diagnose(draws)).ess_bulk).min()
-            if missed := self._strategy.missed(self._reference, draws, ess):
-                record["alarms"] = [missed.alarm(self._target.space.names, plan.sampler == "auto")]
+        if missed := self._missed if outcome.diagnostics else self._missed_by(draws):
+            record["alarms"] = [missed.alarm(self._target.space.names, plan.sampler == "auto")]
         if outcome.stopped in ("time", "interrupted") and self._shortcut_fails(run):
             record["alarms"] = ["These draws rest on a shortcut that has failed. Resume the run."]
         return record
+
+    def _missed_by(self, draws: FloatArray) -> Missed | None:
+        if not (self._strategy and self._reference and draws.size) or self._alarms:
+            return None
+        return self._strategy.missed(self._reference, draws, np.nan_to_num(diagnose(draws).ess_bulk).min())
 
     def _normalised(self, found: Evidence | None, rng: np.random.Generator) -> Evidence | None:
         """Constraints cut the priors, which must then be scaled to hold all the probability again."""

@@ -41,6 +41,7 @@ class Check(NamedTuple):
     ess: float
     steps: float  # that an effective draw has really taken
     attempts: int  # the times that the run has started again
+    missed: Missed | None
 
 
 class Strategy:
@@ -64,11 +65,11 @@ class Strategy:
     ) -> SamplerState | None:
         """Return the state of a better sampler to start again with, if there is need and hope."""
         sampler = state.sampler(self.charts, self.plan)
-        is_missing, is_unsound = self.missed(reference, check.draws, check.ess), sampler.is_unsound(state)
+        is_unsound = sampler.is_unsound(state)
         points_left = check.steps * max(self.plan.ess - check.ess, MIN_ESS)
         points_afresh = _SLOW_RATIO * sampler.steps * self.plan.ess + _TUNING_POINTS
         is_slow = points_left > points_afresh * 2**check.attempts  # each failure makes another less hopeful
-        if check.attempts >= _MOST_ATTEMPTS or not (is_slow or is_missing or is_unsound):
+        if check.attempts >= _MOST_ATTEMPTS or not (is_slow or check.missed or is_unsound):
             return None
         from mcfit.inference.samplers import gibbs, hamiltonian, weighted
 

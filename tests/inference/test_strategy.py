@@ -20,7 +20,8 @@ def next_state(rng, ess, steps, attempts, modes=(-4, 4)):
     strategy = Strategy(landscape, search(landscape, np.nan, rng), Plan())
     state, reference = strategy.first(rng)
     draws = rng.normal(rng.choice(modes, (4, 2000, 1)), 0.5)
-    return strategy.next(state, reference, Check(draws, ess, steps, attempts), rng)
+    check = Check(draws, ess, steps, attempts, strategy.missed(reference, draws, ess))
+    return strategy.next(state, reference, check, rng)
 
 
 @pytest.mark.parametrize(("ess", "steps"), [(2000, 2), (1000, 10), (3800, 40)])
