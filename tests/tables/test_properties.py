@@ -35,7 +35,8 @@ def test_any_dialect_reads_back_equal(rows, repeats, data):
     def pick(*choices):
         return data.draw(st.sampled_from(choices))
 
-    rows = [*rows * repeats, (0.5, 0.25, "a")]  # a whole row, whose decimal mark is plain to see
+    # Whole rows, whose decimal mark is plain to see. One alone, unlike all the rest, could be a setting.
+    rows = rows * repeats + [(0.5, 0.25, "a")] * 2
     delimiter, decimal, gap = pick(",", ";", "\t", " ", "   "), pick(".", ","), pick("NA", "nan", "#N/A", "-")
     spelling, exponent, minus = pick("{!r}", "{:.17e}", "{:+.17e}"), pick("e", "E", "D"), pick("-", "−")
     encoding = pick("utf-8", "utf-8-sig", "utf-16", *["cp1252"] * (minus == "-"))

@@ -178,9 +178,10 @@ def _check_restarts(page: Page, table: Candidate) -> None:
 
 def _check_end(page: Page, table: Candidate, rows: list[int]) -> None:
     """A setting may pass for the last of `rows`, but x does not run on into it, and it is unlike the rest."""
-    first, is_bare = numeric_columns(table.usual)[0], rows[0] > rows[-1] and not table.header
+    first, is_top = numeric_columns(table.usual)[0], rows[0] > rows[-1]
+    is_headed = is_top and table.header is not None  # a stock or a control often comes first
     # A word among numbers that are in use is an error of its own.
-    leading = first + (is_bare or first not in table.used(page.search))
+    leading = 0 if is_headed else first + (is_top or first not in table.used(page.search))
 
     def label(index: int) -> str:
         column = page.patterns[index][:leading].find(TEXT)
@@ -193,17 +194,17 @@ def _check_end(page: Page, table: Candidate, rows: list[int]) -> None:
     step = next_step(page, table, body, end) if len(body := rows[: -len(end)]) > 1 else 1
     if 0 < step < 1.5 if named else not (step <= 0 or step > 10):
         return
-    is_apart = is_bare or BLANK in page.patterns[min(body[-1], end[0]) : max(body[-1], end[0])]
+    is_apart = not is_headed and (is_top or BLANK in page.patterns[body[-1] : end[0]])
     # A series may well end with a point far out, but only ahead of the rest.
-    values, unlike = _unlike(page, table, body, end, may_be_far=is_apart or bool(named) or step < 0)
+    values, unlike = _unlike(page, table, body, end, is_apart or bool(named) or (step < 0 and not is_top))
     is_odd = unlike.any(axis=1) if is_apart else unlike.all(axis=1)
     # Rows that share a label are a group, and a few rows set no standard.
     is_odd &= len(set(map(label, end))) == len(end) and len(body) > 2 * len(labels) and len(inner) > 4
     if named:  # a word is out of place among numbers that do not repeat; a blank has a dose of 0
-        is_odd |= labels == {""} and len({page.cells(at)[0] for at in inner}) > len(inner) / 2
+        is_odd |= labels == {""} and len({page.cells(at)[0] for at in inner}) > max(2, len(inner) / 2)
         is_odd &= (values != 0).all(axis=1)
     if is_odd.any():
-        without = Candidate(table.header if rows[0] < rows[-1] else None, sorted(body), table.usual)
+        without = Candidate(None if is_top else table.header, sorted(body), table.usual)
         raise _refusal(page, [without, table], "this may be a row, or else a heading or a setting", end[0])
 
 
@@ -211,7 +212,8 @@ def _unlike(
     page: Page, table: Candidate, body: list[int], end: list[int], may_be_far: bool
 ) -> tuple[FloatArray, NDArray[np.bool_]]:
     """Return the numbers of `end`, and which have other decimals than `body`, are its sum or lie far out."""
-    body, columns = body[:: len(body) // 100 + 1], table.measured(page.search)[:9]
+    # Evenly spaced rows alone could all be of one dose.
+    body, columns = sorted({*body[:: len(body) // 100 + 1], *body[-50:]}), table.measured(page.search)[:9]
     own, values = np.split(page.values([*body, *end], columns) / 1e9, [len(body)])  # no sum overflows
     cells = [page.cells(index, table.width) for index in (*body, *end)]
     decimals = np.array([[len(re.sub(r"^[^.,]*", "", row[at])) for at in columns] for row in cells])

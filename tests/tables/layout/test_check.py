@@ -219,3 +219,12 @@ def test_scans_that_a_column_tells_apart_are_one_table():
 def test_a_range_of_lines_is_one_table():
     text = "x,y\n" + rows("{x},{y}") + "# again\n" + rows("{x},{y}")
     assert read(text, lines=(2, None)).numbers("y").tolist() == Y * 2
+
+
+@pytest.mark.parametrize("body", ["007,1,2\nNA,3,4\n", "wild,88.5,90.5\nwild,0.5,0.25\n" * 60])
+def test_a_last_row_with_a_new_label_is_read_if_it_is_like_any_other(body):
+    assert len(read("id,x,y\n" + body + "a,0.5,0.25\n")) == body.count("\n") + 1
+
+
+def test_a_table_may_open_with_its_stock():
+    assert len(read("id,x,y\nstock,100.0,95.5\n" + rows("std{n},{x},{y}"))) == 13
