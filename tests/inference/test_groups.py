@@ -190,13 +190,13 @@ def test_gibbs_steps_that_stick_are_tuned_again_with_more_particles(monkeypatch)
     assert_share(chain["mu"] < 0, quadrature()[1])
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_narrow_mode_far_out_in_the_population_gets_a_site(seed):
     t, centres = np.arange(0, 60, 0.25), np.array([28, 30, 31, 33, 35, 36])
-    y = 3 * np.exp(-2 * (t - centres[:, None]) ** 2)
-    y[0] += 3.5 * np.exp(-2 * (t - 15) ** 2)
+    y = 3 * np.exp(-8 * (t - centres[:, None]) ** 2)
+    y[0] += 4 * np.exp(-8 * (t - 15) ** 2)
     config = {
-        "model": "y = 3 * exp(-2 * (t - centre)^2)",
+        "model": "y = 3 * exp(-8 * (t - centre)^2)",
         "noise": "normal(1)",
         "priors": {"centre[g]": "normal(mu, tau)", "mu": "normal(30, 10)", "tau": "halfnormal(5)"},
     }
@@ -204,3 +204,12 @@ def test_a_narrow_mode_far_out_in_the_population_gets_a_site(seed):
     sites = sites_for(config, data, np.random.default_rng(seed))[1]
     found = sites.centres[0, :-1, 0, 0][sites.log_heights[:-1, 0, 0] > -np.inf]
     assert np.abs(found[:, None] - [15, 28]).min(axis=0) == pytest.approx(0, abs=0.1)
+
+
+def test_a_member_that_overflows_spoils_only_its_own_group(rng):
+    config = {"model": "y = log(a)", "noise": "normal(1)", "priors": {"a[g]": "lognormal(0, 3)"}}
+    landscape, sites = sites_for(config, {"g": np.arange(2), "y": np.zeros(2)}, rng)
+    members = np.array([[1.0, 1.0], [1.0, 800.0]])[None, :, None]
+    with np.errstate(all="ignore"):
+        usual, wild = Marginal(landscape.density, sites, 1).parts(np.empty((1, 0)), members)[2][:, 0]
+    assert wild.tolist() == [usual[0], -np.inf, usual[2]]

@@ -16,6 +16,7 @@ from mcfit.inference.mixture import Mixture, whole_turns
 from mcfit.target import Cost, Level, defined
 
 _CHUNK_VALUES = 100_000
+_LARGEST_LOG = 700.0
 _VARIANCE = 0.4  # of the log density's estimate, which sets the number of particles (Pitt et al. 2012)
 _FEATURE_SDS = 3.0  # past which the corrections level off
 
@@ -203,8 +204,8 @@ def _by_mode(terms: FloatArray, coefficients: FloatArray, modes: IntArray) -> Fl
 class Marginal:
     """Coordinates of the shared parameters alone. Each group is integrated out by importance sampling.
 
-    The estimate is unbiased, so a Metropolis-Hastings chain on it is exact (Andrieu and Roberts 2009). The
-    user's values hold one particle of each group, chosen by its weight.
+    The estimate is unbiased, so it serves as an importance weight. The user's values hold one particle of
+    each group, chosen by its weight.
     """
 
     def __init__(self, natural: Natural, sites: Sites, particles: int) -> None:
@@ -214,6 +215,10 @@ class Marginal:
         self._angles = np.flatnonzero(natural.target.space.periodic[self.groups.members[0]])
         linear, log_scale = natural.target.structure.linear, natural.target.space.log_scale
         self._is_scale = (self.groups.shared == (linear and linear.scale)) & log_scale[self.groups.shared]
+        # A member that overflowed would put the whole point out of bounds.
+        largest = np.where(log_scale, _LARGEST_LOG, np.inf)
+        bounds = np.clip([natural.lower, natural.upper], -largest, largest)
+        self._bounds = bounds.take(self.groups.members.T, axis=1)[:, :, None, None]
         is_site = sites.log_heights > -np.inf
         self._is_corrected = bool(sites.corrections.any())
         self.defence = sites.defensive_share * is_site / is_site.sum(axis=0)
@@ -278,8 +283,7 @@ class Marginal:
         The parts are (particle, point, group + 1). A member out of bounds spoils only its own group's part.
         """
         natural, families, shape = self.natural, self.groups.members.T, members.shape[1:3]
-        lower, upper = natural.lower[families][:, None, None], natural.upper[families][:, None, None]
-        is_inside = (members >= lower) & (members <= upper)
+        is_inside = (members >= self._bounds[0]) & (members <= self._bounds[1])
         points = np.empty((*shape, len(natural.lower)))
         for indices, own, is_kept in zip(families, members, is_inside, strict=True):
             points[..., indices] = np.where(is_kept, own, self.sites.points[0, indices])

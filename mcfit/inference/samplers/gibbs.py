@@ -38,8 +38,10 @@ _SITE_POINTS = 128  # at which the sites are corrected
 _POOR_ACCEPTANCE, _GOOD_ACCEPTANCE = 0.42, 0.72
 _UNCOVERED_SDS, _BIRTHS = 2.0, 2  # points this far beyond a component's typical draws get new components
 _LOCAL_EVERY = 4  # iterations, at which the shared parameters also try a local step, unless two tries will do
-_ROUGH_TRIES, _MOST_TRIES = 2, 8  # the first in the first block of warm-up, if the sites need correction
-_MOST_PARTICLES, _MOST_VALUES = 32, 15_000_000  # the second in the arrays of one call
+_ROUGH_TRIES = 2  # at the start of warm-up, if the sites need correction
+_MOST_TRIES = 8
+_MOST_PARTICLES = 32
+_MOST_VALUES = 15_000_000  # in an array of one call
 _STAYING = 0.1  # the share of moves in which every try may be refused
 # A scatter's logarithm has one long tail, so this share of the proposal is stretched along one parameter.
 _STRETCHED_SHARE, _STRETCH, _STRETCHED_DEGREES, _MOST_STRETCHED = 0.25, 3.0, 8.0, 3
@@ -126,9 +128,8 @@ class _Chains:
     def _take(self, particles: Particles, noise: FloatArray, number: int, moved: BoolArray) -> None:
         """Make this particle the draw of the (chain, part) cells that have moved."""
         np.copyto(self.noise[:, 0], noise[:, number], where=moved[:, :-1])
-        for own, new, cells in zip(
-            self.held, particles, (moved.take(self._part, 1), moved, moved), strict=True
-        ):
+        masks = moved.take(self._part, axis=1), moved, moved
+        for own, new, cells in zip(self.held, particles, masks, strict=True):
             np.copyto(own[0], new[number], where=cells)
 
     def move_members(self, tries: int, rng: np.random.Generator) -> FloatArray:
@@ -224,10 +225,8 @@ class Gibbs(Sampler[GibbsState]):
         chains, size = now.held.user.shape[1:]
         block = Block(np.empty((chains, ITERATIONS, size)), *np.empty((2, chains, ITERATIONS)))
         by_members, by_shared = np.zeros(state.noise.shape[-1]), float(not now.shared.size)
-        tries = np.diff(
-            np.outer([state.member_tries, state.shared_tries], np.arange(ITERATIONS + 1)).astype(int)
-        )
-        for iteration, (member_tries, shared_tries) in enumerate(tries.T.tolist()):
+        totals = np.outer(np.arange(ITERATIONS + 1), [state.member_tries, state.shared_tries]).astype(int)
+        for iteration, (member_tries, shared_tries) in enumerate(np.diff(totals, axis=0).tolist()):
             accepted = now.move_members(member_tries, rng)
             by_members += accepted.mean(axis=0) / ITERATIONS
             if now.shared.size:
@@ -269,12 +268,8 @@ class Gibbs(Sampler[GibbsState]):
     def report(self, state: GibbsState, draws: FloatArray, rng: np.random.Generator) -> SamplerRecord:
         if not (self._natural.target.space.proper.all() and draws.size):
             return {}
-        sites, proposal, weights = (
-            state.sites,
-            _proposal(state),
-            Weights(),
-        )
-        marginal = Marginal(self._natural, sites, max(sites.particles, 2 * state.particles))
+        proposal, weights = _proposal(state), Weights()
+        marginal = Marginal(self._natural, state.sites, max(state.sites.particles, 2 * state.particles))
         most = marginal.cost.affords(_EVIDENCE_SECONDS, 2 * FEWEST_POINTS, np.inf)
         count = marginal.cost.batch(2 * FEWEST_POINTS)
         while not weights.drawn or (weights.drawn < most and weights.evidence["error"] > _EVIDENCE_ERROR):

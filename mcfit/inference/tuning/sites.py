@@ -22,11 +22,8 @@ _MOST_MODES, _MOST_SEARCHED = 64, 8  # of the shared parameters that get sites, 
 _LEAST_SHARE = 1e-4
 _MOST_SITES = 12
 _HEAVY_DEGREES, _EXPLORING_DEGREES = 8.0, 3.0
-_EXPLORING = (
-    0.02,
-    256,
-    2000,
-)  # the seconds of looking for places with no site, and the fewest and most draws
+# The seconds of looking for places that have no site, and the fewest and most draws.
+_EXPLORING = (0.02, 256, 2000)
 # The groups get more sites if draws that weigh this many times the mean add this much to the variance of one.
 _HEAVY_WEIGHT, _POOR_VARIANCE = 4.0, 0.3
 _BIRTHS, _BIRTH_ROUNDS = 3, 3
