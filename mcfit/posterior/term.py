@@ -49,6 +49,8 @@ class MemberSums:
         self._order = None if (np.diff(positions) >= 0).all() else np.argsort(positions, kind="stable")
         ordered = positions if self._order is None else positions[self._order]
         self._starts = np.flatnonzero(np.diff(ordered, prepend=-1))
+        sizes = np.diff(self._starts, append=self._rows)
+        self._ones = np.ones(sizes[0]) if (sizes == sizes[0]).all() else None
         members = ordered[self._starts]
         whole = members[-1] - members[0] + 1 == len(members)
         self._members = slice(members[0], members[-1] + 1) if whole else members
@@ -59,7 +61,10 @@ class MemberSums:
                 values = np.broadcast_to(values, (len(totals), self._rows))
             if self._order is not None:
                 values = values.take(self._order, axis=-1)
-            values = np.add.reduceat(values, self._starts, axis=-1)
+            if self._ones is None:
+                values = np.add.reduceat(values, self._starts, axis=-1)
+            else:  # members with equally many rows, for which a product is several times faster
+                values = (values.reshape(-1, len(self._ones)) @ self._ones).reshape(-1, len(self._starts))
         totals[:, self._members] += values
 
 
