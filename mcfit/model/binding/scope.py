@@ -135,7 +135,9 @@ class Scope:
             return Scope(self.symbols, tables, known, wraps_angles=self._wraps_angles).formula(formula)
 
         symbols, runtime = self.symbols, self.symbols.runtime
-        return Context(symbols.names, bind, symbols.whole_tables, runtime)
+        return Context(
+            symbols.names, bind, symbols.whole_tables, runtime.events, runtime.refinement, runtime.is_draft
+        )
 
     def formula(self, entry: Entry) -> Node:
         return self.bind(parse(*entry), entry.place)

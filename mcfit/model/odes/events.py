@@ -87,8 +87,8 @@ def _condition(when: Entry, formulas: Formulas) -> Node:
 def _on_table_of(conditions: Sequence[Entry], formulas: Formulas) -> Formulas:
     """Move to the table that lists the events: a dataset's own, or else the only one with their columns."""
     context, place = formulas.context, conditions[0].place
-    if context.runtime.events:
-        return Formulas(context, [context.runtime.events])
+    if context.events:
+        return Formulas(context, [context.events])
     needed, known = context.names.uses_of(*conditions).columns, list(context.whole_tables.values())
     for tables in ([table for table in formulas.tables if table in known], known):
         found = Formulas(context, (table for table in tables if all(map(table.find, needed))))

@@ -1,7 +1,7 @@
 """Binds the formulas of differential equations, in which the states and the time have no values yet."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from mcfit.config.settings import Entry
 from mcfit.errors import InputError
@@ -13,9 +13,6 @@ from mcfit.odes.switches import TIME
 from mcfit.odes.system import state_leaf
 from mcfit.tables.table import Table, find_column
 
-if TYPE_CHECKING:
-    from mcfit.model.binding.scope import Runtime
-
 
 class Context(NamedTuple):
     """What the equations need of the model around them."""
@@ -23,7 +20,9 @@ class Context(NamedTuple):
     names: Names
     bind: Callable[[Entry, Sequence[Table], Mapping[str, Node]], Node]  # on these tables, with further names
     whole_tables: Mapping[Table, Table]
-    runtime: "Runtime"
+    events: Table | None  # whose rows list them, in place of the fitted data's
+    refinement: int
+    is_draft: bool
 
 
 class Formulas:

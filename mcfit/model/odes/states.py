@@ -29,7 +29,7 @@ class States:
         rates = tuple(map(formulas.evolving, equations.rates.values()))
         start = formulas.moment(equations.start) if equations.start else ZERO
         self._system, self._schedule = with_events(System(rates, _initial_values(formulas), start), formulas)
-        if context.runtime.is_draft and self._system.has_feedback:
+        if context.is_draft and self._system.has_feedback:
             steps = _DRAFT_STEPS + _DRAFT_STEPS_PER_ROW * max(map(len, formulas.tables))
             self._system = replace(self._system, draft_steps=steps)
         self._trajectories = _about_how_many(self._system, formulas.tables)
@@ -39,7 +39,7 @@ class States:
         time = time or Node("column", self._formulas.time_column())
         position, refinement = (
             list(self._formulas.states).index(name),
-            self._formulas.context.runtime.refinement,
+            self._formulas.context.refinement,
         )
         return state_at(self._system, position, self._schedule, time, refinement, self._trajectories)
 
