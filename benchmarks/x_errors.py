@@ -61,7 +61,7 @@ def curve_coverage(formula: str, population: str, seed: int) -> list[bool]:
     return [*covers, summary["converged"]]
 
 
-def main(simulations: int = 300, curves: int = 100) -> None:
+def main(simulations: int = 300, curves: int = 60) -> None:
     print("| Data | Fit | Mean slope | Coverage | Converged |\n|---|---|---|---|---|")
     for key in ("x_error", "x_jitter"):
         samples = [simulate(key, rng) for rng in np.random.default_rng(1).spawn(simulations)]
