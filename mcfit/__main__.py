@@ -4,7 +4,7 @@ import atexit
 import os
 import sys
 
-from mcfit.workers import collect_garbage_rarely
+from mcfit.workers.garbage import collect_garbage_rarely
 
 
 def main() -> None:

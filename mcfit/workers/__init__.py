@@ -1,6 +1,5 @@
 """Threads, local processes and Dask clusters. Each kind loads only when it is used."""
 
-import gc
 import os
 from typing import TYPE_CHECKING
 
@@ -10,17 +9,6 @@ if TYPE_CHECKING:
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def collect_garbage_rarely() -> None:
-    """For a process of our own. Imports make lasting objects, which Python would scan over and over."""
-
-    def spare_the_first(*_: object) -> None:
-        gc.callbacks.remove(spare_the_first)
-        gc.freeze()
-
-    gc.set_threshold(100_000)
-    gc.callbacks.append(spare_the_first)
 
 
 def can_travel(value: object) -> bool:

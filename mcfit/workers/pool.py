@@ -9,7 +9,7 @@ from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from mcfit.workers import collect_garbage_rarely
+from mcfit.workers.garbage import collect_garbage_rarely
 from mcfit.workers.tasks import TaskResult, Workers
 from mcfit.workers.threads import one_blas_thread
 
