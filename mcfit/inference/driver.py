@@ -17,7 +17,8 @@ _FIRST_CHECK_ESS, _FIRST_CHECK_STEPS = 5000, 100  # the most that the first chec
 # A run has stalled if this many times the iterations have not doubled its ESS.
 _STALL_RATIO = 12
 # The next check comes a little after the goal should be met, and not too soon if R-hat is still high.
-_MARGIN, _LEAST_GROWTH = 1.06, 1.25
+# Nor is it too late, since one long wait can make a short run seem far slower than it is.
+_MARGIN, _LEAST_GROWTH, _MOST_GROWTH = 1.06, 1.25, 3
 
 SEARCHING, SAMPLING, TUNING, REPORTING, CONDENSING = range(5)
 
@@ -176,7 +177,9 @@ class Driver(NamedTuple):
         if converged and ess >= plan.ess:
             return Outcome(run, run, "done", diagnostics)
         needed = _MARGIN * max(plan.ess, MIN_ESS) / max(ess, 1)
-        growth = np.clip(needed, _MARGIN if converged else _LEAST_GROWTH, 2 if ess < MIN_ESS else 10)
+        growth = np.clip(
+            needed, _MARGIN if converged else _LEAST_GROWTH, 2 if ess < MIN_ESS else _MOST_GROWTH
+        )
         run = run.counting(next_check=plan.burn + int(sampled * growth) + 1)
         if any(_STALL_RATIO * (when - plan.burn) <= sampled and ess < 2 * then + 1 for when, then in checks):
             return Outcome(run, run.counting(checks=()), "stalled")

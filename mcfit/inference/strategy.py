@@ -73,15 +73,14 @@ class Strategy:
             return None
         from mcfit.inference.samplers import gibbs, hamiltonian, weighted
 
-        is_stuck = check.steps > MOST_STEPS_IF_SMOOTH
         match state:
-            case hamiltonian.HamiltonianState() if is_unsound or is_stuck:
+            case hamiltonian.HamiltonianState() if is_unsound or check.steps > MOST_STEPS_IF_SMOOTH:
                 return state.sampler(self.charts, self.plan).warmed_again(state, check.draws, rng)
             case gibbs.GibbsState():
                 return state.sampler(self.charts, self.plan).warmed_again(state, check.draws, reference, rng)
             case independence.IndependenceState() | weighted.WeightedState() if state.fitted:
                 tuned = self._retuned(state.fitted, reference, check.draws, rng)
-                if is_stuck and check.attempts > _MOST_ATTEMPTS / 2:  # tuning has been too hopeful each time
+                if check.steps > MOST_STEPS and check.attempts > 2:  # tuning was too hopeful each time
                     tuned = tuned._replace(fitted=tuned.fitted._replace(steps=check.steps))
                 return self._state(tuned, rng) if tuned.pool.size else None
         return None
