@@ -126,6 +126,13 @@ def test_the_answer_comes_first_and_the_methods_are_the_runs(here):
     assert f"{len(chain.draws)} chains of {chain.draws.shape[1]:,} draws" in text
 
 
+def test_the_methods_give_the_events_of_a_differential_equation(tmp_path):
+    config = {"odes": {"dC/dt": "-C / tau"}, "initial": {"C": 3}, "events": [{"at": 99, "add": {"C": 2}}]}
+    config |= {"model": "y = C", "priors": {"tau": "uniform(1, 100)"}, "ess": 400}
+    mcfit.run(config, {"t": TIMES, "y": decay()}, seed=1).report(tmp_path / "fit.html")
+    assert "The states changed at the events {at: [99], add: {C: 2}}." in words_in(tmp_path / "fit.html")
+
+
 def test_it_says_what_was_left_out(here):
     expected = (
         "75 rows of awkward.csv, with 4 left out by the condition t &lt; 95 and 1 skipped for a missing value"

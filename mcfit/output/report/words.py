@@ -125,6 +125,9 @@ def _model_in_words(model: ModelText, data: str) -> str:
     ]
     if equations := list(dict.fromkeys(equations)):
         sentences.append(f"Here {listing(equations, len(equations))}.")
+    events = (in_words(event, True) for _, keys in model.datasets for event in keys.get("events", []))
+    if changes := list(dict.fromkeys(events)):
+        sentences.append(f"The states changed at the events {listing(changes, len(changes))}.")
     priors = (f"{name} ~ {text}" for name, text in model.priors.items())
     constraints = f", subject to {listing(config['constraints'])}" if config.get("constraints") else ""
     sentences.append(f"The priors were {listing(priors, _MOST_PRIORS)}{constraints}.")
