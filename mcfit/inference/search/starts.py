@@ -65,11 +65,11 @@ def _starts(
         points[:own] = np.where(np.isfinite(given), given, points[:own])
         points, values = landscape.profile(points)
         if (order := np.argsort(-values)[: (values > -np.inf).sum()]).size:
+            # Climbs from the start all end together, so many of them would pass for agreement among guesses.
+            started, order = order[order < own][: 1 + climbers // FEW], order[order >= own]
             # The very best guesses tend to share one basin, so some come from further down.
             further = order[climbers : len(order) // 4 : len(order) // climbers + 1]
-            return points[
-                np.concatenate([values[:own].argsort()[-1:], order[: climbers - len(further)], further])
-            ]
+            return points[np.concatenate([started, order[: climbers - len(further)], further])]
     raise ZeroDensityError
 
 
