@@ -16,6 +16,7 @@ from mcfit.arrays import (
     in_chunks,
     inverse_of,
     log_sum,
+    slices,
 )
 from mcfit.inference.costs import product_seconds, value_seconds
 
@@ -114,9 +115,9 @@ class Mixture:
     def squared_distances(self, points: FloatArray) -> FloatArray:
         """Return (component, point)."""
         squares, step = np.empty((len(self), len(points))), max(_CACHED_VALUES // (self.means.size + 1), 128)
-        for first in range(0, len(points) if len(self) else 0, step):
-            whitened = self.whitened(points[first : first + step])
-            np.einsum("kip,kip->kp", whitened, whitened, out=squares[:, first : first + step])
+        for some in slices(len(points) if len(self) else 0, step):
+            whitened = self.whitened(points[some])
+            np.einsum("kip,kip->kp", whitened, whitened, out=squares[:, some])
         return squares
 
     @cached_property

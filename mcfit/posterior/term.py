@@ -20,9 +20,6 @@ from mcfit.posterior.squares import Squares, finite_or_zero, sum_by_position
 CHUNK_VALUES = 262_144
 _FEWEST_CHUNK_VALUES = 40_000  # per array; below this, calling NumPy costs as much as the arithmetic
 
-# Once glibc has freed a block this large, it stops handing each temporary back to the system.
-np.empty(8 * CHUNK_VALUES)
-
 
 @contextmanager
 def arithmetic(rows: int) -> Iterator[None]:
