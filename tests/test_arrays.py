@@ -52,13 +52,15 @@ def test_solving_and_inverting(rng, factors):
 
 
 @pytest.mark.parametrize("size", range(1, 9))
-def test_factors_of_every_size_give_back_their_matrices(size):
+@pytest.mark.parametrize("count", [6, 120])
+def test_factors_of_every_size_give_back_their_matrices(size, count):
     rng = np.random.default_rng(size)
-    vectors = rng.standard_normal((6, size, 20))
+    vectors = triangular.zero_matrices(count, size, 20)
+    vectors += rng.standard_normal(vectors.shape)
     vectors[1, 0] = 0
     vectors[2, -1] = 3 * vectors[2, 0]
     vectors[3] = vectors[3, :1] + 1e-7 * vectors[3]
-    vectors *= 10 ** rng.uniform(-50, 50, (6, size, 1))
+    vectors *= 10 ** rng.uniform(-50, 50, (count, size, 1))
     matrices, lengths = gram(vectors.swapaxes(1, 2)), np.linalg.norm(vectors, axis=2)
     factors, doubtful = triangular.cholesky(matrices)
     assert doubtful.tolist() == ([2, 3] if size > 1 else [])
@@ -69,8 +71,9 @@ def test_factors_of_every_size_give_back_their_matrices(size):
 
 @pytest.mark.parametrize("size", [1, 2, 8])
 @pytest.mark.parametrize("value", [np.nan, np.inf])
-def test_a_matrix_that_is_not_finite_is_doubtful_and_spoils_no_other(size, value):
-    matrices = np.tile(np.eye(size), (2, 1, 1))
+@pytest.mark.parametrize("count", [2, 120])
+def test_a_matrix_that_is_not_finite_is_doubtful_and_spoils_no_other(size, value, count):
+    matrices = np.tile(np.eye(size), (count, 1, 1))
     matrices[0, 0, 0] = value
     with np.errstate(all="ignore"):
         factors, doubtful = triangular.cholesky(matrices)

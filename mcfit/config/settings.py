@@ -408,7 +408,7 @@ def as_mapping(
     def plain(value: Any, name_text: Callable[[str], str] = str) -> Any:
         if isinstance(value, Entry | Value):
             return plain(value[0], name_text)
-        if keys_of(type(value)):
+        if isinstance(value, tuple) and keys_of(type(value)):
             return section(value)
         if isinstance(value, dict):
             return {name: plain(item) for name, item in value.items()}

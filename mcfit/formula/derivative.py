@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
 from mcfit.formula.operator import Operator
 from mcfit.formula.operators.table import Segments
@@ -37,16 +38,18 @@ def _partial(node: Node, position: int) -> Node:
     return expand(node.label.partials[position], result=node, **arguments)
 
 
-def derivatives(root: Node, leaves: Iterable[Node] | None = None) -> _Slopes:
+def derivatives(root: Node, leaves: Iterable[Node] | None = None) -> Mapping[Node, Node]:
     """Differentiate row by row (forward mode) by some leaves: by default, by every parameter.
 
     A grouped leaf stands for each row's own member. Where rows mix the members, each has its own entry.
     """
+    return _derivatives(root, tuple(parameters_in(root) if leaves is None else leaves))
+
+
+@lru_cache(maxsize=16)
+def _derivatives(root: Node, leaves: tuple[Node, ...]) -> _Slopes:
     mixed = mixed_families(root)
-    found: dict[Node, _Slopes] = {
-        leaf: leaf.label.members() if leaf in mixed else {leaf: ONE}
-        for leaf in (parameters_in(root) if leaves is None else leaves)
-    }
+    found = {leaf: leaf.label.members() if leaf in mixed else {leaf: ONE} for leaf in leaves}
     of_outputs: dict[Node, dict[Node, Sequence[Node]]] = {}
     order = walk(root)
     uses = Counter(argument for node in order for argument in node.arguments)
@@ -110,7 +113,8 @@ def _chained(node: Node, inner: list[_Slopes], may_change_first: bool) -> _Slope
     return chained
 
 
-def adjoints(root: Node) -> _Slopes:
+@lru_cache(maxsize=8)
+def adjoints(root: Node) -> Mapping[Node, Node]:
     """Return each row's share of the derivative of the sum over rows (reverse mode), by parameter."""
     shares: dict[Node, list[Node]] = {root: [ONE]}
     for node in reversed(walk(root, enter=lambda node: node.by_point)):

@@ -261,6 +261,7 @@ def _template(text: str) -> list[Node]:
     return walk(parse(text))
 
 
+@lru_cache(maxsize=256)
 def expand(text: str, /, **values: Node) -> Node:
     """Build the tree of one of mcfit's own formulas, with its names replaced by `values`."""
     built: dict[Node, Node] = {}

@@ -1,6 +1,7 @@
 """The frozen tree of a formula. Equal subtrees are one object, so they are computed once."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -218,6 +219,10 @@ def output(operator_call: Node, position: int = 0) -> Node:
 
 def walk(*roots: Node, enter: Callable[[Node], bool] | None = None) -> list[Node]:
     """List each distinct node once, after its arguments; those that `enter` refuses count as leaves."""
+    return _walk(roots, enter) if enter else _whole_walk(roots).copy()
+
+
+def _walk(roots: tuple[Node, ...], enter: Callable[[Node], bool] | None = None) -> list[Node]:
     order: list[Node] = []
     seen: set[Node] = set()
     stack = [(root, False) for root in reversed(roots)]
@@ -233,8 +238,12 @@ def walk(*roots: Node, enter: Callable[[Node], bool] | None = None) -> list[Node
     return order
 
 
+# A fit asks many questions of a few trees, and every curve of a batch asks them again.
+_whole_walk = lru_cache(maxsize=128)(_walk)
+
+
 def parameters_in(*roots: Node) -> list[Node]:
-    return [node for node in walk(*roots) if node.kind in ("parameter", "grouped")]
+    return [node for node in _whole_walk(roots) if node.kind in ("parameter", "grouped")]
 
 
 def with_arguments(node: Node, arguments: tuple[Node, ...]) -> Node:

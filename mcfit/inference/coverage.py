@@ -52,12 +52,15 @@ class Reference(NamedTuple):
         draws, found = draws[:: max(1, len(draws) // _MOST_DRAWS)], []
         least = _CHANCE_DRAWS / np.clip(ess, 1, _MOST_DRAWS)
         for column, values in zip(each_column(draws), self.points.T, strict=True):
-            ordered = np.sort(column)
-            gaps, widths = np.searchsorted(ordered, values), np.diff(ordered, prepend=-np.inf, append=np.inf)
-            masses, squares = (np.bincount(gaps, self.weights**power, len(widths)) for power in (1, 2))
-            is_sure = (masses - 2 * np.sqrt(squares) > least) & (widths > _NARROWEST_GAP * column.std())
-            if is_sure.any():
-                found.append((masses[is_sure].sum(), np.flatnonzero(gaps == (masses * is_sure).argmax())))
+            ordered, order = np.sort(column), values.argsort()
+            edges = np.concatenate([[-np.inf], ordered, [np.inf]])
+            wide = (edges[1:] - edges[:-1] > _NARROWEST_GAP * ordered.std()).nonzero()[0]
+            first, last = values[order].searchsorted(edges[[wide, wide + 1]], side="right")
+            weights = np.concatenate([[0], self.weights[order]])
+            masses, squares = (sums[last] - sums[first] for sums in (weights.cumsum(), (weights**2).cumsum()))
+            if (is_sure := masses - 2 * np.sqrt(squares) > least).any():
+                heaviest = (masses * is_sure).argmax()
+                found.append((masses[is_sure].sum(), np.sort(order[first[heaviest] : last[heaviest]])))
         return self._described(*max(found, key=lambda pair: pair[0]), draws) if found else None
 
     def _described(self, share: float, rows: IntArray, draws: FloatArray) -> Missed:

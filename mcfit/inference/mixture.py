@@ -13,6 +13,7 @@ from mcfit.arrays import (
     IntArray,
     diagonal,
     factor_of_vectors,
+    finite_or_zero,
     in_chunks,
     inverse_of,
     log_sum,
@@ -31,7 +32,7 @@ def degrees_for(size: int) -> float:
 
 def roots_of_scatter(vectors: FloatArray) -> FloatArray:
     """Return upper triangular R with (RᵀR)⁻¹ = V Vᵀ, for V of shape (component, parameter, any)."""
-    factors = np.nan_to_num(factor_of_vectors(vectors[:, ::-1]), posinf=0, neginf=0)
+    factors = finite_or_zero(factor_of_vectors(vectors[:, ::-1]))
     least = ROUNDING * np.abs(factors).max(axis=1, initial=0) + 1e-150
     diagonal(factors)[...] = np.maximum(diagonal(factors), least)
     return inverse_of(factors.swapaxes(1, 2)[:, ::-1, ::-1])
@@ -77,7 +78,7 @@ class Mixture:
         return Mixture(weights / weights.sum(), means, roots, degrees, self.angles)
 
     def weighted(self, weights: FloatArray) -> "Mixture":
-        return replace(self, weights=weights / weights.sum())
+        return Mixture(weights / weights.sum(), self.means, self.roots, self.degrees, self.angles)
 
     def widened(self, factor: float, degrees: float) -> "Mixture":
         return replace(self, roots=self.roots / factor, degrees=np.full(len(self), degrees))
@@ -100,13 +101,14 @@ class Mixture:
         matrix product for all the components, which is several times as fast as one for each.
         """
         maps = np.hstack([self.roots, self._to_angles]) if self.angles.size else self.roots
-        return np.dstack([maps, maps @ (self.means[0] - self.means)[..., None]])
+        return np.concatenate([maps, maps @ (self.means[0] - self.means)[..., None]], axis=2)
 
     def whitened(self, points: FloatArray, components: slice = slice(None)) -> FloatArray:
         """Map points to (component, parameter, point), in each component's sds."""
-        offsets, maps = np.ones((len(points), self.size + 1)), self._whitening[components]
-        np.subtract(points, self.means[0], out=offsets[:, :-1])
-        mapped = (maps.reshape(-1, self.size + 1) @ offsets.T).reshape(*maps.shape[:2], len(points))
+        offsets, maps = np.empty((self.size + 1, len(points))), self._whitening[components]
+        offsets[:-1], offsets[-1] = points.T, 1
+        offsets[:-1] -= self.means[0, :, None]
+        mapped = (maps.reshape(-1, self.size + 1) @ offsets).reshape(*maps.shape[:2], len(points))
         whitened = mapped[:, : self.size]
         if self.angles.size:
             whitened -= self.roots[components][..., self.angles] @ whole_turns(mapped[:, self.size :])
@@ -150,14 +152,14 @@ class Mixture:
         offsets = _products(self.axes, labels, standard)
         if self.angles.size:
             offsets[whole_turns(_products(self._to_angles, labels, offsets)).any(axis=1)] = np.nan
-        return self.means[labels] + offsets
+        return self.means.take(labels, axis=0) + offsets
 
     def draw_labels(self, rng: np.random.Generator, count: int) -> IntArray:
-        return np.searchsorted(np.cumsum(self.weights)[:-1], rng.random(count))
+        return self.weights.cumsum()[:-1].searchsorted(rng.random(count))
 
     def draw(self, rng: np.random.Generator, count: int) -> FloatArray:
         labels = self.draw_labels(rng, count)
-        scales = np.sqrt(self.degrees[labels] / rng.chisquare(self.degrees[labels]))
+        scales = np.sqrt((degrees := self.degrees[labels]) / rng.chisquare(degrees))
         return self.from_standard(rng.standard_normal((count, self.size)) * scales[:, None], labels)
 
 
@@ -168,7 +170,7 @@ def whole_turns(offsets: FloatArray) -> FloatArray:
 def _products(matrices: FloatArray, labels: IntArray, vectors: FloatArray) -> FloatArray:
     """Multiply each vector by the matrix that its label names."""
     if vectors.shape[1] <= _MOST_GATHERED:
-        return np.einsum("pij,pj->pi", matrices[labels], vectors)
+        return np.einsum("pij,pj->pi", matrices.take(labels, axis=0), vectors)
     products = np.empty((len(vectors), matrices.shape[1]))
     for label in np.flatnonzero(np.bincount(labels)):
         products[labels == label] = vectors[labels == label] @ matrices[label].T

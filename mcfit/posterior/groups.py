@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, IntArray
+from mcfit.arrays import FloatArray, IntArray, finite_or_zero
 from mcfit.formula.derivative import mixed_families
 from mcfit.formula.tree import Family, parameters_in
-from mcfit.posterior.squares import Slope, Squares, finite_or_zero, sum_by_position
+from mcfit.posterior.squares import Slope, Squares, sum_by_position
 from mcfit.posterior.term import MemberSums, Term, arithmetic, chunks
 from mcfit.target import Groups, defined
 

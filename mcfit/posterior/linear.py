@@ -5,7 +5,7 @@ from copy import copy
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, IntArray, diagonal
+from mcfit.arrays import FloatArray, IntArray, zero_matrices
 from mcfit.formula.derivative import is_opaque
 from mcfit.formula.rearrange import summed
 from mcfit.formula.structure import linear_parameters
@@ -152,7 +152,7 @@ class Linear:
 
     def _system(self, points: FloatArray) -> LinearSystem:
         size, rows = len(self.indices) + 1, max(rows for _, rows in self._slopes)
-        gram, log_normaliser = np.zeros((len(points), size, size)), np.zeros((len(points), 1))
+        gram, log_normaliser = zero_matrices(len(points), size, size), np.zeros((len(points), 1))
 
         def fill(chunk: slice | IntArray, squares: Squares | None = None) -> None:
             with arithmetic(rows):
@@ -162,7 +162,7 @@ class Linear:
         call_cost = max(slopes.call_cost for slopes, _ in self._slopes)
         parts = chunks(len(points), rows + size * size // width, width, call_cost)
         self._threads.run(fill, parts, self.rows * size)
-        is_defined = np.isfinite(diagonal(gram)).all(axis=1)
+        is_defined = np.isfinite(gram.diagonal(0, 1, 2)).all(axis=1)
         factors = factors_of(gram, fill, rows)
         return LinearSystem(factors, np.where(is_defined, log_normaliser[:, 0], -np.inf))
 

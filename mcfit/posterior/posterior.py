@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, IntArray
+from mcfit.arrays import FloatArray, IntArray, finite_or_zero
 from mcfit.formula.derivative import derivatives, frequencies_in, is_opaque
 from mcfit.formula.structure import interchangeable, oscillating_parameters, term_parameters
 from mcfit.formula.tree import ZERO, Node, add_all, parameters_in, walk
@@ -18,7 +18,7 @@ from mcfit.posterior.hierarchy import PriorLevel, location_and_scale
 from mcfit.posterior.linear import Linear, candidates_of, find_linear, sole_scale
 from mcfit.posterior.parts import Part, parts_of, subsample_of
 from mcfit.posterior.phases import Wave, find_waves
-from mcfit.posterior.squares import Squares, factors_of, finite_or_zero
+from mcfit.posterior.squares import Squares, factors_of
 from mcfit.posterior.term import Term, arithmetic, chunks
 from mcfit.target import Cost, Groups, Space, Structure, defined
 from mcfit.workers.threads import THREADED_COST, Threads
@@ -82,8 +82,9 @@ class Posterior:
         return [term(single_row(), single), *grouped, *constraints]
 
     def _within_bounds(self, points: FloatArray) -> FloatArray:
-        inside = (points >= self._lower) & (points <= self._upper)
-        return np.zeros(len(points)) if inside.all() else np.where(inside.all(axis=1), 0.0, -np.inf)
+        inside, values = (points >= self._lower) & (points <= self._upper), np.zeros(len(points))
+        values[(~inside).ravel().nonzero()[0] // points.shape[1]] = -np.inf  # faster than all(axis=1)
+        return values
 
     def log_prior(self, points: FloatArray) -> FloatArray:
         values = self._within_bounds(points)
@@ -113,10 +114,13 @@ class Posterior:
         return values
 
     def gradient(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
-        values, gradients = self._within_bounds(points), np.zeros_like(points)
+        values, gradients = self._within_bounds(points), np.zeros(points.shape)
         with arithmetic(self._row_length):
-            for term in self._priors:
-                term.add_gradient(points, values, gradients)
+            if self._level_prior is not None:
+                values += self._level_prior
+            else:
+                for term in self._priors:
+                    term.add_gradient(points, values, gradients)
             allowed = _rows_where(values > -np.inf)
             inside, totals, slopes = points[allowed], values[allowed], gradients[allowed]
             for term in self._likelihoods:
@@ -322,7 +326,7 @@ def _space_of(model: Model) -> Space:
 
     def each(values: Sequence[object]) -> np.ndarray:
         pairs = zip(values, model.priors, strict=True)
-        return np.concatenate([np.broadcast_to(value, len(prior.indices)) for value, prior in pairs])  # type: ignore[call-overload]
+        return np.concatenate([np.full(len(prior.indices), value) for value, prior in pairs])
 
     return Space(
         model.names,

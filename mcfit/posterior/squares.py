@@ -2,11 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from itertools import combinations_with_replacement
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, IntArray, cholesky, orthogonal_factor
+from mcfit.arrays import (
+    FloatArray,
+    IntArray,
+    cholesky,
+    finite_or_zero,
+    orthogonal_factor,
+    slices,
+    zero_matrices,
+)
 
 # Up to this many slopes, dot products pair by pair beat one matrix product.
 _MOST_PAIRED = 6
@@ -38,10 +47,6 @@ def _spread(slopes: Sequence[Slope]) -> list[Slope]:
     return [Slope(*column) for column in columns.items()]
 
 
-def finite_or_zero(values: FloatArray) -> FloatArray:
-    return values if np.isfinite(values.sum()) else np.nan_to_num(values, posinf=0, neginf=0)
-
-
 class Squares:
     """Accumulates Σ w² s sᵀ over rows, where s is a row's vector of slopes.
 
@@ -64,6 +69,8 @@ class Squares:
             vectors = np.zeros((*self.gram.shape[:2], rows))
             vectors[:, positions] = finite_or_zero(self._stacked(slopes, weight, rows))
             self.factor = orthogonal_factor(np.concatenate([self.factor.swapaxes(1, 2), vectors], axis=2))
+        elif sorted(positions) == list(range(size)):
+            self.gram += self._products(sorted(slopes, key=itemgetter(0)), weight, rows)
         elif slopes:
             block = self._products(slopes, weight, rows)
             self.gram[:, np.array(positions)[:, None], positions] += block
@@ -84,10 +91,12 @@ class Squares:
         columns = [values * weight if varies[0] else values for _, values in slopes]
         # An offset's slope is one number for all rows. Written out, it suits the fast dot product.
         columns = [part if np.shape(part)[-1:] == (rows,) else part * np.ones(rows) for part in columns]
-        block = np.empty((len(self.gram), len(slopes), len(slopes)))
+        block = zero_matrices(len(self.gram), len(slopes), len(slopes))
         for first, second in combinations_with_replacement(range(len(slopes)), 2):
             block[:, first, second] = block[:, second, first] = np.vecdot(columns[first], columns[second])
-        return block if varies[0] else block * np.square(weight)[..., None]
+        if not varies[0]:
+            block *= np.square(weight)[..., None]
+        return block
 
     def _add_grouped(self, slopes: Sequence[Slope], weight: Any, rows: int) -> None:
         """A row touches few members, so this costs rows × slopes², however many groups there are."""
@@ -105,8 +114,8 @@ class Squares:
 def factors_of(gram: FloatArray, refill: Callable[[IntArray, Squares], None], rows: int) -> FloatArray:
     """Factor the sums. Where that loses too many digits, `refill` adds those points' slopes again."""
     factors, doubtful = cholesky(gram)
-    step = max(1, 250_000 // ((rows + gram.shape[1]) * gram.shape[1]))
-    for some in (doubtful[first : first + step] for first in range(0, len(doubtful), step)):
+    for part in slices(len(doubtful), 250_000 // ((rows + gram.shape[1]) * gram.shape[1])):
+        some = doubtful[part]
         squares = Squares(np.zeros((len(some), *gram.shape[1:])), careful=True)
         refill(some, squares)
         assert squares.factor is not None

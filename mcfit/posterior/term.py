@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, IntArray
+from mcfit.arrays import FloatArray, IntArray, finite_or_zero
 from mcfit.formula.derivative import adjoints, is_opaque
 from mcfit.formula.program import Program
 from mcfit.formula.rearrange import summed
@@ -14,7 +14,7 @@ from mcfit.formula.tree import ZERO, Node
 from mcfit.model.frame import Frame
 from mcfit.posterior.parts import BLOCK_ROWS
 from mcfit.posterior.slopes import Nudge, Slopes
-from mcfit.posterior.squares import Squares, finite_or_zero, sum_by_position
+from mcfit.posterior.squares import Squares, sum_by_position
 
 # Values among a chunk's temporaries, so that they stay in the processor's cache.
 CHUNK_VALUES = 262_144
@@ -144,6 +144,8 @@ class Term:
         return Slopes(self.frame, trees, weights, self._nudge)
 
     def add_information(self, points: FloatArray, squares: Squares) -> None:
+        if not self._information:
+            return
         for slopes, weight in zip(*self.slopes(points), strict=True):
             squares.add(slopes, weight, self.frame.rows)
 

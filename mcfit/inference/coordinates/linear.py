@@ -4,6 +4,7 @@ The search solves for them and for the noise scale (variable projection). The sa
 standard normal variables, which straightens the curved ridge between an amplitude and a rate.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +14,12 @@ from mcfit.arrays import (
     BoolArray,
     FloatArray,
     IntArray,
+    any_along,
     diagonal,
     factor_of_vectors,
     in_chunks,
     solve_upper,
+    zero_matrices,
 )
 from mcfit.inference.coordinates.natural import Evaluated, Natural
 from mcfit.inference.costs import factor_seconds
@@ -40,7 +43,8 @@ class Projection(NamedTuple):
     @property
     def axes(self) -> IntArray:
         """All the parameters that are solved for."""
-        return np.append(self.linear.indices[self.free], [] if self.scale is None else self.scale).astype(int)
+        free = self.linear.indices[self.free]
+        return free if self.scale is None else np.concatenate([free, [self.scale]])
 
     def only(self, free: BoolArray) -> "Projection":
         """Solve for no others than these. A wave's amplitude and phase go together."""
@@ -49,16 +53,18 @@ class Projection(NamedTuple):
         return self._replace(free=free)
 
     def coefficients(self, user: FloatArray) -> FloatArray:
-        values, (amplitudes, phases) = user[:, self.linear.indices], self.linear.waves.T
-        if amplitudes.size:
+        values = user[:, self.linear.indices]
+        if self.linear.waves.size:
+            amplitudes, phases = self.linear.waves.T
             waves = values[:, amplitudes] * np.exp(1j * values[:, phases])
             values[:, amplitudes], values[:, phases] = waves.real, waves.imag
         return values
 
     def parameters(self, coefficients: FloatArray) -> FloatArray:
         """Return the values of the free parameters."""
-        values, (amplitudes, phases) = coefficients.copy(), self.linear.waves.T
-        if amplitudes.size:
+        values = coefficients
+        if self.linear.waves.size:
+            values, (amplitudes, phases) = coefficients.copy(), self.linear.waves.T
             waves = values[:, amplitudes] + 1j * values[:, phases]
             values[:, amplitudes], values[:, phases] = np.abs(waves), np.angle(waves)
         return values[:, self.free]
@@ -80,42 +86,42 @@ class Projection(NamedTuple):
         user, indices = natural.to_user(points), self.linear.indices
         system, space = self.system(natural, user), natural.target.space
 
-        def set_scale(squares: FloatArray) -> None:
-            if self.scale is not None:
+        def set_scale(misfits: FloatArray) -> None:
+            if (axis := self.scale) is not None:
                 rounding = 1e-17 * np.abs(system.factor[:, :, -1]).max(axis=1) + 1e-150
-                scale = np.maximum(np.sqrt(squares), rounding) / np.sqrt(self.linear.rows)
-                user[:, self.scale] = np.clip(scale, space.lower[self.scale], space.upper[self.scale])
+                scale = np.maximum(misfits, rounding) / math.sqrt(self.linear.rows)
+                user[:, axis] = scale.clip(space.lower[axis], space.upper[axis])
 
-        set_scale(system.factor[:, -1, -1] ** 2)
+        set_scale(system.factor[:, -1, -1])
         if self.free.any():
             free, values = indices[self.free], self.parameters(self._within_bounds(system, user))
-            user[:, free] = np.clip(values, space.lower[free], space.upper[free])
+            user[:, free] = values.clip(space.lower[free], space.upper[free])
         for ordered in natural.target.structure.ordered:
             user[:, ordered] = np.sort(user[:, ordered], axis=1)
-        set_scale(_squared_residuals(system, self.coefficients(user)))
-        solved = points.copy()
-        solved[:, self.axes] = np.clip(natural.from_user(user), natural.lower, natural.upper)[:, self.axes]
+        if self.scale is not None:
+            set_scale(np.sqrt(_squared_residuals(system, self.coefficients(user))))
+        solved, axes = points.copy(), self.axes
+        solved[:, axes] = natural.from_user(user).clip(natural.lower, natural.upper)[:, axes]
         return solved, natural.completed(solved, user, self.log_posterior(natural, system, user))
 
     def _within_bounds(self, system: LinearSystem, user: FloatArray) -> FloatArray:
         """Hold the parameters that pass a bound at it, and solve again for the others."""
-        values, rows = self.coefficients(user), np.arange(len(user))
-        held = np.tile(~self.free, (len(user), 1))
-        while rows.size:
-            factor, shift = self.gaussian(system.factor[rows], user[rows], held[rows], values[rows])
-            best = solve_upper(factor, shift)
-            inside = np.clip(best, self.lower, self.upper)
-            values[rows] = np.where(held[rows], values[rows], inside)
-            outside = (np.abs(inside - best) > 0) & ~held[rows]
-            held[rows] |= outside
-            rows = rows[outside.any(axis=1) & ~held[rows].all(axis=1)]
-        return values
+        values = found = self.coefficients(user)
+        rows, factors, held = np.arange(len(user)), system.factor, ~self.free
+        while True:
+            best = solve_upper(*self.gaussian(factors, user, held, values))
+            values = np.where(held, values, best.clip(self.lower, self.upper))
+            found[rows], outside = values, ((best < self.lower) | (best > self.upper)) & ~held
+            held = held | outside
+            if not (outside.any() and (again := any_along(outside, 1) & any_along(~held, 1)).any()):
+                return found
+            rows, held = rows[again], held[again]
+            factors, user, values = factors[again], user[again], values[again]
 
     def system(self, natural: Natural, user: FloatArray) -> LinearSystem:
         """A guide may call the user's own code, which must not see a point that the priors exclude."""
-        if self.linear.exact:
+        if self.linear.exact or (allowed := natural.target.log_prior(user) > -np.inf).all():
             return self.linear.system(user)
-        allowed = natural.target.log_prior(user) > -np.inf
         factor = np.tile(np.eye(len(self.free) + 1), (len(user), 1, 1))
         factor[allowed] = self.linear.system(user[allowed]).factor
         return LinearSystem(factor, np.zeros(len(user)))
@@ -129,7 +135,7 @@ class Projection(NamedTuple):
         """
         (count, size), root = values.shape, self.root
         scale = 1 if self.linear.scale is None else user[:, self.linear.scale, None, None]
-        vectors = np.zeros((count, size + 1, 2 * size + 1))
+        vectors = zero_matrices(count, size + 1, 2 * size + 1)
         np.divide(factors.swapaxes(1, 2), scale, out=vectors[:, :, : size + 1])
         basis, observed = vectors[:, :size, : size + 1], vectors[:, size, : size + 1]
         if held.any():
@@ -195,7 +201,7 @@ class Standardised:
         data, prior = 2 * max(self._projection.linear.rows - len(self._free), 1), root**2
         estimate = np.log(np.maximum(system.factor[:, -1, -1], 1e-150) / np.sqrt(data / 2))
         mean = (data * estimate + prior * centre) / (data + prior)
-        return np.clip(mean, self._natural.lower[axis], self._natural.upper[axis]), (data + prior) ** -0.5
+        return mean.clip(self._natural.lower[axis], self._natural.upper[axis]), (data + prior) ** -0.5
 
     def _gaussian(self, system: LinearSystem, user: FloatArray) -> tuple[FloatArray, FloatArray]:
         return self._projection.gaussian(
@@ -207,7 +213,7 @@ class Standardised:
     ) -> tuple[FloatArray, FloatArray]:
         """Return the coefficients, and the log Jacobian."""
         factor, shift = self._gaussian(system, user)
-        return solve_upper(factor, shift + standard), -np.log(diagonal(factor)).sum(axis=1)
+        return solve_upper(factor, shift + standard), -np.log(factor.diagonal(0, 1, 2)).sum(axis=1)
 
     def _to_standard(self, system: LinearSystem, user: FloatArray) -> FloatArray:
         factor, shift = self._gaussian(system, user)

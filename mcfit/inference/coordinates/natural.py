@@ -16,7 +16,8 @@ class Evaluated(NamedTuple):
     log_posterior: FloatArray  # the log density there
 
     def take(self, rows: IntArray | BoolArray | slice) -> "Evaluated":
-        return Evaluated(*(array[rows] for array in self))
+        rows = np.arange(len(self.points))[rows]  # `take` is several times as fast as a mask
+        return Evaluated(*(array.take(rows, axis=0) for array in self))
 
     def updated(self, proposed: "Evaluated", moved: BoolArray) -> "Evaluated":
         return Evaluated(*(np.where(moved, new.T, old.T).T for new, old in zip(proposed, self, strict=True)))
@@ -42,15 +43,22 @@ class Natural:
         self.logarithmic = np.flatnonzero(target.space.log_scale)
         self._signs = np.where(target.space.upper[self.logarithmic] > 0, 1.0, -1.0)
         self.lower, self.upper = self.from_user(np.array([target.space.lower, target.space.upper]))
+        self._log_bounds = [
+            (logs[self.logarithmic], values[self.logarithmic])
+            for logs, values in ((self.lower, target.space.lower), (self.upper, target.space.upper))
+            if np.isfinite(logs[self.logarithmic]).any()
+        ]
+        self._log_slopes = self.jacobian * self._signs
         self.cost = target.structure.cost.times(1, value_seconds(len(self.lower)))
 
     def to_user(self, points: FloatArray) -> FloatArray:
-        user, columns = points.copy(), self.logarithmic
-        logs, space = points[:, columns], self.target.space
-        values = self._signs * np.exp(self._signs * logs)
-        # exp(log(bound)) may round to just outside the bound.
-        values = np.where(logs == self.lower[columns], space.lower[columns], values)
-        user[:, columns] = np.where(logs == self.upper[columns], space.upper[columns], values)
+        user = points.copy()
+        if self.logarithmic.size:
+            logs = points[:, self.logarithmic]
+            values = self._signs * np.exp(self._signs * logs)
+            for log_bounds, bounds in self._log_bounds:  # exp(log(bound)) may round to just outside it
+                np.copyto(values, bounds, where=logs == log_bounds)
+            user[:, self.logarithmic] = values
         return user
 
     def from_user(self, user: FloatArray) -> FloatArray:
@@ -65,12 +73,12 @@ class Natural:
     def log_slopes(self, points: FloatArray) -> FloatArray:
         """Return each parameter's share of the log Jacobian."""
         logs = np.zeros(points.shape)
-        logs[:, self.logarithmic] = self.jacobian * self._signs * points[:, self.logarithmic]
+        logs[:, self.logarithmic] = self._log_slopes * points[:, self.logarithmic]
         return logs
 
     def completed(self, points: FloatArray, user: FloatArray, log_posterior: FloatArray) -> FloatArray:
         """Turn the target's log density into the one in these coordinates."""
-        values = log_posterior + points[:, self.logarithmic] @ (self.jacobian * self._signs)
+        values = log_posterior + points[:, self.logarithmic].dot(self._log_slopes)
         return defined(values + self.restriction(user) if self.restriction else values)
 
     def evaluate(self, points: FloatArray, _: object = None) -> Evaluated:
@@ -85,7 +93,7 @@ class Natural:
         user = self.to_user(points)
         values, gradients = self.target.gradient(user)
         gradients = gradients * self.slopes(user)
-        gradients[:, self.logarithmic] += self.jacobian * self._signs
+        gradients[:, self.logarithmic] += self._log_slopes
         return self.completed(points, user, values), gradients
 
 

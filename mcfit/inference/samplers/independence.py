@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, IntArray
+from mcfit.arrays import BoolArray, FloatArray
 from mcfit.inference.coverage import mass_that_matters
 from mcfit.inference.evidence import Weights
 from mcfit.inference.samplers.base import BLOCK_POINTS, Block, Sampler, SamplerRecord, block_points
@@ -40,16 +40,19 @@ def starting_state(tuned: Tuned, chains: int, rng: np.random.Generator) -> Indep
     return IndependenceState(tuned.fitted, starts.user, starts.log_posterior, tuned.pool.log_weights[rows])
 
 
-def _held(log_weights: FloatArray, thresholds: FloatArray, current: float) -> IntArray:
-    """Return which proposal a chain holds after each step; -1 is where it started."""
-    held, path = -1, []
-    for step, (log_weight, threshold) in enumerate(
-        zip(log_weights.tolist(), thresholds.tolist(), strict=True)
-    ):
-        if threshold > current:
-            held, current = step, log_weight
-        path.append(held)
-    return np.array(path, dtype=np.intp)
+def _accepted(log_weights: FloatArray, thresholds: FloatArray, current: float) -> BoolArray:
+    """Mark the proposals that a chain takes: those whose threshold is above the weight that it holds."""
+    before, length = np.concatenate([[current], log_weights]), len(thresholds)
+    accepted, weights, bars, step = np.ones(length, dtype=bool), before.data, thresholds.data, 0
+    marks = accepted.data  # Python reads and writes these views faster than arrays.
+    # A wait can begin only where a proposal loses to the one before it.
+    for first in (thresholds <= before[:-1]).nonzero()[0].tolist():
+        if first >= step:
+            step, current = first, weights[first]
+            while step < length and bars[step] <= current:
+                marks[step] = False
+                step += 1
+    return accepted
 
 
 class Independence(Sampler[IndependenceState]):
@@ -68,14 +71,14 @@ class Independence(Sampler[IndependenceState]):
         length = pool.size // chains
         log_weights = pool.log_weights[: chains * length].reshape(chains, length)
         thresholds = log_weights + rng.standard_exponential(log_weights.shape)
-        paths = np.array(
-            [_held(*chain) for chain in zip(log_weights, thresholds, state.log_weight, strict=True)]
-        )
+        accepted = np.array(list(map(_accepted, log_weights, thresholds, state.log_weight)))
         if not length:  # with too few proposals inside the support, a block still takes a step, in place
-            paths = np.full((chains, 1), -1)
+            accepted = np.zeros((chains, 1), dtype=bool)
+        # The proposal that each chain holds after each step; -1 is where it started.
+        paths = np.maximum.accumulate(np.where(accepted, np.arange(accepted.shape[1]), -1), axis=1)
         first = np.arange(chains)[:, None]
         rows = np.where(paths < 0, first, chains + first * length + paths)
-        draws = np.concatenate([state.position, pool.inside.user])[rows]
+        draws = np.concatenate([state.position, pool.inside.user]).take(rows, axis=0)
         log_posterior = np.concatenate([state.log_posterior, pool.inside.log_posterior])[rows]
         log_weight = np.concatenate([state.log_weight, pool.log_weights])[rows[:, -1]]
         ending = IndependenceState(
@@ -85,7 +88,7 @@ class Independence(Sampler[IndependenceState]):
             log_weight,
             state.weights.adding(pool),
         )
-        return ending, Block(draws, log_posterior, (paths == np.arange(paths.shape[1])).astype(np.float64))
+        return ending, Block(draws, log_posterior, accepted.astype(np.float64))
 
     def is_unsound(self, state: IndependenceState) -> bool:
         """One proposal with much of the weight shows a region that is reached too seldom to be measured."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mcfit.arrays import ROUNDING, BoolArray, FloatArray, in_chunks
+from mcfit.arrays import ROUNDING, BoolArray, FloatArray, finite_or_zero, in_chunks
 from mcfit.inference.search.curvature import Curvature, blocked, curvature_at, newton_cost, prior_roots
 from mcfit.inference.search.landscape import Landscape
 from mcfit.target import Cost
@@ -43,21 +43,21 @@ def _trials(
     lengths = np.hypot(curvature.lengths, least)
     lengths = np.where(lengths > 0, lengths, 1 / np.maximum(np.abs(points), 1))
     ratios = np.sqrt(damping[:, None] * _DAMPING_TRIALS[:, None] + ROUNDING**2)
-    roots = np.hypot(ratios * lengths[:, None], least[:, None]).reshape(-1, size)
+    roots = np.hypot(ratios * lengths[:, None], least[..., None, :]).reshape(-1, size)
     # Where there are steps, the damped trials leave those parameters to the random ones.
     still = (held[:, None] | (blind[:, None] & (_DAMPING_TRIALS[:, None] > 1))).reshape(-1, size)
     factor = curvature.repeated(repeats).factor(roots, still)
-    steps, gains = factor.newton(np.repeat(gradients, repeats, axis=0) * ~still)
-    steps = np.nan_to_num(steps, posinf=0, neginf=0).reshape(count, repeats, size)
+    steps, gains = factor.newton(gradients.repeat(repeats, axis=0) * ~still)
+    steps = finite_or_zero(steps).reshape(count, repeats, size)
     if blind.any():
         rng, shape = np.random.default_rng(step), (count, _BLIND_TRIALS, size)
         scales = landscape.widths * 10 ** rng.uniform(-3.5, -0.5, (count, _BLIND_TRIALS, 1))
         moving = blind[:, None] & (rng.random(shape) < 0.5 + 0.5 * (len(landscape.structure.jumping) == 1))
         steps = np.hstack([steps, moving * scales * rng.standard_normal(shape)])
     limit = np.where(landscape.space.log_scale, _LARGEST_LOG_STEP, np.inf)
-    trials = np.clip(points[:, None] + np.clip(steps, -limit, limit), landscape.lower, landscape.upper)
+    trials = (points[:, None] + steps.clip(-limit, limit)).clip(landscape.lower, landscape.upper)
     gains = np.where(blind, np.inf, gains[::repeats])
-    return np.clip(trials, -_LARGEST, _LARGEST), gains, curvature
+    return trials.clip(-_LARGEST, _LARGEST), gains, curvature
 
 
 def _damping_changes(choices: np.ndarray, moved: BoolArray) -> FloatArray:
@@ -108,7 +108,7 @@ def climb(
         idle[rows] = np.where(gains > tolerance, 0, idle[rows] + 1)
         recent[rows] = np.maximum(gains, recent[rows] / 2)
         going = (promised.sum(axis=1) > tolerance) & (idle[rows] < _IDLE_STEPS)
-        if to_beat is not None and step >= 2:
+        if to_beat is not None and step >= 2 and going.any():
             hope = values[rows] + HOPELESS * (1 + np.where(recent[rows] > 0, recent[rows], np.inf))
             going &= hope > max(to_beat, values.max())
             going &= ~_has_joined(landscape, points, values, rows, curvature)

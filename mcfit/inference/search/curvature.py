@@ -15,6 +15,7 @@ from mcfit.arrays import (
     column_lengths,
     diagonal,
     factor_of_vectors,
+    finite_or_zero,
     solve_lower,
     solve_upper,
     with_diagonal,
@@ -62,12 +63,12 @@ class Curvature(NamedTuple):
     groups: Groups | None
 
     def repeated(self, times: int) -> "Curvature":
-        arrays = (np.repeat(array, times, axis=0) for array in (self.outer, self.inner, self.lengths))
+        arrays = (array.repeat(times, axis=0) for array in (self.outer, self.inner, self.lengths))
         return Curvature(*arrays, self.groups)  # type: ignore[call-arg, arg-type]
 
     def factor(self, roots: FloatArray, held: BoolArray | bool = False) -> Factor:
         """Add roots² to the diagonal. The `held` parameters are cut off, and given unit precision."""
-        free = ~np.broadcast_to(held, self.lengths.shape)
+        free = np.logical_not(held, out=np.empty(self.lengths.shape, dtype=bool))
         roots = np.where(free, roots, 1)
         if not self.groups:
             return Factor(with_diagonal(self.outer * free[:, None], roots), self.inner, self.inner, None)
@@ -111,6 +112,8 @@ def newton_cost(landscape: Landscape) -> Cost:
 
 def prior_roots(landscape: Landscape, curvature: Curvature) -> FloatArray:
     """Return the 1 / sd that each prior adds. An angle's adds nothing unless the data leave it free."""
+    if not landscape.space.periodic.any():
+        return landscape.prior_root
     shortfall = np.sqrt(np.maximum(_ANGLE_ROOT**2 - curvature.lengths**2, 0))
     return np.where(landscape.space.periodic, shortfall, landscape.prior_root)
 
@@ -128,7 +131,7 @@ def _by_differences(landscape: Landscape, points: FloatArray) -> FloatArray:
     moved = points[:, None] + steps[:, None] * np.eye(landscape.size)
     slopes = landscape.density.gradient(moved.reshape(-1, landscape.size))[1].reshape(moved.shape)
     changes = slopes - landscape.density.gradient(points)[1][:, None]
-    hessian = np.nan_to_num(changes / steps[..., None], posinf=0, neginf=0)
+    hessian = finite_or_zero(changes / steps[..., None])
     lengths = np.sqrt(np.abs(diagonal(hessian)))
     lengths = np.where(lengths > 0, lengths, 1)[..., None]
     sizes, axes = np.linalg.eigh((hessian + hessian.swapaxes(1, 2)) / 2 / lengths / lengths.swapaxes(1, 2))
