@@ -8,7 +8,7 @@ import numpy as np
 from mcfit.arrays import FloatArray
 
 # Well-mixed chains decorrelate within a few lags, where direct sums beat an FFT.
-_DIRECT_LAGS = (8, 16, 32, 64, 160)
+_DIRECT_LAGS = 160
 
 
 def autocorrelation(series: FloatArray, lags: int) -> FloatArray:
@@ -35,32 +35,28 @@ def effective_size(series: FloatArray) -> float:
     means = series.sum(axis=1, keepdims=True) / length
     centred, between = series - means, variance(means)
     # The last lags rest on too few products to use.
-    most_lags = 2 * max((length - 1) // 2, 1)
-    for covariance in _growing_autocovariance(centred, most_lags):
-        if covariance[0] + between == 0:
-            return float(series.size)
-        within = covariance[0] * length / (length - 1)
-        correlation = 1 - (within - covariance) / (covariance[0] + between)
-        correlation[0] = 1
-        pairs = correlation[::2] + correlation[1::2]
-        ended = (pairs <= 0).nonzero()[0]
-        if ended.size:
-            break
-    # Geyer's initial monotone sequence.
-    end = ended[0] if ended.size else pairs.size - 1
-    time = 2 * np.minimum.accumulate(pairs[:end]).sum() - 1 + max(correlation[2 * end], 0)
-    return float(series.size / max(time, 1 / math.log10(series.size)))
+    covariances = _autocovariances(centred, 2 * max((length - 1) // 2, 1))
+    first = next(covariances)
+    if first + between == 0:
+        return float(series.size)
+    within = first * length / (length - 1)
+    correlations = (1 - (within - covariance) / (first + between) for covariance in covariances)
+    # Geyer's initial monotone sequence, of the sums of pairs of lags.
+    even, pair, least, total = 1.0, 1 + next(correlations), math.inf, 0.0
+    while not pair <= 0 and (later := next(correlations, None)) is not None:
+        total += (least := min(pair, least))
+        even, pair = later, later + next(correlations)
+    return series.size / max(2 * total - 1 + max(even, 0), 1 / math.log10(series.size))
 
 
-def _growing_autocovariance(centred: FloatArray, most_lags: int) -> Iterator[FloatArray]:
-    """Yield the autocovariance at ever more lags, for as long as the caller wants them."""
-    chains, length = centred.shape
+def _autocovariances(centred: FloatArray, most_lags: int) -> Iterator[float]:
+    """Yield the autocovariance lag by lag, for as long as the caller wants it."""
     # With the chains interleaved, each lag is one dot product.
-    flat, sums = centred.T.ravel(), list[float]()
-    for lags in (lags for lags in _DIRECT_LAGS if lags < most_lags):
-        sums += [flat[lag * chains :].dot(flat[: (length - lag) * chains]) for lag in range(len(sums), lags)]
-        yield np.array(sums) / centred.size
-    yield _autocovariance(centred, most_lags)
+    flat, chains = centred.T.ravel(), len(centred)
+    for lag in range(min(_DIRECT_LAGS, most_lags)):
+        yield float(flat[lag * chains :].dot(flat[: flat.size - lag * chains])) / flat.size
+    if most_lags > _DIRECT_LAGS:
+        yield from _autocovariance(centred, most_lags)[_DIRECT_LAGS:].tolist()
 
 
 def _autocovariance(centred: FloatArray, lags: int) -> FloatArray:

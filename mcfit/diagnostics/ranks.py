@@ -39,7 +39,7 @@ def doubled_ranks(ordered: FloatArray, order: IntArray) -> IntArray:
     `ordered` holds the values sorted, and `order` their positions before that.
     """
     is_edge = np.ones(len(ordered) + 1, dtype=bool)
-    is_edge[1:-1] = ordered[1:] != ordered[:-1]
+    np.not_equal(ordered[1:], ordered[:-1], out=is_edge[1:-1])
     edges, ranks = is_edge.nonzero()[0], np.empty(len(ordered), dtype=np.intp)
     ranks[order] = (edges[:-1] + edges[1:] - 1).take(is_edge[:-1].astype(np.intp).cumsum() - 1)
     return ranks

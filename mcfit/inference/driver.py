@@ -95,13 +95,15 @@ def _recorded(run: Run, block: Block, plan: Plan) -> Run:
     first = run.counters.iteration
     block = block.part(slice(plan.iterations and plan.iterations - first))
     last = first + block.draws.shape[1]
-    since_burn = np.arange(first + 1, last + 1) - plan.burn
+    burnt = max(plan.burn - first, 0)  # of this block
     if first < plan.burn or not run.burn_in:
         run = run._replace(
             burn_in=(*run.burn_in, block.part(burn_in_iterations(plan, first, last) - first - 1))
         )
-    kept = block.part(np.flatnonzero((since_burn > 0) & (since_burn % plan.thin == 0)))
-    accepted = run.counters.accepted + float(block.accepted.mean(axis=0)[since_burn > 0].sum())
+    kept = block.part(slice(burnt + (plan.burn - first - burnt - 1) % plan.thin, None, plan.thin))
+    if kept.draws.size < block.draws.size:  # A view would keep the rest in memory.
+        kept = Block(*map(np.copy, kept))
+    accepted = run.counters.accepted + float(block.accepted[:, burnt:].sum()) / len(block.accepted)
     return run._replace(kept=(*run.kept, kept)).counting(iteration=last, accepted=accepted)
 
 
@@ -148,7 +150,7 @@ class Driver(NamedTuple):
 
     def _first_check(self, run: Run) -> int:
         steps = max(min(run.sampler.steps, _FIRST_CHECK_STEPS), self.plan.thin)
-        wanted = np.clip(self.plan.ess, MIN_ESS, _FIRST_CHECK_ESS) / len(run.kept[0].draws)
+        wanted = min(max(self.plan.ess, MIN_ESS), _FIRST_CHECK_ESS) / len(run.kept[0].draws)
         return self.plan.burn + int(max(wanted, FEWEST_DRAWS_PER_CHAIN) * steps)
 
     def _limit(self, run: Run) -> str | None:

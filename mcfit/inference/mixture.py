@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -63,7 +63,7 @@ class Mixture:
         """R⁻¹, whose columns are steps of one sd."""
         return inverse_of(self.roots)
 
-    @property
+    @cached_property
     def sds(self) -> FloatArray:
         return np.sqrt(np.einsum("kij,kij->ki", self.axes, self.axes))
 
@@ -81,7 +81,9 @@ class Mixture:
         return Mixture(weights / weights.sum(), self.means, self.roots, self.degrees, self.angles)
 
     def widened(self, factor: float, degrees: float) -> "Mixture":
-        return replace(self, roots=self.roots / factor, degrees=np.full(len(self), degrees))
+        return Mixture(
+            self.weights, self.means, self.roots / factor, np.full(len(self), degrees), self.angles
+        )
 
     def marginal(self, axes: IntArray) -> "Mixture":
         angles = np.flatnonzero(np.isin(axes, self.angles))
@@ -125,7 +127,8 @@ class Mixture:
     @cached_property
     def _log_heights(self) -> FloatArray:
         ratios = [
-            math.lgamma((degrees + self.size) / 2) - math.lgamma(degrees / 2) for degrees in self.degrees
+            math.lgamma((degrees + self.size) / 2) - math.lgamma(degrees / 2)
+            for degrees in self.degrees.tolist()
         ]
         log_volumes = self.size / 2 * np.log(self.degrees * np.pi) - np.log(diagonal(self.roots)).sum(axis=1)
         return np.log(self.weights) + ratios - log_volumes

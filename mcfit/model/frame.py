@@ -4,6 +4,7 @@ A frame gives each leaf of a tree its numbers, or its place in a point.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from operator import itemgetter, methodcaller
 from typing import Any, NamedTuple
 
@@ -182,6 +183,8 @@ class Frame:
 
     def constant(self, tree: Node) -> FloatArray:
         """Return the (row,) values of a tree with no parameters."""
+        if tree.kind == "number":
+            return np.full(self.rows, tree.label)
         return self.evaluate([tree], np.empty((1, 0)))[0][0]
 
 
@@ -214,6 +217,7 @@ def groups_by(frame: Frame, columns: Sequence[str]) -> RowGroups:
     return RowGroups([columns[index] for index in leading], names, first_rows, of_row)
 
 
+@cache
 def single_row() -> Frame:
     """Return the frame for formulas that use no column."""
     return Frame(ArrayTable("the config", {"row": [0.0]}))

@@ -47,6 +47,10 @@ def _spread(slopes: Sequence[Slope]) -> list[Slope]:
     return [Slope(*column) for column in columns.items()]
 
 
+def _varies(values: Any, rows: int) -> bool:
+    return getattr(values, "shape", ())[-1:] == (rows,)
+
+
 class Squares:
     """Accumulates Σ w² s sᵀ over rows, where s is a row's vector of slopes.
 
@@ -82,15 +86,14 @@ class Squares:
         return vectors
 
     def _products(self, slopes: Sequence[Slope], weight: Any, rows: int) -> FloatArray:
-        varies = [
-            np.shape(values)[-1:] == (rows,) for values in (weight, *(slope.values for slope in slopes))
-        ]
+        varies = [_varies(weight, rows)] + [_varies(values, rows) for _, values in slopes]
         if len(slopes) > _MOST_PAIRED or len(self.gram) * rows < 4096 or not any(varies):
             vectors = self._stacked(slopes, weight, rows if any(varies) else 1)
-            return vectors @ vectors.swapaxes(1, 2) * (1 if any(varies) else rows)
+            products = vectors @ vectors.swapaxes(1, 2)
+            return products if any(varies) else products * rows
         columns = [values * weight if varies[0] else values for _, values in slopes]
         # An offset's slope is one number for all rows. Written out, it suits the fast dot product.
-        columns = [part if np.shape(part)[-1:] == (rows,) else part * np.ones(rows) for part in columns]
+        columns = [part if _varies(part, rows) else part * np.ones(rows) for part in columns]
         block = zero_matrices(len(self.gram), len(slopes), len(slopes))
         for first, second in combinations_with_replacement(range(len(slopes)), 2):
             block[:, first, second] = block[:, second, first] = np.vecdot(columns[first], columns[second])

@@ -86,7 +86,7 @@ class Numbers(NamedTuple):
         return Numbers(self.values[rows], faults, errors, self.unit, self.is_date)
 
     def faulty_rows(self) -> IntArray:
-        return np.flatnonzero([] if self.faults is None else self.faults)
+        return np.arange(0) if self.faults is None else np.flatnonzero(self.faults)
 
 
 def shape(text: str) -> str:

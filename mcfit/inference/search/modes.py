@@ -35,6 +35,8 @@ class Modes:
         return len(self.values)
 
     def take(self, rows: np.ndarray | slice) -> "Modes":
+        if len(self) == 1 == len(self.values[rows]):
+            return self  # with its Gaussian
         arrays = self.points[rows], self.values[rows], self.log_masses[rows], self.roots[rows]
         return Modes(*arrays, self.outer, self.angles)
 
@@ -78,7 +80,7 @@ def laplace_factor(landscape: Landscape, points: FloatArray, narrowing: FloatArr
     is_bounded = ~landscape.space.proper & (np.isfinite(landscape.lower) | np.isfinite(landscape.upper))
     roots = np.hypot(np.hypot(roots, narrowing), is_bounded / np.maximum(10 * np.abs(points), 100 / lengths))
     is_unseen = (landscape.is_jumping | (lengths == 0).any(axis=0)) & ~landscape.is_linear
-    for axes in directions(landscape):
+    for axes in directions(landscape) if is_unseen.any() else ():
         if is_unseen[axes].any():
             missing = _probed_sds(landscape, points, axes) ** -2 - lengths[:, axes] ** 2
             roots[:, axes] = np.maximum(roots[:, axes], np.sqrt(np.maximum(missing, 0)))
@@ -108,7 +110,7 @@ def _probed_sds(landscape: Landscape, points: FloatArray, axes: IntArray) -> Flo
 def _off_singular_bounds(landscape: Landscape, points: FloatArray) -> FloatArray:
     """Step inside a bound at which the information is infinite, as a rate's is at zero if all counts are."""
     margins = np.minimum(points - landscape.lower, landscape.upper - points)
-    rows = np.flatnonzero((is_near := margins < 1e-9 * landscape.widths).any(axis=1))[:1]
+    rows = (is_near := margins < 1e-9 * landscape.widths).nonzero()[0][:1]
     if not rows.size or not landscape.is_linear.any():
         return points
     gradients, lengths = (
@@ -126,10 +128,10 @@ def modes_at(
     landscape: Landscape, points: FloatArray, values: FloatArray, narrowing: FloatArray | float = 0
 ) -> Modes:
     """A point at which no Gaussian fits has a log mass of -inf."""
-    narrowing, points = np.broadcast_to(narrowing, points.shape), _off_singular_bounds(landscape, points)
+    narrowings, points = narrowing + np.zeros(points.shape), _off_singular_bounds(landscape, points)
 
     def of_some(rows: IntArray) -> tuple[FloatArray, FloatArray]:
-        factor = laplace_factor(landscape, points[rows], narrowing[rows])
+        factor = laplace_factor(landscape, points[rows], narrowings[rows])
         return factor.outer, factor.log_volumes
 
     roots, log_volumes = in_chunks(of_some, np.arange(len(points)), newton_cost(landscape).batch())
@@ -138,7 +140,7 @@ def modes_at(
     )
     roots[~is_sound] = np.eye(len(landscape.outer))
     log_masses = np.where(is_sound, values + log_volumes, -np.inf)
-    angles = np.flatnonzero(landscape.space.periodic[landscape.outer])
+    angles = landscape.space.periodic[landscape.outer].nonzero()[0]
     heights = log_masses if landscape.structure.levels else values
     return Modes(points, heights, log_masses, roots, landscape.outer, angles)
 

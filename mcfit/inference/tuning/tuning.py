@@ -4,6 +4,7 @@ The loop is population Monte Carlo. A population from the posterior keeps explor
 thin it gains components (Raftery and Bao 2010), and is refitted, until a round costs more than it saves.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -54,15 +55,15 @@ class Fitted(NamedTuple):
 
     @property
     def mixture(self) -> Mixture:
-        core = self.core
-        heaviest = core.take(np.argsort(-core.weights)[:_TAIL_COPIES])
-        tails = heaviest.weighted(np.sqrt(heaviest.weights)).widened(
-            1 + 1 / np.sqrt(core.size + 1), _TAIL_DEGREES
-        )
-        # A product takes its share from the fitted components, and leaves the safeguards whole.
-        return blended(
-            [core, tails, self.searched], _SHARES * [1 - (self.product.share if self.product else 0), 1, 1]
-        )
+        return _defended(self.core, self.searched, self.product.share if self.product else 0)
+
+
+@lru_cache(maxsize=2)  # A mixture keeps the matrices that drawing and weighing need.
+def _defended(core: Mixture, searched: Mixture, product_share: float) -> Mixture:
+    heaviest = core.take(np.argsort(-core.weights)[:_TAIL_COPIES])
+    tails = _evened(heaviest).widened(1 + 1 / np.sqrt(core.size + 1), _TAIL_DEGREES)
+    # A product takes its share from the fitted components, and leaves the safeguards whole.
+    return blended([core, tails, searched], _SHARES * [1 - product_share, 1, 1])
 
 
 class Tuned(NamedTuple):

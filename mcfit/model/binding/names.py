@@ -60,6 +60,8 @@ class Uses(NamedTuple):
         return list(dict.fromkeys([*self.unknown, *self.labels]))
 
     def __or__(self, other: "Uses") -> "Uses":
+        if not (any(self) and any(other)):
+            return self if any(self) else other
         values = {name: self.values.get(name) or key for name, key in {**self.values, **other.values}.items()}
         declared, *others = (
             tuple(dict.fromkeys([*getattr(self, field), *getattr(other, field)]))

@@ -54,7 +54,7 @@ class DataScales:
                 "anything": (0.03, sign * decades(-30, 30)),
             }
         shares, values = zip(*kinds.values(), strict=True)
-        return np.nan_to_num(np.choose(rng.choice(len(shares), count, p=shares), values))
+        return np.nan_to_num(np.array(values)[rng.choice(len(shares), count, p=shares), np.arange(count)])
 
     def yardstick(self, values: FloatArray) -> FloatArray:
         """Return the size of each value, or the span of a column if it is a place along that one."""
@@ -85,11 +85,12 @@ class PriorDraws:
 
         Parameters that are not NaN in `given` keep those values, and nothing is then sorted.
         """
-        points = np.tile(np.zeros(len(self._model.names)) if given is None else given, (count, 1))
+        points = np.full((count, len(self._model.names)), 0.0 if given is None else given)
         for prior in self._priors:
             drawn = prior.draw(rng, points) if prior.proper else self._plausible(prior, rng, points)
-            own = np.nan if given is None else given[prior.indices]
-            points[:, prior.indices] = np.where(np.isnan(own), drawn, own)
+            if given is not None:
+                drawn = np.where(np.isnan(given[prior.indices]), drawn, given[prior.indices])
+            points[:, prior.indices] = drawn
         for indices in self.ordered if given is None else ():
             points[:, indices] = np.sort(points[:, indices], axis=1)
         return points

@@ -143,9 +143,22 @@ class Prior:
     def limits_at(self, points: FloatArray) -> list[FloatArray]:
         return self.frame.evaluate([_tightest("max", self._lowers), _tightest("min", self._uppers)], points)
 
+    @cached_property
+    def _plain_arguments(self) -> list[float] | None:
+        """The arguments, if they are valid numbers and nothing cuts the distribution."""
+        if self.cuts or any(tree.kind != "number" for tree in self.arguments):
+            return None
+        named = dict(zip(self.distribution.arguments, (tree.label for tree in self.arguments), strict=True))
+        return list(named.values()) if all(named[name] > 0 for name in self.distribution.positive) else None
+
     def draw(self, rng: np.random.Generator, points: FloatArray) -> FloatArray:
         """Draw (point, member) values given the other parameters; NaN where those allow none."""
         assert self.distribution.draw
+        if self._plain_arguments is not None:
+            with np.errstate(all="ignore"):
+                drawn = self.distribution.draw(rng, (len(points), self.frame.rows), *self._plain_arguments)
+            if np.isfinite(drawn).all():
+                return self._off_the_ends(drawn)
         lower, upper = self.limits_at(points)
         arguments = self.frame.evaluate(self.arguments, points)
         possible = lower < upper
