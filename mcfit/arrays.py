@@ -159,6 +159,13 @@ def any_along(marks: BoolArray, axis: int) -> BoolArray:
     return np.asarray(marks.any(axis=axis))
 
 
+def median(values: FloatArray) -> FloatArray:
+    """As np.median along the first axis, which imports numpy.ma and so adds 3% to a small fit."""
+    ordered = np.sort(values, axis=0)
+    middle = ordered[(len(ordered) - 1) // 2] / 2 + ordered[len(ordered) // 2] / 2
+    return np.where(np.isnan(ordered[-1]), np.nan, middle)
+
+
 def log_sum(logs: FloatArray) -> FloatArray:
     """Return log Σ exp over the first axis."""
     top = np.maximum(logs.max(axis=0), -1e300)

@@ -79,3 +79,11 @@ def test_a_matrix_that_is_not_finite_is_doubtful_and_spoils_no_other(size, value
         factors, doubtful = triangular.cholesky(matrices)
     assert doubtful.tolist() == [0]
     assert_allclose(factors[1], np.eye(size))
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 8])
+def test_the_median_is_numpys(count):
+    values = np.random.default_rng(count).standard_normal((count, 3))
+    values[0, 1:] = np.nan, -np.inf
+    assert_allclose(triangular.median(values), np.median(values, axis=0))
+    assert_allclose(triangular.median(values[:, 0]), np.median(values[:, 0]))

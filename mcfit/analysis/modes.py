@@ -110,7 +110,7 @@ def splits_of(
 
 def _differs(values: FloatArray, labels: IntArray) -> np.ndarray:
     """Mark the rows of (name, draw) whose mean depends on the mode, by more than chance."""
-    members = labels == np.unique(labels)[:, None]
+    members = labels == np.flatnonzero(np.bincount(labels))[:, None]
     counts = members.sum(axis=1)
     means = values @ members.T / counts
     within = np.sqrt(np.maximum(np.vecdot(values, values) - means**2 @ counts, 0) / len(labels))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, log_sum
+from mcfit.arrays import FloatArray, log_sum, median
 from mcfit.diagnostics import effective_size
 from mcfit.inference.mixture import Mixture, roots_of_scatter
 from mcfit.inference.tuning.pool import Pool
@@ -66,7 +66,7 @@ def by_bridge(
     points = draws.reshape(-1, draws.shape[-1])
     fresh = proposal.draw(rng, len(points))
     at_draws, at_fresh = (defined(density(part) - proposal.log_density(part)) for part in (points, fresh))
-    estimate = float(np.median(at_draws))
+    estimate = float(median(at_draws))
     for _ in range(200):
         numerator, denominator = 1 / (1 + np.exp(estimate - at_fresh)), 1 / (1 + np.exp(at_draws - estimate))
         estimate += (change := float(np.log(numerator.mean() / denominator.mean())))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import FloatArray
+from mcfit.arrays import FloatArray, median
 from mcfit.inference.coordinates.natural import Evaluated
 from mcfit.target import Level, LogDensity, Target, defined, parents
 
@@ -179,7 +179,7 @@ def fitted_centring(target: Target, user: FloatArray) -> FloatArray:
         values = np.log(user[:, level.indices]) if level.logarithmic else user[:, level.indices]
         location, scale = (np.broadcast_to(part, values.shape) for part in level.location_and_scale(user))
         fits, misfits = [], []
-        for precision in np.outer(np.geomspace(1e-2, 1e4, 19), np.median(scale, axis=0) ** -2.0):
+        for precision in np.outer(np.geomspace(1e-2, 1e4, 19), median(scale) ** -2.0):
             pull = 1 / (1 + precision * scale**2)
             weight, rest = 1 / (scale**2 * pull), values - pull * location
             estimate = (weight * (1 - pull) * rest).sum(axis=0) / (weight * (1 - pull) ** 2).sum(axis=0)

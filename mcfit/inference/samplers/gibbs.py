@@ -90,7 +90,7 @@ def _adapted(fitted: Fitted, shared: FloatArray, weights: FloatArray, rng: np.ra
     distances = core.squared_distances(shared)
     far = weights * (np.sqrt(distances.min(axis=0)) > np.sqrt(core.size) + _UNCOVERED_SDS)
     if far.any():
-        rows = np.unique(resample(np.log(far), _BIRTHS, rng))
+        rows = np.flatnonzero(np.bincount(resample(np.log(far), _BIRTHS, rng)))
         born = replace(core.take(distances[:, rows].argmin(axis=0)), means=shared[rows])
         core = blended([core, born.weighted(np.ones(len(rows)))], [weights.sum(), far.sum()])
     return fitted._replace(core=refit(refit(core, shared, weights), shared, weights))

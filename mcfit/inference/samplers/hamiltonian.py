@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import ROUNDING, FloatArray, factor_of_vectors
+from mcfit.arrays import ROUNDING, FloatArray, factor_of_vectors, median
 from mcfit.inference import evidence
 from mcfit.inference.coordinates.unbounded import NonCentred, Unbounded, fitted_centring, no_centring
 from mcfit.inference.mixture import whole_turns
@@ -195,7 +195,7 @@ class Hamiltonian(Sampler[HamiltonianState]):
         values, gradients = density.gradient(points)
         # Chains that lag far behind are still on their way, or trapped; they restart from the others.
         heights = values.reshape(user.shape[:2]).mean(axis=1)
-        sound = heights >= np.median(heights) - 10 - 3 * np.sqrt(user.shape[-1])
+        sound = heights >= median(heights) - 10 - 3 * np.sqrt(user.shape[-1])
         usable = np.repeat(sound, user.shape[1]) & (values > -np.inf) & np.isfinite(gradients).all(axis=1)
         same = (np.isnan(centring) == np.isnan(state.centring)).all()
         axes = _metric(points[usable], gradients[usable], state.axes if same else None)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import ROUNDING, FloatArray, IntArray
+from mcfit.arrays import ROUNDING, FloatArray, IntArray, median
 from mcfit.inference.mixture import Mixture
 from mcfit.inference.tuning.refit import refit
 
@@ -47,7 +47,7 @@ def _quantiles(values: FloatArray, weights: FloatArray) -> Quantiles:
     # Copies of one point must not make a spike.
     gaps = np.convolve(np.pad(np.diff(found), 1, "edge"), [1, 0, 1], "valid") / 10
     gaps = np.maximum(
-        np.maximum(np.diff(found), np.minimum(gaps, np.median(gaps))), 1e-4 * np.ptp(found) + 1e-300
+        np.maximum(np.diff(found), np.minimum(gaps, median(gaps))), 1e-4 * np.ptp(found) + 1e-300
     )
     found = found[len(found) // 2] + np.append(0, np.cumsum(gaps)) - gaps[: len(found) // 2].sum()
     far = 700

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfit.arrays import BoolArray, FloatArray, diagonal, in_chunks, log_sum
+from mcfit.arrays import BoolArray, FloatArray, diagonal, in_chunks, log_sum, median
 from mcfit.inference.coordinates.groups import Marginal, Sites, level_priors, log_prior_heights
 from mcfit.inference.coordinates.natural import Natural
 from mcfit.inference.mixture import whole_turns
@@ -233,7 +233,7 @@ def refitted(natural: Natural, sites: Sites, shared: FloatArray, rng: np.random.
         points, totals = shared[rows], measured[rows].sum(axis=0)
         ratios = (totals + slack) / (expected[rows].sum(axis=0) + slack)
         heights[:, mode] += np.log(ratios)
-        if len(np.unique(points[:, :1])) < 2 * len(corrections):
+        if len(set(points[:, :1].ravel().tolist())) < 2 * len(corrections):
             continue
         responses = np.hstack([steps[rows], (measured[rows] - ratios * expected[rows])[:, None]])
         responses[:, :-1, -1] = 0  # the flat site keeps its shape
@@ -243,7 +243,7 @@ def refitted(natural: Natural, sites: Sites, shared: FloatArray, rng: np.random.
         old, new = (each.features(points, modes[rows]) for each in (sites, sites._replace(frames=frames)))
         kept = np.tensordot(np.linalg.pinv(new, _LEAST_SINGULAR) @ old, corrections[..., mode, :], axes=1)
         corrections[..., mode, :] = kept + _regression(new, responses)
-    variance = float(np.median(variances[is_inside].sum(axis=1))) if is_inside.any() else 0.0
+    variance = float(median(variances[is_inside].sum(axis=1))) if is_inside.any() else 0.0
     return sites._replace(log_heights=heights, frames=frames, corrections=corrections, variance=variance)
 
 

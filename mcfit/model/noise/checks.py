@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mcfit.arrays import BoolArray
+from mcfit.arrays import BoolArray, median
 from mcfit.errors import InputError
 from mcfit.formula.parser import quoted
 from mcfit.formula.tree import ZERO, Node, call, substitute, walk
@@ -48,7 +48,7 @@ def _check_exponents(model: Model, dataset: Dataset) -> None:
     # Medians of the first and the last third give the rate of change, whatever the noise.
     first, _, last = np.array_split(np.argsort(x), 3)
     y = np.abs(frame.constant(dataset.response))
-    (x0, x1), (y0, y1) = ([np.median(values[rows]) for rows in (first, last)] for values in (x, y))
+    (x0, x1), (y0, y1) = ([median(values[rows]) for rows in (first, last)] for values in (x, y))
     if not (x1 > x0 and min(y0, y1) > 0 and abs(np.log(y1 / y0)) * np.abs(x).min() > _LARGEST * (x1 - x0)):
         return
     for node in walk(curve):

@@ -68,7 +68,7 @@ class Autoregressive(Correlation):
     def _is_one_way(self, steps: FloatArray) -> bool:
         """Whether a column only rises, or only falls, within each series."""
         series = self.series()[self._neighbours[0] >= 0]
-        return not np.intersect1d(series[steps > 0], series[steps < 0]).size
+        return set(series[steps > 0].tolist()).isdisjoint(series[steps < 0].tolist())
 
     def _check_range(self, rho: FloatArray) -> None:
         if not (np.abs(rho) < 1).all():
