@@ -138,6 +138,7 @@ ZERO, ONE, MINUS_ONE = number(0), number(1), number(-1)
 ONES = Node("column", 1.0)  # every frame has it
 
 
+@lru_cache(maxsize=256)  # Every curve of a batch builds the same trees.
 def call(function: str | Function, *arguments: Node) -> Node:
     """Build a call, simplified where that changes no value. A zero factor also cancels an undefined one."""
     if isinstance(function, str):

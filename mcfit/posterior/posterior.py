@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mcfit.arrays import FloatArray, IntArray, finite_or_zero
+from mcfit.arrays import FloatArray, IntArray, finite_or_zero, slices
 from mcfit.formula.derivative import derivatives, frequencies_in, is_opaque
 from mcfit.formula.structure import interchangeable, oscillating_parameters, term_parameters
 from mcfit.formula.tree import ZERO, Node, add_all, parameters_in, walk
@@ -107,9 +107,7 @@ class Posterior:
 
         is_shared = self._cost >= THREADED_COST and not self._call_cost
         size = max(64, 4_000_000 // self._cost) if is_shared else len(inside) + 1
-        self._threads.run(
-            add, [slice(first, first + size) for first in range(0, len(inside), size)], self._cost
-        )
+        self._threads.run(add, slices(len(inside), size), self._cost)
         values[allowed] = defined(totals)
         return values
 
