@@ -37,7 +37,7 @@ class Sites(NamedTuple):
     # (feature, 2 * family + 1, ...): changes to each axis's mean in sds, its log scale, and the log mass
     corrections: FloatArray
     degrees: float
-    defensive_share: float  # spread over all of a group's sites, whatever they seem to hold
+    defence: FloatArray  # the share of a group's draws that each site makes, whatever it seems to hold
     variance: float = 0.0  # of the log density's estimate from one particle
 
     def features(self, shared: FloatArray, modes: IntArray) -> FloatArray:
@@ -219,9 +219,7 @@ class Marginal:
         largest = np.where(log_scale, _LARGEST_LOG, np.inf)
         bounds = np.clip([natural.lower, natural.upper], -largest, largest)
         self._bounds = bounds.take(self.groups.members.T, axis=1)[:, :, None, None]
-        is_site = sites.log_heights > -np.inf
         self._is_corrected = bool(sites.corrections.any())
-        self.defence = sites.defensive_share * is_site / is_site.sum(axis=0)
         algebra = 1e-8 * self.groups.members.size * (3 + len(sites.log_heights))
         self.cost = Cost(particles * (natural.cost.point + algebra) + algebra, natural.cost.call + 5e-4)
 
@@ -266,8 +264,8 @@ class Marginal:
         means = _solve_transposed(lower, half)
         means += own(sites.centres)
         weights = np.exp(masses - masses.max(axis=0))
-        weights /= weights.sum(axis=0) * (1 + sites.defensive_share)
-        weights += own(self.defence) / (1 + sites.defensive_share)
+        weights *= own(1 - sites.defence.sum(axis=0)) / weights.sum(axis=0)
+        weights += own(sites.defence)
         degrees = sites.degrees
         constant = (
             math.lgamma((degrees + size) / 2)

@@ -41,6 +41,7 @@ _PARTICLES = 16  # at each point, to correct the sites
 _LEAST_SINGULAR = 1e-3  # of the features' singular values, as a share of the largest
 _MOST_PILOT_PARTICLES = 32
 _SLACK_DRAWS = 30  # over all the groups
+_MOST_DEFENCE, _DEFENCE_STEPS, _WIDE_SDS = 0.5, 8, 3.0
 _DEFENDED_GROUPS = 0.5  # the defensive share draws about this many groups of each particle
 
 
@@ -120,28 +121,71 @@ def _sites_of(landscape: Landscape, modes: Modes, leads: list[_Leads]) -> Sites:
         np.zeros((1 + 2 * len(landscape.outer), 2 * members // groups + 1, *heights.shape)),
         degrees=_HEAVY_DEGREES,
         # The safeguard costs a little in every group, so the more groups, the lighter it must be.
-        defensive_share=min(_DEFENDED_GROUPS * (count - 1) / groups, _FLAT_SHARE),
+        defence=_evenly(min(_DEFENDED_GROUPS * (count - 1) / groups, _FLAT_SHARE), heights),
     )
+
+
+def _evenly(share: float, log_heights: FloatArray) -> FloatArray:
+    is_site = log_heights > -np.inf
+    return share * is_site / is_site.sum(axis=0)
+
+
+def _explored(
+    natural: Natural, sites: Sites, shared: FloatArray, rng: np.random.Generator
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Draw members far more widely than the sites would. Return them, their weights and log densities.
+
+    The last two are (particle, point, group), and are scaled so that each group's mass is 1.
+    """
+    defence = _evenly(_MOST_DEFENCE / 2, sites.log_heights)
+    defence[-1] += _MOST_DEFENCE / 2
+    explorer = Marginal(natural, sites._replace(degrees=_EXPLORING_DEGREES, defence=defence), 1)
+    wide, count = explorer.conditional(shared), natural.cost.affords(*_EXPLORING)
+    members = wide.members(explorer.noise(rng, count, len(shared)))
+    values = defined(explorer.parts(shared, members)[2][..., :-1])
+    log_weights = defined(values - wide.log_density(members))
+    total = log_sum(log_weights)
+    return members, np.nan_to_num(np.exp(log_weights - total)), values - total + np.log(count)
+
+
+def _defended(natural: Natural, sites: Sites, shared: FloatArray, rng: np.random.Generator) -> Sites:
+    """Raise the defensive shares to those that make the weights vary least (He and Owen 2014).
+
+    A weak peak can leave the data for a plateau. That is a small part of the flat site, so a share in
+    proportion to its mass would hardly ever reach it.
+    """
+    members, weights, values = _explored(natural, sites, shared, rng)
+    own, mode = Marginal(natural, sites, 1), Marginal(natural, sites, 1).nearest(shared)[0]
+    conditional, defence = own.conditional(shared), sites.defence.copy()
+    parts = conditional.log_parts(conditional.standard(members))
+    total = log_sum(parts)
+    needs = np.nan_to_num(weights * np.exp(values - total))[:, 0]
+    # The densities of the whole proposal and then of each site, as multiples of the first.
+    densities = np.nan_to_num(np.exp(parts - total) / conditional.weights[:, None])[:, :, 0]
+    densities = np.vstack([np.ones((1, *needs.shape)), densities])
+    shares = np.vstack([1 - defence[:, mode].sum(axis=0), defence[:, mode]])
+    for _ in range(_DEFENCE_STEPS):
+        mixed = np.einsum("sg,spg->pg", shares, densities)
+        shares *= np.sqrt(np.einsum("pg,spg->sg", needs / mixed**2 + 1e-300, densities))
+        shares /= shares.sum(axis=0)
+    shares = np.maximum(shares[1:], defence[:, mode])
+    defence[:, mode] = shares * np.minimum(1, _MOST_DEFENCE / shares.sum(axis=0))
+    return sites._replace(defence=defence)
 
 
 def _uncovered(natural: Natural, sites: Sites, shared: FloatArray, rng: np.random.Generator) -> _Leads | None:
     """Find where a group's weights are heaviest, as at the ends of a curved ridge, if any vary too much."""
     sites = refitted(natural, sites, shared.repeat(natural.cost.affords(*_FIRST_POINTS), axis=0), rng)
-    explorer = Marginal(natural, sites._replace(degrees=_EXPLORING_DEGREES, defensive_share=0.5), 1)
-    wide, own = explorer.conditional(shared), Marginal(natural, sites, 1).conditional(shared)
-    members = wide.members(explorer.noise(rng, natural.cost.affords(*_EXPLORING), 1))
-    values = defined(explorer.parts(shared, members)[2][..., :-1])
-    log_weights = defined(values - wide.log_density(members))
-    total = log_sum(log_weights)
-    weights = np.exp(log_weights - total)[:, 0]
-    ratios = np.nan_to_num(np.exp(values - own.log_density(members) - total))[:, 0] * len(weights)
+    members, weights, values = _explored(natural, sites, shared, rng)
+    marginal, weights = Marginal(natural, sites, 1), weights[:, 0]
+    ratios = np.nan_to_num(np.exp(values - marginal.conditional(shared).log_density(members)))[:, 0]
     needs = np.nan_to_num(weights * ratios * (ratios > _HEAVY_WEIGHT / 2))
     if (needs * (ratios > _HEAVY_WEIGHT)).sum(axis=0).max() < _POOR_VARIANCE:
         return None
     # The first to ring of some exponential clocks are a draw by their rates, without replacement.
     rows = np.argsort(rng.standard_exponential(needs.shape) / needs, axis=0)[:_BIRTHS]
     members, counts = np.nan_to_num(members[:, :, 0]), np.take_along_axis(needs, rows, axis=0) > 0
-    points, groups = sites.points.repeat(_BIRTHS, axis=0), explorer.groups
+    points, groups = sites.points.repeat(_BIRTHS, axis=0), marginal.groups
     chosen = np.moveaxis(np.take_along_axis(members, rows[None], axis=1), 0, -1)
     points[:, groups.members] = np.where(counts[..., None], chosen, points[:, groups.members])
     points[:, groups.shared] = shared
@@ -213,8 +257,8 @@ def _measured(marginal: Marginal, shared: FloatArray, rng: np.random.Generator) 
     excess *= (conditional.degrees + len(members)) / (conditional.degrees + (standard**2).sum(axis=0))
     steps = np.vstack([(excess * standard).sum(axis=2), (excess * standard**2).sum(axis=2) / 2])
     variances = np.maximum(particles * (weights**2).sum(axis=0) - 1, 0)
-    defence = marginal.defence[:, marginal.nearest(shared)]
-    expected = np.maximum(conditional.weights * (1 + marginal.sites.defensive_share) - defence, 0)
+    defence = marginal.sites.defence[:, marginal.nearest(shared)]
+    expected = np.maximum(conditional.weights - defence, 0) / (1 - defence.sum(axis=0))
     return (*(np.moveaxis(array, -2, 0) for array in (expected, measured, steps)), variances)
 
 
@@ -252,7 +296,7 @@ def _has_rivals(natural: Natural, sites: Sites, shared: FloatArray) -> bool:
 
     A climb also stops on a level place of one hill, as where a jitter that is added in quadrature is zero.
     """
-    marginal = Marginal(natural, sites._replace(defensive_share=0), 1)
+    marginal = Marginal(natural, sites._replace(defence=0 * sites.defence), 1)
     conditional, members = marginal.conditional(shared), marginal.groups.members.T[:, None, None]
     means = np.clip(conditional.means, natural.lower[members], natural.upper[members])
     heaviest = conditional.weights[:-1].argmax(axis=0)
@@ -278,5 +322,10 @@ def fitted_sites(charts: Charts, survey: Survey, rng: np.random.Generator) -> tu
         # Among many groups that are near Gaussian, most of the variance comes from the heavy tails.
         lighter = refitted(natural, sites._replace(degrees=degrees), centres, rng)
         sites = lighter if lighter.variance < _LIGHTER_GAIN * sites.variance else sites
-    has_rivals = _has_rivals(natural, sites, centres)
+    has_rivals, landscape = _has_rivals(natural, sites, centres), charts.landscape
+    if not landscape.is_linear[natural.target.structure.groups.members].all():
+        modes = chart.unbiased(sites.modes)
+        wide = modes.means + _WIDE_SDS * modes.sds * landscape.is_scatter[landscape.outer]
+        for point in np.minimum(wide, landscape.upper[landscape.outer])[modes.weights > _RIVAL_SHARE]:
+            sites = _defended(natural, sites, point[None], rng)
     return Choice(sites=sites, particles=min(sites.particles, _MOST_PILOT_PARTICLES)), has_rivals
