@@ -6,9 +6,9 @@ from mcfit.arrays import FloatArray, cholesky
 from mcfit.inference.mixture import Mixture, degrees_for
 
 # A component's weight changes as if it had been right about this many more points.
-_PRIOR_COUNT = 1.0
+_PRIOR_COUNT = 10.0
 _LEAST_WEIGHT = 2e-5
-_FEWEST_POINTS = 4  # to reshape a component
+_POINTS_PER_AXIS = 3  # that it takes to reshape a component
 _LEAST_TRUST = 0.05
 _LEAST_PULL = 3e-3  # of a point on a component, as a share of the greatest, below which it is left out
 
@@ -39,7 +39,7 @@ def refit(mixture: Mixture, points: FloatArray, weights: FloatArray) -> Mixture:
     shares *= weights / shares.sum(axis=0)
     counts, shifts = shares.sum(axis=1), np.zeros(mixture.means.shape)
     scatters = np.tile(np.eye(mixture.size), (len(mixture), 1, 1))
-    for number in np.flatnonzero(counts > _FEWEST_POINTS) if mixture.size else ():
+    for number in np.flatnonzero(counts > _POINTS_PER_AXIS * (mixture.size + 1)) if mixture.size else ():
         rows = np.flatnonzero(shares[number] > _LEAST_PULL * shares[number].max())
         whitened = mixture.whitened(points[rows], slice(number, number + 1))[0]
         shifts[number], scatters[number] = _reshaped(whitened, shares[number, rows])

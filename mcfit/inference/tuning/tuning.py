@@ -32,11 +32,12 @@ _WIDE_POINTS = 100  # for each wide component, in a search of one round
 _POPULATION_PER_AXIS, _LARGEST_POPULATION = 600, 3000
 _BIRTHS, _MOST_BORN = 6, 64  # in a round, and in all
 _LONG_WAIT = 10  # steps, past which the proposal is thin at a point
-# A mixture that stays this poor is too coarse for the posterior, and heavier tails bound its weights.
-_POOR_STEPS, _POOR_DEGREES = 5, 3
-_RENEWED_SHARE, _LIGHTEST = 0.3, 0.03
+# A mixture that stays this poor is too coarse for the posterior. Heavier tails bound its weights, and so
+# do shares that are evened by this power, since its light components are the worst fitted.
+_POOR_STEPS, _POOR_POWER = 5, 0.8
+_RENEWED_SHARE, _LIGHTEST = 0.5, 0.03
 _MOST_ROUNDS, _PATIENCE = 30, 4
-_ROUND_GAIN = 0.5  # the share of the excess steps that a round is expected to remove
+_ROUND_GAIN = 0.5  # the share of the excess steps that the first round is expected to remove
 _SECONDS_FOR_TAILS = 0.7  # spent on thin places even where that saves no time
 
 
@@ -134,7 +135,7 @@ def _population_size(tuned: Tuned) -> int:
     return tuned.cost.affords(_SECONDS_FOR_TAILS / 5, min(MOST_PILOT, int(wanted)), wanted)
 
 
-def _is_worth_a_round(tuned: Tuned, steps: float, goal: float, idle: int) -> bool:
+def _is_worth_a_round(tuned: Tuned, steps: float, goal: float, rounds: int) -> bool:
     size, count = len(tuned.chart.axes), _population_size(tuned)
     # A mixture fitted to a finite population has errors of its own.
     floor = 1.3 + 2 * size * (size + 3) / count
@@ -142,7 +143,7 @@ def _is_worth_a_round(tuned: Tuned, steps: float, goal: float, idle: int) -> boo
     steps *= np.sqrt(tuned.pool.drawn / tuned.pool.size)
     # A poor proposal is worse than it seems, since its longest waits have yet to be seen.
     excess = (steps - floor) * max(1, steps / _POOR_STEPS) * (2 if steps > _POOR_STEPS else 1)
-    return tuned.cost.of(_ROUND_GAIN / (1 + idle) * goal * excess) > _round_seconds(tuned)
+    return tuned.cost.of(_ROUND_GAIN / max(rounds, 1) * goal * excess) > _round_seconds(tuned)
 
 
 def _round_seconds(tuned: Tuned) -> float:
@@ -184,7 +185,7 @@ def _refitted(tuned: Tuned, population: Evaluated, samples: list[Pool], rng: np.
     points, weights = points[rows[is_kept]], weights[is_kept]
     core = refit(refit(_with_births(tuned, population, rng), points, weights), points, weights)
     if _POOR_STEPS < tuned.fitted.steps < np.inf:
-        core = core.widened(1, _POOR_DEGREES + core.size / 4)
+        core = core.widened(1, 1 + core.size / 4).weighted(core.weights**_POOR_POWER)
     return tuned.fitted._replace(core=core, product=product_for(core, points, weights))
 
 
@@ -213,7 +214,7 @@ def repaired(first: Tuned, goal: float, tail: float, rng: np.random.Generator) -
     steps, thin = judged(first, first.sample)
     if thin < tail / 4 and not _is_worth_a_round(first, max(steps, first.fitted.steps), goal, 0):
         return first
-    chart, count, idle, samples = first.chart, _population_size(first), 0, [first.sample]
+    chart, count, samples, fewest, idle = first.chart, _population_size(first), [first.sample], np.inf, 0
     population = first.sample.inside.take(resample(first.sample.log_weights, count, rng))
     best = latest = first._replace(fitted=first.fitted._replace(steps=np.inf))
     population = _explored(latest, population, rng)
@@ -223,13 +224,17 @@ def repaired(first: Tuned, goal: float, tail: float, rng: np.random.Generator) -
             break
         samples.append(_surveyed(chart, fitted, pool, chart.wide(fitted.core, rng), count, rng))
         population = _explored(latest := Tuned(chart, fitted, pool, samples[-1]), population, rng)
-        steps, thin = np.mean([judged(latest, one) for one in (samples[-1], as_sample(population))], axis=0)
+        unseen = samples[-1], as_sample(population)
+        steps, thin = np.mean([judged(latest, one) for one in unseen], axis=0)
         latest = Tuned(chart, fitted._replace(steps=steps), pool, samples[-1])
-        idle = 0 if steps < 0.9 * best.fitted.steps else idle + 1
+        if steps > best.fitted.steps:  # which may only seem better, as its own sample missed a thin place
+            again = np.mean([judged(best, one)[0] for one in unseen])
+            best = best._replace(fitted=best.fitted._replace(steps=(best.fitted.steps + again) / 2))
+        fewest, idle = (steps, 0) if steps < 0.9 * fewest else (fewest, idle + 1)
         # A later proposal has seen more of the tails, so it may replace one that seems a little better.
         best = latest if steps < 1.5 * best.fitted.steps else best
-        is_thin = thin > tail / 2 and number * _round_seconds(best) < _SECONDS_FOR_TAILS
-        if idle >= _PATIENCE or not (is_thin or _is_worth_a_round(best, best.fitted.steps, goal, idle)):
+        is_thin = thin > tail / 2 and number * _round_seconds(best) < _SECONDS_FOR_TAILS + best.cost.of(goal * steps)
+        if idle >= _PATIENCE or not (is_thin or _is_worth_a_round(best, best.fitted.steps, goal, number)):
             break
     if best.fitted.steps == np.inf:
         return first
