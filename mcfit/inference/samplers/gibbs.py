@@ -23,7 +23,7 @@ from mcfit.inference.samplers.base import ITERATIONS, Block, Sampler, SamplerRec
 from mcfit.inference.tuning import moves
 from mcfit.inference.tuning.chart import Chart, Charts
 from mcfit.inference.tuning.pool import FEWEST_POINTS, draw_pool, resample
-from mcfit.inference.tuning.refit import refit
+from mcfit.inference.tuning.refit import as_counts, refit
 from mcfit.inference.tuning.sites import refitted
 from mcfit.inference.tuning.tuning import MOST_PILOT, Fitted, Tuned
 from mcfit.target import Plan
@@ -74,8 +74,9 @@ def _is_rough(sites: Sites) -> bool:
 def starting_state(tuned: Tuned, plan: Plan, rng: np.random.Generator) -> GibbsState:
     marginal, sample = tuned.chart.coordinates, tuned.sample
     assert isinstance(marginal, Marginal)
-    weights = normalised_weights(sample.log_weights)
-    fitted = _adapted(tuned.fitted, sample.inside.points, weights / (weights**2).sum(), rng)
+    fitted = _adapted(
+        tuned.fitted, sample.inside.points, as_counts(normalised_weights(sample.log_weights)), rng
+    )
     chains = plan.chains or int(np.clip(plan.ess // _ESS_PER_CHAIN, *_CHAINS))
     shared = sample.inside.points[resample(sample.log_weights, chains, rng)]
     tries = _ROUGH_TRIES if _is_rough(marginal.sites) else 1

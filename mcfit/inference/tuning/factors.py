@@ -83,7 +83,7 @@ class Product(NamedTuple):
 class WithProduct(NamedTuple):
     """Implements `Proposal`."""
 
-    mixture: Mixture
+    mixture: "Mixture | WithProduct"
     product: Product
 
     @property
@@ -105,8 +105,10 @@ class WithProduct(NamedTuple):
         )
 
 
-def product_for(core: Mixture, points: FloatArray, weights: FloatArray) -> Product | None:
-    """Fit a product to weighted points, unless it would add little to the mixture that is fitted to them."""
+def product_for(
+    core: Mixture, points: FloatArray, weights: FloatArray, log_densities: FloatArray
+) -> Product | None:
+    """Fit a product to weighted points, unless it would add little to the densities that they have."""
     if not core.size:
         return None
     factors: list[Quantiles | Mixture] = []
@@ -120,7 +122,7 @@ def product_for(core: Mixture, points: FloatArray, weights: FloatArray) -> Produ
         else:
             return None
     product = Product(0.5, tuple(blocks), tuple(factors))
-    ratios, share = np.exp(np.minimum(product.log_density(points) - core.log_density(points), 50)), 0.5
+    ratios, share = np.exp(np.minimum(product.log_density(points) - log_densities, 50)), 0.5
     for _ in range(8):
         share = float(np.average(share * ratios / (1 - share + share * ratios), weights=weights))
     return product._replace(share=min(share, _SHARE_RANGE[1])) if share > _SHARE_RANGE[0] else None

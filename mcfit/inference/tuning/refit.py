@@ -13,6 +13,11 @@ _LEAST_TRUST = 0.05
 _LEAST_PULL = 3e-3  # of a point on a component, as a share of the greatest, below which it is left out
 
 
+def as_counts(weights: FloatArray) -> FloatArray:
+    """Scale weights so that 1 is worth an independent draw."""
+    return np.asarray(weights * weights.sum() / (weights**2).sum())
+
+
 def _reshaped(whitened: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Return the shift and the scatter of (parameter, point) values, which a perfect fit makes standard.
 

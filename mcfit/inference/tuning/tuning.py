@@ -4,6 +4,7 @@ The loop is population Monte Carlo. A population from the posterior keeps explor
 thin it gains components (Raftery and Bao 2010), and is refitted, until a round costs more than it saves.
 """
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from mcfit.inference.tuning import moves
 from mcfit.inference.tuning.chart import Chart, Choice
 from mcfit.inference.tuning.factors import Product, WithProduct, product_for
 from mcfit.inference.tuning.pool import FEWEST_POINTS, Pool, fill_pool, joined, pool_of, resample
-from mcfit.inference.tuning.refit import refit
+from mcfit.inference.tuning.refit import as_counts, refit
 from mcfit.target import BATCH_SECONDS, Cost
 
 # The defensive mixture (Hesterberg 1995): the shares of the fitted components, of their heavy-tailed copies,
@@ -36,6 +37,8 @@ _LONG_WAIT = 10  # steps, past which the proposal is thin at a point
 # do shares that are evened by this power, since its light components are the worst fitted.
 _POOR_STEPS, _POOR_POWER = 5, 0.8
 _RENEWED_SHARE, _LIGHTEST = 0.5, 0.03
+# A second product is for points where a chain waits this many steps, if they earn it a share in this range.
+_BOOSTED_WAIT, _BOOST_SHARES = 3, (0.05, 0.4)
 _MOST_ROUNDS, _PATIENCE = 30, 4
 _ROUND_GAIN = 0.5  # the share of the excess steps that the first round is expected to remove
 _SECONDS_FOR_TAILS = 0.7  # spent on thin places even where that saves no time
@@ -48,23 +51,26 @@ class Fitted(NamedTuple):
     searched: Mixture  # a component for each mode, stretch of ridge and block that may wander
     core: Mixture  # the fitted components
     steps: float  # predicted, per effective draw
-    product: Product | None = None
+    products: tuple[Product, ...] = ()
 
     @property
     def proposal(self) -> Mixture | WithProduct:
-        return WithProduct(self.mixture, self.product) if self.product else self.mixture
+        proposal: Mixture | WithProduct = self.mixture
+        for product in self.products:
+            proposal = WithProduct(proposal, product)
+        return proposal
 
     @property
     def mixture(self) -> Mixture:
-        return _defended(self.core, self.searched, self.product.share if self.product else 0)
+        return _defended(self.core, self.searched, math.prod(1 - each.share for each in self.products))
 
 
 @lru_cache(maxsize=2)  # A mixture keeps the matrices that drawing and weighing need.
-def _defended(core: Mixture, searched: Mixture, product_share: float) -> Mixture:
+def _defended(core: Mixture, searched: Mixture, core_share: float) -> Mixture:
     heaviest = core.take(np.argsort(-core.weights)[:_TAIL_COPIES])
     tails = _evened(heaviest).widened(1 + 1 / np.sqrt(core.size + 1), _TAIL_DEGREES)
     # A product takes its share from the fitted components, and leaves the safeguards whole.
-    return blended([core, tails, searched], _SHARES * [1 - product_share, 1, 1])
+    return blended([core, tails, searched], _SHARES * [core_share, 1, 1])
 
 
 class Tuned(NamedTuple):
@@ -170,23 +176,42 @@ def _with_births(tuned: Tuned, population: Evaluated, rng: np.random.Generator) 
 
 
 def _capped(sample: Pool) -> FloatArray:
-    """Return weights of which no lucky point holds much, scaled so that 1 is worth an independent draw."""
-    weights = np.minimum(normalised_weights(sample.log_weights), sample.size**-0.5)
-    return weights * weights.sum() / (weights**2).sum()
+    """Return weights of which no lucky point holds much."""
+    return as_counts(np.minimum(normalised_weights(sample.log_weights), sample.size**-0.5))
 
 
 def _refitted(tuned: Tuned, population: Evaluated, samples: list[Pool], rng: np.random.Generator) -> Fitted:
-    points = np.vstack([population.points, *(sample.inside.points for sample in samples)])
+    points, values, *_ = joined(population, *(sample.inside for sample in samples))
     weights = np.concatenate([np.ones(len(population.points)), *map(_capped, samples)])
     # Copies of a point count as one heavier point, and the lightest are left out.
     _, rows, copies = np.unique(points.sum(axis=1), return_index=True, return_inverse=True)
     weights = np.bincount(copies, weights)
     is_kept = weights > _LIGHTEST * weights.mean()
-    points, weights = points[rows[is_kept]], weights[is_kept]
+    points, values, weights = points[rows[is_kept]], values[rows[is_kept]], weights[is_kept]
     core = refit(refit(_with_births(tuned, population, rng), points, weights), points, weights)
     if _POOR_STEPS < tuned.fitted.steps < np.inf:
         core = core.widened(1, 1 + core.size / 4).weighted(core.weights**_POOR_POWER)
-    return tuned.fitted._replace(core=core, product=product_for(core, points, weights))
+    product = product_for(core, points, weights, core.log_density(points))
+    fitted = tuned.fitted._replace(core=core, products=(product,) if product else ())
+    return _boosted(fitted, points, values - samples[-1].log_evidence, weights)
+
+
+def _boosted(fitted: Fitted, points: FloatArray, values: FloatArray, weights: FloatArray) -> Fitted:
+    """Add a product for the places that are still thin, such as a crowd of rare combinations.
+
+    `values` are the posterior's normalised log density.
+    """
+    densities = fitted.proposal.log_density(points)
+    waits = np.exp(np.minimum(values - densities, 2 * np.log(_LONG_WAIT)))
+    rows, (least, most) = np.flatnonzero(waits > _BOOSTED_WAIT), _BOOST_SHARES
+    # A point adds to the variance of the weights in proportion to its wait.
+    needs = weights[rows] * waits[rows]
+    if len(rows) < FEWEST_POINTS or (share := float(needs.sum() / (weights @ waits))) < least:
+        return fitted
+    if not (product := product_for(fitted.core, points[rows], as_counts(needs), densities[rows])):
+        return fitted
+    product = product._replace(share=product.share * min(share, most))
+    return fitted._replace(products=(*fitted.products, product))
 
 
 def _explored(tuned: Tuned, population: Evaluated, rng: np.random.Generator) -> Evaluated:
@@ -233,7 +258,9 @@ def repaired(first: Tuned, goal: float, tail: float, rng: np.random.Generator) -
         fewest, idle = (steps, 0) if steps < 0.9 * fewest else (fewest, idle + 1)
         # A later proposal has seen more of the tails, so it may replace one that seems a little better.
         best = latest if steps < 1.5 * best.fitted.steps else best
-        is_thin = thin > tail / 2 and number * _round_seconds(best) < _SECONDS_FOR_TAILS + best.cost.of(goal * steps)
+        is_thin = thin > tail / 2 and number * _round_seconds(best) < _SECONDS_FOR_TAILS + best.cost.of(
+            goal * steps
+        )
         if idle >= _PATIENCE or not (is_thin or _is_worth_a_round(best, best.fitted.steps, goal, number)):
             break
     if best.fitted.steps == np.inf:
