@@ -1,6 +1,6 @@
 """The rest of a round: scans of each block through its best modes, and climbs from what they show."""
 
-from itertools import combinations, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -97,7 +97,10 @@ def scanned(
     regrouped, group_scans, group_climbs = _of_groups(landscape, points, seconds, rng)
     scans += group_scans
     crowded = now.crowded | landscape.marks(np.concatenate([[], *(one.crowded for one in scans)]))
-    leads = np.vstack([*regrouped, leads, _swapped(landscape, points[0], crowded | bool(now.number))])
+    swapped = _swapped(landscape, points[0], crowded, now.number > 0, rng)
+    leads = np.vstack(
+        [*regrouped, leads, swapped[: climb_cost(landscape).affords(seconds, FEW // 2, 3 * FEW)]]
+    )
     if not landscape.structure.rows and not bases[0]:
         leads = np.vstack([leads, _unexplained(landscape, modes, seconds, rng)])
     if len(leads):
@@ -175,18 +178,26 @@ def _unexplained(landscape: Landscape, modes: Modes, seconds: float, rng: np.ran
     return points[np.argsort(np.nan_to_num(explained - landscape.density(points), nan=np.inf))[:FEW]]
 
 
-def _swapped(landscape: Landscape, base: FloatArray, among: BoolArray) -> FloatArray:
-    """Return the best few points at which two unlike terms have changed places."""
-    axes, (low, high) = landscape.searched[among[landscape.searched]], landscape.reach
-    twins = [set(column) for table in landscape.structure.interchangeable for column in table.T.tolist()]
-    pairs = [
-        [first, second]
-        for first, second in combinations(axes.tolist(), 2)
-        if low[first] < base[second] < high[first] and low[second] < base[first] < high[second]
-        if not any({first, second} <= column for column in twins)
-    ][:MOST_MODES]
-    if not pairs:
-        return np.empty((0, landscape.size))
-    points = np.tile(base, (len(pairs), 1))
-    points[np.arange(len(pairs))[:, None], pairs] = base[pairs][:, ::-1]
-    return points[np.argsort(-landscape.profile(points)[1])[: FEW // 2]]
+def _swapped(
+    landscape: Landscape, base: FloatArray, crowded: BoolArray, is_thorough: bool, rng: np.random.Generator
+) -> FloatArray:
+    """Return points at which a term has taken the place of an unlike one, the most promising first.
+
+    That one takes the first's place in turn if its prior allows, and otherwise goes anywhere.
+    """
+    axes, (low, high) = landscape.searched[crowded[landscape.searched] | is_thorough], landscape.reach
+    can_take = (low[axes, None] < base[axes]) & (base[axes] < high[axes, None])
+    can_take &= ~np.tril(can_take.T)
+    for table in landscape.structure.interchangeable:
+        for twins in table.T:
+            can_take &= ~np.outer(*[np.isin(axes, twins)] * 2)
+    takers, leavers = axes[rng.permutation(np.argwhere(can_take))[:MOST_MODES].T]
+    points, rows = np.tile(base, (len(takers), 1)), np.arange(len(takers))
+    if not rows.size:
+        return points
+    is_allowed = (low[leavers] < base[takers]) & (base[takers] < high[leavers])
+    points[rows, takers] = base[leavers]
+    points[rows, leavers] = np.where(is_allowed, base[takers], rng.uniform(low[leavers], high[leavers]))
+    # Only a term with many peaks has many places to go; of the other swaps a few will do.
+    order, roams = np.argsort(-landscape.profile(points)[1]), crowded[takers] | crowded[leavers]
+    return points[np.append(order[roams[order]], order[~roams[order]][: FEW // 2])]
