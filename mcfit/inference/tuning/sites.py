@@ -14,7 +14,7 @@ from mcfit.inference.search.groups import group_modes, widened
 from mcfit.inference.search.landscape import Landscape
 from mcfit.inference.search.modes import NEGLIGIBLE, Modes, laplace_factor
 from mcfit.inference.search.search import Survey
-from mcfit.inference.tuning.chart import Charts, Choice
+from mcfit.inference.tuning.chart import Chart, Charts, Choice
 from mcfit.inference.tuning.pool import resample
 from mcfit.target import defined, parents
 
@@ -130,16 +130,37 @@ def _evenly(share: float, log_heights: FloatArray) -> FloatArray:
     return share * is_site / is_site.sum(axis=0)
 
 
+def _exploring(sites: Sites) -> Sites:
+    """Return sites that draw far more widely."""
+    defence = _evenly(_MOST_DEFENCE / 2, sites.log_heights)
+    defence[-1] += _MOST_DEFENCE / 2
+    return sites._replace(degrees=_EXPLORING_DEGREES, defence=defence)
+
+
+def _widest(chart: Chart, sites: Sites, rng: np.random.Generator) -> FloatArray:
+    """Return the shared parameters at each mode that counts, with the widest scatters that are plausible.
+
+    That is a few sds out, and also the top of each prior if the posterior there is not negligible.
+    """
+    landscape, modes = chart.landscape, chart.unbiased(sites.modes)
+    is_scatter, tops = landscape.is_scatter[chart.axes], landscape.high_guess[chart.axes]
+    near = np.minimum(modes.means + _WIDE_SDS * modes.sds * is_scatter, landscape.upper[chart.axes])
+    far = np.where(np.diag(tops > near[0]), tops, modes.means[0])[is_scatter & (tops > near[0])]
+    if len(far):
+        marginal = Marginal(chart.natural, _exploring(sites), chart.natural.cost.affords(*_EXPLORING))
+        values = marginal.evaluate(np.vstack([modes.means[0], far]), rng).values
+        far = far[values[1:] > values[0] + np.log(_LEAST_SHARE)]
+    return np.vstack([near[modes.weights > _RIVAL_SHARE], far])
+
+
 def _explored(
     natural: Natural, sites: Sites, shared: FloatArray, rng: np.random.Generator
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Draw members far more widely than the sites would. Return them, their weights and log densities.
+    """Return members from the exploring sites, and their (particle, point, group) weights and log densities.
 
-    The last two are (particle, point, group), and are scaled so that each group's mass is 1.
+    Both are scaled so that each group's mass is 1.
     """
-    defence = _evenly(_MOST_DEFENCE / 2, sites.log_heights)
-    defence[-1] += _MOST_DEFENCE / 2
-    explorer = Marginal(natural, sites._replace(degrees=_EXPLORING_DEGREES, defence=defence), 1)
+    explorer = Marginal(natural, _exploring(sites), 1)
     wide, count = explorer.conditional(shared), natural.cost.affords(*_EXPLORING)
     members = wide.members(explorer.noise(rng, count, len(shared)))
     values = defined(explorer.parts(shared, members)[2][..., :-1])
@@ -155,8 +176,8 @@ def _defended(natural: Natural, sites: Sites, shared: FloatArray, rng: np.random
     proportion to its mass would hardly ever reach it.
     """
     members, weights, values = _explored(natural, sites, shared, rng)
-    own, mode = Marginal(natural, sites, 1), Marginal(natural, sites, 1).nearest(shared)[0]
-    conditional, defence = own.conditional(shared), sites.defence.copy()
+    marginal, defence = Marginal(natural, sites, 1), sites.defence.copy()
+    conditional, mode = marginal.conditional(shared), marginal.nearest(shared)[0]
     parts = conditional.log_parts(conditional.standard(members))
     total = log_sum(parts)
     needs = np.nan_to_num(weights * np.exp(values - total))[:, 0]
@@ -322,10 +343,8 @@ def fitted_sites(charts: Charts, survey: Survey, rng: np.random.Generator) -> tu
         # Among many groups that are near Gaussian, most of the variance comes from the heavy tails.
         lighter = refitted(natural, sites._replace(degrees=degrees), centres, rng)
         sites = lighter if lighter.variance < _LIGHTER_GAIN * sites.variance else sites
-    has_rivals, landscape = _has_rivals(natural, sites, centres), charts.landscape
-    if not landscape.is_linear[natural.target.structure.groups.members].all():
-        modes = chart.unbiased(sites.modes)
-        wide = modes.means + _WIDE_SDS * modes.sds * landscape.is_scatter[landscape.outer]
-        for point in np.minimum(wide, landscape.upper[landscape.outer])[modes.weights > _RIVAL_SHARE]:
-            sites = _defended(natural, sites, point[None], rng)
+    has_rivals = _has_rivals(natural, sites, centres)
+    if not np.delete(charts.landscape.is_linear, chart.axes).all():
+        for shared in _widest(chart, sites, rng):
+            sites = _defended(natural, sites, shared[None], rng)
     return Choice(sites=sites, particles=min(sites.particles, _MOST_PILOT_PARTICLES)), has_rivals
