@@ -206,6 +206,29 @@ def test_a_narrow_mode_far_out_in_the_population_gets_a_site(seed):
     assert np.abs(found[:, None] - [15, 28]).min(axis=0) == pytest.approx(0, abs=0.1)
 
 
+def test_a_weak_peak_leaves_the_data_as_often_as_it_should():
+    """Its height is free there, but only a wide scatter lets it go."""
+    t, centres, heights = np.arange(30.0), np.array([10, 13, 15, 18, 21]), np.array([1.7, 5, 5, 5, 5])
+    y = heights[:, None] * np.exp(-((t - centres[:, None]) ** 2) / 4)
+    config = {
+        "model": "y = h * exp(-(t - centre)^2 / 4)",
+        "noise": "normal(1)",
+        "priors": {"h[g]": "uniform(0, 30)", "centre[g]": "normal(15, tau)", "tau": "halfnormal(5)"},
+    }
+    chain = mcfit.run(config, {"g": np.repeat(np.arange(5), 30), "t": np.tile(t, 5), "y": y.ravel()}, seed=1)
+    centre, h, tau = np.arange(-60, 90, 0.1), np.arange(0.05, 30, 0.1), np.arange(0.55, 25, 0.1)
+    shapes = np.exp(-((t - centre[:, None]) ** 2) / 4)
+    likelihoods = np.exp(h * (y @ shapes.T)[..., None] - h**2 * (shapes**2).sum(axis=1)[:, None] / 2)
+    priors = stats.norm.pdf(centre, 15, tau[:, None])
+    groups = priors @ likelihoods.sum(axis=2).T
+    joint = groups.prod(axis=1) * stats.halfnorm.pdf(tau, scale=5)
+    tall = priors @ likelihoods[0][:, h > 6].sum(axis=1) / groups[:, 0]
+    is_tall = chain["h[0]"] > 6
+    assert chain.run.method == "Gibbs steps by group"
+    assert_share(is_tall, joint @ tall / joint.sum())
+    assert effective_size(is_tall.astype(float)) > is_tall.size / 10
+
+
 def test_a_member_that_overflows_spoils_only_its_own_group(rng):
     config = {"model": "y = log(a)", "noise": "normal(1)", "priors": {"a[g]": "lognormal(0, 3)"}}
     landscape, sites = sites_for(config, {"g": np.arange(2), "y": np.zeros(2)}, rng)

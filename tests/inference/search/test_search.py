@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 from mcfit.inference.search.climb import climb
 from mcfit.inference.search.landscape import landscape_of
+from mcfit.inference.search.rounds import _swapped
 from mcfit.inference.search.search import search
 from tests.support.small_fits import TWO_MODES, posterior_of
 
@@ -37,3 +38,18 @@ def test_the_search_finds_and_weighs_both_modes(rng):
     order = np.argsort(modes.points[:, 0])
     assert_allclose(modes.points[order, 0], [-4, 4], atol=0.01)
     assert_allclose(modes.shares[order], [0.3, 0.7], atol=0.02)
+
+
+def test_a_roaming_line_is_tried_in_the_place_of_a_strong_one_that_cannot_take_its_own(rng):
+    config = {
+        "model": "y = 20 * exp(-(x - strong)^2) + 2 * exp(-(x - roaming)^2)",
+        "noise": "normal(1)",
+        "priors": {"strong": "uniform(25, 35)", "roaming": "uniform(0, 100)"},
+    }
+    landscape = landscape_of(posterior_of(config, {"x": np.arange(100.0), "y": np.zeros(100)}))
+    ((strong, roaming),) = _swapped(landscape, np.array([30.0, 80.0]), np.array([False, True]), True, rng)
+    assert roaming == 30
+    assert 25 < strong < 35
+    assert _swapped(landscape, np.array([30.0, 27.0]), np.array([False, True]), True, rng).tolist() == [
+        [27, 30]
+    ]

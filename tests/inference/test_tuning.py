@@ -1,0 +1,45 @@
+"""Repairing the independence proposal."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from mcfit.inference.mixture import students
+from mcfit.inference.tuning.chart import Choice
+from mcfit.inference.tuning.tuning import Fitted, _boosted
+
+pytestmark = pytest.mark.usefixtures("infinities_allowed")
+
+
+def with_a_crowd(share, rng, count=6000):
+    """Return draws and their log density. Two of four standard normal coordinates at times roam far."""
+    points = rng.standard_normal((count, 4))
+    points[rng.random(count) < share, :2] *= 30
+    near, far = (stats.norm.logpdf(points, scale=[sd, sd, 1, 1]).sum(axis=1) for sd in (1, 30))
+    return points, np.logaddexp(np.log1p(-share) + near, np.log(share) + far)
+
+
+def boosted_for(share, rng):
+    core = students(np.zeros((1, 4)), np.eye(4)[None], np.arange(0), np.ones(1))
+    points, values = with_a_crowd(share, rng)
+    return (fitted := Fitted(Choice(), core, core, 1.0)), _boosted(
+        fitted, points, values, np.ones(len(values))
+    )
+
+
+def test_a_second_product_covers_a_rare_crowd(rng):
+    points, values = with_a_crowd(0.02, rng)
+    before, after = (np.exp(values - one.proposal.log_density(points)) for one in boosted_for(0.02, rng))
+    assert np.quantile(before, 0.995) > 100
+    assert np.quantile(after, 0.995) < 10
+
+
+def test_a_proposal_with_a_second_product_draws_from_its_density(rng):
+    proposal = boosted_for(0.02, rng)[1].proposal
+    points = proposal.draw(rng, 20_000)
+    weights = np.exp(stats.norm.logpdf(points, scale=[8, 8, 1, 1]).sum(axis=1) - proposal.log_density(points))
+    assert weights.mean() == pytest.approx(1, abs=4.5 * stats.sem(weights))
+
+
+def test_a_good_mixture_gets_no_second_product(rng):
+    assert not boosted_for(1e-9, rng)[1].products
