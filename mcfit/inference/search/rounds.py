@@ -97,9 +97,9 @@ def scanned(
     regrouped, group_scans, group_climbs = _of_groups(landscape, points, seconds, rng)
     scans += group_scans
     crowded = now.crowded | landscape.marks(np.concatenate([[], *(one.crowded for one in scans)]))
-    swapped = _swapped(landscape, points[0], crowded, now.number > 0, rng)
+    most = climb_cost(landscape).affords(seconds, FEW // 2, 3 * FEW)
     leads = np.vstack(
-        [*regrouped, leads, swapped[: climb_cost(landscape).affords(seconds, FEW // 2, 3 * FEW)]]
+        [*regrouped, leads, _swapped(landscape, points[0], crowded, now.number > 0, rng)[:most]]
     )
     if not landscape.structure.rows and not bases[0]:
         leads = np.vstack([leads, _unexplained(landscape, modes, seconds, rng)])
@@ -187,7 +187,7 @@ def _swapped(
     """
     axes, (low, high) = landscape.searched[crowded[landscape.searched] | is_thorough], landscape.reach
     can_take = (low[axes, None] < base[axes]) & (base[axes] < high[axes, None])
-    can_take &= ~np.tril(can_take.T)
+    can_take &= ~np.tril(can_take.T)  # a mutual swap counts once
     for table in landscape.structure.interchangeable:
         for twins in table.T:
             can_take &= ~np.outer(*[np.isin(axes, twins)] * 2)

@@ -14,16 +14,14 @@ from mcfit.inference.search.groups import group_modes, widened
 from mcfit.inference.search.landscape import Landscape
 from mcfit.inference.search.modes import NEGLIGIBLE, Modes, laplace_factor
 from mcfit.inference.search.search import Survey
-from mcfit.inference.tuning.chart import Chart, Charts, Choice
+from mcfit.inference.tuning.chart import Charts, Choice
+from mcfit.inference.tuning.defence import LEAST_SHARE, RIVAL_SHARE, defended, evenly, explored
 from mcfit.inference.tuning.pool import resample
 from mcfit.target import defined, parents
 
 _MOST_MODES, _MOST_SEARCHED = 64, 8  # of the shared parameters that get sites, and a search of every group
-_LEAST_SHARE = 1e-4
 _MOST_SITES = 12
-_HEAVY_DEGREES, _EXPLORING_DEGREES = 8.0, 3.0
-# The seconds of looking for places that have no site, and the fewest and most draws.
-_EXPLORING = (0.02, 256, 2000)
+_HEAVY_DEGREES = 8.0
 # The groups get more sites if draws that weigh this many times the mean add this much to the variance of one.
 _HEAVY_WEIGHT, _POOR_VARIANCE = 4.0, 0.3
 _BIRTHS, _BIRTH_ROUNDS = 3, 3
@@ -33,7 +31,6 @@ _LINE_POINTS = 256  # since one group's narrow peak leaves no sign on a coarse l
 _LOOSENING = 0.7
 _FLAT_SDS = 6.0  # stand in for an improper prior's width
 _FLAT_SHARE = 0.1  # before it is measured
-_RIVAL_SHARE = 0.01  # of a group's second mode that counts
 _PATH_POINTS, _SHALLOW_DIP = 12, 0.1  # between two sites, and the fall in log density that is no valley
 _FIRST_POINTS = (2e-4, 8, 32)  # the seconds, and the fewest and most points, for each first correction
 _LIGHTER_GAIN = 0.8  # lighter tails are kept if they leave less than this share of the variance
@@ -41,7 +38,6 @@ _PARTICLES = 16  # at each point, to correct the sites
 _LEAST_SINGULAR = 1e-3  # of the features' singular values, as a share of the largest
 _MOST_PILOT_PARTICLES = 32
 _SLACK_DRAWS = 30  # over all the groups
-_MOST_DEFENCE, _DEFENCE_STEPS, _WIDE_SDS = 0.5, 8, 3.0
 _DEFENDED_GROUPS = 0.5  # the defensive share draws about this many groups of each particle
 
 
@@ -121,83 +117,14 @@ def _sites_of(landscape: Landscape, modes: Modes, leads: list[_Leads]) -> Sites:
         np.zeros((1 + 2 * len(landscape.outer), 2 * members // groups + 1, *heights.shape)),
         degrees=_HEAVY_DEGREES,
         # The safeguard costs a little in every group, so the more groups, the lighter it must be.
-        defence=_evenly(min(_DEFENDED_GROUPS * (count - 1) / groups, _FLAT_SHARE), heights),
+        defence=evenly(min(_DEFENDED_GROUPS * (count - 1) / groups, _FLAT_SHARE), heights),
     )
-
-
-def _evenly(share: float, log_heights: FloatArray) -> FloatArray:
-    is_site = log_heights > -np.inf
-    return share * is_site / is_site.sum(axis=0)
-
-
-def _exploring(sites: Sites) -> Sites:
-    """Return sites that draw far more widely."""
-    defence = _evenly(_MOST_DEFENCE / 2, sites.log_heights)
-    defence[-1] += _MOST_DEFENCE / 2
-    return sites._replace(degrees=_EXPLORING_DEGREES, defence=defence)
-
-
-def _widest(chart: Chart, sites: Sites, rng: np.random.Generator) -> FloatArray:
-    """Return the shared parameters at each mode that counts, with the widest scatters that are plausible.
-
-    That is a few sds out, and also the top of each prior if the posterior there is not negligible.
-    """
-    landscape, modes = chart.landscape, chart.unbiased(sites.modes)
-    is_scatter, tops = landscape.is_scatter[chart.axes], landscape.high_guess[chart.axes]
-    near = np.minimum(modes.means + _WIDE_SDS * modes.sds * is_scatter, landscape.upper[chart.axes])
-    far = np.where(np.diag(tops > near[0]), tops, modes.means[0])[is_scatter & (tops > near[0])]
-    if len(far):
-        marginal = Marginal(chart.natural, _exploring(sites), chart.natural.cost.affords(*_EXPLORING))
-        values = marginal.evaluate(np.vstack([modes.means[0], far]), rng).values
-        far = far[values[1:] > values[0] + np.log(_LEAST_SHARE)]
-    return np.vstack([near[modes.weights > _RIVAL_SHARE], far])
-
-
-def _explored(
-    natural: Natural, sites: Sites, shared: FloatArray, rng: np.random.Generator
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Return members from the exploring sites, and their (particle, point, group) weights and log densities.
-
-    Both are scaled so that each group's mass is 1.
-    """
-    explorer = Marginal(natural, _exploring(sites), 1)
-    wide, count = explorer.conditional(shared), natural.cost.affords(*_EXPLORING)
-    members = wide.members(explorer.noise(rng, count, len(shared)))
-    values = defined(explorer.parts(shared, members)[2][..., :-1])
-    log_weights = defined(values - wide.log_density(members))
-    total = log_sum(log_weights)
-    return members, np.nan_to_num(np.exp(log_weights - total)), values - total + np.log(count)
-
-
-def _defended(natural: Natural, sites: Sites, shared: FloatArray, rng: np.random.Generator) -> Sites:
-    """Raise the defensive shares to those that make the weights vary least (He and Owen 2014).
-
-    A weak peak can leave the data for a plateau. That is a small part of the flat site, so a share in
-    proportion to its mass would hardly ever reach it.
-    """
-    members, weights, values = _explored(natural, sites, shared, rng)
-    marginal, defence = Marginal(natural, sites, 1), sites.defence.copy()
-    conditional, mode = marginal.conditional(shared), marginal.nearest(shared)[0]
-    parts = conditional.log_parts(conditional.standard(members))
-    total = log_sum(parts)
-    needs = np.nan_to_num(weights * np.exp(values - total))[:, 0]
-    # The densities of the whole proposal and then of each site, as multiples of the first.
-    densities = np.nan_to_num(np.exp(parts - total) / conditional.weights[:, None])[:, :, 0]
-    densities = np.vstack([np.ones((1, *needs.shape)), densities])
-    shares = np.vstack([1 - defence[:, mode].sum(axis=0), defence[:, mode]])
-    for _ in range(_DEFENCE_STEPS):
-        mixed = np.einsum("sg,spg->pg", shares, densities)
-        shares *= np.sqrt(np.einsum("pg,spg->sg", needs / mixed**2 + 1e-300, densities))
-        shares /= shares.sum(axis=0)
-    shares = np.maximum(shares[1:], defence[:, mode])
-    defence[:, mode] = shares * np.minimum(1, _MOST_DEFENCE / shares.sum(axis=0))
-    return sites._replace(defence=defence)
 
 
 def _uncovered(natural: Natural, sites: Sites, shared: FloatArray, rng: np.random.Generator) -> _Leads | None:
     """Find where a group's weights are heaviest, as at the ends of a curved ridge, if any vary too much."""
     sites = refitted(natural, sites, shared.repeat(natural.cost.affords(*_FIRST_POINTS), axis=0), rng)
-    members, weights, values = _explored(natural, sites, shared, rng)
+    members, weights, values = explored(natural, sites, shared, rng)
     marginal, weights = Marginal(natural, sites, 1), weights[:, 0]
     ratios = np.nan_to_num(np.exp(values - marginal.conditional(shared).log_density(members)))[:, 0]
     needs = np.nan_to_num(weights * ratios * (ratios > _HEAVY_WEIGHT / 2))
@@ -231,7 +158,7 @@ def _first_sites(charts: Charts, survey: Survey, rng: np.random.Generator) -> Si
     landscape, shares = charts.landscape, survey.modes.shares
     assert landscape.groups
     members = landscape.groups.members
-    modes = survey.modes.take(np.argsort(-shares)[: min((shares > _LEAST_SHARE).sum(), _MOST_MODES)])
+    modes = survey.modes.take(np.argsort(-shares)[: min((shares > LEAST_SHARE).sum(), _MOST_MODES)])
     points = modes.points + _LOOSENING * (landscape.is_scatter & landscape.space.log_scale)
     points = np.minimum(points, landscape.upper)
     points = climb_groups(landscape, points)[0] if landscape.is_scatter.any() else points
@@ -244,7 +171,7 @@ def _first_sites(charts: Charts, survey: Survey, rng: np.random.Generator) -> Si
             scanned = group_modes(landscape, widened(landscape, point), seconds, rng, _LINE_POINTS)
             found = np.vstack([found, scanned.points])
         own = _Leads(found, np.zeros(found.shape), np.ones((len(found), len(members)), dtype=bool))
-        if is_searched and share > _RIVAL_SHARE:
+        if is_searched and share > RIVAL_SHARE:
             own = _covering(charts, modes.take(slice(rank, rank + 1)), own, rng)
         leads.append(own)
     return _sites_of(landscape, modes, leads)
@@ -323,7 +250,7 @@ def _has_rivals(natural: Natural, sites: Sites, shared: FloatArray) -> bool:
     heaviest = conditional.weights[:-1].argmax(axis=0)
     top, fractions = conditional.chosen(means, heaviest[None]), np.linspace(0, 1, _PATH_POINTS)[:, None, None]
     for site, weights in enumerate(conditional.weights[:-1]):
-        if (counts := (weights > _RIVAL_SHARE) & (heaviest != site)).any():
+        if (counts := (weights > RIVAL_SHARE) & (heaviest != site)).any():
             path = marginal.parts(shared, top + fractions * (means[:, site, None] - top))[2][..., :-1]
             is_one_hill = path.min(axis=0) > np.minimum(path[0], path[-1]) - _SHALLOW_DIP
             if (counts & ~is_one_hill).any():
@@ -344,7 +271,6 @@ def fitted_sites(charts: Charts, survey: Survey, rng: np.random.Generator) -> tu
         lighter = refitted(natural, sites._replace(degrees=degrees), centres, rng)
         sites = lighter if lighter.variance < _LIGHTER_GAIN * sites.variance else sites
     has_rivals = _has_rivals(natural, sites, centres)
-    if not np.delete(charts.landscape.is_linear, chart.axes).all():
-        for shared in _widest(chart, sites, rng):
-            sites = _defended(natural, sites, shared[None], rng)
+    if not np.delete(charts.landscape.is_linear, chart.axes).all():  # linear members have no plateaus
+        sites = defended(chart, sites, rng)
     return Choice(sites=sites, particles=min(sites.particles, _MOST_PILOT_PARTICLES)), has_rivals

@@ -41,7 +41,7 @@ _RENEWED_SHARE, _LIGHTEST = 0.5, 0.03
 _BOOSTED_WAIT, _BOOST_SHARES = 3, (0.05, 0.4)
 _MOST_ROUNDS, _PATIENCE = 30, 4
 _ROUND_GAIN = 0.5  # the share of the excess steps that the first round is expected to remove
-_SECONDS_FOR_TAILS = 0.7  # spent on thin places even where that saves no time
+_SECONDS_FOR_TAILS = 0.7  # spent on thin places, on top of what sampling will take, even if it saves none
 
 
 class Fitted(NamedTuple):
@@ -62,11 +62,13 @@ class Fitted(NamedTuple):
 
     @property
     def mixture(self) -> Mixture:
-        return _defended(self.core, self.searched, math.prod(1 - each.share for each in self.products))
+        return _defensive_mixture(
+            self.core, self.searched, math.prod(1 - each.share for each in self.products)
+        )
 
 
 @lru_cache(maxsize=2)  # A mixture keeps the matrices that drawing and weighing need.
-def _defended(core: Mixture, searched: Mixture, core_share: float) -> Mixture:
+def _defensive_mixture(core: Mixture, searched: Mixture, core_share: float) -> Mixture:
     heaviest = core.take(np.argsort(-core.weights)[:_TAIL_COPIES])
     tails = _evened(heaviest).widened(1 + 1 / np.sqrt(core.size + 1), _TAIL_DEGREES)
     # A product takes its share from the fitted components, and leaves the safeguards whole.
@@ -258,9 +260,8 @@ def repaired(first: Tuned, goal: float, tail: float, rng: np.random.Generator) -
         fewest, idle = (steps, 0) if steps < 0.9 * fewest else (fewest, idle + 1)
         # A later proposal has seen more of the tails, so it may replace one that seems a little better.
         best = latest if steps < 1.5 * best.fitted.steps else best
-        is_thin = thin > tail / 2 and number * _round_seconds(best) < _SECONDS_FOR_TAILS + best.cost.of(
-            goal * steps
-        )
+        allowance = _SECONDS_FOR_TAILS + best.cost.of(goal * steps)
+        is_thin = thin > tail / 2 and number * _round_seconds(best) < allowance
         if idle >= _PATIENCE or not (is_thin or _is_worth_a_round(best, best.fitted.steps, goal, number)):
             break
     if best.fitted.steps == np.inf:
