@@ -17,6 +17,7 @@ _EXPLORING = (0.02, 256, 2000)  # the seconds, and the fewest and most draws
 _EXPLORING_DEGREES = 3.0
 _MOST_DEFENCE = 0.5  # of a group's draws
 _SHARE_STEPS = 8  # towards the best shares
+_LARGEST_LOG_WEIGHT = 50  # which keeps the sums finite
 _WIDE_SDS = 3.0  # above its mode, up to which a scatter is always plausible
 
 
@@ -71,7 +72,7 @@ def _with_best_shares(natural: Natural, sites: Sites, shared: FloatArray, rng: n
     conditional, mode = marginal.conditional(shared), marginal.nearest(shared)[0]
     parts = conditional.log_parts(conditional.standard(members))
     total = log_sum(parts)
-    needs = np.nan_to_num(weights * np.exp(values - total))[:, 0]
+    needs = np.nan_to_num(weights * np.exp(np.minimum(values - total, _LARGEST_LOG_WEIGHT)))[:, 0]
     # The densities of the whole proposal and then of each site, as multiples of the first.
     densities = np.nan_to_num(np.exp(parts - total) / conditional.weights[:, None])[:, :, 0]
     densities = np.vstack([np.ones((1, *needs.shape)), densities])
