@@ -12,6 +12,8 @@ from mcfit.records import Evidence
 from mcfit.target import LogDensity, defined
 
 _BRIDGE_DRAWS = 500
+_BRIDGE_STEPS, _BRIDGE_TOLERANCE = 200, 1e-8
+_POINTS_PER_AXIS = 4  # below which only the variances are trusted
 
 
 class Weights(NamedTuple):
@@ -53,7 +55,7 @@ def halves(points: FloatArray) -> tuple[FloatArray, FloatArray]:
 def student_around(points: FloatArray) -> Mixture:
     """Fit points that are already near white: with few for each parameter, their variances suffice."""
     (count, size), mean = points.shape, points.mean(axis=0)
-    shrinkage = min(1.0, 4 * size / count)
+    shrinkage = min(1.0, _POINTS_PER_AXIS * size / count)
     spread = (points - mean).T * np.sqrt((1 - shrinkage) / count)
     roots = roots_of_scatter(np.hstack([spread, np.diag(points.std(axis=0)) * np.sqrt(shrinkage)])[None])
     return Mixture(np.ones(1), mean[None], roots, np.array([10.0 + 4 * size]), np.arange(0))
@@ -67,10 +69,10 @@ def by_bridge(
     fresh = proposal.draw(rng, len(points))
     at_draws, at_fresh = (defined(density(part) - proposal.log_density(part)) for part in (points, fresh))
     estimate = float(median(at_draws))
-    for _ in range(200):
+    for _ in range(_BRIDGE_STEPS):
         numerator, denominator = 1 / (1 + np.exp(estimate - at_fresh)), 1 / (1 + np.exp(at_draws - estimate))
         estimate += (change := float(np.log(numerator.mean() / denominator.mean())))
-        if not abs(change) > 1e-8:
+        if not abs(change) > _BRIDGE_TOLERANCE:
             break
     ess = np.fmax(effective_size(denominator.reshape(len(draws), -1)), 1)
     variance = (

@@ -32,6 +32,8 @@ _SLOW_RATIO, _TUNING_POINTS = 2.5, 50_000
 _MOST_ATTEMPTS = 5
 _EXACTING = 4  # times the ESS that tuning aims at, where a thin place in the proposal costs more
 _RIVAL_SHARE = 1e-4  # of a second mode that counts
+_DEAR_RATIO, _DEAR_SECONDS = 1.25, 1e-6  # past which standardising a point makes a second pilot worth trying
+_NEAR_SDS = 0.1  # the spread of reference points around a mode
 
 
 class Check(NamedTuple):
@@ -131,7 +133,7 @@ class Strategy:
         if not survey.alarms and len(chart.landscape.searched) <= _MOST_TUNED_AXES:
             modes = with_ridges(chart.landscape, modes)
         tuned = pilot(chart, modes, rng)
-        is_dear = chart.coordinates.cost.point > 1.25 * chart.natural.cost.point + 1e-6
+        is_dear = chart.coordinates.cost.point > _DEAR_RATIO * chart.natural.cost.point + _DEAR_SECONDS
         if not (solved and len(modes) == 1 and (is_dear or tuned.fitted.steps > _GOOD_STEPS)):
             return tuned
         # Natural coordinates cost less, and will do if they cover all the mass that standardised ones found.
@@ -172,7 +174,7 @@ class Strategy:
         """With no pilot, the reference is a few points near each mode but the best."""
         modes = self.survey.modes
         ranks = np.repeat(np.flatnonzero(modes.shares > _RIVAL_SHARE)[1:], FEWEST_POINTS)
-        points, near = modes.points[ranks], 0.1 * rng.standard_normal((len(ranks), len(modes.outer)))
+        points, near = modes.points[ranks], _NEAR_SDS * rng.standard_normal((len(ranks), len(modes.outer)))
         points[:, modes.outer] = modes.gaussians.from_standard(near, ranks)
         return Reference(self.landscape.density.to_user(points), modes.shares[ranks] / FEWEST_POINTS)
 

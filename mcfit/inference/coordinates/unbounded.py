@@ -11,6 +11,8 @@ from mcfit.target import Level, LogDensity, Target, defined, parents
 
 # Where the data outweigh the prior by this much at every draw, a level has no funnel to remove.
 _FULLY_CENTRED = 30
+_PRECISIONS = np.geomspace(1e-2, 1e4, 19)  # that are tried for a member's data, as multiples of its prior's
+_PRESSING_SDS = 0.3  # from a bound
 
 
 class Unbounded:
@@ -169,7 +171,7 @@ def _presses_bounds(target: Target, level: Level, user: FloatArray) -> bool:
         target.space.upper[level.indices],
     )
     room = np.minimum(np.where(level.logarithmic & (lower == 0), np.inf, values - lower), upper - values)
-    return bool((room < 0.3 * values.std(axis=0)).mean(axis=0).sum() > 0.5)
+    return bool((room < _PRESSING_SDS * values.std(axis=0)).mean(axis=0).sum() > 0.5)
 
 
 def fitted_centring(target: Target, user: FloatArray) -> FloatArray:
@@ -179,7 +181,7 @@ def fitted_centring(target: Target, user: FloatArray) -> FloatArray:
         values = np.log(user[:, level.indices]) if level.logarithmic else user[:, level.indices]
         location, scale = (np.broadcast_to(part, values.shape) for part in level.location_and_scale(user))
         fits, misfits = [], []
-        for precision in np.outer(np.geomspace(1e-2, 1e4, 19), median(scale) ** -2.0):
+        for precision in np.outer(_PRECISIONS, median(scale) ** -2.0):
             pull = 1 / (1 + precision * scale**2)
             weight, rest = 1 / (scale**2 * pull), values - pull * location
             estimate = (weight * (1 - pull) * rest).sum(axis=0) / (weight * (1 - pull) ** 2).sum(axis=0)

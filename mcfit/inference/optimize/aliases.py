@@ -11,6 +11,9 @@ from mcfit.inference.search.rounds import blocks_of
 # Fits within this of each other in log density are the same fit, up to signs, labels and aliases.
 TIE = 0.02
 _TRIALS_PER_ROW, _TRIAL_SECONDS, _CLIMBERS, _MOST_PASSES = 100, 0.1, 12, 4
+_FEWEST_TRIALS, _BANDS = 200, 4 * _CLIMBERS
+_PHASE_WEIGHT, _SIGN_WEIGHT = 0.001, 0.01  # beside a frequency's, in choosing the plainest fit
+_SAME_FREQUENCY = 1e-3  # relative
 
 
 def plainest(landscape: Landscape, points: FloatArray, values: FloatArray) -> FloatArray:
@@ -21,14 +24,18 @@ def plainest(landscape: Landscape, points: FloatArray, values: FloatArray) -> Fl
     turns = np.where(space.log_scale, 1, np.abs(modes.points))[:, modes.outer] / modes.gaussians.sds
     negative = (landscape.density.to_user(modes.points) < 0)[:, landscape.searched]
     # A phase counts only between fits that are equally slow.
-    weights = np.where(landscape.marks(list(landscape.structure.frequencies)), 1, 0.001 * space.oscillating)
-    oddness = np.log1p(turns) @ weights[modes.outer] + 0.01 * negative.sum(axis=1)
+    weights = np.where(
+        landscape.marks(list(landscape.structure.frequencies)), 1, _PHASE_WEIGHT * space.oscillating
+    )
+    oddness = np.log1p(turns) @ weights[modes.outer] + _SIGN_WEIGHT * negative.sum(axis=1)
     return modes.points[oddness.argmin()]
 
 
 def _alias_leads(landscape: Landscape, point: FloatArray, axis: int, rng: np.random.Generator) -> FloatArray:
     """Try the axis at fractions of its value, as for a frequency, and at multiples, as for a period."""
-    count = landscape.profile_cost.affords(_TRIAL_SECONDS, 200, _TRIALS_PER_ROW * landscape.structure.rows)
+    count = landscape.profile_cost.affords(
+        _TRIAL_SECONDS, _FEWEST_TRIALS, _TRIALS_PER_ROW * landscape.structure.rows
+    )
     blocks = [block for block in blocks_of(landscape, landscape.searched) if axis in block and len(block) > 1]
     partners = min(blocks, key=len, default=np.arange(0))
     partners = partners[landscape.space.oscillating[partners] & (partners != axis)]
@@ -44,7 +51,7 @@ def _alias_leads(landscape: Landscape, point: FloatArray, axis: int, rng: np.ran
         np.clip(landscape.density.from_user(user), landscape.lower, landscape.upper)
     )
     # The best in each band of values, since the best of all would crowd on one peak.
-    bands = np.array_split(np.argsort(points[:, axis]), 4 * _CLIMBERS)
+    bands = np.array_split(np.argsort(points[:, axis]), _BANDS)
     rows = np.array([band[values[band].argmax()] for band in bands])
     return points[rows[np.argsort(-values[rows])[:_CLIMBERS]]]
 
@@ -55,6 +62,6 @@ def slowest_alias(landscape: Landscape, point: FloatArray, rng: np.random.Genera
         leads = np.vstack([point, *(_alias_leads(landscape, point, axis, rng) for axis in axes)])
         ends, values = climb(landscape, leads, held=landscape.is_scatter, to_beat=None)
         earlier, point = point, plainest(landscape, ends, values)
-        if np.allclose(point[axes], earlier[axes], rtol=1e-3, atol=0):
+        if np.allclose(point[axes], earlier[axes], rtol=_SAME_FREQUENCY, atol=0):
             break
     return point

@@ -12,6 +12,10 @@ from mcfit.target import ZeroDensityError
 DEFAULT_STEPS = 300
 # Below this temperature a walker no longer leaves its mode.
 _FINAL_TEMPERATURE = 0.1
+_QUENCHED_ONE_IN = 10  # the last tenth of the steps are at zero
+_STEP_DECADES, _LONGEST_STEP = 4, 1.4  # times the prior's interquartile range
+_JOINT_SHARE = 0.3  # of the steps, which move all the parameters
+_WALKERS, _GUESSES_PER_WALKER = (1e-3, 16, 128), 16  # the seconds of a step, and the fewest and most walkers
 
 
 def temperatures(schedule: str | Sequence[float], hottest: float, steps: int) -> FloatArray:
@@ -19,7 +23,7 @@ def temperatures(schedule: str | Sequence[float], hottest: float, steps: int) ->
     if not isinstance(schedule, str):
         listed = [*schedule, 0.0] if schedule[-1] else list(schedule)
         return np.repeat(listed, max(1, steps // len(listed)))
-    quench = max(1, steps // 10)
+    quench = max(1, steps // _QUENCHED_ONE_IN)
     if schedule == "linear" or not hottest:
         return np.append(np.linspace(hottest, 0, steps - quench, endpoint=False), np.zeros(quench))
     return np.append(
@@ -30,15 +34,15 @@ def temperatures(schedule: str | Sequence[float], hottest: float, steps: int) ->
 def _proposals(landscape: Landscape, points: FloatArray, rng: np.random.Generator) -> FloatArray:
     """Step on every scale up to the prior's, in one parameter or in all, so nothing needs tuning."""
     count, size = points.shape
-    widths = 1.4 * landscape.widths
+    widths = _LONGEST_STEP * landscape.widths
     scales = np.where(
         landscape.space.proper, widths, np.where(rng.random((count, 1)) < 0.5, widths, np.abs(points))
     )
-    steps = scales * 10 ** (-4 * rng.random((count, 1)) ** 2) * rng.standard_normal((count, size))
+    steps = scales * 10 ** (-_STEP_DECADES * rng.random((count, 1)) ** 2) * rng.standard_normal((count, size))
     is_solved = landscape.projection and landscape.projection.linear.exact and landscape.searched.size
     movable = np.flatnonzero(~landscape.is_linear) if is_solved else np.arange(size)
     alone = np.arange(size) == rng.choice(movable, (count, 1))
-    together = (rng.random((count, 1)) < 0.3) & np.isin(np.arange(size), movable)
+    together = (rng.random((count, 1)) < _JOINT_SHARE) & np.isin(np.arange(size), movable)
     return points + steps * (alone | together)
 
 
@@ -51,8 +55,8 @@ def anneal(
     rng: np.random.Generator,
 ) -> FloatArray:
     """Return the best point that each walker met. `start` is in the user's units, NaN where not given."""
-    count = landscape.density.cost.affords(1e-3, 16, 128)
-    guesses = landscape.target.guess(rng, 16 * count)
+    count = landscape.density.cost.affords(*_WALKERS)
+    guesses = landscape.target.guess(rng, _GUESSES_PER_WALKER * count)
     points, values = drawn = landscape.profile(landscape.density.from_user(guesses))
     if hottest != np.inf:
         points, values = landscape.profile(

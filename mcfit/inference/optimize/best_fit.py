@@ -23,6 +23,11 @@ from mcfit.target import Target
 # The schedule, the start temperature and the number of steps.
 Annealing = tuple[str | Sequence[float], float | None, int | None]
 
+_MOST_WALKERS, _MOST_FITS = 4, 12  # whose best points are refined
+_NEAR_TOLERANCE, _EXACT_TOLERANCE, _EXACT_STEPS = 1e-9, 1e-14, 500
+_DIFFERENCE_SDS = 1e-3
+_LEAST_CURVATURE = 1e-2  # of the Hessian, as a share of the Fisher information, which serves below that
+
 
 class Maximum(NamedTuple):
     point: FloatArray
@@ -43,7 +48,7 @@ class Optimiser:
 
         landscape, rng = self._landscape, stream(seed, SEARCHING)
         if annealing:
-            points, values = self._refined(anneal(landscape, start, *annealing, rng)[:4])
+            points, values = self._refined(anneal(landscape, start, *annealing, rng)[:_MOST_WALKERS])
             point = points[values.argmax()]
         else:
             point = self._searched(start, rng)
@@ -56,7 +61,7 @@ class Optimiser:
     def nearest_maximum(self, point: FloatArray) -> FloatArray:
         # A posterior's mode is often off only in the noise scale, which is solved for without a step.
         start, _ = self._exact.polish(self._natural(point)[None])
-        points, _ = climb(self._exact, start, tolerance=1e-9, steps=ROUGH_STEPS)
+        points, _ = climb(self._exact, start, tolerance=_NEAR_TOLERANCE, steps=ROUGH_STEPS)
         return self._exact.density.to_user(points)[0]
 
     def redundant(self, point: FloatArray, among: IntArray) -> IntArray:
@@ -94,7 +99,9 @@ class Optimiser:
 
     def _refined(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
         held = self._exact.is_scatter
-        return climb(self._exact, points, held=held, tolerance=1e-14, steps=500, to_beat=None)
+        return climb(
+            self._exact, points, held=held, tolerance=_EXACT_TOLERANCE, steps=_EXACT_STEPS, to_beat=None
+        )
 
     def maxima(self, start: FloatArray, rng: np.random.Generator) -> FloatArray:
         """Return the (fit, parameter) local maxima, best first. May raise ZeroDensityError."""
@@ -106,7 +113,7 @@ class Optimiser:
         landscape = self._landscape
         points = search(landscape, start, rng).modes.points
         values = landscape.density(points)
-        best = plainest(landscape, *self._refined(points[values >= values.max() - 1][:12]))
+        best = plainest(landscape, *self._refined(points[values >= values.max() - 1][:_MOST_FITS]))
         return np.vstack([slowest_alias(landscape, best, rng), points])
 
     def _searched(self, start: FloatArray, rng: np.random.Generator) -> FloatArray:
@@ -124,9 +131,10 @@ class Optimiser:
         """Correct the Fisher information to the Hessian, by differences of the gradient along its axes."""
         axes = mode.gaussians.axes[0]
         (above, rising), (below, falling) = (
-            self._landscape.density.gradient(mode.points + sign * 1e-3 * axes.T) for sign in (1, -1)
+            self._landscape.density.gradient(mode.points + sign * _DIFFERENCE_SDS * axes.T)
+            for sign in (1, -1)
         )
-        hessian = (falling - rising) @ axes / 2e-3
+        hessian = (falling - rising) @ axes / (2 * _DIFFERENCE_SDS)
         sizes, vectors = np.linalg.eigh(np.nan_to_num(hessian + hessian.T) / 2)
-        is_usable = np.isfinite(above + below).all() and sizes[0] > 1e-2
+        is_usable = np.isfinite(above + below).all() and sizes[0] > _LEAST_CURVATURE
         return axes @ (vectors / np.sqrt(sizes)) if is_usable else axes

@@ -16,6 +16,7 @@ State = TypeVar("State")
 _FEWEST_POINTS, BLOCK_POINTS = 256, 2048  # in a block: enough to share among threads, and the usual most
 # For chains that take one step at a time: the iterations in a block, and the blocks of warm-up.
 ITERATIONS, WARM_UP_BLOCKS = 16, 4
+_ESS_PER_CHAIN, _FEWEST_CHAINS, _MOST_CHAINS = 160, 16, 64  # shorter chains would fail R-hat by chance
 
 
 class SamplerRecord(TypedDict, total=False):
@@ -106,4 +107,4 @@ def block_points(structure: Structure, cost: Cost, most: int = BLOCK_POINTS) -> 
 
 def chains_for(cost: Cost, ess: int) -> int:
     """Where a call costs more than its points, use as many chains as R-hat can judge at this ESS."""
-    return cost.affords(cost.call, 16, min(ess / 160, 64))
+    return cost.affords(cost.call, _FEWEST_CHAINS, min(ess / _ESS_PER_CHAIN, _MOST_CHAINS))

@@ -43,6 +43,7 @@ _MOST_TRIES = 8
 _MOST_PARTICLES = 32
 _MOST_VALUES = 15_000_000  # in an array of one call
 _STAYING = 0.1  # the share of moves in which every try may be refused
+_TAIL_POWER = 1.5  # of the mean acceptance, to give that of a chain in a tail
 # A scatter's logarithm has one long tail, so this share of the proposal is stretched along one parameter.
 _STRETCHED_SHARE, _STRETCH, _STRETCHED_DEGREES, _MOST_STRETCHED = 0.25, 3.0, 8.0, 3
 _FEW_GROUPS = 50  # past which that tail fades, and the share with it
@@ -190,7 +191,8 @@ def _total(particles: Particles) -> FloatArray:
 
 def _tries_for(acceptance: float) -> float:
     """The tails set the pace, and a chain there accepts fewer tries than the average."""
-    return float(np.clip(np.log(_STAYING) / np.log1p(-(max(acceptance, 1e-3) ** 1.5)), 1, _MOST_TRIES))
+    in_tail = max(acceptance, 1e-3) ** _TAIL_POWER
+    return float(np.clip(np.log(_STAYING) / np.log1p(-in_tail), 1, _MOST_TRIES))
 
 
 def _more_particles(state: GibbsState) -> int:

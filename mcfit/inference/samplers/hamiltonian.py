@@ -28,6 +28,15 @@ _PATH_SDS = 1.7  # a little over a quarter of an orbit
 _DIVERGENT_ENERGY = 1000
 # A few divergent paths in ten thousand cannot hide a noticeable share of the probability.
 _DIVERGENT_SHARE = 1e-3
+_STEP_JITTER, _LENGTH_JITTER = (0.6, 1.1), (0.6, 1.4)  # multiples, which keep paths out of resonance
+_LOG_STEP_CHANGES = (-1.2, 0.4)  # in one iteration of warm-up
+_WALLED_SHARE = 0.8  # of the paths, past which the rest say too little of the step
+_LONGEST_PATH = 5  # in units of the metric, where it is too narrow
+_LEAST_SHRINKAGE = 1e-4  # of the metric towards the last one
+_INSIDE_SDS = 0.3  # how far from a bound the chains start
+_START_FALL = 5  # in log density for each parameter, past which a scattered start goes back to the mode
+_LAG, _LAG_PER_SD = 10, 3  # in log density, behind the median chain
+_BLOCKS_PER_JUMP = 8  # each path is followed by two moves, and one more for this many blocks
 
 
 class HamiltonianState(NamedTuple):
@@ -59,7 +68,7 @@ def _transition(
     momentum = rng.standard_normal(start.position.shape)
     energy = (momentum**2).sum(axis=1) / 2 - start.value
     # Each chain has its own step, so that one in a narrow place sometimes gets one small enough.
-    steps = step * rng.uniform(0.6, 1.1, (len(momentum), 1))
+    steps = step * rng.uniform(*_STEP_JITTER, (len(momentum), 1))
     position, value, force = start.position, start.value, start.gradient @ axes.T
     diverged = np.zeros(len(momentum), dtype=bool)
     for _ in range(leaps):
@@ -99,7 +108,7 @@ def _metric(points: FloatArray, gradients: FloatArray, axes: FloatArray | None) 
         ratio = points.std(axis=0) / gradients.std(axis=0)
         axes = np.diag(np.sqrt(np.where((ratio > 0) & (ratio < np.inf), ratio, 1)))
     count, size = points.shape
-    shrinkage = np.eye(size) * min(1.0, 2 * (size / count) ** 2 + 1e-4)
+    shrinkage = np.eye(size) * min(1.0, 2 * (size / count) ** 2 + _LEAST_SHRINKAGE)
     whitened, forces = np.linalg.solve(axes.T, points.T), axes @ gradients.T
     spread, stiffness = (part @ part.T / count + shrinkage for part in (whitened, forces))
     root, inverse_root = _matrix_power(stiffness, 0.5), _matrix_power(stiffness, -0.5)
@@ -113,7 +122,7 @@ def starting_state(
     """Start around the best mode, with its Gaussian as the metric."""
     natural, target, mode = chart.natural, chart.natural.target, chart.best.gaussians
     unbounded, size = Unbounded(target, None), mode.size
-    inside = np.minimum(0.3 * mode.sds[0], (natural.upper - natural.lower) / 4)
+    inside = np.minimum(_INSIDE_SDS * mode.sds[0], (natural.upper - natural.lower) / 4)
     user = natural.to_user(np.clip(mode.means, natural.lower + inside, natural.upper - inside))
     user = np.where(natural(natural.from_user(user)) > -np.inf, user, natural.to_user(mode.means))
     position = unbounded.from_user(user)
@@ -122,7 +131,8 @@ def starting_state(
     axes = factor_of_vectors(mode.axes * np.minimum(stretch, most)[:, None])[0]
     density = NonCentred(target, natural.restriction, no_centring(size))
     scattered = position + 0.5 * rng.standard_normal((chains, size)) @ axes
-    position = np.where(density(scattered)[:, None] > density(position) - 5 * size, scattered, position)
+    is_near = density(scattered) > density(position) - _START_FALL * size
+    position = np.where(is_near[:, None], scattered, position)
     return HamiltonianState(position, no_centring(size), axes, guide)
 
 
@@ -150,7 +160,7 @@ class Hamiltonian(Sampler[HamiltonianState]):
             chart.coordinates.from_user(density.to_user(point.position)), rng
         )
         position = density.from_user(
-            blocks.swept(chart, guide, current, 2 + len(chart.blocks) // 8, rng)[0].user
+            blocks.swept(chart, guide, current, 2 + len(chart.blocks) // _BLOCKS_PER_JUMP, rng)[0].user
         )
         return _Point(position, *density.gradient(position))
 
@@ -162,7 +172,7 @@ class Hamiltonian(Sampler[HamiltonianState]):
         point, goal = _Point(state.position, *density.gradient(state.position)), _ACCEPTANCE[state.retries]
         positions, chances, steps, divergent = [], [], [], 0
         for iteration in range(iterations):
-            leaps = np.ceil(state.length * rng.uniform(0.6, 1.4) / step)
+            leaps = np.ceil(state.length * rng.uniform(*_LENGTH_JITTER) / step)
             leaps = np.clip(leaps, 1, _MOST_LEAPS if state.window > 1 else _MOST_EARLY_LEAPS)
             point, chance, diverged, walled = _transition(density, point, state.axes, step, int(leaps), rng)
             point = self._jumped(density, state.guide, point, rng) if state.guide else point
@@ -172,8 +182,8 @@ class Hamiltonian(Sampler[HamiltonianState]):
             divergent += int(diverged.sum())
             if is_warming:
                 # A wall, such as a constraint, refuses paths of any step.
-                miss = (chance[~walled].mean() if walled.mean() < 0.8 else 0.5) - goal
-                step *= np.exp(np.clip(miss / np.sqrt((1 - goal) * (1 + iteration / 2)), -1.2, 0.4))
+                miss = (chance[~walled].mean() if walled.mean() < _WALLED_SHARE else 0.5) - goal
+                step *= np.exp(np.clip(miss / np.sqrt((1 - goal) * (1 + iteration / 2)), *_LOG_STEP_CHANGES))
                 steps.append(step)
         if is_warming:
             state = state._replace(step=float(np.exp(np.log(steps[len(steps) // 2 :]).mean())))
@@ -195,7 +205,7 @@ class Hamiltonian(Sampler[HamiltonianState]):
         values, gradients = density.gradient(points)
         # Chains that lag far behind are still on their way, or trapped; they restart from the others.
         heights = values.reshape(user.shape[:2]).mean(axis=1)
-        sound = heights >= median(heights) - 10 - 3 * np.sqrt(user.shape[-1])
+        sound = heights >= median(heights) - _LAG - _LAG_PER_SD * np.sqrt(user.shape[-1])
         usable = np.repeat(sound, user.shape[1]) & (values > -np.inf) & np.isfinite(gradients).all(axis=1)
         same = (np.isnan(centring) == np.isnan(state.centring)).all()
         axes = _metric(points[usable], gradients[usable], state.axes if same else None)
@@ -203,7 +213,7 @@ class Hamiltonian(Sampler[HamiltonianState]):
         position[~sound] = position[rng.choice(np.flatnonzero(sound), (~sound).sum())]
         widest = np.linalg.solve(axes.T, points[usable].T).std(axis=1).max()
         # With jumps, the widest direction is between modes, and no path needs to span it.
-        length = _PATH_SDS * (1 if state.guide else float(np.clip(widest, 1, 5)))
+        length = _PATH_SDS * (1 if state.guide else float(np.clip(widest, 1, _LONGEST_PATH)))
         step = state.step if same else _FIRST_STEP
         return state._replace(position=position, centring=centring, axes=axes, step=step, length=length)
 

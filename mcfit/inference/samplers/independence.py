@@ -20,6 +20,7 @@ from mcfit.target import Plan
 # The least ESS falls short of the typical one by chance, and more so among many parameters. This margin, and
 # its growth with their logarithm, usually spares a second check of convergence.
 _MARGIN, _MARGIN_GROWTH = 1.1, 0.04
+_CHANCE_DRAWS = 20  # one proposal may weigh as much as this many effective draws by chance
 
 
 class IndependenceState(NamedTuple):
@@ -93,9 +94,8 @@ class Independence(Sampler[IndependenceState]):
     def is_unsound(self, state: IndependenceState) -> bool:
         """One proposal with much of the weight shows a region that is reached too seldom to be measured."""
         weights = state.weights
-        return bool(
-            np.exp(weights.largest - weights.total) > max(2 * self._tail, 20 * self.steps / weights.drawn)
-        )
+        most = max(2 * self._tail, _CHANCE_DRAWS * self.steps / weights.drawn)
+        return bool(np.exp(weights.largest - weights.total) > most)
 
     def report(self, state: IndependenceState, draws: FloatArray, rng: np.random.Generator) -> SamplerRecord:
         return {"log_evidence": state.weights.evidence}

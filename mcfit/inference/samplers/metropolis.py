@@ -20,6 +20,10 @@ from mcfit.target import Cost, LogDensity, Plan, Target, ZeroDensityError
 _TUNING_ITERATIONS = 100
 _PROBES = 48  # trial steps along each axis, by which its width is tuned
 _UNIFORM_WIDTH = np.sqrt(3)  # the half-range whose sd is 1
+_BULK_SDS = 2.5  # beyond the typical distance from the centre
+_MOST_AHEAD = 512
+_PROBE_ACCEPTANCES = (0.03, 0.97)  # beyond which so few probes say nothing more
+_SMALL_LOG_CHANGE, _SMALL_GAIN = 0.7, 0.3  # a change that may be noise is taken only in part
 
 
 class StandIn(NamedTuple):
@@ -38,7 +42,7 @@ class _Forecast:
         squares = np.einsum("ik,ik->i", whitened, whitened)
         limits = -thresholds - squares / 2
         # Steps too long to succeed from anywhere in the bulk are left out of the slow loop.
-        hopeful = np.flatnonzero(-np.sqrt(squares) * (np.sqrt(steps.shape[1]) + 2.5) < limits)
+        hopeful = np.flatnonzero(-np.sqrt(squares) * (np.sqrt(steps.shape[1]) + _BULK_SDS) < limits)
         self._hopeful = hopeful.tolist()
         self._steps = list(
             zip(self._hopeful, whitened[hopeful].tolist(), limits[hopeful].tolist(), strict=True)
@@ -122,7 +126,7 @@ def random_walk(
 
 def look_ahead(mistakes: float, chains: int, cost: Cost) -> int:
     """Choose the number of proposals per batch that costs least per iteration gained."""
-    counts, rate = np.arange(1, 513), np.clip(mistakes, 1e-4, 0.999)
+    counts, rate = 1 + np.arange(_MOST_AHEAD), np.clip(mistakes, 1e-4, 0.999)
     return int(counts[np.argmin((cost.call + counts * chains * cost.point) / (1 - (1 - rate) ** counts))])
 
 
@@ -196,9 +200,9 @@ class Metropolis(Sampler[MetropolisState]):
         points[np.arange(len(rows)), np.repeat(axes, _PROBES)] += np.repeat(trial, _PROBES) * steps
         chances = np.exp(np.minimum(self._target(points) - block.log_posterior.ravel()[rows], 0))
         # For a Gaussian, the acceptance of steps of sd w is (2 / π) arctan(2 sd / w).
-        change = np.tan(np.pi / 2 * np.clip(chances.reshape(-1, _PROBES).mean(axis=1), 0.03, 0.97))
+        change = np.tan(np.pi / 2 * np.clip(chances.reshape(-1, _PROBES).mean(axis=1), *_PROBE_ACCEPTANCES))
         widths = state.widths.copy()
-        widths[axes] *= change ** np.where(np.abs(np.log(change)) > 0.7, 1, 0.3)
+        widths[axes] *= change ** np.where(np.abs(np.log(change)) > _SMALL_LOG_CHANGE, 1, _SMALL_GAIN)
         return widths
 
     def report(self, state: MetropolisState, draws: FloatArray, rng: np.random.Generator) -> SamplerRecord:

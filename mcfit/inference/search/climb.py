@@ -22,6 +22,10 @@ _LARGEST_LOG_STEP = 5.0
 _LARGEST = 1e150  # stops a climb that has no summit while squares are still finite
 # A climber stops if this far below the best even after as many more steps like its last.
 HOPELESS = 25.0
+_BLIND_DECADES = (-3.5, -0.5)  # the lengths of random moves, as powers of ten of the prior's width
+# Climbers have met within this squared distance in sds. A step's sd is taken as this share of its prior's.
+_MET, _STEP_WIDTH = 0.1, 1e-3
+_SCATTER_SPACINGS, _SCATTER_GRID = (0.7, 0.15), np.arange(-4, 5)  # of its logarithm: coarse, then fine
 
 
 def climb_cost(landscape: Landscape) -> Cost:
@@ -51,7 +55,7 @@ def _trials(
     steps = finite_or_zero(steps).reshape(count, repeats, size)
     if blind.any():
         rng, shape = np.random.default_rng(step), (count, _BLIND_TRIALS, size)
-        scales = landscape.widths * 10 ** rng.uniform(-3.5, -0.5, (count, _BLIND_TRIALS, 1))
+        scales = landscape.widths * 10 ** rng.uniform(*_BLIND_DECADES, (count, _BLIND_TRIALS, 1))
         moving = blind[:, None] & (rng.random(shape) < 0.5 + 0.5 * (len(landscape.structure.jumping) == 1))
         steps = np.hstack([steps, moving * scales * rng.standard_normal(shape)])
     limit = np.where(landscape.space.log_scale, _LARGEST_LOG_STEP, np.inf)
@@ -73,8 +77,9 @@ def _has_joined(
         distances = ((offsets * curvature.lengths[:, None]) ** 2).sum(axis=2)
     else:
         distances = ((offsets @ curvature.outer.swapaxes(1, 2)) ** 2).sum(axis=2)
-    distances += ((offsets * np.where(landscape.is_jumping, 1e3, 1) * landscape.prior_root) ** 2).sum(axis=2)
-    return ((distances < 0.1) & (values > values[rows, None])).any(axis=1)
+    narrowing = np.where(landscape.is_jumping, 1 / _STEP_WIDTH, 1)
+    distances += ((offsets * narrowing * landscape.prior_root) ** 2).sum(axis=2)
+    return ((distances < _MET) & (values > values[rows, None])).any(axis=1)
 
 
 def climb(
@@ -166,10 +171,10 @@ def settle_scatter(landscape: Landscape, points: FloatArray) -> FloatArray:
     """Move each scatter of a hierarchy to where the Laplace approximation of its marginal is highest."""
     scatters = np.flatnonzero(landscape.is_scatter)
     free = ~landscape.is_scatter & ~landscape.is_jumping
-    for spacing in (0.7, 0.15):
+    for spacing in _SCATTER_SPACINGS:
         # Scatters are logarithms in natural coordinates, wherever that is possible.
         offsets = np.outer(
-            spacing * np.arange(-4, 5), np.where(landscape.space.log_scale, 1, landscape.widths / 4)
+            spacing * _SCATTER_GRID, np.where(landscape.space.log_scale, 1, landscape.widths / 4)
         )
         moved = points[:, None, None] + offsets * np.eye(landscape.size)[scatters, None]
         moved = np.clip(moved, landscape.lower, landscape.upper)

@@ -19,6 +19,12 @@ _SINGULAR, _SINGULAR_IF_ROUNDED = 1e-11, 3e-7
 _MOST_WIDENING = 5.0
 _LEAST_LOG_SHARE = -4.0  # of the mass that far out, at which the posterior counts as improper
 _FAR_SECONDS, _MOST_FREEING = 1.0, 40
+_SOUND_EIGENVALUE = 1e-10  # of the scaled information, above which no singular values are needed
+_LEAST_PART = 1e-6  # of a flat direction's squared length, for a parameter to be named in it
+_MOST_RIDGES, _RIDGE_FACTORS = 3, 2.0 ** np.arange(-1, 14)  # of the fitted scale, at which each is tried
+_EXACT_NOISE = 3e-15  # of the data's size
+_EQUAL_SHARE, _APART_SDS = 0.3, 5  # of the heaviest fit, for another to count as its copy
+_STEEPEST_POLE = 0.99  # a density that grows as 1 / distance has no finite integral
 _REMEDY = "a proper prior, such as uniform(low, high)"
 
 
@@ -30,11 +36,11 @@ def redundant(landscape: Landscape, point: FloatArray, among: IntArray) -> IntAr
     curvature = curvature_at(landscape.dense(), point[None])
     among = among[curvature.lengths[0, among] > 0]
     columns = curvature.outer[0][:, among] / curvature.lengths[0, among]
-    if not among.size or np.linalg.eigvalsh(columns.T @ columns)[0] > 1e-10:
+    if not among.size or np.linalg.eigvalsh(columns.T @ columns)[0] > _SOUND_EIGENVALUE:
         return among[:0]
     _, sizes, directions = np.linalg.svd(columns, full_matrices=False)
     limit = _SINGULAR if structure.exact_curvature else _SINGULAR_IF_ROUNDED
-    return among[(directions[sizes < limit * sizes[0]] ** 2).sum(axis=0) > 1e-6]
+    return among[(directions[sizes < limit * sizes[0]] ** 2).sum(axis=0) > _LEAST_PART]
 
 
 def _open_ends(landscape: Landscape, axes: IntArray) -> IntArray:
@@ -57,11 +63,11 @@ def _moved(landscape: Landscape, mode: Modes, ends: IntArray, factor: float) -> 
 def _endless_ridge(landscape: Landscape, mode: Modes) -> list[int]:
     """Follow redundant parameters outwards, in case a bound ends the ridge."""
     suspects = redundant(landscape, mode.points[0], np.flatnonzero(~landscape.space.proper))
-    if not len(ends := _open_ends(landscape, suspects[:3])):
+    if not len(ends := _open_ends(landscape, suspects[:_MOST_RIDGES])):
         return []
     held, points = np.eye(landscape.size, dtype=bool)[ends[:, 0]], np.tile(mode.points, (len(ends), 1))
     solver, alive = landscape.solving(~landscape.marks(ends[:, 0])), np.ones(len(ends), dtype=bool)
-    for factor in 2.0 ** np.arange(-1, 14):
+    for factor in _RIDGE_FACTORS:
         points[held] = _moved(landscape, mode, ends, factor)[0]
         points, values = climb(solver, points, held=held, steps=TYPICAL_STEPS, to_beat=None)
         alive &= values > mode.values[0] - NEGLIGIBLE
@@ -133,13 +139,13 @@ def _fits_exactly(landscape: Landscape, mode: Modes) -> int | None:
         return None
     user = landscape.density.to_user(mode.points)
     observed = np.linalg.norm(linear.system(user).factor[0, :, -1]) / np.sqrt(linear.rows)
-    return linear.scale if user[0, linear.scale] < 3e-15 * observed + 1e-140 else None
+    return linear.scale if user[0, linear.scale] < _EXACT_NOISE * observed + 1e-140 else None
 
 
 def _repeating(landscape: Landscape, modes: Modes) -> list[int]:
     """Find unbounded parameters in which equally good fits recur, as a phase's or an alias's do."""
-    equal = modes.gaussians.means[modes.shares > 0.3 * modes.shares.max()]
-    is_apart = np.diff(np.sort(np.abs(equal), axis=0), axis=0) > 5 * modes.gaussians.sds[0]
+    equal = modes.gaussians.means[modes.shares > _EQUAL_SHARE * modes.shares.max()]
+    is_apart = np.diff(np.sort(np.abs(equal), axis=0), axis=0) > _APART_SDS * modes.gaussians.sds[0]
     is_endless = (~landscape.space.proper & landscape.space.oscillating)[modes.outer]
     return modes.outer[is_endless & (is_apart.sum(axis=0) >= 2)].tolist()
 
@@ -149,7 +155,7 @@ def _alarm(landscape: Landscape, survey: Survey) -> str | None:
         return listing(landscape.space.names[axis] for axis in axes)
 
     mode = survey.modes.take(slice(1))
-    if (steep := np.flatnonzero(np.abs(survey.poles) > 0.99)).size:
+    if (steep := np.flatnonzero(np.abs(survey.poles) > _STEEPEST_POLE)).size:
         return (
             f"The posterior is improper: its density grows without limit at a bound of {names(steep)}. Move "
             "that bound inwards."

@@ -15,6 +15,9 @@ FAR = 1e12
 _GUESSES, _KNOTS = 512, 16
 # With more members than this, even linear ones are handled group by group and not in one dense matrix.
 _MOST_DENSE_MEMBERS = 40
+_TAMEST_SHARE = 0.97  # of the guesses under an improper prior, which scans follow
+# Under a logarithmic prior, a coefficient's floor and sd are these multiples of its least and greatest guess.
+_LEAST_MULTIPLE, _SPREAD_MULTIPLE = 1e-3, 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,7 +111,9 @@ class Landscape:
         # The wildest guesses under an improper prior suit a first climb, but a scan would be lost among them.
         low, high = np.where(self.space.proper, [low, high], quantiles[[0, -1]])
         even = np.where(
-            self.space.proper, np.linspace(low, high, _KNOTS), self.guesses[(middles * 0.97).astype(int)]
+            self.space.proper,
+            np.linspace(low, high, _KNOTS),
+            self.guesses[(middles * _TAMEST_SHARE).astype(int)],
         )
         plausible = np.clip(self.plausible(rng, quantiles), low, high)
         return np.sort(np.vstack([quantiles, even, plausible]), axis=0)
@@ -207,12 +212,12 @@ def _projection(target: Target, guesses: FloatArray) -> Projection | None:
     space, indices = target.space, linear.indices
     guesses, logarithmic = guesses[:, indices], space.log_scale[indices]
     centre, spread = _centre_and_spread(guesses)
-    spread = np.where(logarithmic, 10 * np.abs(guesses).max(axis=0), spread)
+    spread = np.where(logarithmic, _SPREAD_MULTIPLE * np.abs(guesses).max(axis=0), spread)
     root = np.where(space.proper[indices] & (spread > 0), 1 / spread, 0)
     # A logarithm must stay clear of zero.
     lower, upper = space.lower[indices], space.upper[indices]
-    lower = np.where(logarithmic & (lower == 0), 1e-3 * guesses[0], lower)
-    upper = np.where(logarithmic & (upper == 0), 1e-3 * guesses[-1], upper)
+    lower = np.where(logarithmic & (lower == 0), _LEAST_MULTIPLE * guesses[0], lower)
+    upper = np.where(logarithmic & (upper == 0), _LEAST_MULTIPLE * guesses[-1], upper)
     scale = linear.scale if linear.scale is not None and space.log_scale[linear.scale] else None
     if scale is None and not indices.size:
         return None

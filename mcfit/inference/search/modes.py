@@ -18,6 +18,9 @@ NEGLIGIBLE = 16.0
 MOST_MODES = 256
 SAME_SDS = 3.0  # fits that are found apart are the same mode if they come this close
 _PROBES = 0.5 ** np.arange(20, -1, -1)
+_RIDGE_VALUES, _RIDGE_SDS = 10, 100  # the widest Gaussian on a bounded ridge, in its value or conditional sds
+_ON_BOUND = 1e-9  # of the prior's width
+_SINGULAR_RATIO = 1e3  # of the information's root to the gradient
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,7 +81,8 @@ def laplace_factor(landscape: Landscape, points: FloatArray, narrowing: FloatArr
     )
     # Redundant parameters under improper priors have no width of their own, yet a bound may end their ridge.
     is_bounded = ~landscape.space.proper & (np.isfinite(landscape.lower) | np.isfinite(landscape.upper))
-    roots = np.hypot(np.hypot(roots, narrowing), is_bounded / np.maximum(10 * np.abs(points), 100 / lengths))
+    widest = np.maximum(_RIDGE_VALUES * np.abs(points), _RIDGE_SDS / lengths)
+    roots = np.hypot(np.hypot(roots, narrowing), is_bounded / widest)
     is_unseen = (landscape.is_jumping | (lengths == 0).any(axis=0)) & ~landscape.is_linear
     for axes in directions(landscape) if is_unseen.any() else ():
         if is_unseen[axes].any():
@@ -110,15 +114,16 @@ def _probed_sds(landscape: Landscape, points: FloatArray, axes: IntArray) -> Flo
 def _off_singular_bounds(landscape: Landscape, points: FloatArray) -> FloatArray:
     """Step inside a bound at which the information is infinite, as a rate's is at zero if all counts are."""
     margins = np.minimum(points - landscape.lower, landscape.upper - points)
-    rows = (is_near := margins < 1e-9 * landscape.widths).nonzero()[0][:1]
+    rows = (is_near := margins < _ON_BOUND * landscape.widths).nonzero()[0][:1]
     if not rows.size or not landscape.is_linear.any():
         return points
     gradients, lengths = (
         landscape.density.gradient(points[rows])[1],
         curvature_at(landscape, points[rows]).lengths,
     )
-    is_steep = is_near[rows] & (margins[rows] * lengths < 1e-3) & (np.abs(gradients) * landscape.widths > 1)
-    is_singular = is_steep & ((lengths == 0) | (lengths > 1e3 * np.abs(gradients)))
+    is_steep = is_near[rows] & (margins[rows] * lengths < 1 / _SINGULAR_RATIO)
+    is_steep &= np.abs(gradients) * landscape.widths > 1
+    is_singular = is_steep & ((lengths == 0) | (lengths > _SINGULAR_RATIO * np.abs(gradients)))
     points = points.copy()
     points[rows] -= np.where(is_singular, 1 / gradients, 0)
     return np.clip(points, landscape.lower, landscape.upper)

@@ -22,11 +22,15 @@ _FIRST_STEP_SDS, _STEP_GROWTH = 0.8, 1.6
 # A step's tangent may end this far below the crest, in log density. More leaves gaps between stretches.
 _MOST_DRIFT = 20.0
 _LEAST_STEP = 1 / 8  # of the way travelled, so that even the thinnest ridge is followed to its end
+_DEAR_CALL = 1e-3  # seconds
+_CREST_STEPS = 8  # of a climb back to the crest; two if calls are dear
+_LEAST_PROGRESS = 0.2  # of a step, short of which the ridge has met a bound
+_COVERED_SDS = 1.5  # from an earlier stretch
 
 
 def _is_dear(landscape: Landscape) -> bool:
     """Whether a call costs as much as hundreds of points, as an ODE's does. Tracing is then rough."""
-    return landscape.density.cost.call > 1e-3
+    return landscape.density.cost.call > _DEAR_CALL
 
 
 def _stretches(
@@ -42,7 +46,7 @@ def _stretches(
     points, tangent = landscape.polish(np.clip(guesses, landscape.lower, landscape.upper))
     held, values = np.eye(landscape.size, dtype=bool)[axes], tangent.copy()
     if len(landscape.searched) > 1:
-        most = 2 if _is_dear(landscape) else 8
+        most = 2 if _is_dear(landscape) else _CREST_STEPS
         points, values = climb(
             landscape, points, held=held, tolerance=ROUGH_TOLERANCE, steps=most, to_beat=None
         )
@@ -72,7 +76,7 @@ def _ridges(landscape: Landscape, mode: Modes, axes: IntArray) -> Modes:
         if not len(axes):
             break
         (later, tangent), rows = _stretches(landscape, ends, axes, steps), np.arange(len(axes))
-        is_free = (later.points - ends.points)[rows, axes] / steps > 0.2  # or else it has met a bound
+        is_free = (later.points - ends.points)[rows, axes] / steps > _LEAST_PROGRESS
         is_near = (np.abs(later.points - mode.points) < reach).all(axis=1)
         going = is_free & is_near & (later.log_masses > mode.log_masses + _LEAST_LOG_SHARE)
         growth = np.where(np.abs(later.values - ends.values) < 1, _STEP_GROWTH, 1)
@@ -82,7 +86,7 @@ def _ridges(landscape: Landscape, mode: Modes, axes: IntArray) -> Modes:
         # Several axes may follow one ridge.
         is_covered = any_along(np.triu(ends.distances(ends.points) < 1, 1), 0) if len(ends) else going[:0]
         if len(found) and len(ends):
-            is_covered |= any_along(found.distances(ends.points) < 1.5, 0)
+            is_covered |= any_along(found.distances(ends.points) < _COVERED_SDS, 0)
         found = found.joined(ends.take(~is_covered))
     return found
 

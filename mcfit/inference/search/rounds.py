@@ -16,6 +16,9 @@ from mcfit.target import Cost
 
 _LARGEST_BLOCK = 6
 _CONTENDER = 8.0  # a scan's peak is climbed if it is within this of the best fit
+_LESSER_LEADS = 1 / 5  # the best √n / 5 peaks of a scan of n points are climbed, however low
+_GUESSING_SHARE = 1 / 5  # of a round's effort, where there are no rows
+_MOST_SWAPS = 3 * FEW
 
 
 class Round(NamedTuple):
@@ -97,7 +100,7 @@ def scanned(
     regrouped, group_scans, group_climbs = _of_groups(landscape, points, seconds, rng)
     scans += group_scans
     crowded = now.crowded | landscape.marks(np.concatenate([[], *(one.crowded for one in scans)]))
-    most = climb_cost(landscape).affords(seconds, FEW // 2, 3 * FEW)
+    most = climb_cost(landscape).affords(seconds, FEW // 2, _MOST_SWAPS)
     leads = np.vstack(
         [*regrouped, leads, _swapped(landscape, points[0], crowded, now.number > 0, rng)[:most]]
     )
@@ -160,7 +163,7 @@ def _chosen(landscape: Landscape, scans: list[Scan], best: float, seconds: float
     ranks = np.concatenate([[], *(np.arange(len(one.leads)) / np.sqrt(one.points) for one in scans)])
     is_contender = values > max(best, values.max(initial=-np.inf)) - _CONTENDER
     order = np.lexsort([-values, ranks * ~is_contender])
-    order = order[(is_contender | (ranks < 1 / 5))[order]]
+    order = order[(is_contender | (ranks < _LESSER_LEADS))[order]]
     count = climb_cost(landscape).affords(seconds, FEW // 2, MOST_MODES)
     return points[order[:count]], bool(is_contender.sum() <= count)
 
@@ -171,7 +174,7 @@ def _unexplained(landscape: Landscape, modes: Modes, seconds: float, rng: np.ran
     With no rows to show them from afar, narrow modes are found only by many cheap guesses.
     """
     points, known = (
-        guesses(landscape, landscape.density.cost.affords(seconds / 5, FEW, np.inf), rng),
+        guesses(landscape, landscape.density.cost.affords(seconds * _GUESSING_SHARE, FEW, np.inf), rng),
         modes.take(slice(FEW)),
     )
     explained = (known.values[:, None] - known.distances(points) ** 2 / 2).max(axis=0)

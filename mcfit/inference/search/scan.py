@@ -21,6 +21,12 @@ _CROWDED_TURNS = 8
 # A joint scan wants this many points across each turn of a crowded line, and across any other line.
 _PER_TURN, _PER_SMOOTH_LINE = 2, 3
 _NEIGHBOURS = 6  # a lead is higher than about this many of the nearest points
+_LEVEL = 1e-3  # a smaller change in log density is neither a rise nor a fall
+_SPLIT = (0.35, 0.65)  # where a cell is halved; never in the middle, which could keep step with a period
+_POINTS_PER_ROW = 4  # of the finest line, unless the parameter oscillates
+# The density is nil where its logarithm has fallen by this much for each row, counting some extra rows.
+_NIL_PER_ROW, _NIL_ROWS = 5, 200
+_LEADS_PER_ROOT = 10  # of a scan's n points, the highest 10√n may be leads
 _CHUNK_VALUES, _CHUNK_ROWS = 200_000, 256
 
 # Maps points to (point, part) values. There is one part, or one for each group.
@@ -34,7 +40,7 @@ class Line(NamedTuple):
     @property
     def is_turn(self) -> BoolArray:
         rises = np.diff(np.maximum(self.values, -1e300).sum(axis=1))
-        cells = np.flatnonzero(np.abs(rises) > 1e-3)
+        cells = np.flatnonzero(np.abs(rises) > _LEVEL)
         marks = np.zeros(len(self.shares), dtype=bool)
         marks[cells[1:][np.diff(rises[cells] > 0)]] = True
         return marks
@@ -176,7 +182,7 @@ def _lines(
         room = _shared_out(np.array([len(cells) for cells in rough]), affordable).astype(int)
         added = [
             line.shares[cells[:most]]
-            + np.diff(line.shares)[cells[:most]] * rng.uniform(0.35, 0.65, len(cells[:most]))
+            + np.diff(line.shares)[cells[:most]] * rng.uniform(*_SPLIT, len(cells[:most]))
             for line, cells, most in zip(lines, rough, room, strict=True)
         ]
     return lines
@@ -189,9 +195,8 @@ def _merged(first: Line, second: Line) -> Line:
 
 def _worth_halving(landscape: Landscape, axis: int, line: Line) -> IntArray:
     """List the rough cells, widest first. Unless it oscillates, no model is much finer than its rows."""
-    if not landscape.space.oscillating[axis] and len(line.shares) > 4 * (
-        _COARSE_POINTS + landscape.structure.rows
-    ):
+    most = _POINTS_PER_ROW * (_COARSE_POINTS + landscape.structure.rows)
+    if not landscape.space.oscillating[axis] and len(line.shares) > most:
         return np.arange(0)
     cells = np.flatnonzero(line.is_rough)
     return cells[np.argsort(-np.diff(line.shares)[cells])]
@@ -210,7 +215,7 @@ def _of_line(landscape: Landscape, task: ScanTask, line: Line) -> Scan:
         rows, tops = rows[others], tops[others]
     # Roughness where the density is nil, as where a recursion explodes, hides nothing.
     totals = line.values.sum(axis=1)
-    matters = totals[rough] > totals.max() - 5 * (landscape.structure.rows + 200)
+    matters = totals[rough] > totals.max() - _NIL_PER_ROW * (landscape.structure.rows + _NIL_ROWS)
     hidden = 0.0 if min(own, count - 2) in rough else float(np.diff(line.shares)[rough[matters]].sum())
     crowded = axes if _cells(line) > _PER_SMOOTH_LINE else axes[:0]
     return Scan(
@@ -236,7 +241,7 @@ def _leads(
     count, size = places.shape
     ball = math.pi ** (size / 2) / math.gamma(size / 2 + 1)
     radius = (neighbours * np.prod(sizes, dtype=float) / count / ball) ** (1 / size)
-    rows = np.argsort(-values, axis=0, kind="stable")[: int(10 * np.sqrt(count))]
+    rows = np.argsort(-values, axis=0, kind="stable")[: int(_LEADS_PER_ROOT * np.sqrt(count))]
     tops = np.take_along_axis(values, rows, axis=0)
     for part, high in enumerate(places[rows.T] / radius):
         squares = (high**2).sum(axis=1)

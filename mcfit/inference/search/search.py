@@ -30,6 +30,9 @@ _SAME_HEIGHT = 2.0  # in log density
 _MOST_HIDDEN = 0.25  # the share of a line that may stay unresolved
 _RIVAL_SHARE = 1e-3  # of a second mode that calls for a second round
 _POLE_MARGIN = 1e-3  # of the prior's width
+_POLE_PROBES = np.array([1e-8, 1e-10, 1e-12])  # distances from a bound, two decades apart
+_LEAST_POLE, _SAME_POLE = 0.05, 0.02  # the least order that counts, and how closely two measures must agree
+_UNANIMOUS_ONE_IN = 3  # the first climbs agree if one in this many ends at the top
 
 
 class Survey(NamedTuple):
@@ -96,7 +99,7 @@ def _begun(
         state = state._replace(symmetry=symmetry_at(landscape, best))
     if not len(modes := with_ends(landscape, None, state.symmetry.fold(points), values)):
         raise ZeroDensityError
-    is_unanimous = 3 * (values > values.max() - 1).sum() >= len(values)
+    is_unanimous = _UNANIMOUS_ONE_IN * (values > values.max() - 1).sum() >= len(values)
     return state._replace(round=Round(state.number, modes, is_unanimous, points[:0], landscape.marks([])))
 
 
@@ -165,9 +168,9 @@ def _poles(landscape: Landscape, point: FloatArray) -> FloatArray:
     for bounds, inwards in ((landscape.lower, 1), (landscape.upper, -1)):
         for axis in np.flatnonzero(np.abs(point - bounds) < _POLE_MARGIN * landscape.widths):
             probes, scale = np.tile(point, (3, 1)), max(landscape.widths[axis], abs(bounds[axis]))
-            probes[:, axis] = bounds[axis] + inwards * scale * np.array([1e-8, 1e-10, 1e-12])
+            probes[:, axis] = bounds[axis] + inwards * scale * _POLE_PROBES
             gains = np.diff(landscape.density(probes)) / np.log(100)
-            if gains[1] > 0.05 and abs(gains[0] - gains[1]) < 0.02:
+            if gains[1] > _LEAST_POLE and abs(gains[0] - gains[1]) < _SAME_POLE:
                 orders[axis] = inwards * gains[1]
     return orders
 

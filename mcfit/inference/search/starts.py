@@ -21,12 +21,18 @@ FEW = 8  # the size of a short list of places to climb from
 _SUBSAMPLE_ROWS = 2000
 _GUESSES_PER_AXIS, _CLIMBERS_PER_AXIS = 300, 5  # in the first round
 _SPARE_MODES = 24  # kept though they have no mass, as places to scan from
+# One guess in three is on the data's scales, and one in four lets the groups differ.
+_PLAUSIBLE_ONE_IN, _UNTIED_ONE_IN = 3, 4
+_IMPROPER_AXES = 3  # a parameter with an improper prior gets the guesses of this many more
+_ATTEMPTS, _ATTEMPT_GROWTH = 4, 6  # if no guess has any probability, more are drawn
+_GROUP_STEPS = 4  # that periodic members climb on their own first
+_NO_GAIN = 0.1  # in log density, over a known mode
 
 
 def guesses(landscape: Landscape, count: int, rng: np.random.Generator) -> FloatArray:
     """Draw from the priors, mixed with the data's own scales in case the priors are far too wide."""
     points = landscape.density.from_user(landscape.target.guess(rng, count))
-    points[::3] = landscape.plausible(rng, points[::3])
+    points[::_PLAUSIBLE_ONE_IN] = landscape.plausible(rng, points[::_PLAUSIBLE_ONE_IN])
     if located := landscape.structure.located:
         values = np.ones((1, landscape.size))
         values[0, list(located)] = list(located.values())
@@ -37,7 +43,7 @@ def guesses(landscape: Landscape, count: int, rng: np.random.Generator) -> Float
         points[:, waves] = landscape.positions(waves, rng.random((count, len(waves))))
     if groups := landscape.structure.groups:
         # Members drawn one by one are never all near the truth; a common value often is.
-        tied = np.flatnonzero(np.arange(count) % 4)
+        tied = np.flatnonzero(np.arange(count) % _UNTIED_ONE_IN)
         points[tied[:, None, None], groups.members] = points[tied][:, None, groups.members[0]]
     points[:, landscape.is_scatter] = landscape.high_guess[landscape.is_scatter]
     return landscape.in_order(np.clip(points, landscape.lower, landscape.upper))
@@ -52,13 +58,13 @@ def _starts(
         int
     )
     # An improper prior gives no hint of where to look.
-    freedom = (len(axes) + 3 * (~landscape.space.proper[axes]).sum()) * effort
+    freedom = (len(axes) + _IMPROPER_AXES * (~landscape.space.proper[axes]).sum()) * effort
     count = landscape.profile_cost.affords(seconds, FEW, FEW + _GUESSES_PER_AXIS * freedom)
     climbers = climb_cost(landscape).affords(seconds, 2, min(2 + _CLIMBERS_PER_AXIS * freedom, MOST_MODES))
     given = landscape.density.from_user(np.broadcast_to(start, (1, landscape.size)))
     own = count // FEW if np.isfinite(given).any() else 0
-    for attempt in range(4):
-        points = guesses(landscape, count * 6**attempt, rng)
+    for attempt in range(_ATTEMPTS):
+        points = guesses(landscape, count * _ATTEMPT_GROWTH**attempt, rng)
         if attempt and landscape.structure.allowed:
             allowed = landscape.density.from_user(landscape.structure.allowed(rng, count).points)
             points = np.vstack([points, allowed])
@@ -92,7 +98,7 @@ def ascended(
     landscape: Landscape, starts: FloatArray, to_beat: float = -np.inf
 ) -> tuple[FloatArray, FloatArray]:
     if has_periodic_members(landscape):
-        starts = climb_groups(landscape, starts, steps=4)[0]
+        starts = climb_groups(landscape, starts, steps=_GROUP_STEPS)[0]
     if not landscape.is_scatter.any():
         return climb(landscape, starts, to_beat=to_beat)
     points, values = climb(
@@ -124,7 +130,8 @@ def with_ends(landscape: Landscape, known: Modes | None, points: FloatArray, val
     # The rest often coincide with the first, and then need no Gaussian of their own.
     for count in (1, len(order)):
         if known and order.size and not landscape.structure.levels:
-            is_known = (known.distances(points[order]) < 1) & (values[order] < known.values[:, None] + 0.1)
+            is_lower = values[order] < known.values[:, None] + _NO_GAIN
+            is_known = (known.distances(points[order]) < 1) & is_lower
             order = order[~is_known.any(axis=0)]
         if order.size or known is None:
             found = modes_at(landscape, points[order[:count]], values[order[:count]])

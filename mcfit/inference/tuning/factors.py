@@ -18,6 +18,8 @@ _BINS = 5
 # Two coordinates are dependent if their mutual information exceeds chance by this much.
 _LEAST_INFORMATION = 0.03
 _SHARE_RANGE = (0.1, 0.85)  # below which a product is not worth its cost, and which it may not exceed
+_SHARE_STEPS = 8  # of expectation-maximisation
+_NARROWEST_GAP = 1e-4  # between quantiles, as a share of their range
 
 
 class Quantiles(NamedTuple):
@@ -47,7 +49,7 @@ def _quantiles(values: FloatArray, weights: FloatArray) -> Quantiles:
     # Copies of one point must not make a spike.
     gaps = np.convolve(np.pad(np.diff(found), 1, "edge"), [1, 0, 1], "valid") / 10
     gaps = np.maximum(
-        np.maximum(np.diff(found), np.minimum(gaps, median(gaps))), 1e-4 * np.ptp(found) + 1e-300
+        np.maximum(np.diff(found), np.minimum(gaps, median(gaps))), _NARROWEST_GAP * np.ptp(found) + 1e-300
     )
     found = found[len(found) // 2] + np.append(0, np.cumsum(gaps)) - gaps[: len(found) // 2].sum()
     far = 700
@@ -123,6 +125,6 @@ def product_for(
             return None
     product = Product(0.5, tuple(blocks), tuple(factors))
     ratios, share = np.exp(np.minimum(product.log_density(points) - log_densities, 50)), 0.5
-    for _ in range(8):
+    for _ in range(_SHARE_STEPS):
         share = float(np.average(share * ratios / (1 - share + share * ratios), weights=weights))
     return product._replace(share=min(share, _SHARE_RANGE[1])) if share > _SHARE_RANGE[0] else None

@@ -10,6 +10,7 @@ _PRIOR_COUNT = 10.0
 _LEAST_WEIGHT = 2e-5
 _POINTS_PER_AXIS = 3  # that it takes to reshape a component
 _LEAST_TRUST = 0.05
+_LIGHTER_TAILS = 3  # times the degrees of freedom. Fitting as if so leaves the proposal a little too wide.
 _LEAST_PULL = 3e-3  # of a point on a component, as a share of the greatest, below which it is left out
 
 
@@ -24,8 +25,7 @@ def _reshaped(whitened: FloatArray, weights: FloatArray) -> tuple[FloatArray, Fl
     They are shrunk towards no change, so that a few points cannot collapse a component.
     """
     size, weights = len(whitened), weights / weights.sum()
-    # Fitting as if the tails were lighter than they are leaves the proposal a little too wide.
-    degrees, count = 3 * degrees_for(size), 1 / (weights @ weights)
+    degrees, count = _LIGHTER_TAILS * degrees_for(size), 1 / (weights @ weights)
     pull = weights * (degrees + size) / (degrees + np.einsum("ip,ip->p", whitened, whitened))
     shift = whitened @ pull / pull.sum()
     vectors = (whitened - shift[:, None]) * np.sqrt(pull)

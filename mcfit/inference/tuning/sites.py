@@ -26,6 +26,7 @@ _HEAVY_DEGREES = 8.0
 _HEAVY_WEIGHT, _POOR_VARIANCE = 4.0, 0.3
 _BIRTHS, _BIRTH_ROUNDS = 3, 3
 _SEARCH_SECONDS = 0.1
+_LEAST_SEARCH = 0.2  # the share of that time which even a light mode gets
 _LINE_POINTS = 256  # since one group's narrow peak leaves no sign on a coarse line
 # Each group's first site is taken at this log multiple of the fitted scatter, and the rest at a wide one.
 _LOOSENING = 0.7
@@ -165,7 +166,7 @@ def _first_sites(charts: Charts, survey: Survey, rng: np.random.Generator) -> Si
     leads = []
     for rank, (point, share) in enumerate(zip(points, modes.shares, strict=True)):
         is_searched = rank < _MOST_SEARCHED and not landscape.is_linear[members].all()
-        seconds = _SEARCH_SECONDS * survey.effort**0.5 * max(share, 0.2)
+        seconds = _SEARCH_SECONDS * survey.effort**0.5 * max(share, _LEAST_SEARCH)
         found = point[None]
         if is_searched:
             scanned = group_modes(landscape, widened(landscape, point), seconds, rng, _LINE_POINTS)

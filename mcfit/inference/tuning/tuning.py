@@ -42,6 +42,16 @@ _BOOSTED_WAIT, _BOOST_SHARES = 3, (0.05, 0.4)
 _MOST_ROUNDS, _PATIENCE = 30, 4
 _ROUND_GAIN = 0.5  # the share of the excess steps that the first round is expected to remove
 _SECONDS_FOR_TAILS = 0.7  # spent on thin places, on top of what sampling will take, even if it saves none
+_FEWEST_STEPS = 1.3  # that the heavy tails of even a perfect fit cost
+_PROGRESS, _SETBACK = 0.9, 1.5  # multiples of the fewest steps so far: a gain, and a real loss
+_FITTED_SAMPLES = 3  # the latest, to which the mixture is refitted
+_BORN_SHARES = (0.01, 0.5)  # of the mixture, that new components take
+_LONG_WAIT_AXES = 8  # past which a long wait grows in proportion
+_AXES_PER_DEGREE = 4  # of freedom, in a poor mixture
+_NO_WEIGHT = 1e-7
+# A round evaluates each point three times and weighs it far more often, in this many calls.
+_ROUND_EVALUATIONS, _ROUND_WEIGHINGS, _ROUND_CALLS = 3, 12, 15
+_DIAGNOSIS_SECONDS = 1.3e-7  # for each value drawn
 
 
 class Fitted(NamedTuple):
@@ -88,7 +98,7 @@ class Tuned(NamedTuple):
 
 def proposal_cost(chart: Chart, proposal: Mixture | WithProduct) -> Cost:
     """The cost of drawing, evaluating, weighing and diagnosing a point."""
-    return chart.coordinates.cost.times(1, proposal.seconds + 1.3e-7 * chart.landscape.size)
+    return chart.coordinates.cost.times(1, proposal.seconds + _DIAGNOSIS_SECONDS * chart.landscape.size)
 
 
 def _evened(mixture: Mixture) -> Mixture:
@@ -146,7 +156,7 @@ def _population_size(tuned: Tuned) -> int:
 def _is_worth_a_round(tuned: Tuned, steps: float, goal: float, rounds: int) -> bool:
     size, count = len(tuned.chart.axes), _population_size(tuned)
     # A mixture fitted to a finite population has errors of its own.
-    floor = 1.3 + 2 * size * (size + 3) / count
+    floor = _FEWEST_STEPS + 2 * size * (size + 3) / count
     # Proposals outside the support cost less, but not nothing.
     steps *= np.sqrt(tuned.pool.drawn / tuned.pool.size)
     # A poor proposal is worse than it seems, since its longest waits have yet to be seen.
@@ -155,8 +165,8 @@ def _is_worth_a_round(tuned: Tuned, steps: float, goal: float, rounds: int) -> b
 
 
 def _round_seconds(tuned: Tuned) -> float:
-    """A round evaluates each point three times, and weighs it far more often."""
-    return tuned.cost.times(3, 12 * tuned.fitted.core.seconds).of(_population_size(tuned), 15)
+    cost = tuned.cost.times(_ROUND_EVALUATIONS, _ROUND_WEIGHINGS * tuned.fitted.core.seconds)
+    return cost.of(_population_size(tuned), _ROUND_CALLS)
 
 
 def _with_births(tuned: Tuned, population: Evaluated, rng: np.random.Generator) -> Mixture:
@@ -173,7 +183,7 @@ def _with_births(tuned: Tuned, population: Evaluated, rng: np.random.Generator) 
     rows = np.flatnonzero(np.bincount(resample(np.log(needs), room, rng)))
     born = tuned.chart.described(population.user[rows])
     born = born.take(np.flatnonzero(~np.triu(born.squared_distances(born.means) < 1, 1).any(axis=0)))
-    share = np.clip((waits > _POOR_STEPS).mean(), 0.01, 0.5)
+    share = np.clip((waits > _POOR_STEPS).mean(), *_BORN_SHARES)
     return blended([core, born], [1 - share, share])
 
 
@@ -192,7 +202,7 @@ def _refitted(tuned: Tuned, population: Evaluated, samples: list[Pool], rng: np.
     points, values, weights = points[rows[is_kept]], values[rows[is_kept]], weights[is_kept]
     core = refit(refit(_with_births(tuned, population, rng), points, weights), points, weights)
     if _POOR_STEPS < tuned.fitted.steps < np.inf:
-        core = core.widened(1, 1 + core.size / 4).weighted(core.weights**_POOR_POWER)
+        core = core.widened(1, 1 + core.size / _AXES_PER_DEGREE).weighted(core.weights**_POOR_POWER)
     product = product_for(core, points, weights, core.log_density(points))
     fitted = tuned.fitted._replace(core=core, products=(product,) if product else ())
     return _boosted(fitted, points, values - samples[-1].log_evidence, weights)
@@ -228,9 +238,9 @@ def _explored(tuned: Tuned, population: Evaluated, rng: np.random.Generator) -> 
 def judged(tuned: Tuned, sample: Pool) -> tuple[float, float]:
     """Return the steps per effective draw that a sample foretells, and its share that is thinly covered."""
     weights = normalised_weights(sample.log_weights)
-    rows = np.flatnonzero(weights > 1e-7)
+    rows = np.flatnonzero(weights > _NO_WEIGHT)
     waits = _waits(tuned, sample.inside.take(rows))
-    long_wait = _LONG_WAIT * max(1, len(tuned.chart.axes) / 8)
+    long_wait = _LONG_WAIT * max(1, len(tuned.chart.axes) / _LONG_WAIT_AXES)
     return float(weights[rows] @ (2 * waits - 1)), float(weights[rows] @ (waits > long_wait))
 
 
@@ -246,7 +256,7 @@ def repaired(first: Tuned, goal: float, tail: float, rng: np.random.Generator) -
     best = latest = first._replace(fitted=first.fitted._replace(steps=np.inf))
     population = _explored(latest, population, rng)
     for number in range(1, _MOST_ROUNDS + 1):
-        fitted = _refitted(latest, population, samples[-3:], rng)
+        fitted = _refitted(latest, population, samples[-_FITTED_SAMPLES:], rng)
         if (pool := fill_pool(chart.coordinates, fitted.proposal, count, rng)).size < FEWEST_POINTS:
             break
         samples.append(_surveyed(chart, fitted, pool, chart.wide(fitted.core, rng), count, rng))
@@ -257,9 +267,9 @@ def repaired(first: Tuned, goal: float, tail: float, rng: np.random.Generator) -
         if steps > best.fitted.steps:  # which may only seem better, as its own sample missed a thin place
             again = np.mean([judged(best, one)[0] for one in unseen])
             best = best._replace(fitted=best.fitted._replace(steps=(best.fitted.steps + again) / 2))
-        fewest, idle = (steps, 0) if steps < 0.9 * fewest else (fewest, idle + 1)
+        fewest, idle = (steps, 0) if steps < _PROGRESS * fewest else (fewest, idle + 1)
         # A later proposal has seen more of the tails, so it may replace one that seems a little better.
-        best = latest if steps < 1.5 * best.fitted.steps else best
+        best = latest if steps < _SETBACK * best.fitted.steps else best
         allowance = _SECONDS_FOR_TAILS + best.cost.of(goal * steps)
         is_thin = thin > tail / 2 and number * _round_seconds(best) < allowance
         if idle >= _PATIENCE or not (is_thin or _is_worth_a_round(best, best.fitted.steps, goal, number)):
