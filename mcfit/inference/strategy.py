@@ -16,6 +16,7 @@ from mcfit.inference.samplers.base import SamplerState, chains_for
 from mcfit.inference.search.landscape import Landscape
 from mcfit.inference.search.ridges import with_ridges
 from mcfit.inference.search.search import Survey, inside_poles
+from mcfit.inference.search.swaps import with_vacancies
 from mcfit.inference.tuning.chart import Charts, Choice
 from mcfit.inference.tuning.pool import FEWEST_POINTS, fill_pool, resample
 from mcfit.inference.tuning.tuning import MOST_PILOT, Fitted, Tuned, as_sample, judged, pilot, repaired
@@ -132,6 +133,8 @@ class Strategy:
         modes = chart.own(survey.modes)
         if not survey.alarms and len(chart.landscape.searched) <= _MOST_TUNED_AXES:
             modes = with_ridges(chart.landscape, modes)
+        if self._has_rivals and not survey.alarms:
+            modes = with_vacancies(chart.landscape, modes)
         tuned = pilot(chart, modes, rng)
         is_dear = chart.coordinates.cost.point > _DEAR_RATIO * chart.natural.cost.point + _DEAR_SECONDS
         if not (solved and len(modes) == 1 and (is_dear or tuned.fitted.steps > _GOOD_STEPS)):

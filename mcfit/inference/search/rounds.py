@@ -12,6 +12,7 @@ from mcfit.inference.search.landscape import Landscape
 from mcfit.inference.search.modes import MOST_MODES, SAME_SDS, Modes, Symmetry
 from mcfit.inference.search.scan import Heights, Scan, ScanTask, scan
 from mcfit.inference.search.starts import FEW, ascended, guesses, has_periodic_members, with_ends
+from mcfit.inference.search.swaps import swap_leads
 from mcfit.target import Cost
 
 _LARGEST_BLOCK = 6
@@ -102,7 +103,7 @@ def scanned(
     crowded = now.crowded | landscape.marks(np.concatenate([[], *(one.crowded for one in scans)]))
     most = climb_cost(landscape).affords(seconds, FEW // 2, _MOST_SWAPS)
     leads = np.vstack(
-        [*regrouped, leads, _swapped(landscape, points[0], crowded, now.number > 0, rng)[:most]]
+        [*regrouped, leads, swap_leads(landscape, points[0], crowded, now.number > 0, rng)[:most]]
     )
     if not landscape.structure.rows and not bases[0]:
         leads = np.vstack([leads, _unexplained(landscape, modes, seconds, rng)])
@@ -179,28 +180,3 @@ def _unexplained(landscape: Landscape, modes: Modes, seconds: float, rng: np.ran
     )
     explained = (known.values[:, None] - known.distances(points) ** 2 / 2).max(axis=0)
     return points[np.argsort(np.nan_to_num(explained - landscape.density(points), nan=np.inf))[:FEW]]
-
-
-def _swapped(
-    landscape: Landscape, base: FloatArray, crowded: BoolArray, is_thorough: bool, rng: np.random.Generator
-) -> FloatArray:
-    """Return points at which a term has taken the place of an unlike one, the most promising first.
-
-    That one takes the first's place in turn if its prior allows, and otherwise goes anywhere.
-    """
-    axes, (low, high) = landscape.searched[crowded[landscape.searched] | is_thorough], landscape.reach
-    can_take = (low[axes, None] < base[axes]) & (base[axes] < high[axes, None])
-    can_take &= ~np.tril(can_take.T)  # a mutual swap counts once
-    for table in landscape.structure.interchangeable:
-        for twins in table.T:
-            can_take &= ~np.outer(*[np.isin(axes, twins)] * 2)
-    takers, leavers = axes[rng.permutation(np.argwhere(can_take))[:MOST_MODES].T]
-    points, rows = np.tile(base, (len(takers), 1)), np.arange(len(takers))
-    if not rows.size:
-        return points
-    is_allowed = (low[leavers] < base[takers]) & (base[takers] < high[leavers])
-    points[rows, takers] = base[leavers]
-    points[rows, leavers] = np.where(is_allowed, base[takers], rng.uniform(low[leavers], high[leavers]))
-    # Only a term with many peaks has many places to go; of the other swaps a few will do.
-    order, roams = np.argsort(-landscape.profile(points)[1]), crowded[takers] | crowded[leavers]
-    return points[np.append(order[roams[order]], order[~roams[order]][: FEW // 2])]

@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose
 
 from mcfit.inference.search.climb import climb
 from mcfit.inference.search.landscape import landscape_of
-from mcfit.inference.search.rounds import _swapped
+from mcfit.inference.search.modes import modes_at
 from mcfit.inference.search.search import search
+from mcfit.inference.search.swaps import swap_leads, with_vacancies
 from tests.support.small_fits import TWO_MODES, posterior_of
 
 pytestmark = pytest.mark.usefixtures("infinities_allowed")
@@ -47,9 +48,30 @@ def test_a_roaming_line_is_tried_in_the_place_of_a_strong_one_that_cannot_take_i
         "priors": {"strong": "uniform(25, 35)", "roaming": "uniform(0, 100)"},
     }
     landscape = landscape_of(posterior_of(config, {"x": np.arange(100.0), "y": np.zeros(100)}))
-    ((strong, roaming),) = _swapped(landscape, np.array([30.0, 80.0]), np.array([False, True]), True, rng)
+    ((strong, roaming),) = swap_leads(landscape, np.array([30.0, 80.0]), np.array([False, True]), True, rng)
     assert roaming == 30
     assert 25 < strong < 35
-    assert _swapped(landscape, np.array([30.0, 27.0]), np.array([False, True]), True, rng).tolist() == [
+    assert swap_leads(landscape, np.array([30.0, 27.0]), np.array([False, True]), True, rng).tolist() == [
         [27, 30]
     ]
+
+
+def test_a_line_that_has_lost_its_place_gets_gaussians_as_wide_as_its_window():
+    x = np.arange(100.0)
+    config = {
+        "model": "y = a * exp(-(x - strong)^2 / 4) + b * exp(-(x - roaming)^2 / 4)",
+        "noise": "normal(1)",
+        "priors": {"strong": "uniform(20, 40)", "roaming": "uniform(0, 100)"}
+        | dict.fromkeys("ab", "uniform(0, 30)"),
+    }
+    landscape = landscape_of(posterior_of(config, {"x": x, "y": 20 * np.exp(-((x - 30) ** 2) / 4)}))
+    point = np.array(
+        [[{"a": 20, "strong": 30, "b": 0, "roaming": 80.0}[name] for name in landscape.space.names]]
+    )
+    added = with_vacancies(landscape, modes_at(landscape, point, landscape.density(point))).take(
+        slice(1, None)
+    )
+    b, strong, roaming = map(landscape.space.names.index, ("b", "strong", "roaming"))
+    assert len(added) == 4
+    assert_allclose(added.points[:, [b, roaming]], np.tile([20, 30], (4, 1)), atol=0.2)
+    assert (added.gaussians.sds[:, strong] > 4).all()
