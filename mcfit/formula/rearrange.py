@@ -15,7 +15,7 @@ from mcfit.formula.functions import Function
 from mcfit.formula.parser import expand
 from mcfit.formula.tree import ONE, ONES, Node, call, number, walk, with_arguments
 
-_EXP_IS_ZERO_BELOW = -746.0
+_LEAST_HALF_EXPONENT = -400.0  # whose exp, when squared, is far below the least float
 # One tan of the half angle gives both. The error is that of rounding the angle itself.
 _BY_TANGENT = {"sin": "t * (2 / (1 + t^2))", "cos": "2 / (1 + t^2) - 1"}
 
@@ -45,15 +45,15 @@ def _sum_of_finite(first: Any, second: Any) -> Any:
     return np.where(np.isfinite(products), products, 0).sum(axis=-1, keepdims=True)
 
 
-def _exp_of_peak(exponent: Any) -> Any:
-    """An exp that underflows is slow, and the tails of a narrow peak nearly all do."""
-    vanishes = exponent < _EXP_IS_ZERO_BELOW
-    if not vanishes.any():
-        return np.exp(exponent)
-    return np.exp(exponent, out=np.zeros(exponent.shape), where=~vanishes)
+def _exp_of_twice(half_exponent: Any) -> Any:
+    """An exp that underflows is slow, and the tails of a narrow peak nearly all do. Its root need not."""
+    root = half_exponent.clip(_LEAST_HALF_EXPONENT, np.inf)
+    np.exp(root, out=root)
+    root -= np.exp(_LEAST_HALF_EXPONENT)  # Some processors are slow to square down to zero, too.
+    return np.square(root, out=root)
 
 
-_EXP_OF_PEAK = Function("exp of a peak(x)", _exp_of_peak)
+_EXP_OF_TWICE = Function("exp of twice(x)", _exp_of_twice)
 _SUM, _SUM_OF_FINITE = Function("sum(a, b)", _sum), Function("sum of finite(a, b)", _sum_of_finite)
 _AS_DOT = {_SUM: Function("dot(a, b)", _dot), _SUM_OF_FINITE: Function("dot(a, b)", _dot_of_finite)}
 
@@ -106,10 +106,9 @@ class Rearrangement:
         if node.operation in _BY_TANGENT and (self._waves[node.arguments] > 1 or _tan_is_vectorised()):
             half_angle = _joined(commons[0] * number(0.5), rests[0])
             return ONE, expand(_BY_TANGENT[node.operation], t=call("tan", half_angle))
-        arguments = tuple(map(self._whole, node.arguments))
         if node.operation == "exp" and rests[0].operation == "square":
-            return ONE, call(_EXP_OF_PEAK, *arguments)
-        return ONE, with_arguments(node, arguments)
+            return ONE, call(_EXP_OF_TWICE, _joined(commons[0] * number(0.5), rests[0]))
+        return ONE, with_arguments(node, tuple(map(self._whole, node.arguments)))
 
     def _total(self, root: Node) -> Node:
         tree, dot = root.arguments[0], _AS_DOT[root.label]
