@@ -20,6 +20,21 @@ _CHUNK_VALUES, _MOST_VALUES = 1_000_000, 30_000_000
 _POPULATION, _KEPT, _MOST_LEVELS = 2000, 0.25, 150
 
 
+def _kinds_of_value(rows: int) -> FloatArray:
+    """Return each kind's share, its range in decades, and the powers of y's size and x's span in its unit."""
+    units = [(size, span) for size in (-1, 0, 1) for span in range(-3, 3)]
+    kinds = [
+        (0.25, -0.1, 1.1, 0, 1),  # a place along x, whose range is in spans
+        (0.2, -max(2, math.log10(rows)), 1, 0, 1),  # a width or a lifetime
+        (0.17, -1, math.log10(4 * rows + 100), 0, -1),  # a rate or a frequency
+        (0.15, -2, 1.5, 0, 0),  # a pure number
+        (0.07, -2, 0.5, 1, 0),  # a height
+        *((0.13 / len(units), -1, 1, *unit) for unit in units),  # a coefficient
+        (0.03, -30, 30, 0, 0),  # anything
+    ]
+    return np.array(kinds).T
+
+
 class DataScales:
     """Values on the scales that the data suggest, to start a search where a prior gives no hint."""
 
@@ -28,33 +43,18 @@ class DataScales:
         self._sizes = np.array([np.abs(column).max() or 1.0 for column in responses] or [1.0])
         self._lows = np.array([column.min() for column in self._inputs])
         self._spans = np.array([np.ptp(column) or abs(column[0]) or 1.0 for column in self._inputs])
-        self._rows = max(len(column) for column in self._inputs)
+        self._kinds = _kinds_of_value(max(len(column) for column in self._inputs))
 
+    @np.errstate(all="ignore")
     def draw(self, rng: np.random.Generator, count: int) -> FloatArray:
-        def decades(low: float, high: float) -> FloatArray:
-            return 10 ** rng.uniform(low, high, count)
-
-        column = rng.integers(len(self._spans), size=count)
-        span, size = self._spans[column], rng.choice(self._sizes, count)
-        sign = np.where(rng.random(count) < 0.25, -1, 1)
-        with np.errstate(all="ignore"):
-            kinds = {
-                "a place along x": (0.25, self._lows[column] + span * rng.uniform(-0.1, 1.1, count)),
-                "a width or a lifetime": (0.2, sign * span * decades(-max(2, np.log10(self._rows)), 1)),
-                "a rate or a frequency": (0.17, sign * decades(-1, np.log10(4 * self._rows + 100)) / span),
-                "a pure number": (0.15, sign * decades(-2, 1.5)),
-                "a height": (0.07, sign * size * decades(-2, 0.5)),
-                "a coefficient": (
-                    0.13,
-                    sign
-                    * size ** rng.integers(-1, 2, count)
-                    * span ** rng.integers(-3, 3, count)
-                    * decades(-1, 1),
-                ),
-                "anything": (0.03, sign * decades(-30, 30)),
-            }
-        shares, values = zip(*kinds.values(), strict=True)
-        return np.nan_to_num(np.array(values)[rng.choice(len(shares), count, p=shares), np.arange(count)])
+        for_kind, for_input, for_response, for_sign, along = rng.random((5, count))
+        kind = self._kinds[0, :-1].cumsum().searchsorted(for_kind)
+        _, low, high, size_power, span_power = self._kinds[:, kind]
+        column = (for_input * len(self._spans)).astype(int)
+        span, size = self._spans[column], self._sizes[(for_response * len(self._sizes)).astype(int)]
+        unit, along = size**size_power * span**span_power, low + (high - low) * along
+        signed = np.where(for_sign < 0.25, -unit, unit) * 10**along
+        return np.nan_to_num(np.where(kind == 0, self._lows[column] + unit * along, signed))
 
     def yardstick(self, values: FloatArray) -> FloatArray:
         """Return the size of each value, or the span of a column if it is a place along that one."""
