@@ -60,8 +60,8 @@ class Optimiser:
 
     def nearest_maximum(self, point: FloatArray) -> FloatArray:
         # A posterior's mode is often off only in the noise scale, which is solved for without a step.
-        start, _ = self._exact.polish(self._natural(point)[None])
-        points, _ = climb(self._exact, start, tolerance=_NEAR_TOLERANCE, steps=ROUGH_STEPS)
+        start, value = self._exact.polish(self._natural(point)[None])
+        points, _ = climb(self._exact, start, tolerance=_NEAR_TOLERANCE, steps=ROUGH_STEPS, polished=value)
         return self._exact.density.to_user(points)[0]
 
     def redundant(self, point: FloatArray, among: IntArray) -> IntArray:

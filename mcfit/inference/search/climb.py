@@ -90,12 +90,14 @@ def climb(
     tolerance: float = 1e-3,
     steps: int = 200,
     to_beat: float | None = -np.inf,
+    polished: FloatArray | None = None,
 ) -> tuple[FloatArray, FloatArray]:
     """Return where each start ends, and its log density there.
 
     Those that join a higher one, or cannot come near it or `to_beat`, stop early. None lets all finish.
+    `polished` is the log density of starts from `Landscape.polish`. Such a climb omits a last, small step.
     """
-    points, values = starts.copy(), landscape.density(starts)
+    points, values = starts.copy(), landscape.density(starts) if polished is None else polished.copy()
     held = np.broadcast_to(held, points.shape)
     damping, recent = np.full((len(points), 1), _FIRST_DAMPING), np.zeros(len(points))
     idle, rows = np.zeros(len(points), dtype=int), np.flatnonzero(values > -np.inf)
@@ -103,6 +105,9 @@ def climb(
         if not rows.size:
             break
         trials, promised, curvature = _trials(landscape, points[rows], damping[rows], held[rows], step)
+        going = promised.sum(axis=1) > tolerance
+        if polished is not None and not going.any():
+            break
         ends, heights = landscape.polish(landscape.in_order(trials.reshape(-1, landscape.size)))
         choices = heights.reshape(len(rows), -1).argmax(axis=1)
         chosen = choices + trials.shape[1] * np.arange(len(rows))
@@ -112,7 +117,7 @@ def climb(
         damping[rows, 0] = np.minimum(damping[rows, 0] * _damping_changes(choices, moved), _LARGEST)
         idle[rows] = np.where(gains > tolerance, 0, idle[rows] + 1)
         recent[rows] = np.maximum(gains, recent[rows] / 2)
-        going = (promised.sum(axis=1) > tolerance) & (idle[rows] < _IDLE_STEPS)
+        going &= idle[rows] < _IDLE_STEPS
         if to_beat is not None and step >= 2 and going.any():
             hope = values[rows] + HOPELESS * (1 + np.where(recent[rows] > 0, recent[rows], np.inf))
             going &= hope > max(to_beat, values.max())

@@ -44,11 +44,17 @@ def _stretches(
     covariances = np.einsum("kij,kj->ki", shapes, shapes[rows, axes])
     guesses = ends.points + covariances * (steps / covariances[rows, axes])[:, None]
     points, tangent = landscape.polish(np.clip(guesses, landscape.lower, landscape.upper))
-    held, values = np.eye(landscape.size, dtype=bool)[axes], tangent.copy()
+    held, values = np.eye(landscape.size, dtype=bool)[axes], tangent
     if len(landscape.searched) > 1:
         most = 2 if _is_dear(landscape) else _CREST_STEPS
         points, values = climb(
-            landscape, points, held=held, tolerance=ROUGH_TOLERANCE, steps=most, to_beat=None
+            landscape,
+            points,
+            held=held,
+            tolerance=ROUGH_TOLERANCE,
+            steps=most,
+            to_beat=None,
+            polished=tangent,
         )
     return modes_at(landscape, points, values, held * 2 / np.abs(steps[:, None])), tangent
 
