@@ -10,7 +10,7 @@ from mcfit.diagnostics import MIN_ESS, Diagnostics
 from mcfit.inference.mixture import whole_turns
 from mcfit.inference.samplers.base import Block, Sampler
 from mcfit.limits import MAX_STORED_VALUES
-from mcfit.target import FEWEST_DRAWS_PER_CHAIN, Plan
+from mcfit.target import DEFAULT_CHAINS, FEWEST_DRAWS_PER_CHAIN, Plan
 
 _MOST_BURN_IN_STORED = 5000
 _FIRST_CHECK_ESS, _FIRST_CHECK_STEPS = 5000, 100  # the most that the first check waits for
@@ -120,12 +120,8 @@ class Driver(NamedTuple):
 
     def step(self, run: Run) -> Run | Outcome:
         """Check the run if that is due, or else take one block."""
-        plan, iteration = self.plan, run.counters.iteration
-        if (
-            not plan.iterations
-            and run.kept
-            and iteration >= (run.counters.next_check or self._first_check(run))
-        ):
+        plan = self.plan
+        if not plan.iterations and run.kept and self._until_check(run) <= 0:
             return self._checked(run)
         if stopped := self._limit(run):
             return Outcome(run, run, stopped)
@@ -142,15 +138,31 @@ class Driver(NamedTuple):
         return min(ess * iteration / when / plan.ess, 0.99), f"ESS about {ess * iteration / when:,.0f}"
 
     def _advanced(self, run: Run) -> Run:
-        state, block = run.sampler.advance(run.state, stream(self.plan.seed, SAMPLING, run.counters.blocks))
+        rng = stream(self.plan.seed, SAMPLING, run.counters.blocks)
+        if self.plan.iterations:  # Its blocks must not depend on its length, which a resumed run changes.
+            state, block = run.sampler.advance(run.state, rng)
+        else:
+            wanted = min(self._until_check(run), self._until_full(run))
+            state, block = run.sampler.advance_by(run.state, rng, wanted)
         run = run._replace(state=state).counting(blocks=run.counters.blocks + 1)
         if pooled := run.sampler.pooled(state):
             run, block = run._replace(kept=(), burn_in=()).counting(iteration=0, accepted=0.0), pooled
         return _recorded(run, block, self.plan)
 
+    def _until_check(self, run: Run) -> int:
+        return (run.counters.next_check or self._first_check(run)) - run.counters.iteration
+
+    def _until_full(self, run: Run) -> int:
+        """Return the iterations that will take the draws past the most that may be stored."""
+        draws = MAX_STORED_VALUES // (self._chains(run) * (len(self.angles) + self.plan.derived + 1)) + 1
+        return self.plan.burn + draws * self.plan.thin - run.counters.iteration
+
+    def _chains(self, run: Run) -> int:
+        return len(run.kept[0].draws) if run.kept else self.plan.chains or DEFAULT_CHAINS
+
     def _first_check(self, run: Run) -> int:
         steps = max(min(run.sampler.steps, _FIRST_CHECK_STEPS), self.plan.thin)
-        wanted = min(max(self.plan.ess, MIN_ESS), _FIRST_CHECK_ESS) / len(run.kept[0].draws)
+        wanted = min(max(self.plan.ess, MIN_ESS), _FIRST_CHECK_ESS) / self._chains(run)
         return self.plan.burn + int(max(wanted, FEWEST_DRAWS_PER_CHAIN) * steps)
 
     def _limit(self, run: Run) -> str | None:
@@ -158,13 +170,7 @@ class Driver(NamedTuple):
             return "stalled"
         if self.plan.iterations or not run.kept:
             return None
-        chains, _, size = run.kept[0].draws.shape
-        stored = (
-            chains
-            * (size + self.plan.derived + 1)
-            * ((run.counters.iteration - self.plan.burn) // self.plan.thin)
-        )
-        return "draw_limit" if stored > MAX_STORED_VALUES else None
+        return "draw_limit" if self._until_full(run) <= 0 else None
 
     def _checked(self, run: Run) -> Run | Outcome:
         """Decide whether to stop, to go on, or to start again with a better sampler."""

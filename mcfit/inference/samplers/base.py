@@ -67,6 +67,10 @@ class Sampler(ABC, Generic[State]):
     def advance(self, state: State, rng: np.random.Generator) -> tuple[State, Block]:
         """Return the next state, and the iterations on the way there. Warm-up returns none."""
 
+    def advance_by(self, state: State, rng: np.random.Generator, iterations: int) -> tuple[State, Block]:
+        """As `advance`, given how many more iterations are wanted, to which a block may be cut."""
+        return self.advance(state, rng)
+
     def is_unsound(self, state: State) -> bool:
         """Whether it has seen signs, which R-hat and ESS would miss, that it needs tuning again."""
         return False

@@ -4,6 +4,7 @@ The proposals do not depend on the chains, so thousands are evaluated in one bat
 cheap accept step is sequential.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ from mcfit.target import Plan
 # The least ESS falls short of the typical one by chance, and more so among many parameters. This margin, and
 # its growth with their logarithm, usually spares a second check of convergence.
 _MARGIN, _MARGIN_GROWTH = 1.1, 0.04
+# A block that is cut to length has this many times the proposals needed, lest it fall just short.
+_SPARE, _LARGEST_BLOCK = 1.06, 10_000
 _CHANCE_DRAWS = 20  # one proposal may weigh as much as this many effective draws by chance
 
 
@@ -28,6 +31,7 @@ class IndependenceState(NamedTuple):
     position: FloatArray  # (chain, parameter), in the user's units
     log_posterior: FloatArray
     log_weight: FloatArray
+    inside: float  # the share of the latest proposals that were in the support
     weights: Weights = Weights()
 
     def sampler(self, charts: Charts, plan: Plan) -> "Independence":
@@ -38,7 +42,8 @@ def starting_state(tuned: Tuned, chains: int, rng: np.random.Generator) -> Indep
     """Start each chain at a proposal drawn by weight, so that there is nothing to burn in."""
     rows = resample(tuned.pool.log_weights, chains, rng)
     starts = tuned.pool.inside.take(rows)
-    return IndependenceState(tuned.fitted, starts.user, starts.log_posterior, tuned.pool.log_weights[rows])
+    log_weights = tuned.pool.log_weights[rows]
+    return IndependenceState(tuned.fitted, starts.user, starts.log_posterior, log_weights, tuned.pool.share)
 
 
 def _accepted(log_weights: FloatArray, thresholds: FloatArray, current: float) -> BoolArray:
@@ -64,11 +69,22 @@ class Independence(Sampler[IndependenceState]):
         self._coordinates, self._proposal, self._tail = chart.coordinates, state.fitted.proposal, tail
         cost = proposal_cost(chart, self._proposal)
         self.steps = state.fitted.steps * (_MARGIN + _MARGIN_GROWTH * np.log(chart.landscape.size))
-        points = block_points(chart.landscape.structure, cost, BLOCK_POINTS * int(np.sqrt(self.steps)))
-        self._points = max(points, 8 * len(state.position))
+        self._block_points = partial(block_points, chart.landscape.structure, cost)
 
     def advance(self, state: IndependenceState, rng: np.random.Generator) -> tuple[IndependenceState, Block]:
-        pool, chains = draw_pool(self._coordinates, self._proposal, self._points, rng), len(state.position)
+        return self._proposing(state, rng, BLOCK_POINTS * int(np.sqrt(self.steps)))
+
+    def advance_by(
+        self, state: IndependenceState, rng: np.random.Generator, iterations: int
+    ) -> tuple[IndependenceState, Block]:
+        wanted = _SPARE * iterations * len(state.position) / max(state.inside, 1 / BLOCK_POINTS)
+        return self._proposing(state, rng, min(int(wanted), _LARGEST_BLOCK))
+
+    def _proposing(
+        self, state: IndependenceState, rng: np.random.Generator, most: int
+    ) -> tuple[IndependenceState, Block]:
+        chains = len(state.position)
+        pool = draw_pool(self._coordinates, self._proposal, max(self._block_points(most), 8 * chains), rng)
         length = pool.size // chains
         log_weights = pool.log_weights[: chains * length].reshape(chains, length)
         thresholds = log_weights + rng.standard_exponential(log_weights.shape)
@@ -87,6 +103,7 @@ class Independence(Sampler[IndependenceState]):
             draws[:, -1].copy(),
             log_posterior[:, -1].copy(),
             log_weight,
+            pool.share,
             state.weights.adding(pool),
         )
         return ending, Block(draws, log_posterior, accepted.astype(np.float64))

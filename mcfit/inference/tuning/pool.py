@@ -25,6 +25,11 @@ class Pool(NamedTuple):
         return len(self.log_weights)
 
     @property
+    def share(self) -> float:
+        """Of the proposals drawn, that were inside."""
+        return self.size / self.drawn
+
+    @property
     def log_evidence(self) -> float:
         return float(log_sum(np.append(self.log_weights, -np.inf)) - np.log(self.drawn))
 
