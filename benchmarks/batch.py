@@ -1,6 +1,6 @@
 """Time `mcfit batch` on decays of 60 points, each to ESS 4,000, beside a loop over emcee.
 
-usage: python benchmarks/batch.py [--curves 1000] [--emcee 50] [--memory 10000] [--mcfit COMMAND]
+usage: python benchmarks/batch.py [--curves 1000] [--emcee 50] [--memory 10000] [--against COMMAND]
 
 The true values are drawn from the priors, so 95% intervals should hold them 95% of the time.
 """
@@ -109,23 +109,31 @@ def report(name: str, seconds: float, intervals: np.ndarray, truths: np.ndarray,
     print(f"| {name} | {len(truths):,} | {len(truths) / seconds:.1f} | {coverage} | {not_ok} |", flush=True)
 
 
+def located(command: str) -> str:
+    """The runs take place in another folder."""
+    return str(Path(shutil.which(command) or sys.exit(f"There is no command {command}.")).absolute())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--curves", type=int, default=1000)
     parser.add_argument("--emcee", type=int, default=50, help="how many of the curves emcee fits, or 0")
     parser.add_argument("--memory", type=int, default=10_000, help="curves in the memory test, or 0")
     parser.add_argument("--mcfit", default=shutil.which("mcfit", path=Path(sys.executable).parent) or "mcfit")
+    parser.add_argument("--against", metavar="COMMAND", help="another build, to run beside this one")
     options = parser.parse_args()
-    command = str(Path(shutil.which(options.mcfit) or sys.exit("Give the command with --mcfit.")).absolute())
+    command = located(options.mcfit)
     truths, data = decays(max(options.curves, options.memory, options.emcee))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         files = write_job(folder, data)
         print(f"| | Curves | Fits/s | {' | '.join(f'{name} covered' for name in BOUNDS)} | Not ok |")
         print("|---" * (4 + len(BOUNDS)) + "|")
+        other = options.against and run_mcfit(located(options.against), folder, files[: options.curves], 1)
         one, two = (run_mcfit(command, folder, files[: options.curves], jobs) for jobs in (1, 2))
         large = run_mcfit(command, folder, files[: options.memory], 2) if options.memory else None
-    for title, run in [("mcfit, one core", one), ("mcfit, two cores", two), ("mcfit, two cores", large)]:
+    titles = "mcfit, one core", "mcfit, two cores", "mcfit, two cores", "other build, one core"
+    for title, run in zip(titles, (one, two, large, other), strict=True):
         if run:
             report(title, run.seconds, run.intervals, truths, run.not_ok)
     if options.emcee:
@@ -133,6 +141,8 @@ def main() -> None:
         seconds, intervals = zip(*(fit_with_emcee(y, rng) for y in data[: options.emcee]), strict=True)
         report("emcee loop, one core", sum(seconds), np.array(intervals), truths, "-")
     print(f"\nTwo cores are {one.seconds / two.seconds:.2f} times as fast as one.")
+    if other:
+        print(f"One core is {other.seconds / one.seconds:.2f} times as fast as in the other build.")
     for run in filter(None, [two, large]):
         print(f"Largest process with {len(run.intervals):,} curves: {run.megabytes:.0f} MB")
 

@@ -7,6 +7,7 @@ density or other quantiles. The problems are drawn afresh unless --seed is given
 
 import argparse
 import fnmatch
+import sys
 import time
 import zlib
 from collections import Counter
@@ -92,7 +93,7 @@ def attempt(problem: Simulated, seed: int, max_seconds: float = 60) -> Trial:
 def trial_of(kind: str, max_seconds: float, seed: int) -> Trial:
     trial = attempt(make_problem(kind, seed), seed, max_seconds)
     if trial.verdict != RIGHT:
-        print(f"  {kind} {seed}: {trial.verdict}: {trial.detail[:200]}", flush=True)
+        print(f"  {kind} {seed}: {trial.verdict}: {trial.detail[:200]}", file=sys.stderr)
     return trial
 
 

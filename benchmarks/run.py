@@ -32,7 +32,7 @@ def with_results(page: str, name: str, output: str) -> str:
 def output_of(command: str, options: argparse.Namespace) -> tuple[str, int]:
     """Show what a script prints as it comes. Return that, and its exit code."""
     script, *words = (word.format_map(vars(options)) for word in shlex.split(command))
-    if script == "waits.py" and options.against:
+    if script in ("waits.py", "batch.py") and options.against:
         words += ["--against", options.against]
     with subprocess.Popen([sys.executable, FOLDER / script, *words], stdout=subprocess.PIPE) as process:
         lines = []
@@ -47,7 +47,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", default=list(sections), help=", ".join(sections))
     parser.add_argument("--cases", metavar="FOLDER", help="of problems that are not in the repository")
-    parser.add_argument("--against", metavar="COMMAND", help="another build, to run the long jobs beside")
+    parser.add_argument(
+        "--against", metavar="COMMAND", help="another build, to run long jobs and batches beside"
+    )
     options = parser.parse_args()
     if not set(options.names) <= set(sections):
         parser.error(f"the sections are {', '.join(sections)}")

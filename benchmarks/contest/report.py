@@ -40,14 +40,8 @@ def _print_speeds(
     title: str, results: Results, cell: Callable[[Result], str], speed: Callable[[Result], float]
 ) -> None:
     ratios = {case: _advantage(samplers, speed) for case, samplers in results.items()}
-    rows = [
-        [
-            case,
-            *(f"<s>{cell(r)}</s>" if r.fault else cell(r) for r in samplers.values()),
-            _ratio(ratios[case]),
-        ]
-        for case, samplers in results.items()
-    ]
+    cells = _rows(results, lambda r: f"<s>{cell(r)}</s>" if r.fault else cell(r))
+    rows = [[*row, _ratio(ratio)] for row, ratio in zip(cells, ratios.values(), strict=True)]
     header = _header(results)
     if len(known := [ratio for ratio in ratios.values() if ratio]) > 1:
         rows.append(
@@ -56,27 +50,30 @@ def _print_speeds(
     print_table(title, [*header, "mcfit against the best peer"], rows)
 
 
+def _samplers(results: Results) -> list[str]:
+    return list(dict.fromkeys(name for samplers in results.values() for name in samplers))
+
+
 def _header(results: Results) -> list[str]:
-    return ["Case", *(TITLES.get(name, name) for name in next(iter(results.values())))]
+    return ["Case", *(TITLES.get(name, name) for name in _samplers(results))]
+
+
+def _rows(results: Results, cell: Callable[[Result], str]) -> list[list[str]]:
+    """A peer that cannot take a case has an empty cell."""
+    return [
+        [case, *(cell(samplers[name]) if name in samplers else "" for name in _samplers(results))]
+        for case, samplers in results.items()
+    ]
 
 
 def print_report(results: Results) -> None:
-    """Cases that had the same peers share their tables."""
-    for samplers in dict.fromkeys(map(tuple, results.values())):
-        _print_tables({case: row for case, row in results.items() if tuple(row) == samplers})
-
-
-def _print_tables(results: Results) -> None:
     _print_speeds(f"Seconds from the command to ESS {ESS:,}", results, _seconds, lambda r: 1 / r.seconds)
     print(LEGEND)
     _print_speeds("Effective draws per second", results, _rate, lambda r: r.ess_per_second)
     print(
         f"\nmcfit's is of a run to ESS {10 * ESS:,}, with its search and tuning. A peer's is sampling only."
     )
-    memory = [
-        [case, *(f"{r.megabytes:,.0f}" for r in samplers.values())] for case, samplers in results.items()
-    ]
-    print_table("Peak memory in MB", _header(results), memory)
+    print_table("Peak memory in MB", _header(results), _rows(results, lambda r: f"{r.megabytes:,.0f}"))
     faults = [
         [case, TITLES.get(name, name), result.fault]
         for case, samplers in results.items()
