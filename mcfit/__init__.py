@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from mcfit.api import Chain, batch, check, compare, init, load, optimize, report, run, simulate
     from mcfit.errors import InputError, McfitError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Chain",
     "InputError",
