@@ -6,6 +6,7 @@ undefined has NaN in its row.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -98,10 +99,11 @@ class Optimiser:
         return [mode] if mode.log_masses[0] > -np.inf else []
 
     def _refined(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
-        held = self._exact.is_scatter
-        return climb(
-            self._exact, points, held=held, tolerance=_EXACT_TOLERANCE, steps=_EXACT_STEPS, to_beat=None
+        exact = partial(
+            climb, held=self._exact.is_scatter, tolerance=_EXACT_TOLERANCE, steps=_EXACT_STEPS, to_beat=None
         )
+        # A projection's log density has more rounding error, which hides the gain of the last steps.
+        return exact(replace(self._exact, projection=None), exact(self._exact, points)[0])
 
     def maxima(self, start: FloatArray, rng: np.random.Generator) -> FloatArray:
         """Return the (fit, parameter) local maxima, best first. May raise ZeroDensityError."""
