@@ -5,7 +5,7 @@ import numpy as np
 from mcfit.arrays import FloatArray
 from mcfit.inference.search.climb import climb
 from mcfit.inference.search.landscape import Landscape
-from mcfit.inference.search.modes import modes_at
+from mcfit.inference.search.modes import NEGLIGIBLE, modes_at
 from mcfit.inference.search.rounds import blocks_of
 
 # Fits within this of each other in log density are the same fit, up to signs, labels and aliases.
@@ -13,22 +13,24 @@ TIE = 0.02
 _TRIALS_PER_ROW, _TRIAL_SECONDS, _CLIMBERS, _MOST_PASSES = 100, 0.1, 12, 4
 _FEWEST_TRIALS, _BANDS = 200, 4 * _CLIMBERS
 _PHASE_WEIGHT, _SIGN_WEIGHT = 0.001, 0.01  # beside a frequency's, in choosing the plainest fit
+# A wild alias can fit better than the truth by rounding alone: by up to this, times its frequency in sds.
+_ROUNDING_GAIN = 100 * np.finfo(np.float64).eps
 _SAME_FREQUENCY = 1e-3  # relative
 
 
 def plainest(landscape: Landscape, points: FloatArray, values: FloatArray) -> FloatArray:
     """Of the best fits, return the one that oscillates most slowly, and then has fewest negative values."""
-    tied, space = values >= values.max() - TIE, landscape.space
-    modes = modes_at(landscape, points[tied], values[tied])
+    near, space = values >= values.max() - NEGLIGIBLE, landscape.space
+    modes = modes_at(landscape, points[near], values[near])
     # An alias has the same absolute error as the true frequency, so a smaller relative one.
     turns = np.where(space.log_scale, 1, np.abs(modes.points))[:, modes.outer] / modes.gaussians.sds
     negative = (landscape.density.to_user(modes.points) < 0)[:, landscape.searched]
+    is_frequency = landscape.marks(list(landscape.structure.frequencies))
+    heights = values[near] - _ROUNDING_GAIN * turns[:, is_frequency[modes.outer]].sum(axis=1)
     # A phase counts only between fits that are equally slow.
-    weights = np.where(
-        landscape.marks(list(landscape.structure.frequencies)), 1, _PHASE_WEIGHT * space.oscillating
-    )
+    weights = np.where(is_frequency, 1, _PHASE_WEIGHT * space.oscillating)
     oddness = np.log1p(turns) @ weights[modes.outer] + _SIGN_WEIGHT * negative.sum(axis=1)
-    return modes.points[oddness.argmin()]
+    return modes.points[np.where(heights >= heights.max() - TIE, oddness, np.inf).argmin()]
 
 
 def _alias_leads(landscape: Landscape, point: FloatArray, axis: int, rng: np.random.Generator) -> FloatArray:
