@@ -5,8 +5,11 @@ import pytest
 from scipy import stats
 
 from mcfit.inference.mixture import students
-from mcfit.inference.tuning.chart import Choice
+from mcfit.inference.search.landscape import landscape_of
+from mcfit.inference.search.search import search
+from mcfit.inference.tuning.chart import Chart, Choice
 from mcfit.inference.tuning.tuning import Fitted, _boosted
+from tests.support.small_fits import posterior_of
 
 pytestmark = pytest.mark.usefixtures("infinities_allowed")
 
@@ -43,3 +46,17 @@ def test_a_proposal_with_a_second_product_draws_from_its_density(rng):
 
 def test_a_good_mixture_gets_no_second_product(rng):
     assert not boosted_for(1e-9, rng)[1].products
+
+
+@pytest.mark.parametrize("prior", ["uniform(3.3, 9)", "uniform(1, 2.7)", "loguniform(3.3, 9)"])
+@pytest.mark.parametrize("noise", ["poisson", "student_t(10, 5)", "normal(10)"])
+def test_a_mode_on_a_bound_has_standard_amplitudes(rng, noise, prior):
+    x = np.linspace(0, 12, 60)
+    priors = {"A": "uniform(0, 900)", "c": "uniform(0, 200)", "tau": prior}
+    config = {"model": "y = A * exp(-x / tau) + c", "noise": noise, "priors": priors}
+    landscape = landscape_of(posterior_of(config, {"x": x, "y": np.rint(300 * np.exp(-x / 3) + 60)}))
+    survey = search(landscape, np.nan, rng)
+    chart = Chart(landscape, survey, Choice(standardised=True))
+    component = chart.components(chart.best)
+    assert chart.best.points[0, 2] in (landscape.lower[2], landscape.upper[2])
+    assert component.sds[0, :2] == pytest.approx(1, abs=0.3)

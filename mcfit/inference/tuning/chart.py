@@ -90,7 +90,12 @@ class Chart:
         if not self.is_solved.any():
             return gaussians
         steps = _PROBE_SDS * gaussians.axes.swapaxes(1, 2)
-        probes = gaussians.means[:, None] + np.hstack([0 * steps[:, :1], steps, -steps])
+        # Beyond a bound these coordinates may be undefined, so a mode on one is probed from just inside.
+        margins, landscape = 2 * _PROBE_SDS * gaussians.sds, self.landscape
+        inside = gaussians.means.clip(
+            landscape.lower[self.axes] + margins, landscape.upper[self.axes] - margins
+        )
+        probes = inside[:, None] + np.hstack([0 * steps[:, :1], steps, -steps])
         moved = self.coordinates.from_user(self.natural.to_user(probes.reshape(-1, len(self.axes))))
         centres, above, below = np.split(moved.reshape(probes.shape), [1, 1 + len(self.axes)], axis=1)
         axes = np.nan_to_num((above - below) / (2 * _PROBE_SDS), posinf=0, neginf=0).swapaxes(1, 2)
