@@ -16,7 +16,8 @@ class Problem(NamedTuple):
 
 
 def find_cases(folder: Path, globs: list[str], needed: str = "config.yaml") -> list[Path]:
-    found = [path.parent.resolve() for glob in globs for path in sorted(folder.glob(f"{glob}/{needed}"))]
+    """Cases may lie at any depth, so that one folder can hold several sets."""
+    found = [path.parent.resolve() for glob in globs for path in sorted(folder.glob(f"**/{glob}/{needed}"))]
     return list(dict.fromkeys(found)) or sys.exit(f"No matching folder in {folder} has a {needed}.")
 
 
