@@ -23,6 +23,7 @@ from mcfit.errors import InputError
 from mcfit.files.writing import PathLike, Writer
 from mcfit.records import Comparison, Description, Optimum, Summary, plain
 from mcfit.workers import available_cores
+from mcfit.workers.threads import blas_limited
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -179,6 +180,7 @@ class Simulated(NamedArrays):
     drawn: dict[str, float]  # the parameters that came from the priors
 
 
+@blas_limited()
 def run(
     config: ConfigLike,
     data: DataLike = None,
@@ -217,6 +219,7 @@ def load(path: PathLike, config: ConfigLike | None = None) -> Chain:
     return _chain(read_chain(path), None if config is None else _read(config))
 
 
+@blas_limited()
 def init(data: DataLike, model: ModelLike, *, jobs: int | None = None, **keys: Any) -> dict[str, Any]:
     """Return a config that runs as it is, with wide priors to review. Other `keys` of a config are kept."""
     from mcfit.jobs.init.init import draft_config
@@ -238,6 +241,7 @@ def check(config: ConfigLike, data: DataLike = None) -> Description:
     return plain(describe(loaded))
 
 
+@blas_limited()
 def optimize(
     config: ConfigLike,
     data: DataLike = None,
@@ -278,6 +282,7 @@ def simulate(
     return made
 
 
+@blas_limited()
 def batch(
     config: ConfigLike,
     data: DataLike = None,

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import sys
 import threading
 from functools import partial
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from threadpoolctl import ThreadpoolController
 
 import mcfit
 from tests.support import command_line
@@ -334,3 +336,20 @@ def test_check_describes_a_table():
     assert described["tables"] == {
         "ramp": "3 points, with x from 0 to 4 and y from 0 to 3; undefined beyond them"
     }
+
+
+@pytest.mark.parametrize(("given", "threads"), [({}, 1), ({"OMP_NUM_THREADS": "2"}, 2)])
+@pytest.mark.parametrize("call", [mcfit.run, mcfit.optimize])
+def test_blas_has_one_thread_during_a_fit_unless_the_user_chooses(monkeypatch, call, given, threads):
+    environment = {key: value for key, value in os.environ.items() if "NUM_THREADS" not in key} | given
+    monkeypatch.setattr(os, "environ", environment)
+    blas, seen = ThreadpoolController().select(user_api="blas"), set()
+
+    def watching(t, A, tau):
+        seen.update(library["num_threads"] for library in blas.info())
+        return curve(t, A, tau)
+
+    with blas.limit(limits=2):
+        call(CONFIG | {"model": watching}, COLUMNS, jobs=1)
+        assert {library["num_threads"] for library in blas.info()} == {2}
+    assert seen == {threads}

@@ -1,7 +1,8 @@
 """Spreads large batches over cores. NumPy releases the interpreter's lock while it computes."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -17,9 +18,19 @@ _BLAS_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS")
 def one_blas_thread() -> dict[str, str]:
     """Return the environment that keeps BLAS to one thread, unless the user has chosen a number.
 
-    The work is already spread over threads or processes, and idle BLAS threads are slow to start.
+    The work is already spread over threads or processes. BLAS threads are slow to start, and far slower
+    if another process wants their cores.
     """
     return {} if any(map(os.environ.get, _BLAS_VARIABLES)) else dict.fromkeys(_BLAS_VARIABLES, "1")
+
+
+@contextmanager
+def blas_limited() -> Iterator[None]:
+    """The same for a while, in a caller's process, where NumPy has read the environment already."""
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1 if one_blas_thread() else None, "blas"):
+        yield
 
 
 @lru_cache(maxsize=4)
