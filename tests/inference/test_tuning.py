@@ -1,4 +1,4 @@
-"""Repairing the independence proposal."""
+"""Shaping and repairing the independence proposal."""
 
 import numpy as np
 import pytest
@@ -48,15 +48,25 @@ def test_a_good_mixture_gets_no_second_product(rng):
     assert not boosted_for(1e-9, rng)[1].products
 
 
+def standardised_chart(config, data, rng):
+    landscape = landscape_of(posterior_of(config, data))
+    return Chart(landscape, search(landscape, np.nan, rng), Choice(standardised=True))
+
+
 @pytest.mark.parametrize("prior", ["uniform(3.3, 9)", "uniform(1, 2.7)", "loguniform(3.3, 9)"])
 @pytest.mark.parametrize("noise", ["poisson", "student_t(10, 5)", "normal(10)"])
 def test_a_mode_on_a_bound_has_standard_amplitudes(rng, noise, prior):
     x = np.linspace(0, 12, 60)
     priors = {"A": "uniform(0, 900)", "c": "uniform(0, 200)", "tau": prior}
     config = {"model": "y = A * exp(-x / tau) + c", "noise": noise, "priors": priors}
-    landscape = landscape_of(posterior_of(config, {"x": x, "y": np.rint(300 * np.exp(-x / 3) + 60)}))
-    survey = search(landscape, np.nan, rng)
-    chart = Chart(landscape, survey, Choice(standardised=True))
-    component = chart.components(chart.best)
-    assert chart.best.points[0, 2] in (landscape.lower[2], landscape.upper[2])
-    assert component.sds[0, :2] == pytest.approx(1, abs=0.3)
+    chart = standardised_chart(config, {"x": x, "y": np.rint(300 * np.exp(-x / 3) + 60)}, rng)
+    assert chart.best.points[0, 2] in (chart.landscape.lower[2], chart.landscape.upper[2])
+    assert chart.components(chart.best).sds[0, :2] == pytest.approx(1, abs=0.3)
+
+
+def test_a_component_at_the_edge_of_a_step_has_standard_amplitudes(rng):
+    x = np.arange(60.0)
+    priors = {"a": "normal(0, 9)", "b": "normal(0, 9)", "edge": "uniform(0, 59)"}
+    config = {"model": "y = where(x < edge, a, b)", "noise": "normal(1)", "priors": priors}
+    chart = standardised_chart(config, {"x": x, "y": 4.0 * (x > 30)}, rng)
+    assert chart.described(np.array([[0, 4, 30 + 1e-9]])).sds[0, :2] == pytest.approx(1, abs=0.3)

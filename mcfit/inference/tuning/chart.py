@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # An amplitude with a logarithmic prior is Gaussian given the rest only this many sds clear of zero.
 _CLEAR_OF_ZERO = 5
 _PROBE_SDS = 0.02
+_WIDEST_STANDARD = 3  # the largest sd that is believed of a standardised coordinate
 _FEW_LINEAR = 8  # up to which a factorisation for each point costs next to nothing
 _FEWEST_WIDE, _MOST_WIDE, _WIDE_DEGREES = 16, 24, 6.0
 _FEW_DEGREES = 8  # of freedom, below which the noise scale has a long tail
@@ -33,6 +34,11 @@ class Choice(NamedTuple):
     standardised: bool = False
     sites: "Sites | None" = None
     particles: int = 0
+
+
+def _set_apart(axes: FloatArray, is_apart: BoolArray, sds: FloatArray | float) -> FloatArray:
+    """Return each component's axes, with some coordinates independent of the rest and given these sds."""
+    return np.dstack([axes * ~is_apart[..., None], np.eye(axes.shape[1]) * (sds * is_apart)[:, None]])
 
 
 class Chart:
@@ -90,19 +96,15 @@ class Chart:
         if not self.is_solved.any():
             return gaussians
         steps = _PROBE_SDS * gaussians.axes.swapaxes(1, 2)
-        # Beyond a bound these coordinates may be undefined, so a mode on one is probed from just inside.
-        margins, landscape = 2 * _PROBE_SDS * gaussians.sds, self.landscape
-        inside = gaussians.means.clip(
-            landscape.lower[self.axes] + margins, landscape.upper[self.axes] - margins
-        )
-        probes = inside[:, None] + np.hstack([0 * steps[:, :1], steps, -steps])
+        probes = gaussians.means[:, None] + np.hstack([0 * steps[:, :1], steps, -steps])
         moved = self.coordinates.from_user(self.natural.to_user(probes.reshape(-1, len(self.axes))))
         centres, above, below = np.split(moved.reshape(probes.shape), [1, 1 + len(self.axes)], axis=1)
         axes = np.nan_to_num((above - below) / (2 * _PROBE_SDS), posinf=0, neginf=0).swapaxes(1, 2)
+        # A probe that crosses a bound, a constraint or a step seems to move a solved coordinate far.
+        is_spoilt = self.is_solved & (np.linalg.norm(axes, axis=2) > _WIDEST_STANDARD)
+        roots = roots_of_scatter(_set_apart(axes, is_spoilt, 1) if is_spoilt.any() else axes)
         angles = gaussians.angles[~self.is_solved[gaussians.angles]]
-        return replace(
-            gaussians, means=np.nan_to_num(centres[:, 0]), roots=roots_of_scatter(axes), angles=angles
-        )
+        return replace(gaussians, means=np.nan_to_num(centres[:, 0]), roots=roots, angles=angles)
 
     def unbiased(self, gaussians: Mixture) -> Mixture:
         """The noise level at a maximum is too low, by the degrees of freedom that the fit uses up."""
@@ -153,7 +155,7 @@ class Chart:
         for row, block in enumerate(blocks):
             is_wide[row, block] = True
             sds[row, block[self.is_solved[block]]] = _WIDE_SDS / 2
-        vectors = np.dstack([base.axes * ~is_wide[..., None], np.eye(size) * (sds * is_wide)[:, None]])
+        vectors = _set_apart(base.axes, is_wide, sds)
         means, degrees = (
             np.where(is_wide, centres, base.means),
             np.full(len(blocks), _WIDE_DEGREES + size / 2),
