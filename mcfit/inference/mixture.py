@@ -125,13 +125,17 @@ class Mixture:
         return squares
 
     @cached_property
+    def log_scales(self) -> FloatArray:
+        """The log of each component's weight over its volume."""
+        return np.log(self.weights) + np.log(diagonal(self.roots)).sum(axis=1)
+
+    @cached_property
     def _log_heights(self) -> FloatArray:
         ratios = [
             math.lgamma((degrees + self.size) / 2) - math.lgamma(degrees / 2)
             for degrees in self.degrees.tolist()
         ]
-        log_volumes = self.size / 2 * np.log(self.degrees * np.pi) - np.log(diagonal(self.roots)).sum(axis=1)
-        return np.log(self.weights) + ratios - log_volumes
+        return self.log_scales + ratios - self.size / 2 * np.log(self.degrees * np.pi)
 
     def log_parts(self, points: FloatArray) -> FloatArray:
         """Return each component's weighted log density, (component, point)."""

@@ -70,3 +70,12 @@ def test_a_component_at_the_edge_of_a_step_has_standard_amplitudes(rng):
     config = {"model": "y = where(x < edge, a, b)", "noise": "normal(1)", "priors": priors}
     chart = standardised_chart(config, {"x": x, "y": 4.0 * (x > 30)}, rng)
     assert chart.described(np.array([[0, 4, 30 + 1e-9]])).sds[0, :2] == pytest.approx(1, abs=0.3)
+
+
+@pytest.mark.parametrize(("rival", "is_solved"), [("", True), (" + B * x", False)])
+def test_an_amplitude_on_a_ridge_is_standardised_unless_another_can_replace_it(rng, rival, is_solved):
+    x = np.linspace(0.5, 4, 8)
+    priors = {"V": "halfcauchy(5)", "K": "halfcauchy(5)"} | ({"B": "normal(0, 5)"} if rival else {})
+    config = {"model": f"y = V * x / (K + x){rival}", "noise": "normal(0.3)", "priors": priors}
+    chart = standardised_chart(config, {"x": x, "y": 20 * x / (15 + x)}, rng)
+    assert chart.is_solved[0] == is_solved

@@ -51,11 +51,12 @@ def guide_of(tuned: Tuned, rng: np.random.Generator) -> Guide:
 def swept(
     chart: Chart, guide: Guide, current: Evaluated, steps: int, rng: np.random.Generator
 ) -> tuple[Evaluated, FloatArray]:
-    """Take several moves. Also return the share of them that each chain accepted."""
+    """Take several moves, each followed by a redraw. Also return the share that each chain accepted."""
     accepted = np.zeros(len(current.points))
     for _ in range(steps):
         current, moved = moves.moved(chart, guide.fitted.core, guide.archive, current, moves.SAMPLING, rng)
-        accepted += moved / steps
+        current, redrawn = moves.redrawn(chart, guide.fitted.core, current, rng)
+        accepted += np.mean([moved, redrawn], axis=0) / steps
     return current, accepted
 
 

@@ -78,7 +78,10 @@ class Chart:
         root = np.where(
             (space.proper | space.log_scale)[indices], root, 1 / (FAR * np.maximum(abs(point), sds))[indices]
         )
-        projection = landscape.projection.only(~(space.log_scale & (sds * _CLEAR_OF_ZERO > 1))[indices])
+        # Nothing can stand in for a lone amplitude, so no ridge takes it to zero.
+        given_rest = 1 / column_lengths(self.best.roots[0])
+        may_vanish = space.log_scale & ((sds if len(indices) > 1 else given_rest) * _CLEAR_OF_ZERO > 1)
+        projection = landscape.projection.only(~may_vanish[indices])
         projection = projection._replace(
             linear=linear.around(self.natural.to_user(point[None])[0]), root=root
         )
@@ -88,7 +91,7 @@ class Chart:
             from mcfit.inference.coordinates.constant import ConstantStandardised
 
             kind = ConstantStandardised
-        return kind(self.natural, projection, point, 1 / column_lengths(self.best.roots[0]), prior)
+        return kind(self.natural, projection, point, given_rest, prior)
 
     def components(self, modes: Modes) -> Mixture:
         """Carry the modes' Gaussians into these coordinates, by differences along their axes."""
@@ -136,6 +139,14 @@ class Chart:
         if linear and is_scale.any() and linear.rows < landscape.size + _FEW_DEGREES:
             blocks.append(self.axes[is_scale])
         return [np.searchsorted(self.axes, block) for block in blocks]
+
+    @cached_property
+    def parts(self) -> list[IntArray]:
+        """The blocks that are in no larger one, and then all the coordinates that are in none."""
+        blocks = [set(block.tolist()) for block in self.blocks]
+        parts = [block for block in blocks if not any(block < other for other in blocks)]
+        parts.append(set(range(len(self.axes))).difference(*blocks))
+        return [np.array(sorted(part)) for part in parts if part]
 
     def wide(self, core: Mixture, rng: np.random.Generator) -> Mixture | None:
         """Return components that are as wide as the prior in one block, and elsewhere like one of `core`."""

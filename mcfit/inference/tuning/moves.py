@@ -3,6 +3,8 @@
 Tuning explores with them. A chain uses them beside Hamiltonian paths, or in their place.
 """
 
+import math
+
 import numpy as np
 
 from mcfit.arrays import BoolArray, FloatArray, log_sum
@@ -36,9 +38,10 @@ def by_components(
     )
     standard = mixture.to_standard(points, labels) + scales[:, None] * rng.standard_normal(points.shape)
     later = mixture.log_parts(proposed := mixture.from_standard(standard, ends))
-    # A jump keeps its place within a component, so it is judged as an independent draw would be.
-    within = np.where(ends == labels, later[ends, rows] - parts[labels, rows], 0)
-    return proposed, within + log_sum(parts) - log_sum(later)
+    # Each end has its own chance of its label. A jump also stretches the volume, and chose its end by weight.
+    within = later[ends, rows] - parts[labels, rows]
+    stretch = mixture.log_scales[labels] - mixture.log_scales[ends]
+    return proposed, within + stretch + log_sum(parts) - log_sum(later)
 
 
 def _by_blocks(
@@ -72,12 +75,34 @@ def moved(
 ) -> tuple[Evaluated, BoolArray]:
     """Give each point one move, of a kind drawn at random, in one call of the density."""
     kinds = rng.choice(len(chances), len(current.points), p=chances)
-    points, corrections = by_components(mixture, current.points, kinds == 1, rng)
-    if chart.blocks and (rows := np.flatnonzero(kinds > 1)).size:
-        points[rows], corrections[rows] = (
-            _by_blocks(chart, archive, current.points[rows], kinds[rows] > 2, rng),
-            0,
-        )
+    points, corrections = current.points.copy(), np.zeros(len(kinds))
+    is_block = (kinds > 1) & bool(chart.blocks)
+    if (rows := np.flatnonzero(~is_block)).size:
+        points[rows], corrections[rows] = by_components(mixture, points[rows], kinds[rows] == 1, rng)
+    if (rows := np.flatnonzero(is_block)).size:
+        points[rows] = _by_blocks(chart, archive, points[rows], kinds[rows] > 2, rng)
+    return _tried(chart, current, points, corrections, rng)
+
+
+def redrawn(
+    chart: Chart, mixture: Mixture, current: Evaluated, rng: np.random.Generator
+) -> tuple[Evaluated, BoolArray]:
+    """Draw some terms afresh from the mixture's marginal, and keep the rest.
+
+    This reaches combinations of the terms' places for which the mixture has no component.
+    """
+    count = math.ceil(len(chart.parts) ** rng.random())  # from a pair to all, evenly in its logarithm
+    chosen = rng.choice(len(chart.parts), count, replace=False)
+    axes = np.unique(np.concatenate([chart.parts[part] for part in chosen]))
+    marginal, points = mixture.marginal(axes), current.points.copy()
+    points[:, axes] = marginal.draw(rng, len(points))
+    before, after = np.split(marginal.log_density(np.vstack([current.points, points])[:, axes]), 2)
+    return _tried(chart, current, points, before - after, rng)
+
+
+def _tried(
+    chart: Chart, current: Evaluated, points: FloatArray, corrections: FloatArray, rng: np.random.Generator
+) -> tuple[Evaluated, BoolArray]:
     proposed = chart.coordinates.evaluate(points, rng)
     moves = accepted(proposed.values - current.values + corrections, rng)
     return current.updated(proposed, moves), moves

@@ -61,8 +61,10 @@ def joined(*parts: Evaluated) -> Evaluated:
 
 
 def draw_pool(coordinates: Coordinates, proposal: Proposal, count: int, rng: np.random.Generator) -> Pool:
-    points = proposal.draw(rng, count)
-    return pool_of(coordinates.evaluate(points, rng), proposal.log_density(points), count)
+    evaluated = coordinates.evaluate(proposal.draw(rng, count), rng)
+    if not (is_inside := evaluated.values > -np.inf).all():  # Weighing can cost as much as the model.
+        evaluated = evaluated.take(is_inside)
+    return pool_of(evaluated, proposal.log_density(evaluated.points), count)
 
 
 def fill_pool(coordinates: Coordinates, proposal: Proposal, count: int, rng: np.random.Generator) -> Pool:
