@@ -107,7 +107,7 @@ def _recorded(run: Run, block: Block, plan: Plan) -> Run:
     return run._replace(kept=(*run.kept, kept)).counting(iteration=last, accepted=accepted)
 
 
-def _worth(diagnostics: Diagnostics) -> FloatArray:
+def worth(diagnostics: Diagnostics) -> FloatArray:
     """The tails set the intervals, so they are held to half the goal, not just to the minimum."""
     return np.nan_to_num(np.minimum(diagnostics.ess_bulk, 2 * diagnostics.ess_tail))
 
@@ -178,7 +178,7 @@ class Driver(NamedTuple):
         run, diagnostics = self._diagnosed(run._replace(kept=(kept,)))
         if self.is_void:
             return Outcome(run, run, "done")
-        ess, converged = float(_worth(diagnostics).min()), bool(diagnostics.converged.all())
+        ess, converged = float(worth(diagnostics).min()), bool(diagnostics.converged.all())
         sampled, checks = run.counters.iteration - plan.burn, run.counters.checks
         if better := self.review(run, kept.draws, ess, kept.log_posterior.size / max(ess, 1)):
             return better.counting(blocks=run.counters.blocks, attempts=run.counters.attempts + 1)
@@ -198,7 +198,7 @@ class Driver(NamedTuple):
         draws, weakest = wrapped(run.kept[0].draws, run.kept[0].draws, self.angles), run.counters.weakest
         if weakest >= 0 and draws.shape[2] > 2:
             diagnostics = run.sampler.diagnostics(run.state, draws[:, :, weakest, None])
-            if _worth(diagnostics)[0] < self.plan.ess:
+            if worth(diagnostics)[0] < self.plan.ess:
                 return run, diagnostics
         diagnostics = run.sampler.diagnostics(run.state, draws)
-        return run.counting(weakest=int(_worth(diagnostics).argmin())), diagnostics
+        return run.counting(weakest=int(worth(diagnostics).argmin())), diagnostics

@@ -42,6 +42,10 @@ __all__ = ["Draws", "Progress", "Result", "find_start", "sample"]
 CHECKPOINT_SECONDS = 20.0  # with a step and the writing, under 30
 # The draws that measure the prior probability of the constraints, and the most values in them.
 _SHARE_DRAWS, _SHARE_VALUES = 20_000, 4_000_000
+_CUT_SHORT = (
+    "The chains stick in places, and the run stopped before it had enough draws to weigh those places. "
+    "Let the run go on, or narrow the priors."
+)
 
 
 class Progress(NamedTuple):
@@ -283,16 +287,25 @@ class _Job:
         record.update(run.sampler.report(run.state, draws[:, :0] if is_unfinished else draws, rng))
         record["log_evidence"] = None if is_unfinished else self._normalised(record.get("log_evidence"), rng)
         record["alarms"] = self._alarms or record.get("alarms", [])
-        if missed := self._missed if outcome.diagnostics else self._missed_by(draws):
+        missed, is_cut_short = (self._missed, False) if outcome.diagnostics else self._doubts(run, draws)
+        if missed:
             record["alarms"] = [missed.alarm(self._target.space.names, plan.sampler == "auto")]
+        elif is_cut_short and not record["alarms"]:
+            record["alarms"] = [_CUT_SHORT]
         if outcome.stopped in ("time", "interrupted") and self._shortcut_fails(run):
             record["alarms"] = ["These draws rest on a shortcut that has failed. Resume the run."]
         return record
 
-    def _missed_by(self, draws: FloatArray) -> Missed | None:
+    def _doubts(self, run: Run, draws: FloatArray) -> tuple[Missed | None, bool]:
+        """Judge draws that have passed no check: what they miss, and whether they are too few to believe."""
         if not (self._strategy and self._reference and draws.size) or self._alarms:
-            return None
-        return self._strategy.missed(self._reference, draws, np.nan_to_num(diagnose(draws).ess_bulk).min())
+            return None, False
+        diagnostics = diagnose(draws)
+        missed = self._strategy.missed(self._reference, draws, np.nan_to_num(diagnostics.ess_bulk).min())
+        ess = float(driver.worth(diagnostics).min())
+        steps = draws[:, :, 0].size / max(ess, 1)
+        check = Check(draws, ess, steps, run.counters.attempts, missed)
+        return missed, bool(diagnostics.converged.all()) and self._strategy.is_cut_short(check)
 
     def _normalised(self, found: Evidence | None, rng: np.random.Generator) -> Evidence | None:
         """Constraints cut the priors, which must then be scaled to hold all the probability again."""

@@ -94,6 +94,15 @@ class Strategy:
         missed = reference._replace(points=points).missed(draws, ess)
         return missed if missed and missed.share > self._tail else None
 
+    def is_cut_short(self, check: Check) -> bool:
+        """Whether chains that stick have stopped too soon to be believed.
+
+        Their ESS is too high until they have met their longest waits, and may then fall tenfold.
+        """
+        has_stuck = check.attempts > 0 or check.steps > MOST_STEPS_IF_SMOOTH
+        is_automatic = self.plan.sampler == "auto" and not self.plan.iterations
+        return is_automatic and has_stuck and check.ess < min(self.plan.ess, Plan().ess)
+
     def _comparable(self, user: FloatArray) -> FloatArray:
         user, angles = self.survey.symmetry.fold(user), self.landscape.space.periodic
         user[:, angles] -= whole_turns(user[:, angles] - self.survey.modes.points[0, angles])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from mcfit.diagnostics import effective_size
+from mcfit.diagnostics import diagnose, effective_size
 from mcfit.inference import driver, metered, strategy
 from mcfit.inference.samplers import hamiltonian
 from mcfit.inference.sampling import sample
@@ -63,6 +63,18 @@ def test_mass_that_stays_unvisited_raises_an_alarm(monkeypatch):
     monkeypatch.setattr(strategy, "repaired", without_the_lesser_mode)
     (alarm,) = sample(two_modes(4), SHORT).record["alarms"]
     assert "where the draws never went, near u" in alarm
+
+
+@pytest.mark.parametrize("has_stuck", [False, True])
+def test_a_run_that_has_stuck_raises_an_alarm_if_it_stops_short(monkeypatch, has_stuck):
+    stages = iter([without_the_lesser_mode] * has_stuck)
+    monkeypatch.setattr(strategy, "repaired", lambda *given: next(stages, tuning.repaired)(*given))
+    monkeypatch.setattr(driver, "_FIRST_CHECK_ESS", 1000)
+    monkeypatch.setattr(driver, "MAX_STORED_VALUES", 20_000)
+    result = sample(two_modes(4), Plan(seed=1))
+    assert result.record["stopped"] == "draw_limit"
+    assert diagnose(result.kept.draws).converged.all()
+    assert ["chains stick" in alarm for alarm in result.record["alarms"]] == [True] * has_stuck
 
 
 class Cliff(Gaussians):
