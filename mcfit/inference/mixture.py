@@ -141,7 +141,8 @@ class Mixture:
         """Return each component's weighted log density, (component, point)."""
         parts, degrees = self.squared_distances(points), self.degrees[:, None]
         parts /= degrees
-        np.log1p(parts, out=parts)
+        parts += 1
+        np.log(parts, out=parts)  # log1p is slower, and its precision is not needed
         parts *= -(degrees + self.size) / 2
         parts += self._log_heights[:, None]
         return parts
