@@ -10,7 +10,7 @@ from mcfit.arrays import BoolArray, FloatArray
 from mcfit.errors import InputError
 from mcfit.inference.optimize.best_fit import Optimiser
 from mcfit.jobs.init.parameters import Parameter
-from mcfit.jobs.init.profiles import RULED_OUT
+from mcfit.jobs.init.profiles import RULED_OUT, WIDEST_PLATEAU, profiles
 from mcfit.jobs.init.surface import Surface
 from mcfit.jobs.init.symmetries import Symmetries
 from mcfit.posterior.plan import checked_start, zero_density
@@ -43,10 +43,10 @@ def best_fits(
     indices = [index for one in constants for index in one.indices]
 
     def among_all() -> FloatArray:
-        return _maxima(surface.density)
+        return _drawn_back(surface, parameters, _maxima(surface.density))
 
     def among_positive() -> FloatArray:
-        found = _maxima(with_positive([one.name for one in constants]))
+        found = _drawn_back(surface, parameters, _maxima(with_positive([one.name for one in constants])))
         # The best may be held at zero.
         return np.vstack([surface.climb(found[:1], surface.in_curve, steps=30)[0], found[1:]])
 
@@ -71,6 +71,23 @@ def _maxima(posterior: Posterior) -> FloatArray:
         return Optimiser(posterior).maxima(checked_start(posterior), rng)
     except ZeroDensityError:
         raise zero_density(posterior) from None
+
+
+def _drawn_back(surface: Surface, parameters: list[Parameter], found: FloatArray) -> FloatArray:
+    """Walk the best fit back if an amplitude ran far along a plateau.
+
+    One profile cannot reach the plateau's edge from there, so the priors would hold only absurd values.
+    """
+    best, amplitudes = found[0], [index for one in parameters if one.is_linear for index in one.indices]
+    for axis in amplitudes:
+        while abs(best[axis]) > WIDEST_PLATEAU**0.5:  # so that the next walk has room to spare
+            (profile,) = profiles(surface, [(best, axis)], surface.density(best[None])[0])
+            nearest = np.where(profile.drops < _TIE, np.abs(profile.values), np.inf).argmin()
+            if not abs(profile.values[nearest]) < abs(best[axis]) / 2:
+                break
+            best = profile.points[nearest]
+    is_nearer = np.abs(found[:, amplitudes]).max(axis=1, initial=0) <= WIDEST_PLATEAU
+    return found if (best == found[0]).all() else np.vstack([best, found[is_nearer]])
 
 
 def plainest_fits(surface: Surface, symmetries: Symmetries, found: FloatArray) -> Fits:

@@ -16,11 +16,13 @@ from mcfit.jobs.init.surface import MOST_FOLDS, Surface
 # A value whose best fit is this many standard deviations worse than the best of all is ruled out.
 RULED_OUT = 3.5
 _MOST_STEPS = 40
-_WIDEST_PLATEAU = 1e65  # as a factor
+WIDEST_PLATEAU = 1e65  # as a factor
 _MOST_FAILURES = 10
 _TRIES_AT_ZERO = 3
 _TOLERANCE = 2e-4  # of each refit, in log likelihood: the curve is then right to 0.02 standard deviations
 _LEVEL = 0.01  # a change in log likelihood that is no change
+_EDGE = 0.2  # and one that ends a plateau
+_LONG_STRIDE = 4  # as the logarithm of a step's factor
 
 
 class ProfileStep(NamedTuple):
@@ -78,9 +80,11 @@ class _Walker:
         return not tried or (len(tried) < _TRIES_AT_ZERO and abs(self.value) < tried[-1] / 30)
 
     def take(self, step: ProfileStep) -> None:
-        """Accept a step, unless its fit is so bad that it went too far, or lost the ridge."""
+        """Accept a step, unless it went too far, lost the ridge, or leapt over a plateau's edge."""
         aim, last = step.point[self.axis], self.steps[-1]
-        if not step.drop < (1.6 * self.goal) ** 2 / 2:
+        is_on_plateau = abs(last.drop - self.steps[0].drop) <= _LEVEL
+        has_leapt = is_on_plateau and self.longest >= _LONG_STRIDE and step.drop > last.drop + _EDGE
+        if not step.drop < (1.6 * self.goal) ** 2 / 2 or (has_leapt and aim):
             if aim:
                 self.longest /= 4
                 self.failures += 1
@@ -89,8 +93,8 @@ class _Walker:
                 self.is_done = is_near or self.failures > _MOST_FAILURES
             return
         # A walk that began on a plateau may have far to go to its edge.
-        is_far = not 1 / _WIDEST_PLATEAU < abs(aim / self.start) < _WIDEST_PLATEAU
-        is_slowing = abs(last.drop - self.steps[0].drop) > _LEVEL and self.longest >= 4
+        is_far = not 1 / WIDEST_PLATEAU < abs(aim / self.start) < WIDEST_PLATEAU
+        is_slowing = not is_on_plateau and self.longest >= _LONG_STRIDE
         is_level = abs(step.drop - last.drop) < _LEVEL and (is_far or is_slowing)
         self.longest = min(2 * self.longest, MOST_FOLDS) if self.value else 0.5
         self.steps.append(step)

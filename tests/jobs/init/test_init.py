@@ -9,6 +9,7 @@ import yaml
 from scipy.optimize import curve_fit
 
 from mcfit import api
+from mcfit.jobs.init import fits
 from tests.support.command_line import TIMES, decay, mcfit, noisy, shell, write_table
 
 pytestmark = pytest.mark.usefixtures("decay_project")
@@ -205,6 +206,19 @@ def test_data_short_of_the_plateau_give_a_limit():
     (note,) = summary_of(text)["notes"]
     assert (note["kind"], note["parameters"]) == ("only_a_limit", ["V", "K"])
     assert 12 < float(re.search(r"K > ([\d.]+)", note["message"])[1]) < 1000
+
+
+@pytest.mark.parametrize("height", [1e17, 1e60, 1e120, 2e162])
+def test_a_search_that_runs_far_along_a_plateau_leaves_priors_near_the_data(monkeypatch, height):
+    days = np.arange(20.0)
+    cells = noisy(2 * np.exp(0.25 * days), sd=1)
+    (first, rate), _ = curve_fit(lambda day, first, rate: first * np.exp(rate * day), days, cells, [2, 0.25])
+    runaway = np.array([[height, rate, np.log(height / first) / rate, 1]])
+    monkeypatch.setattr(fits, "_maxima", lambda _: runaway)
+    write_table("growth.csv", {"day": days, "cells": cells})
+    _, config = initial("growth.csv", "cells = most / (1 + exp(-rate * (day - middle)))")
+    low, high = bounds(config["priors"]["most"])
+    assert low < 10 * cells.max() < high < 1e9
 
 
 def test_a_break_stays_among_the_data():
