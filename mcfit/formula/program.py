@@ -15,6 +15,8 @@ from mcfit.formula.tree import Node, substitute, walk, with_arguments
 ColumnReader = Callable[[Node], Any]  # gives a column leaf's values
 LeafReader = Callable[[Node], Callable[[Any], Any]]  # says how to take a leaf's values from a program's input
 
+_FEWEST_SHARING = 32  # points, from which it pays to look for inputs that they share
+
 
 class Program:
     """Evaluates trees, each to an array that broadcasts to (point, row).
@@ -114,6 +116,7 @@ class _Layout:
         self.first_steps = [step(node) for node in fixed if node.kind in ("call", "output")]
         self.steps = [step(node) for node in self.varying if node.arguments]
         self.outputs = [register[root] for root in roots]
+        self.is_elementwise = all(map(_is_elementwise, self.varying))
         self.width = alive = 0
         for node in self.varying:
             alive += node.by_row - sum(part.by_row and part.by_point for part in spent(node))
@@ -132,7 +135,7 @@ class _Steps:
 
     def __init__(self, layout: _Layout, column: ColumnReader, reader: LeafReader) -> None:
         self.varying, self.width = layout.varying, layout.width
-        self._steps, self._outputs = layout.steps, layout.outputs
+        self._steps, self._outputs, self._can_share = layout.steps, layout.outputs, layout.is_elementwise
         self._inputs = [(register, reader(node)) for register, node in layout.inputs]
         self._registers: list[Any] = list(layout.numbers)
         for register, node in layout.columns:
@@ -144,8 +147,39 @@ class _Steps:
         values = self._registers.copy()
         for target, read in self._inputs:
             values[target] = read(points)
-        _run(self._steps, values)
-        return [values[output] for output in self._outputs]
+        is_shared = (
+            self._can_share
+            and isinstance(points, np.ndarray)
+            and len(points) >= _FEWEST_SHARING
+            and self._shared(values)
+        )
+        _run(self._steps, values, is_shared=is_shared)
+        results = [values[output] for output in self._outputs]
+        return [_for_each(result, len(points)) for result in results] if is_shared else results
+
+    def _shared(self, values: list[Any]) -> bool:
+        """Keep one copy of each input that all the points share, and say whether there was any.
+
+        A scan moves one term at a time, so the other terms need then be computed only once.
+        """
+        shared = [
+            target
+            for target, _ in self._inputs
+            if (value := values[target]).size and value[0, 0] == value[-1, 0] and (value == value[0]).all()
+        ]
+        for target in shared:
+            values[target] = values[target][:1]
+        return bool(shared)
+
+
+def _is_elementwise(node: Node) -> bool:
+    function = node.function
+    is_special = isinstance(node.label, Operator | _Capture) or function.runs_code or function.couples_rows
+    return node.kind in ("parameter", "grouped", "call") and not is_special
+
+
+def _for_each(values: Any, points: int) -> Any:
+    return np.broadcast_to(values, (points, values.shape[1])) if np.ndim(values) == 2 else values
 
 
 def _fetcher(registers: Sequence[int]) -> Callable[[list[Any]], Any]:
@@ -154,14 +188,14 @@ def _fetcher(registers: Sequence[int]) -> Callable[[list[Any]], Any]:
     return itemgetter(slice(registers[0], registers[0] + 1) if registers else slice(0))
 
 
-def _run(steps: Sequence[_Step], values: list[Any]) -> None:
+def _run(steps: Sequence[_Step], values: list[Any], *, is_shared: bool = False) -> None:
     def left_range(*_: object) -> None:
         if is_watched:
             raise _OutOfRangeError
 
     with np.errstate(over="call", under="call", call=left_range):
         for evaluate, fetch, reusable, spent, target, is_watched in steps:  # noqa: B007
-            if reusable is None:
+            if reusable is None or (is_shared and len(values[reusable]) == 1):
                 values[target] = evaluate(*fetch(values))
             else:
                 values[target] = evaluate(*fetch(values), out=values[reusable])

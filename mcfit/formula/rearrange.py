@@ -4,27 +4,19 @@ A product in another order can overflow or underflow where the plain one does no
 reported, and a program falls back on the plain tree if one of them leaves the range of float64.
 """
 
-from collections import Counter
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from mcfit.formula.functions import Function
 from mcfit.formula.parser import expand
+from mcfit.formula.tangent import tangent
 from mcfit.formula.tree import ONE, ONES, Node, call, number, walk, with_arguments
 
 _LEAST_HALF_EXPONENT = -400.0  # whose exp, when squared, is far below the least float
 # One tan of the half angle gives both. The error is that of rounding the angle itself.
 _BY_TANGENT = {"sin": "t * (2 / (1 + t^2))", "cos": "2 / (1 + t^2) - 1"}
-
-
-@cache
-def _tan_is_vectorised() -> bool:
-    """On some processors NumPy's tan is, and is then many times faster than its sin or cos."""
-    loops = np.lib.introspect.opt_func_info("^tan$", "float64").get("tan", {})
-    return any(not loop["current"].startswith("baseline") for loop in loops.values())
 
 
 def _dot(first: Any, second: Any) -> Any:
@@ -53,6 +45,7 @@ def _exp_of_twice(half_exponent: Any) -> Any:
     return np.square(root, out=root)
 
 
+_TANGENT = Function("tangent(x)", tangent)
 _EXP_OF_TWICE = Function("exp of twice(x)", _exp_of_twice)
 _SUM, _SUM_OF_FINITE = Function("sum(a, b)", _sum), Function("sum of finite(a, b)", _sum_of_finite)
 _AS_DOT = {_SUM: Function("dot(a, b)", _dot), _SUM_OF_FINITE: Function("dot(a, b)", _dot_of_finite)}
@@ -74,7 +67,6 @@ class Rearrangement:
         self._split: dict[Node, tuple[Node, Node]] = {}
         trees = [root.arguments[0] if root.function in _AS_DOT else root for root in roots]
         order = walk(*trees, enter=lambda node: node.by_row and node.by_point)
-        self._waves = Counter(node.arguments for node in order if node.operation in _BY_TANGENT)
         for node in order:
             self._split[node] = self._factors(node)
         self.roots = [self._total(root) if root.function in _AS_DOT else self._whole(root) for root in roots]
@@ -103,9 +95,9 @@ class Rearrangement:
             if common is not ONE:
                 self.reordered |= {common, rest} - {*commons, *rests}
             return common, rest
-        if node.operation in _BY_TANGENT and (self._waves[node.arguments] > 1 or _tan_is_vectorised()):
+        if node.operation in _BY_TANGENT:
             half_angle = _joined(commons[0] * number(0.5), rests[0])
-            return ONE, expand(_BY_TANGENT[node.operation], t=call("tan", half_angle))
+            return ONE, expand(_BY_TANGENT[node.operation], t=call(_TANGENT, half_angle))
         if node.operation == "exp" and rests[0].operation == "square":
             return ONE, call(_EXP_OF_TWICE, _joined(commons[0] * number(0.5), rests[0]))
         return ONE, with_arguments(node, tuple(map(self._whole, node.arguments)))

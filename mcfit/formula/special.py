@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from mcfit.formula.tangent import tangent
+
 # At about 80 ns a value, a few hundred calls of this size cost what importing scipy.special does.
 SMALL_ARRAY = 4096
 # From here on, the second term of Stirling's series is below rounding.
@@ -80,9 +82,9 @@ def eccentric_anomaly(mean_anomaly: Any, eccentricity: Any) -> Any:
     e = np.where((eccentricity >= 0) & (eccentricity < 1), eccentricity, np.nan)
     turns = 2 * np.pi * np.rint(mean_anomaly * (0.5 / np.pi))
     start = turns + _kepler_start(np.float32(mean_anomaly - turns), np.float32(e), np.float32(1 - e))
-    tangent = np.tan(0.5 * start)  # gives the sine and the cosine at the cost of one
-    scale = e / (1 + tangent * tangent)
-    half_e_sin = scale * tangent
+    half_tangent = tangent(0.5 * start)  # gives the sine and the cosine at the cost of one
+    scale = e / (1 + half_tangent * half_tangent)
+    half_e_sin = scale * half_tangent
     shortfall, slope = mean_anomaly - start + 2 * half_e_sin, (1 + e) - 2 * scale
     return start + shortfall / (slope + _kepler_bend(*map(np.float32, (shortfall, slope, half_e_sin))))
 

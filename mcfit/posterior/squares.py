@@ -18,7 +18,7 @@ from mcfit.arrays import (
 )
 
 # Up to this many slopes, dot products pair by pair beat one matrix product.
-_MOST_PAIRED = 6
+_MOST_PAIRED = 7
 # Up to this many parameters for each slope, a column for each member beats adding up by position.
 _MOST_SPREAD = 3
 

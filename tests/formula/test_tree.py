@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 from mcfit.formula.derivative import adjoints, derivatives
-from mcfit.formula.functions import COMPLEX, FUNCTIONS
+from mcfit.formula.functions import COMPLEX, FUNCTIONS, Function
 from mcfit.formula.parser import expand
 from mcfit.formula.rearrange import summed
 from mcfit.formula.structure import interchangeable, linear_parameters
@@ -89,6 +89,28 @@ def test_trees_evaluate_as_plain_recursion_does(recipe):
     with np.errstate(all="ignore"):
         (total,) = FRAME.compile([summed(tree)])(POINTS)
     np.testing.assert_allclose(np.broadcast_to(total, (3, 1))[:, 0], expected.sum(axis=1), atol=1e-9)
+
+
+@quick
+@given(recipes, st.lists(st.booleans(), min_size=4, max_size=4))
+def test_points_that_share_some_parameters_keep_their_own_values(recipe, is_shared):
+    points = np.where(is_shared, POINTS[0], POINTS[np.arange(40) % 3])  # the first and the last are alike
+    expected, tree = plainly(recipe, points), built(recipe)
+    with np.errstate(all="ignore"):
+        rows, total = FRAME.compile([tree, summed(tree)])(points)
+    np.testing.assert_allclose(np.broadcast_to(rows, expected.shape), expected, atol=1e-9)
+    np.testing.assert_allclose(np.broadcast_to(total, (40, 1))[:, 0], expected.sum(axis=1), atol=1e-9)
+    assert not tree.by_point or len(rows) == 40
+
+
+def test_a_term_that_a_scan_holds_still_is_computed_once():
+    sizes = []
+    noted = Function("noted(x)", lambda values: sizes.append(values.size) or values + 0)
+    a, b, x = (LEAVES[name] for name in "abx")
+    points = np.tile(POINTS[0], (100, 1))
+    points[:, 1] = np.linspace(0, 1, 100)
+    np.testing.assert_allclose(compiled(call(noted, a + x) * b, points), (points[:, :1] + X) * points[:, 1:2])
+    assert sizes == [len(X)]
 
 
 WIDE = ["+", "*", "*", "*", "/", "/"]

@@ -9,7 +9,7 @@ import mcfit
 from mcfit.diagnostics import effective_size
 from mcfit.inference.coordinates.groups import Marginal
 from mcfit.inference.samplers import gibbs
-from mcfit.inference.search.groups import group_leads, group_modes
+from mcfit.inference.search.groups import group_leads, group_modes, widened
 from mcfit.inference.search.landscape import landscape_of
 from mcfit.inference.search.search import search
 from mcfit.inference.tuning.chart import Charts
@@ -75,9 +75,9 @@ def surveyed(config, data, rng):
 @pytest.mark.parametrize(("lowest", "has_rivals"), [(0, False), (-3, True)])
 def test_a_group_has_rival_modes_only_if_a_valley_parts_them(monkeypatch, rng, lowest, has_rivals):
     def with_a_climb_stalled_at_zero(landscape, point, *others):
-        found = group_modes(landscape, point, *others)
+        (found,) = group_modes(landscape, point, *others)
         is_jitter = np.char.startswith(landscape.space.names, "jitter")
-        return found._replace(points=np.vstack([found.points, np.where(is_jitter, 0, point)]))
+        return [found._replace(points=np.vstack([found.points, np.where(is_jitter, 0, point)]))]
 
     monkeypatch.setattr("mcfit.inference.tuning.sites.group_modes", with_a_climb_stalled_at_zero)
     config = {
@@ -125,7 +125,8 @@ def test_the_search_finds_the_mirror_image_of_a_population(rng):
     mu = landscape.space.names.index("mu")
     assert np.sort(survey.modes.points[:2, mu]) == pytest.approx([-2, 2], abs=0.05)
     with np.errstate(all="ignore"):
-        leads = group_leads(landscape, survey.modes.points[0], 0.03, rng)[0]
+        (found,) = group_modes(landscape, widened(landscape, survey.modes.points[:1]), 0.03, rng)
+        leads = group_leads(landscape, survey.modes.points[0], found)
     assert leads[-1, mu] == pytest.approx(-2, abs=0.05)
 
 

@@ -23,8 +23,9 @@ class GroupModes(NamedTuple):
 
 
 def group_modes(
-    landscape: Landscape, base: FloatArray, seconds: float, rng: np.random.Generator, finest: int = 0
-) -> GroupModes:
+    landscape: Landscape, bases: FloatArray, seconds: float, rng: np.random.Generator, finest: int = 0
+) -> list[GroupModes]:
+    """Scan and climb through all the bases together, since a call costs far more than a point."""
     assert landscape.groups
     families = landscape.groups.members.T
     block = [axes for axes in families if not landscape.is_linear[axes[0]]]
@@ -38,20 +39,23 @@ def group_modes(
 
     cost = newton_cost(landscape) if free.any() else landscape.density.cost
     blocks = [[axes] for axes in block] + [block] * (len(block) > 1)
-    scans = (
-        scan(landscape, [ScanTask(base, one) for one in blocks], heights, cost, seconds, rng, finest)
-        if block
-        else []
-    )
-    most = climb_cost(landscape).affords(seconds / max(len(scans), 1), 2, _MOST_LEADS)
-    leads = [solved(one.leads[:most]) for one in scans if len(one.leads)]
-    return GroupModes(*climb_groups(landscape, np.vstack([base, *leads])), scans)
+    tasks = [ScanTask(base, one) for base in bases for one in blocks]
+    found = iter(scan(landscape, tasks, heights, cost, seconds, rng, finest) if tasks else [])
+    scans = [[next(found) for _ in blocks] for _ in bases]
+    most = climb_cost(landscape).affords(seconds / (len(tasks) or 1), 2, _MOST_LEADS)
+    starts = [
+        np.vstack([base, *(solved(one.leads[:most]) for one in own if len(one.leads))])
+        for base, own in zip(bases, scans, strict=True)
+    ]
+    ends = np.cumsum([len(some) for some in starts])[:-1]
+    points, values = (np.split(array, ends) for array in climb_groups(landscape, np.vstack(starts)))
+    return list(map(GroupModes, points, values, scans))
 
 
-def widened(landscape: Landscape, point: FloatArray) -> FloatArray:
-    """Return the point with scatters so wide that each group is free to fit its own data."""
+def widened(landscape: Landscape, points: FloatArray) -> FloatArray:
+    """Return the points with scatters so wide that each group is free to fit its own data."""
     wide = landscape.high_guess
-    return np.where(landscape.is_scatter, np.maximum(point, wide), point)
+    return np.where(landscape.is_scatter, np.maximum(points, wide), points)
 
 
 def _assembled(base: FloatArray, found: GroupModes, members: IntArray, leads: IntArray) -> FloatArray:
@@ -61,19 +65,15 @@ def _assembled(base: FloatArray, found: GroupModes, members: IntArray, leads: In
     return point[None]
 
 
-def group_leads(
-    landscape: Landscape, base: FloatArray, seconds: float, rng: np.random.Generator
-) -> tuple[FloatArray, GroupModes]:
+def group_leads(landscape: Landscape, base: FloatArray, found: GroupModes) -> FloatArray:
     """Return places to climb from: with every group at its best mode, and with every group at another.
 
-    A population can have a rival only if its groups all move at once. A wide scatter shows where to.
+    A population can have a rival only if its groups all move at once. The modes `found` at a wide scatter
+    show where to.
     """
     assert landscape.groups
     members, is_scatter = landscape.groups.members, landscape.is_scatter
-    found, leads = (
-        group_modes(landscape, widened(landscape, base), seconds, rng),
-        [np.empty((0, landscape.size))],
-    )
+    leads = [np.empty((0, landscape.size))]
     values = group_values(landscape, np.vstack([base, np.where(is_scatter, base, found.points)]))
     if (is_better := values[1:].max(axis=0) > values[0] + _GAIN).any():
         leads.append(_assembled(base, found, members, values[1:].argmax(axis=0)))
@@ -88,4 +88,4 @@ def group_leads(
             rival = _assembled(base, found, members, np.where(is_rival, found.values, -np.inf).argmax(axis=0))
             parents = landscape.marks(landscape.outer) & ~is_scatter & ~landscape.is_linear
             leads.append(newton_step(landscape, rival, parents)[0])
-    return np.vstack(leads), found
+    return np.vstack(leads)

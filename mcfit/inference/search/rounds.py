@@ -136,12 +136,11 @@ def _of_groups(
     """Scan each group's own parameters. Return places to climb from, the scans and the count of climbs."""
     if not landscape.groups or landscape.is_linear[landscape.groups.members].all():
         return [], [], 0
-    from mcfit.inference.search.groups import group_leads
+    from mcfit.inference.search.groups import group_leads, group_modes, widened
 
-    leads, found = zip(
-        *(group_leads(landscape, base, seconds / len(bases), rng) for base in bases), strict=True
-    )
-    return list(leads), [each for one in found for each in one.scans], sum(len(one.points) for one in found)
+    found = group_modes(landscape, widened(landscape, bases), seconds, rng)
+    leads = [group_leads(landscape, base, own) for base, own in zip(bases, found, strict=True)]
+    return leads, [each for one in found for each in one.scans], sum(len(one.points) for one in found)
 
 
 def _heights(landscape: Landscape) -> tuple[Heights, Cost]:

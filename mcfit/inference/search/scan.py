@@ -167,25 +167,26 @@ def _lines(
     count = max(_coarse_count(affordable, len(tasks)), min(finest, affordable // (2 * len(tasks))))
     # At random within each cell, because an even grid can keep step with a periodic profile.
     added = [(np.arange(count) + rng.random(count)) / count for _ in tasks]
-    lines: list[Line] = []
-    while sizes := [len(shares) for shares in added if any(map(len, added))]:
+    lines: dict[int, Line] = {}
+    rough: dict[int, IntArray] = {}
+    while growing := [number for number, shares in enumerate(added) if len(shares)]:
         points = np.concatenate(
-            [_placed(landscape, task, shares[:, None]) for task, shares in zip(tasks, added, strict=True)]
+            [_placed(landscape, tasks[number], added[number][:, None]) for number in growing]
         )
-        values = np.split(in_chunks(heights, points, _CHUNK_VALUES // landscape.size), np.cumsum(sizes)[:-1])
-        new = list(map(Line, added, values))
-        lines = list(map(_merged, lines, new)) if lines else new
-        rough = [
-            _worth_halving(landscape, task.block[0][0], line) for task, line in zip(tasks, lines, strict=True)
-        ]
+        values = in_chunks(heights, points, _CHUNK_VALUES // landscape.size)
+        ends = np.cumsum([len(added[number]) for number in growing])
+        for number, own in zip(growing, np.split(values, ends[:-1]), strict=True):
+            new = Line(added[number], own)
+            lines[number] = _merged(lines[number], new) if number in lines else new
+            rough[number] = _worth_halving(landscape, tasks[number].block[0][0], lines[number])
         affordable -= len(points)
-        room = _shared_out(np.array([len(cells) for cells in rough]), affordable).astype(int)
+        room = _shared_out(np.array([len(cells) for cells in rough.values()]), affordable).astype(int)
         added = [
             line.shares[cells[:most]]
             + np.diff(line.shares)[cells[:most]] * rng.uniform(*_SPLIT, len(cells[:most]))
-            for line, cells, most in zip(lines, rough, room, strict=True)
+            for line, cells, most in zip(lines.values(), rough.values(), room, strict=True)
         ]
-    return lines
+    return list(lines.values())
 
 
 def _merged(first: Line, second: Line) -> Line:

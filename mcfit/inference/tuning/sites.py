@@ -169,7 +169,7 @@ def _first_sites(charts: Charts, survey: Survey, rng: np.random.Generator) -> Si
         seconds = _SEARCH_SECONDS * survey.effort**0.5 * max(share, _LEAST_SEARCH)
         found = point[None]
         if is_searched:
-            scanned = group_modes(landscape, widened(landscape, point), seconds, rng, _LINE_POINTS)
+            (scanned,) = group_modes(landscape, widened(landscape, found), seconds, rng, _LINE_POINTS)
             found = np.vstack([found, scanned.points])
         own = _Leads(found, np.zeros(found.shape), np.ones((len(found), len(members)), dtype=bool))
         if is_searched and share > RIVAL_SHARE:

@@ -115,7 +115,9 @@ def _surveyed(
     points = chart.fold(drawn := wide.draw(rng, count))
     both = joined(pool.inside, chart.coordinates.evaluate(points, rng))
     densities = wide.log_density(both.points)
-    densities[pool.size :] = np.maximum(densities[pool.size :], wide.log_density(drawn))
+    if (folded := np.flatnonzero((points != drawn).any(axis=1))).size:
+        rows = pool.size + folded
+        densities[rows] = np.maximum(densities[rows], wide.log_density(drawn[folded]))
     proposed = np.append(pool.inside.values - pool.log_weights, fitted.proposal.log_density(points))
     # The balance heuristic (Veach and Guibas 1995).
     return pool_of(both, np.logaddexp(densities + np.log(count), proposed + np.log(pool.drawn)), 1)
