@@ -23,7 +23,7 @@ from mcfit.inference.tuning.tuning import MOST_PILOT, Fitted, Tuned, as_sample, 
 from mcfit.target import DEFAULT_CHAINS, Plan, ZeroDensityError
 
 # The thresholds. Steps are independence steps per effective draw.
-MOST_MIXTURE_AXES = 100  # that are not standardised, past which no mixture is tried
+MOST_MIXTURE_AXES = 300  # that are not standardised, past which no mixture is tried
 _MOST_TUNED_AXES = 40  # past which a poor mixture for one mode is not repaired
 FEW_AXES = 10  # below which even a poor mixture outruns Hamiltonian paths
 MOST_STEPS_IF_SMOOTH, MOST_STEPS = 25, 200  # past which chains that move locally take over
