@@ -147,12 +147,8 @@ class _Steps:
         values = self._registers.copy()
         for target, read in self._inputs:
             values[target] = read(points)
-        is_shared = (
-            self._can_share
-            and isinstance(points, np.ndarray)
-            and len(points) >= _FEWEST_SHARING
-            and self._shared(values)
-        )
+        is_batch = isinstance(points, np.ndarray) and len(points) >= _FEWEST_SHARING
+        is_shared = is_batch and self._can_share and self._shared(values)
         _run(self._steps, values, is_shared=is_shared)
         results = [values[output] for output in self._outputs]
         return [_for_each(result, len(points)) for result in results] if is_shared else results

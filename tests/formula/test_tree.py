@@ -195,11 +195,15 @@ def test_slopes_of_random_trees(recipe):
 
 
 @pytest.mark.parametrize("name", sorted({function.name for function in FUNCTIONS.values()} - {COMPLEX.name}))
-def test_slopes_of_every_function(name):
+def test_every_function_has_slopes_and_takes_shared_parameters(name):
     texts = ["a * x / 3 + 1" if name == "arccosh" else "a * x / 3", "b * x / 4", "c * x / 5"]
     tree = call(name, *(expand(text, **LEAVES) for text in texts[: len(FUNCTIONS[name].arguments)]))
     assert np.isfinite(compiled(tree, POINTS[:2])).all()
     assert_slopes(tree, POINTS[:2])
+    for is_shared in np.eye(3, 4, dtype=bool):
+        pair = np.where(is_shared, POINTS[0], POINTS[:2])
+        many = compiled(tree, pair.repeat(20, axis=0))
+        np.testing.assert_allclose(many, compiled(tree, pair).repeat(20, axis=0), rtol=1e-12)
 
 
 def test_slope_of_incomplete_gamma_at_large_counts():
