@@ -29,6 +29,11 @@ IMPROPER = {
     "pole": ("u", *density("-log(u)", u="uniform(0, 1)")),
     "freed height": ("h", *curve("gaussian(x, h, centre, 1)", 0, h="flat", centre="uniform(-30, 40)")),
     "exact fit": ("sigma", {"model": "y = m * x", "priors": {"m": "flat"}}, {"x": X, "y": 2 * X}),
+    "no spare rows": (
+        "sigma",
+        {"model": "y = m * x", "priors": {"m": "flat", "sigma": "positive"}},
+        {"x": [1.0, 2.0], "y": [1.0, 3.0]},
+    ),
     "below rounding": ("u", *density("-0.5 * ((u - 1) / 1e-17)^2", u="normal(1, 1e-13)")),
     "one open side": ("u", *density("-log(1 + exp(u))", u="flat")),
     "slow tail": ("u", *density("-0.5 * log(1 + u^2)", u="flat")),

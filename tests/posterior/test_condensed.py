@@ -85,3 +85,21 @@ def test_a_stand_in_that_fails_at_the_draws_is_dropped(monkeypatch):
     short = run(target)
     assert error(target, short) < 1e-8
     np.testing.assert_array_equal(run(target, short, 300).draws[:, :200], short.draws)
+
+
+@pytest.mark.parametrize("holds", [False, True])
+def test_an_interrupted_run_raises_an_alarm_if_its_condensed_rows_have_failed(monkeypatch, holds):
+    def interrupt(progress):
+        if progress.stage == "sampling":
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(sampling, "holds_at", lambda *_: holds)
+    full = posterior(
+        columns(np.sin),
+        model="y = a * sin(b * x)",
+        noise="normal(0.3)",
+        priors=dict.fromkeys("ab", "uniform(0.5, 1.5)"),
+    )
+    record = sample(full, Plan(seed=1), progress=interrupt).record
+    assert record["stopped"] == "interrupted"
+    assert ["shortcut that has failed" in alarm for alarm in record["alarms"]] == [True] * (not holds)
