@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from mcfit.errors import McfitError
+from mcfit.workers.signals import signals_held
 
 TaskResult = TypeVar("TaskResult")
 
@@ -73,26 +74,42 @@ class Workers(ABC):
                 has_room = len(running) < _TASKS_PER_WORKER * self.size and len(finished) < _MOST_WAITING
                 if not running or (has_room and not is_last):
                     return
-                for future in wait(running, _TICK_SECONDS, FIRST_COMPLETED).done:
+                for future in _done_soon(running):
                     if _is_lost(future):
-                        wait(running)  # so that only the task at fault can break the pool again
+                        _wait_for_all(running)  # so that only the task at fault can break the pool again
                     index, task = running.pop(future)
                     finished[index] = task.finish(self._result(future, task))
                 tick()
 
         for index, task in enumerate(tasks):
             if task.work:
-                running[self.submit(task.work)] = index, task
+                running[self._started(task.work)] = index, task
             else:
                 finished[index] = task.finish(None)
             yield from collect(is_last=False)
         yield from collect(is_last=True)
 
+    def _started(self, work: Callable[[], TaskResult]) -> Future[TaskResult]:
+        with signals_held():
+            return self.submit(work)
+
     def _result(self, future: Future[TaskResult], task: Task[TaskResult]) -> TaskResult | None:
         """Work that was lost with its process gets a second try, alone."""
         if task.work and _is_lost(future):
-            future = self.submit(task.work)
+            _wait_for_all([future := self._started(task.work)])
         return None if _is_lost(future) else future.result()
+
+
+def _done_soon(futures: Iterable[Future[TaskResult]]) -> set[Future[TaskResult]]:
+    """Ctrl-C within `wait` can leave a future locked, and the pool then hangs as it shuts down."""
+    with signals_held():
+        return wait(futures, _TICK_SECONDS, FIRST_COMPLETED).done
+
+
+def _wait_for_all(futures: Iterable[Future[TaskResult]]) -> None:
+    pending = set(futures)
+    while pending:
+        pending -= _done_soon(pending)
 
 
 def _is_lost(future: Future[Any]) -> bool:

@@ -7,11 +7,11 @@ import socket
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from threading import Barrier, Event
+from threading import Barrier, Event, Thread
 from types import SimpleNamespace
 
 import numpy as np
@@ -93,6 +93,43 @@ def test_workers_that_join_late_are_given_tasks():
         workers.size = 1
         tasks = [Task(all_running.wait, lambda result: result)] * 8
         assert sorted(workers.in_order(tasks, lambda: setattr(workers, "size", 8))) == list(range(8))
+
+
+class Idle(Workers):
+    """Finishes its first task, and never the others."""
+
+    size = 1
+
+    def __init__(self):
+        self.futures = [Future() for _ in range(3)]
+        self.futures[0].set_result(0)
+        self.unused = iter(self.futures)
+
+    def submit(self, work):
+        return next(self.unused)
+
+    def __exit__(self, *exception):
+        pass
+
+
+@pytest.mark.parametrize("moment", range(0, 40, 3))
+def test_ctrl_c_at_any_moment_of_a_wait_leaves_the_pool_free_to_end_its_work(moment):
+    workers, moments = Idle(), iter(range(moment, -1, -1))
+
+    def interrupt(frame, *_):
+        if "concurrent" in frame.f_code.co_filename and next(moments, None) == 0:
+            signal.raise_signal(signal.SIGINT)
+
+    sys.setprofile(interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            workers.map(abs, range(3))
+    finally:
+        sys.setprofile(None)
+    ending = Thread(target=lambda: [future.cancel() for future in workers.futures[1:]], daemon=True)
+    ending.start()
+    ending.join(5)
+    assert not ending.is_alive()
 
 
 def test_a_killed_local_worker_changes_nothing():
